@@ -1,0 +1,42 @@
+"""Bayesian neural networks for small and wide tables, as readable PyMC models.
+
+Names load on first use, so that `--help` and reading a table do not wait for PyMC.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from bayesmlp.cross_validation import evaluate
+    from bayesmlp.estimators import BayesianMLPClassifier, BayesianMLPRegressor, load
+    from bayesmlp.scaling import Scaler
+    from bayesmlp.tables import read_table
+
+__version__ = "0.1.0"
+__all__ = [
+    "BayesianMLPClassifier",
+    "BayesianMLPRegressor",
+    "Scaler",
+    "evaluate",
+    "load",
+    "read_table",
+]
+
+_HOMES = {
+    "BayesianMLPClassifier": "estimators",
+    "BayesianMLPRegressor": "estimators",
+    "Scaler": "scaling",
+    "evaluate": "cross_validation",
+    "load": "estimators",
+    "read_table": "tables",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'bayesmlp' has no attribute {name!r}")
+    return getattr(import_module(f"bayesmlp.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

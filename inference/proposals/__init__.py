@@ -1,0 +1,1 @@
+"""Proposals for `JointMetropolis`, one a file."""

@@ -1,0 +1,1 @@
+"""PyMC models: the files that a statistician edits."""
