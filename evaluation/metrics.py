@@ -1,0 +1,146 @@
+"""The metrics of the paper's section 5, and those that judge a predictive distribution."""
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from sklearn.metrics import roc_auc_score
+
+__all__ = ["class_table", "classification_scores", "confusion_matrix", "regression_scores"]
+
+# The paper does not state its β. Below 1 it favours precision, as its Table 2 suggests.
+BETA = 0.5
+# One confident mistake then costs 34.5 in log loss, and not infinity.
+SMALLEST_PROBABILITY = 1e-15
+
+
+def regression_scores(
+    y: ArrayLike,
+    mean: ArrayLike,
+    *,
+    interval: ArrayLike | None = None,
+    log_density: ArrayLike | None = None,
+) -> dict[str, float]:
+    """`mse`, `rmse` and `mae`, and `coverage` and `log_density` if their inputs are given.
+
+    `y` and `mean` are (n,) or (n, p), `interval` is (n, 2) or (n, p, 2), and `log_density` is
+    the log predictive density of each row, (n,). Several outputs are pooled.
+    """
+    truth, predicted = _as_columns(y), _as_columns(mean)
+    if truth.shape != predicted.shape or truth.size == 0:
+        raise ValueError(
+            f"y has shape {np.shape(y)} and the predictions {np.shape(mean)}. "
+            "Give one prediction for each value of y, and at least one."
+        )
+    errors = predicted - truth
+    mse = float(np.mean(errors**2))
+    scores = {"mse": mse, "rmse": mse**0.5, "mae": float(np.mean(np.abs(errors)))}
+    if interval is not None:
+        ends = np.asarray(interval, dtype=float)
+        if ends.shape[-1] != 2 or len(ends) != len(truth) or ends.size != 2 * truth.size:
+            raise ValueError(f"The intervals have shape {ends.shape}, not {(*np.shape(y), 2)}.")
+        ends = ends.reshape(*truth.shape, 2)
+        scores["coverage"] = float(np.mean((ends[..., 0] <= truth) & (truth <= ends[..., 1])))
+    if log_density is not None:
+        scores["log_density"] = float(np.mean(np.asarray(log_density, dtype=float)))
+    return scores
+
+
+def classification_scores(
+    y: ArrayLike, proba: ArrayLike, classes: ArrayLike, *, beta: float = BETA
+) -> dict[str, float]:
+    """`accuracy`, `f_measure`, `f_beta`, `jaccard`, `auc`, `log_loss` and `log_density`.
+
+    `proba` is (n, k), with its columns in the order of `classes`. The F scores are means over
+    the classes that occur in `y` or are predicted. `auc` is the mean over the classes that have
+    a ROC curve, and NaN if none has. A label outside `classes` counts as given probability 0.
+    """
+    codes, probabilities, _ = encode_labels(y, proba, classes)
+    counts = _count_pairs(codes, probabilities)
+    hits, actual, predicted = np.diag(counts), counts.sum(axis=1), counts.sum(axis=0)
+    seen = actual + predicted > 0
+
+    def f_score(b: float) -> float:
+        # (1 + β²) A R / (β² A + R), with precision A = hits / predicted, recall R = hits / actual
+        return float(np.mean((1 + b**2) * hits[seen] / (b**2 * actual[seen] + predicted[seen])))
+
+    n, right = len(codes), hits.sum()
+    areas = _areas_under_roc(codes, probabilities)
+    given = np.maximum(probabilities[np.arange(n), codes], SMALLEST_PROBABILITY)
+    log_density = float(np.mean(np.log(given)))
+    return {
+        "accuracy": float(right / n),
+        "f_measure": f_score(1.0),
+        "f_beta": f_score(beta),
+        "jaccard": float(right / (2 * n - right)),
+        "auc": float("nan") if np.isnan(areas).all() else float(np.nanmean(areas)),
+        "log_loss": -log_density,
+        "log_density": log_density,
+    }
+
+
+def confusion_matrix(y: ArrayLike, proba: ArrayLike, classes: ArrayLike) -> pd.DataFrame:
+    """Counts of rows, by observed class (down) and most probable class (across)."""
+    codes, probabilities, labels = encode_labels(y, proba, classes)
+    return pd.DataFrame(
+        _count_pairs(codes, probabilities),
+        index=labels.rename("observed"),
+        columns=labels.rename("predicted"),
+    )
+
+
+def class_table(y: ArrayLike, proba: ArrayLike, classes: ArrayLike) -> pd.DataFrame:
+    """Each class against the rest: `rows`, `sensitivity`, `specificity`, `precision`, `auc`.
+
+    A rate that has no rows to go on is NaN.
+    """
+    codes, probabilities, labels = encode_labels(y, proba, classes)
+    counts = _count_pairs(codes, probabilities)
+    hits, actual, predicted = np.diag(counts), counts.sum(axis=1), counts.sum(axis=0)
+    with np.errstate(invalid="ignore"):
+        columns = {
+            "rows": actual,
+            "sensitivity": hits / actual,
+            "specificity": 1 - (predicted - hits) / (len(codes) - actual),
+            "precision": hits / predicted,
+            "auc": _areas_under_roc(codes, probabilities),
+        }
+    return pd.DataFrame(columns, index=labels.rename("class"))
+
+
+def encode_labels(
+    y: ArrayLike, proba: ArrayLike, classes: ArrayLike
+) -> tuple[np.ndarray, np.ndarray, pd.Index]:
+    """Each row's class number, the probabilities, and the labels that number their columns.
+
+    Labels that `classes` lacks are appended, with probability 0.
+    """
+    observed = np.asarray(y, dtype=object).ravel()
+    known = list(np.asarray(classes, dtype=object))
+    probabilities = np.asarray(proba, dtype=float)
+    if probabilities.shape != (len(observed), len(known)) or len(observed) == 0:
+        raise ValueError(
+            f"The probabilities have shape {probabilities.shape}, but there are {len(observed)} "
+            f"rows and {len(known)} classes. Give one for each row and class, and at least one row."
+        )
+    number = {label: code for code, label in enumerate(known)}
+    codes = np.array([number.setdefault(label, len(number)) for label in observed])
+    padded = np.pad(probabilities, [(0, 0), (0, len(number) - len(known))])
+    return codes, padded, pd.Index(list(number))
+
+
+def _as_columns(values: ArrayLike) -> np.ndarray:
+    array = np.asarray(values, dtype=float)
+    return array[:, None] if array.ndim == 1 else array
+
+
+def _count_pairs(codes: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
+    k = probabilities.shape[1]
+    return np.bincount(codes * k + probabilities.argmax(axis=1), minlength=k * k).reshape(k, k)
+
+
+def _areas_under_roc(codes: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
+    areas = np.full(probabilities.shape[1], np.nan)
+    for code in np.unique(codes):
+        if (codes != code).any():
+            areas[code] = roc_auc_score(codes == code, probabilities[:, code])
+    return areas

@@ -1,0 +1,42 @@
+"""Fixtures for what a machine may lack: the public data sets, and a browser."""
+
+import os
+import shutil
+from functools import cache
+
+import pytest
+
+os.environ.setdefault("MPLBACKEND", "Agg")
+
+
+def lacking(reason):
+    """Skip the test, or fail it where everything is meant to be at hand."""
+    if os.environ.get("BAYESMLP_REQUIRE_DATA") == "1":
+        pytest.fail(reason, pytrace=False)
+    pytest.skip(reason)
+
+
+@pytest.fixture(scope="session")
+def dataset():
+    """A function from a data set's name to its X and y. It never downloads."""
+    from bayesmlp.evaluation.datasets import load_dataset
+
+    read_once = cache(load_dataset)
+
+    def load(name):
+        try:
+            X, y = read_once(name, download=False)
+        except FileNotFoundError as error:
+            lacking(str(error))
+        return X.copy(), y.copy()
+
+    return load
+
+
+@pytest.fixture(scope="session")
+def chromium():
+    """The path of a Chromium browser."""
+    for name in ("chromium", "chromium-browser", "google-chrome"):
+        if path := shutil.which(name):
+            return path
+    return lacking("Chromium is not on PATH.")
