@@ -1,0 +1,185 @@
+"""What the text of a cell means: nothing, a number or a date.
+
+Files and DataFrames share these rules. They work on Arrow arrays, so that a whole table can be
+judged in one call however many columns it has.
+"""
+
+import calendar
+import contextlib
+import datetime
+import re
+import unicodedata
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+MISSING = (
+    *("", "NA", "N/A", "n/a", "NaN", "nan", "NAN", "null", "NULL", "Null", "?", "."),
+    *("#N/A", "#NA", "<NA>", "NaT", "\\N"),
+)
+# Among words these can be meant ("None", "Na"); among numbers or dates they cannot.
+_MISSING_AMONG_NUMBERS = ("none", "na", "n/a", "n.a.", "nan", "null", "-", "--", "–", "—")
+_BLANKS = " \t\r\n\u00a0\u2007\u2009\u202f\u3000\u200b\u200e\u200f\u061c\ufeff"
+_PLAIN_NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$|^[+-]?(?i:inf|infinity)$"
+_SIGNS = {
+    **dict.fromkeys("\u2212\u2013\u2010\u2011", "-"),
+    **dict.fromkeys("\u00a0\u2007\u2009\u202f", " "),
+    **dict.fromkeys("\u2019\u066c", "'"),
+    **dict.fromkeys("\u200e\u200f\u061c", ""),
+    "\u221e": "inf",
+    "\u066a": "%",
+}
+_ARABIC_DECIMAL = "\u066b"
+
+
+def as_text(values: Iterable[str]) -> pa.Array:
+    """An Arrow array of the cells, without the blanks around them."""
+    return pc.utf8_trim(pa.array(values, pa.large_string()), _BLANKS)
+
+
+def as_mask(flags: pa.Array) -> NDArray[np.bool_]:
+    """Arrow's booleans as NumPy's."""
+    return np.array(flags.to_numpy(zero_copy_only=False), dtype=bool)
+
+
+def is_missing(text: pa.Array, *, among_numbers: bool = False) -> NDArray[np.bool_]:
+    """Which cells stand for a missing value."""
+    missing = as_mask(pc.is_in(text, pa.array(MISSING, text.type)))
+    if among_numbers:
+        spellings = pa.array(_MISSING_AMONG_NUMBERS, text.type)
+        missing |= as_mask(pc.is_in(pc.ascii_lower(text), spellings))
+    return missing
+
+
+def to_ascii(text: pa.Array) -> pa.Array:
+    """Write the digits, minus signs and spaces of any script in ASCII."""
+    foreign = pc.invert(pc.string_is_ascii(text))
+    cells = text.filter(foreign).to_pylist()
+    if not cells:
+        return text
+    digits = {c: str(unicodedata.decimal(c)) for c in set("".join(cells)) if c.isdecimal()}
+    table = str.maketrans({**digits, **_SIGNS})
+    plain = pa.array([cell.translate(table) for cell in cells], text.type)
+    return pc.replace_with_mask(text, foreign, plain)
+
+
+def parse_numbers(text: pa.Array, decimal: str = ".", thousands: str = "") -> NDArray[np.float64]:
+    """The number in each cell, or NaN. Spaces and apostrophes may always group digits."""
+    text = to_ascii(text)
+    if decimal != "." or thousands:
+        return _parse_marked(text, decimal, thousands)
+    numbers = _parse_plain(text)
+    rest = np.isnan(numbers)
+    numbers[rest] = _parse_marked(text.filter(pa.array(rest)), decimal, thousands)
+    return numbers
+
+
+def _parse_plain(text: pa.Array) -> NDArray[np.float64]:
+    plain = pc.match_substring_regex(text, _PLAIN_NUMBER)
+    numbers = np.full(len(text), np.nan)
+    numbers[as_mask(plain)] = pc.cast(text.filter(plain), pa.float64()).to_numpy()
+    return numbers
+
+
+def _parse_marked(text: pa.Array, decimal: str, thousands: str) -> NDArray[np.float64]:
+    group, point = f"[ '{re.escape(thousands)}]", f"[{re.escape(decimal)}{_ARABIC_DECIMAL}]"
+    # Groups of three, or the Indian 12,34,567.
+    whole = rf"(\d+|[1-9]\d{{0,2}}({group}\d{{3}})+|[1-9]\d?({group}\d\d)+{group}\d{{3}})"
+    pattern = rf"^[+-]?(({whole}({point}\d*)?|{point}\d+)([eE][+-]?\d+)?|(?i:inf|infinity))$"
+    valid = pc.match_substring_regex(text, pattern)
+    digits = text.filter(valid)
+    for mark in f" '{thousands}":
+        digits = pc.replace_substring(digits, mark, "")
+    for mark in (decimal, _ARABIC_DECIMAL):
+        digits = pc.replace_substring(digits, mark, ".")
+    numbers = np.full(len(text), np.nan)
+    numbers[as_mask(valid)] = pc.cast(digits, pa.float64()).to_numpy()
+    return numbers
+
+
+def words_are_strays(text: pa.Array, parsed: NDArray[np.bool_], words: NDArray[np.bool_]) -> bool:
+    """Whether a column holds values with a few mistakes, and not categories like 1, 2 and 3+."""
+    n_parsed, n_words = int(parsed.sum()), int(words.sum())
+    if not n_parsed or not n_words:
+        return False
+    values = pc.unique(text.filter(pa.array(parsed)))
+    if len(values) > max(10, len(pc.unique(text.filter(pa.array(words))))):
+        return True
+    measured = pc.any(pc.match_substring_regex(values, r"[.,/]\d")).as_py()
+    return n_parsed > n_words and (measured or n_words <= max(1, 0.05 * n_parsed))
+
+
+_TIME = (
+    r"(?:(?:T|,? +)(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d(?:[.,]\d+)?))?"
+    r" ?(?P<half>[AP]M)? ?(?:Z|UTC|GMT|(?P<sign>[+-])(?P<hours>\d\d):?(?P<minutes>\d\d)?)?)?"
+)
+_DATE_FORMS = [
+    re.compile(form + _TIME, re.IGNORECASE)
+    for form in (
+        r"(?P<year>\d{4})[-/.](?P<month>\d\d?)[-/.](?P<day>\d\d?)",
+        r"(?P<first>\d\d?)[-/.](?P<next>\d\d?)[-/.](?P<year>\d{4})",
+        r"(?P<first>\d\d?)/(?P<next>\d\d?)/(?P<year>\d\d)",
+        r"(?P<first>\d\d)[-.](?P<next>\d\d)[-.](?P<year>\d\d)",
+        r"(?P<day>\d\d?)\.?[- ]?(?P<month>[a-z]{3,9})\.?,?[- ]?(?P<year>\d{4}|\d\d)",
+        r"(?P<month>[a-z]{3,9})\.? (?P<day>\d\d?),? (?P<year>\d{4})",
+    )
+]
+_MONTHS = {
+    spelling: month.value
+    for month in calendar.Month
+    for spelling in (month.name, month.name[:3], month.name[:4])
+}
+
+
+def parse_dates(text: pa.Array, *, dayfirst: bool) -> NDArray[np.datetime64]:
+    """The date in each cell, or NaT. A time with a zone is given in UTC."""
+    text = to_ascii(text)
+    dates = np.full(len(text), "NaT", dtype="datetime64[us]")
+    likely = pc.match_substring_regex(text, r"\d[-/.]\d+[-/.]\d|\d.*[A-Za-z]{3}.*\d\d|\d,? \d{4}")
+    codes, cells = pd.factorize(text.filter(likely).to_numpy(zero_copy_only=False))
+    distinct = np.array([_parse_date(cell, dayfirst) for cell in cells], dtype=dates.dtype)
+    dates[as_mask(likely)] = distinct[codes]
+    return dates
+
+
+def _parse_date(cell: str, dayfirst: bool) -> datetime.datetime | None:
+    for form in _DATE_FORMS:
+        if found := form.fullmatch(cell):
+            with contextlib.suppress(ValueError, OverflowError):
+                return _assemble(found.groupdict(), dayfirst)
+    return None
+
+
+def _assemble(parts: dict[str, Any], dayfirst: bool) -> datetime.datetime:
+    if "first" in parts:
+        parts["day"], parts["month"] = (parts["first"], parts["next"])[:: 1 if dayfirst else -1]
+    year, hour = int(parts["year"]), int(parts["hour"] or 0)
+    if len(parts["year"]) == 2:
+        year += 2000 if year < 69 else 1900
+    if parts["half"]:
+        hour = hour % 12 + 12 * (parts["half"].upper() == "PM")
+    month = _MONTHS.get(parts["month"].upper()) or int(parts["month"])
+    zone = 60 * int(parts["hours"] or 0) + int(parts["minutes"] or 0)
+    start = datetime.datetime(year, month, int(parts["day"]), hour, int(parts["minute"] or 0))
+    return start + datetime.timedelta(
+        seconds=float((parts["second"] or "0").replace(",", ".")),
+        minutes=zone if parts["sign"] == "-" else -zone,
+    )
+
+
+def infer_dates(text: pa.Array) -> tuple[NDArray[np.datetime64], bool | None, NDArray[np.bool_]]:
+    """Read a column in the order of day and month that suits more of its cells.
+
+    Returns the dates, whether the day comes first (None if the column does not show it), and the
+    cells whose meaning is then in doubt.
+    """
+    day, month = parse_dates(text, dayfirst=True), parse_dates(text, dayfirst=False)
+    lead = int(np.isnat(month).sum() - np.isnat(day).sum())
+    if lead:
+        return (day if lead > 0 else month), lead > 0, np.zeros(len(text), bool)
+    return day, None, day.view(np.int64) != month.view(np.int64)
