@@ -102,6 +102,12 @@ def _parse_marked(text: pa.Array, decimal: str, thousands: str) -> NDArray[np.fl
     return numbers
 
 
+def look_like_values(text: pa.Array) -> NDArray[np.bool_]:
+    """Which cells look like numbers in any dialect, or like dates written in digits."""
+    pattern = r"^[-+($€£ ]*[.,٫]?\d[\d.,'٫ /:-]*([eE][-+]?\d+)?[%)$€£ ]*$"
+    return as_mask(pc.match_substring_regex(to_ascii(text), pattern))
+
+
 def words_are_strays(text: pa.Array, parsed: NDArray[np.bool_], words: NDArray[np.bool_]) -> bool:
     """Whether a column holds values with a few mistakes, and not categories like 1, 2 and 3+."""
     n_parsed, n_words = int(parsed.sum()), int(words.sum())

@@ -176,7 +176,7 @@ def choose_coding(column: pd.Series) -> Coding:
 
     def suits(parsed: NDArray[np.bool_]) -> bool:
         words = present & ~parsed
-        return cells.words_are_strays(text, parsed, words) or (parsed.any() and not words.any())
+        return cells.words_are_strays(text, parsed, words) or bool(parsed.any() and not words.any())
 
     # Strays and decimal commas are refused, with their row, when the column is encoded.
     for marks in ((".", ""), (".", ","), (",", ".")):

@@ -42,6 +42,8 @@ class TableEncoder:
         Whether those names are the user's, so that DataFrames are matched by them.
     columns_, id_columns_ : list
         The columns that are features, and those that only name rows.
+    index_names_ : list of str
+        The names of the training frame's index, which identify new rows too.
     kinds_ : list of str
         For each of `columns_`: "number", "date", "category" or "empty".
     groups_ : list of integer arrays
@@ -65,6 +67,7 @@ class TableEncoder:
             table = table.set_axis([f"x{i}" for i in range(table.shape[1])], axis=1)
         _refuse_repeats(table.columns)
         self.input_names_ = table.columns.tolist()
+        self.index_names_ = [str(name) for name in table.index.names if name is not None]
         codings = self._choose_codings(table)
         self._lay_out(codings)
         self._check_width(len(table))
@@ -124,7 +127,9 @@ class TableEncoder:
         values = np.unique(seen)
         if len(values) > n_points:
             low, high = np.quantile(seen, [0.025, 0.975])
-            values = np.linspace(*((low, high) if low < high else values[[0, -1]]), n_points)
+            if low == high:
+                low, high = values[0], values[-1]
+            values = np.linspace(low, high, n_points)
         return (coding.decode(values) if isinstance(coding, Date) else values), values[:, None]
 
     def to_state(self) -> dict[str, Any]:
@@ -137,6 +142,7 @@ class TableEncoder:
         return {
             "names": to_json_labels(self.input_names_),
             "by_name": self.by_name_,
+            "index_names": list(self.index_names_),
             "ids": sorted(set(range(len(self.input_names_))) - set(self._positions)),
             "codings": [
                 {"position": position, "kind": coding.kind, **coding.to_state()}
@@ -154,6 +160,7 @@ class TableEncoder:
         encoder = cls()
         encoder.input_names_ = list(from_json_labels(state["names"]))
         encoder.by_name_ = state["by_name"]
+        encoder.index_names_ = list(state["index_names"])
         codings: dict[int, Coding] = dict.fromkeys(range(len(encoder.input_names_)), _NUMBER)
         for entry in state["codings"]:
             codings[entry["position"]] = CODINGS[entry["kind"]].from_state(entry)

@@ -1,0 +1,224 @@
+"""Give each column of text its type: numbers, booleans, dates or words."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from bayesmlp import cells
+from bayesmlp.labels import quote_some
+from bayesmlp.tables.grid import Grid
+from bayesmlp.tables.options import FileOptions, option
+
+_UNITS = "%$€£¥₹"
+_BLOCK = 1_000_000
+
+
+def as_labels(text: pa.Array) -> pd.Series:
+    """Cells that name things: integers if that alters no spelling, or else the text as it is."""
+    missing = cells.is_missing(text)
+    kept = pc.if_else(pa.array(missing), None, text)
+    digits = cells.to_ascii(kept.fill_null("0"))
+    if (
+        missing.all()
+        or not pc.all(pc.match_substring_regex(digits, r"^(0|-?[1-9]\d{0,17})$")).as_py()
+    ):
+        return pd.Series(kept, dtype="str")
+    numbers = pd.Series(pc.cast(digits, pa.int64()).to_numpy().copy())
+    return numbers.astype("Int64").mask(missing) if missing.any() else numbers
+
+
+def convert_columns(
+    grid: Grid, positions: list[int], options: FileOptions, notes: list[str]
+) -> pd.DataFrame:
+    """The columns at these positions, labelled by position, in no particular order."""
+    wanted = np.isin(np.arange(len(grid.names)), positions)
+    readings = _Readings(grid, wanted, options)
+    numeric = readings.settle(notes)
+    values = readings.values
+    whole = numeric & readings.whole & (np.abs(values) < 2**53).all(axis=1) & ~readings.percent
+    if readings.percent.any():
+        values[readings.percent] /= 100
+        notes.append(f"Percentages, read as fractions: {readings.named(readings.percent)}.")
+    parts = [
+        pd.DataFrame(values[chosen].T.astype(dtype), columns=np.flatnonzero(chosen))
+        for chosen, dtype in ((whole, np.int64), (numeric & ~whole, np.float64))
+    ]
+    others = {}
+    for position in np.flatnonzero(wanted & ~numeric).tolist():
+        readings.refuse_strays(position)
+        others[position] = _convert_other(grid, position, options, notes)
+    return pd.concat([*parts, pd.DataFrame(others, index=parts[0].index)], axis=1)
+
+
+class _Readings:
+    """Every cell as a number with a decimal point and with a decimal comma: (n_columns, n_rows)."""
+
+    def __init__(self, grid: Grid, wanted: NDArray[np.bool_], options: FileOptions) -> None:
+        self.grid, self.wanted, self.options = grid, wanted, options
+        self.missing = cells.is_missing(grid.text, among_numbers=True).reshape(grid.stored.shape)
+        self.percent = np.zeros(len(wanted), bool)
+        self.text = self._without_units()
+        self.point = self._parse(".", ",")
+        doubtful = grid.semicolons or options.decimal or self._matches(r",|\..*\.").any()
+        self.comma = self._parse(",", ".") if doubtful else self.point
+        self.comma[grid.stored] = self.point[grid.stored]
+        if options.decimal:
+            self.point = self.comma = self.point if options.decimal == "." else self.comma
+        self.values = self.point
+        self.whole = np.zeros(len(wanted), bool)
+
+    def named(self, mask: NDArray[np.bool_]) -> str:
+        return quote_some(self.grid.names[position] for position in np.flatnonzero(mask))
+
+    def settle(self, notes: list[str]) -> NDArray[np.bool_]:
+        """Choose a reading for each column, into `values`, and say which columns are numeric."""
+        # A column with nothing but "None" or "-" holds words.
+        blank = cells.is_missing(self.grid.text).reshape(self.missing.shape).all(axis=1)
+        candidates = self.wanted & (blank | ~self.missing.all(axis=1))
+        by_point = candidates & (self.missing | ~np.isnan(self.point)).all(axis=1)
+        by_comma = candidates & (self.missing | ~np.isnan(self.comma)).all(axis=1)
+        differ = by_point & by_comma & ((self.point != self.comma) & ~self.missing).any(axis=1)
+        use_comma = by_comma & ~by_point
+        if self.options.decimal == ",":
+            use_comma = by_comma
+        elif differ.any():
+            shows_point, shows_comma = (by_point & ~by_comma).any(), use_comma.any()
+            if shows_point == shows_comma:
+                self._refuse_ambiguous(differ, lenient=not (shows_comma or self.grid.semicolons))
+            elif shows_comma:
+                use_comma |= differ
+        self.values[use_comma] = self.comma[use_comma]
+
+        numeric = by_point | by_comma
+        commas, points = (self._matches(mark).any(axis=1) for mark in (",", r"\."))
+        for title, mask in {
+            "Decimal commas": use_comma & commas,
+            "Points read as thousands separators": use_comma & points & ~self.grid.stored.any(1),
+            "Commas read as thousands separators": numeric & ~use_comma & commas,
+        }.items():
+            if mask.any():
+                notes.append(f"{title}: {self.named(mask)}.")
+        self.percent &= numeric
+        fractions = self._matches("[eE٫]").any(axis=1) | self.grid.stored.any(axis=1)
+        self.whole = ~fractions & ~np.where(use_comma, commas, points)
+        return numeric
+
+    def refuse_strays(self, position: int) -> None:
+        """Refuse a column that is numeric but for a few cells."""
+        point, comma = (~np.isnan(values[position]) for values in (self.point, self.comma))
+        parsed = point if point.sum() >= comma.sum() else comma
+        words = ~parsed & ~self.missing[position]
+        column = self.grid.column(position)
+        if words.any() and (point | comma)[words].all():
+            raise ValueError(
+                f"{self.grid.point_at(position, words)}, but its other numbers use another "
+                "decimal mark. Write them all alike."
+            )
+        decimal = self.options.decimal
+        if decimal and words.any():
+            other = cells.parse_numbers(column, *(",." if decimal == "." else ".,"))
+            if not np.isnan(other[words]).any():
+                raise ValueError(
+                    f"{self.grid.point_at(position, words)}, which does not suit "
+                    f"{option('decimal', decimal)}. Change the option, or correct the cell."
+                )
+        if cells.words_are_strays(column, parsed, words):
+            message = _describe_stray(self.grid, position, words, "a number")
+            across = np.isnan(self.point) & np.isnan(self.comma) & ~self.missing
+            if len(across) > 2 and across[:, np.argmax(words)].all():
+                message += (
+                    " That whole row is words: delete it if it is a second header, or set "
+                    f"{option('transpose', True)} if each line is a variable."
+                )
+            raise ValueError(message)
+
+    def _refuse_ambiguous(self, differ: NDArray[np.bool_], *, lenient: bool) -> None:
+        """With `lenient`, 1.234 is taken at face value, and only 1,234 is in doubt."""
+        doubtful = (self.point != self.comma) & ~self.missing & differ[:, None]
+        if lenient:
+            doubtful &= self._matches(",")
+        if doubtful.any():
+            position = int(np.argmax(doubtful.any(axis=1)))
+            row = np.argmax(doubtful[position])
+            raise ValueError(
+                f"{self.grid.point_at(position, doubtful[position])}, which could have a decimal "
+                f"mark or a thousands separator. Set {option('decimal', '.')} to read it as "
+                f"{self.point[position, row]:g}, or {option('decimal', ',')} for "
+                f"{self.comma[position, row]:g}."
+            )
+
+    def _matches(self, pattern: str) -> NDArray[np.bool_]:
+        found = cells.as_mask(pc.match_substring_regex(self.grid.text, pattern))
+        return found.reshape(self.missing.shape) & ~self.missing & self.wanted[:, None]
+
+    def _without_units(self) -> pa.Array:
+        """Strip a currency sign, or a percent sign that every cell has, from whole columns."""
+        text = self.grid.text
+        marked = self._matches(f"[{_UNITS}٪]")
+        for position in np.flatnonzero(marked.any(axis=1)).tolist():
+            spelled = cells.to_ascii(self.grid.column(position)).to_pylist()
+            signs = set("".join(spelled)) & set(_UNITS)
+            everywhere = (marked[position] | self.missing[position]).all()
+            self.percent[position] = signs == {"%"} and everywhere
+            marked[position] &= self.percent[position] or (len(signs) == 1 and signs != {"%"})
+        if not marked.any():
+            return text
+        mask = pa.array(marked.ravel())
+        around = f"^([-+]?)[{_UNITS}] ?| ?[{_UNITS}]$"
+        bare = pc.replace_substring_regex(cells.to_ascii(text.filter(mask)), around, r"\1")
+        return pc.replace_with_mask(text, mask, bare)
+
+    def _parse(self, decimal: str, thousands: str) -> NDArray[np.float64]:
+        values = np.empty(len(self.text))
+        for start in range(0, len(values), _BLOCK):
+            block = self.text.slice(start, _BLOCK)
+            values[start : start + _BLOCK] = cells.parse_numbers(block, decimal, thousands)
+        return values.reshape(self.missing.shape)
+
+
+def _convert_other(grid: Grid, position: int, options: FileOptions, notes: list[str]) -> Any:
+    """A column that is not numeric."""
+    text = grid.column(position)
+    missing = cells.is_missing(text)
+    true, false = (cells.as_mask(pc.equal(pc.ascii_lower(text), w)) for w in ("true", "false"))
+    if (true | false | missing).all():
+        return pd.arrays.BooleanArray(true, missing) if missing.any() else true
+
+    if options.dayfirst is None:
+        dates, _, doubtful = cells.infer_dates(text)
+    else:
+        dates, doubtful = cells.parse_dates(text, dayfirst=options.dayfirst), np.zeros(1, bool)
+    parsed = ~np.isnat(dates)
+    words = ~parsed & ~cells.is_missing(text, among_numbers=True)
+    if cells.words_are_strays(text, parsed, words):
+        raise ValueError(_describe_stray(grid, position, words, "a date like the others"))
+    if words.any() or not parsed.any():
+        if options.dayfirst is not None and not np.isnat(cells.infer_dates(text)[0][words]).all():
+            raise ValueError(
+                f"{grid.point_at(position, words)}, which is not a date under "
+                f"{option('dayfirst', options.dayfirst)}. Change the option, or correct the cell."
+            )
+        return pd.Series(pc.if_else(pa.array(missing), None, text), dtype="str")
+    if doubtful.any():
+        raise ValueError(
+            f"{grid.point_at(position, doubtful)}, where the day or the month could come first. "
+            f"Set {option('dayfirst', True)} or {option('dayfirst', False)}."
+        )
+    if (
+        pc.any(pc.match_substring_regex(text, r"^\d\d?\D.*\D\d\d$")).as_py()
+        and not pc.any(pc.match_substring_regex(text, r"\d{4}")).as_py()
+    ):
+        notes.append(f"Two-digit years in {grid.names[position]!r} are read as 1969 to 2068.")
+    return dates
+
+
+def _describe_stray(grid: Grid, position: int, words: NDArray[np.bool_], what: str) -> str:
+    more = f", nor are {words.sum() - 1:,} more cells" if words.sum() > 1 else ""
+    return (
+        f"{grid.point_at(position, words)}, which is not {what}{more}. Correct it or leave it "
+        f"empty; or name the column in {option('categorical')} or {option('drop')}."
+    )

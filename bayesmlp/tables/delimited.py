@@ -1,0 +1,166 @@
+"""Split a text file into rows of cells, working out its encoding and separator."""
+
+import codecs
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from typing import BinaryIO
+
+import numpy as np
+
+from bayesmlp import cells
+from bayesmlp.limits import MAX_CELLS, MAX_COLUMNS, MAX_ROWS
+from bayesmlp.tables.grid import Grid, Row, build_grid
+from bayesmlp.tables.options import FileOptions, option
+
+# In order of preference: commas also occur inside numbers and names.
+_SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "pipes", ",": "commas"}
+_BYTE_ORDER_MARKS = {
+    codecs.BOM_UTF32_LE: "utf-32",
+    codecs.BOM_UTF32_BE: "utf-32",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+}
+_SEP_LINE = re.compile(r'"?sep=(.)"?[,;\t]*\n?', re.IGNORECASE)
+_BLOCK = 1 << 22
+_LONGEST_LINE = 200 * MAX_COLUMNS
+
+
+def read_delimited(stream: BinaryIO, options: FileOptions, notes: list[str]) -> Grid:
+    """The cells of a CSV, TSV or similar file."""
+    encoding = options.encoding or _guess_encoding(stream, notes)
+    text = io.TextIOWrapper(stream, encoding=encoding)
+    try:
+        sample = list(islice(_lines(text, options), 300))
+        declared = _SEP_LINE.fullmatch(next(_lines(text, FileOptions()), ""))
+        sep = options.sep or (declared[1] if declared else _guess_separator(sample))
+        if sep not in ",\0":
+            notes.append(f"Separated by {_SEPARATORS.get(sep, 'spaces' if sep == ' ' else sep)}.")
+        _refuse_oversized(text, sep)
+        grid = build_grid(_rows(_lines(text, options), sep), options, notes, padded=False)
+    except UnicodeError:
+        raise ValueError(
+            f"The text is not {encoding}. Set {option('encoding')}, or save the file as UTF-8."
+        ) from None
+    finally:
+        text.detach()  # The stream is the caller's to close.
+    grid.semicolons = sep == ";"
+    return grid
+
+
+def _guess_encoding(stream: BinaryIO, notes: list[str]) -> str:
+    start = stream.read(4096)
+    stream.seek(0)
+    for mark, encoding in _BYTE_ORDER_MARKS.items():
+        if start.startswith(mark):
+            return encoding
+    even, odd = start[::2].count(0), start[1::2].count(0)
+    if max(even, odd) > 10 * min(even, odd) + len(start) / 40:
+        return "utf-16-be" if even > odd else "utf-16-le"
+    decoder = codecs.getincrementaldecoder("utf-8")()
+    try:
+        while block := stream.read(_BLOCK):
+            decoder.decode(block)
+        decoder.decode(b"", final=True)
+    except UnicodeDecodeError:
+        if not start.startswith(codecs.BOM_UTF8):
+            notes.append(f"Read as Windows-1252. If letters look wrong, set {option('encoding')}.")
+            return "cp1252"
+    return "utf-8"
+
+
+def _lines(text: io.TextIOWrapper, options: FileOptions) -> Iterator[str]:
+    """The file from its start. Skipped lines come out blank, so that line numbers stay true."""
+    text.seek(0)
+    for number, line in enumerate(iter(lambda: text.readline(_LONGEST_LINE), "")):
+        if len(line) == _LONGEST_LINE:
+            raise ValueError(f"Line {number + 1} is too long for {MAX_COLUMNS:,} columns.")
+        if "\0" in line:
+            raise ValueError(
+                "This is not a text table, an xlsx workbook or a Parquet file. If it is text, "
+                f"set {option('encoding')}."
+            )
+        yield "\n" if number < (options.skip_rows or 0) else line.lstrip("\ufeff").rstrip("\x1a")
+
+
+def _refuse_oversized(text: io.TextIOWrapper, sep: str) -> None:
+    """Count separators, which needs no memory, before any cell is kept."""
+    text.seek(0)
+    count = 0
+    while block := text.read(_BLOCK):
+        count += len(block.split()) if sep == " " else block.count(sep) + block.count("\n")
+        if count > MAX_CELLS + MAX_ROWS + MAX_COLUMNS:
+            raise ValueError(
+                f"The table has more than the limit of {MAX_CELLS:,} cells. "
+                "Use fewer rows or columns."
+            )
+
+
+def _rows(lines: Iterable[str], sep: str) -> Iterator[Row]:
+    """The rows that are not blank."""
+    record: list[str] = []
+
+    def remembered() -> Iterator[str]:
+        for line in lines:
+            if not record and (_SEP_LINE.fullmatch(line) or _is_unbalanced_comment(line)):
+                line = "\n"
+            record.append(line.replace("\t", " ").strip() + "\n" if sep == " " else line)
+            yield record[-1]
+
+    reader = csv.reader(remembered(), delimiter=sep, skipinitialspace=True)
+    start = 1
+    try:
+        for fields in reader:
+            if len(record) > 1:
+                # A stray quotation mark swallows the rows after it; a strict reading shows that.
+                tight = [re.sub(r'" +(?=[,;|\t\n])', '"', line) for line in record]
+                list(csv.reader(tight, delimiter=sep, skipinitialspace=True, strict=True))
+            if any(map(str.strip, fields)):
+                yield Row(start, fields)
+            record.clear()
+            start = reader.line_num + 1
+    except csv.Error:
+        raise ValueError(
+            f"Line {start} has a quotation mark that is never closed, or a cell of enormous "
+            f"length. Correct it, or set {option('sep')}."
+        ) from None
+
+
+def _is_unbalanced_comment(line: str) -> bool:
+    return line.startswith("# ") and line.count('"') % 2 == 1
+
+
+def _guess_separator(sample: list[str]) -> str:
+    """The separator that gives the most rows of one width, or NUL for a single column."""
+    lines = [line for line in sample if not line.startswith("#")] or sample
+    support = {sep: _support(lines, sep) for sep in _SEPARATORS}
+    best = max(support, key=lambda sep: support[sep])
+    filled = [line for line in lines if line.strip()]
+    if support[best]:
+        named_alone = best == "," and "," not in filled[0] and len(filled) > 1
+        return "\0" if named_alone and _are_numbers(filled[1:], ",", ".").all() else best
+    if _support(lines, " ") and not _are_numbers(filled[-1:]).all():
+        return " " if _are_numbers(filled[-1].split()).any() else "\0"
+    # With commas, a quoted cell of a single column still reads properly, and a ragged row shows.
+    return "\0" if filled[1:] and _are_numbers(filled[1:], ",", ".").all() else ","
+
+
+def _support(lines: list[str], sep: str) -> int:
+    """How many rows have the usual width, or 0 if most rows are not split at all."""
+    widths: Counter[int] = Counter()
+    try:
+        for row in _rows(lines, sep):
+            widths[len(row.cells)] += 1
+    except ValueError:
+        pass  # The sample may end inside a quoted cell. Real faults show when the file is read.
+    unsplit = widths.pop(1, 0)
+    most = max(widths.values(), default=0)
+    return most if 3 * most >= unsplit else 0
+
+
+def _are_numbers(values: list[str], decimal: str = ".", thousands: str = "") -> np.ndarray:
+    text = cells.as_text(values)
+    return ~np.isnan(cells.parse_numbers(text, decimal, thousands)) | cells.is_missing(text)

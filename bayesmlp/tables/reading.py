@@ -1,0 +1,281 @@
+"""From a file of any supported kind to a DataFrame."""
+
+import gzip
+import io
+import os
+import re
+import warnings
+import zipfile
+import zlib
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO, Literal, cast
+from xml.etree.ElementTree import ParseError
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from bayesmlp import cells
+from bayesmlp.codings import TableWarning
+from bayesmlp.identifiers import is_distinct_text, is_id_name, is_named_id
+from bayesmlp.labels import quote_some
+from bayesmlp.limits import check_size
+from bayesmlp.tables.columns import as_labels, convert_columns
+from bayesmlp.tables.delimited import read_delimited
+from bayesmlp.tables.grid import Grid
+from bayesmlp.tables.names import ColumnNames
+from bayesmlp.tables.options import FileOptions, option
+from bayesmlp.tables.workbook import read_workbook
+
+_FOREIGN = {
+    b"\xd0\xcf\x11\xe0": "an old xls workbook, or one with a password",
+    b"\x89HDF": "an HDF5 or netCDF file, such as a saved model",
+    b"%PDF": "a PDF file",
+    b"\xfd7zXZ": "compressed with xz",
+    b"BZh9": "compressed with bzip2",
+}
+_VARIABLES = re.compile(r"(gene|probe|probeset|transcript|feature|variable)s?([ ._]?\w+)?", re.I)
+_SAMPLES = re.compile(r"(s|sample|gsm|patient|subject|mouse)[ ._-]?\d+", re.I)
+
+
+def read_table(
+    path: str | os.PathLike[str],
+    *,
+    sep: str | None = None,
+    decimal: str | None = None,
+    thousands: str | None = None,
+    encoding: str | None = None,
+    header: bool | None = None,
+    skip_rows: int | None = None,
+    transpose: bool = False,
+    sheet: str | int | None = None,
+    dayfirst: bool | None = None,
+    id_column: str | Sequence[str] | Literal[False] | None = None,
+    categorical: str | Sequence[str] = (),
+    drop: str | Sequence[str] = (),
+) -> pd.DataFrame:
+    """Read a CSV, TSV, xlsx or Parquet file, gzipped or not.
+
+    What an option leaves open is worked out from the file. Where the file allows two readings,
+    a `ValueError` names the cell and the option that settles it.
+
+    Parameters
+    ----------
+    sep
+        The character between cells, or "tab" or "space".
+    decimal, thousands
+        The decimal mark, "." or ","; or the mark that groups digits, which implies the other.
+    encoding
+        By default UTF-8, UTF-16 or Windows-1252, whichever the bytes show.
+    header
+        False if the first row holds values; the columns are then x0, x1 and so on. True if it
+        holds names that look like values.
+    skip_rows
+        The number of lines above the table.
+    transpose
+        True if each line is a variable, such as a gene, and each column a sample.
+    sheet
+        A workbook's sheet, by name or by position from 0.
+    dayfirst
+        Whether 01/02/2024 is in February.
+    id_column
+        The columns that name rows, or False for none.
+    categorical
+        Columns to read as categories, whatever they look like.
+    drop
+        Columns to leave out unread.
+
+    Returns
+    -------
+    DataFrame
+        Identifiers are in the index, and `attrs["notes"]` lists what was done.
+    """
+    options = FileOptions(
+        sep, decimal, thousands, encoding, header, skip_rows, transpose, sheet, dayfirst
+    )
+    file = TableFile(path, options)
+    dropped, categories = file.locate(_listed(drop)), file.locate(_listed(categorical))
+    if id_column is None:
+        ids = file.guess_ids(besides={*dropped, *categories})
+    else:
+        ids = [] if id_column is False else file.locate(_listed(id_column))
+    left_out = {*dropped, *ids}
+    return file.to_frame([i for i in range(len(file.names)) if i not in left_out], ids, categories)
+
+
+class TableFile:
+    """An opened table whose columns have no types yet, so that unwanted ones are never judged."""
+
+    def __init__(self, path: str | os.PathLike[str], options: FileOptions) -> None:
+        self.path, self.options = Path(path).expanduser(), options
+        self.notes: list[str] = []
+        self._stored_ids: list[int] = []
+        with self._blamed():
+            self._content = self._load()
+        content = self._content
+        self.names: list[str] = list(content.names if isinstance(content, Grid) else content)
+        self.lookup = ColumnNames(self.names)
+
+    def locate(self, names: Sequence[object]) -> list[int]:
+        """The positions of columns that must exist."""
+        with self._blamed():
+            for name in names:
+                if self.lookup.find(name) is None and (self._labels(0) == name).any():
+                    raise ValueError(
+                        f"{name!r} names a row, not a column. If each line is a variable, set "
+                        f"{option('transpose', not self.options.transpose)}."
+                    )
+            return self.lookup.locate(names)
+
+    def guess_ids(self, besides: Collection[int]) -> list[int]:
+        """The columns that seem to name rows."""
+        return [
+            position
+            for position, name in enumerate(self.names)
+            if (position == 0 or is_id_name(name) or position in self._stored_ids)
+            and position not in besides
+            and len(self.names) > 1
+            and self._is_id(position)
+        ]
+
+    def to_frame(
+        self, columns: list[int], ids: list[int], categorical: Collection[int]
+    ) -> pd.DataFrame:
+        """The columns at these positions, with their types, indexed by those at `ids`."""
+        notes = list(self.notes)
+        categories = sorted(set(categorical) & set(columns))
+        rest = sorted(set(columns) - set(categories))
+        with self._blamed():
+            counts = Counter(self.names[position] for position in {*columns, *ids})
+            if repeated := [name for name, count in counts.items() if count > 1]:
+                raise ValueError(
+                    f"Column names are repeated: {quote_some(repeated)}. Give each its own name."
+                )
+            if isinstance(self._content, Grid):
+                frame = convert_columns(self._content, rest, self.options, notes)
+            else:
+                frame = self._content.iloc[:, rest].set_axis(rest, axis=1)
+        labelled = {position: self._labels(position).astype("category") for position in categories}
+        frame = pd.concat([frame, pd.DataFrame(labelled, index=frame.index)], axis=1)
+        frame = frame.loc[:, columns].set_axis([self.names[i] for i in columns], axis=1)
+        if ids:
+            names = [None if self.names[i] == "Unnamed: 0" else self.names[i] for i in ids]
+            levels = pd.MultiIndex.from_arrays([self._labels(i) for i in ids], names=names)
+            frame.index = levels if len(ids) > 1 else pd.Index(self._labels(ids[0]).array)
+            frame.index.names = names
+            shown = ", ".join(repr(name) if name else "the unnamed column" for name in names)
+            notes.append(f"Row names, not features: {shown}.")
+        if not self.options.transpose and _looks_transposed(frame):
+            notes.append(
+                "The lines of this file look like variables, and its columns like samples. If "
+                f"so, set {option('transpose', True)}."
+            )
+            warnings.warn(notes[-1], TableWarning, stacklevel=3)
+        frame.attrs["notes"] = notes
+        return frame
+
+    @contextmanager
+    def _blamed(self) -> Iterator[None]:
+        try:
+            yield
+        except ValueError as error:
+            raise ValueError(f"{self.path}: {error}") from None
+
+    def _load(self) -> Grid | pd.DataFrame:
+        if not self.path.is_file():
+            problem = "This is not a file" if self.path.exists() else "There is no such file"
+            raise ValueError(f"{problem}. Give the path of a CSV, TSV, xlsx or Parquet file.")
+        try:
+            with self.path.open("rb") as raw:
+                packed = _peek(raw).startswith(b"\x1f\x8b")
+                stream = cast(BinaryIO, gzip.GzipFile(fileobj=raw)) if packed else raw
+                start = _peek(stream)
+                for mark, kind in _FOREIGN.items():
+                    if start.startswith(mark):
+                        raise ValueError(f"This is {kind}. Give a CSV, TSV, xlsx or Parquet file.")
+                is_workbook, is_parquet = start.startswith(b"PK\x03\x04"), start[:5] == b"PAR1\x15"
+                if packed and (is_workbook or is_parquet):
+                    stream = io.BytesIO(stream.read())
+                if is_workbook:
+                    return read_workbook(stream, self.options, self.notes)
+                if self.options.sheet is not None:
+                    raise ValueError(f"This is not a workbook, so leave {option('sheet')} out.")
+                if is_parquet or self.path.suffix.lower() == ".parquet":
+                    return self._read_parquet(stream)
+                return read_delimited(stream, self.options, self.notes)
+        except PermissionError:
+            raise ValueError("The file may not be read. Check its permissions.") from None
+        except (
+            *(EOFError, OSError, zlib.error, zipfile.BadZipFile, ParseError),
+            pa.ArrowException,
+        ) as error:
+            raise ValueError(
+                f"The file is damaged or cut short ({error}). Copy it again."
+            ) from None
+
+    def _read_parquet(self, stream: BinaryIO) -> pd.DataFrame:
+        """Parquet has its own types. A stored index becomes leading columns, like any other."""
+        parquet = pq.ParquetFile(stream)
+        size = parquet.metadata.num_rows, parquet.metadata.num_columns
+        check_size(*(size[::-1] if self.options.transpose else size))
+        frame = parquet.read().to_pandas(date_as_object=False)
+        if frame.empty:
+            raise ValueError("The file is empty. It needs columns and rows of values.")
+        frame.columns = [str(name) for name in frame.columns]
+        if frame.index.names != [None] or not frame.index.equals(pd.RangeIndex(len(frame))):
+            self._stored_ids = list(range(frame.index.nlevels))
+            names = [str(name or f"Unnamed: {i}") for i, name in enumerate(frame.index.names)]
+            frame = frame.reset_index(names=names, allow_duplicates=True)
+        if self.options.transpose:
+            frame = frame.set_index(frame.columns[0]).T.infer_objects()
+            frame.columns = [str(name) for name in frame.columns]
+            frame, self._stored_ids = frame.reset_index(names="Unnamed: 0"), [0]
+        return frame
+
+    def _labels(self, position: int) -> pd.Series:
+        if isinstance(self._content, Grid):
+            return as_labels(self._content.column(position))
+        return self._content.iloc[:, position]
+
+    def _is_id(self, position: int) -> bool:
+        if position in self._stored_ids:
+            return True
+        if position == 0 and self.options.transpose and self.options.header is not False:
+            return True
+        name, labels = self.names[position], self._labels(position)
+        if labels.dtype.kind == "O" and name != "Unnamed: 0":
+            # Measurements and dates are often all different too. Codes such as 007 are neither.
+            start = labels.dropna().astype(str).head(100)
+            text = cells.as_text(start.tolist())
+            values = cells.look_like_values(text) | ~np.isnat(cells.infer_dates(text)[0])
+            if 2 * values.sum() > len(text):
+                coded = start.str.fullmatch(r"\d[\d-]*").all()
+                return coded and is_named_id(name, labels, leading=False)
+        leading = position == 0 and len(self.names) > 2
+        return is_named_id(name, labels, leading=leading) or (
+            position == 0 and is_distinct_text(labels)
+        )
+
+
+def _peek(stream: BinaryIO) -> bytes:
+    start = stream.read(8)
+    stream.seek(0)
+    return start
+
+
+def _listed(names: str | Sequence[str]) -> list[str]:
+    return [names] if isinstance(names, str) else list(names)
+
+
+def _looks_transposed(frame: pd.DataFrame) -> bool:
+    if frame.index.dtype.kind != "O" or not 1 < frame.shape[1] < len(frame):
+        return False
+    if any(dtype.kind not in "iuf" for dtype in frame.dtypes):
+        return False
+    return bool(_VARIABLES.fullmatch(str(frame.index.name))) or all(
+        _SAMPLES.fullmatch(name) for name in frame.columns
+    )
