@@ -1,0 +1,135 @@
+"""A model's free variables as one flat vector, and back.
+
+These graphs run a few times a fit, so they are interpreted: compiling them would take longer.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+
+import numpy as np
+import pymc as pm
+import pytensor
+import pytensor.tensor as pt
+import xarray as xr
+from pymc.initial_point import make_initial_point_expression
+from pymc.pytensorf import collect_default_updates, find_rng_nodes, reseed_rngs
+from pymc.vartypes import continuous_types
+from pytensor.compile import Mode
+from pytensor.graph import Variable, vectorize_graph
+from pytensor.graph.replace import clone_replace
+
+INTERPRETED = Mode("py", "minimum_compile")
+
+
+def interpreted(inputs: Sequence[Variable], outputs: Sequence[Variable], updates: dict | None = None) -> Callable:
+    """A function of the graph that needs no compilation."""
+    return pytensor.function(list(inputs), list(outputs), updates=updates, mode=INTERPRETED, on_unused_input="ignore")
+
+
+def seeded(outputs: Sequence[Variable], seed: int, inputs: Sequence[Variable] = ()) -> Callable:
+    """An interpreted function that draws the `outputs` anew at each call, from its own seed."""
+    fresh = {rng: pytensor.shared(np.random.default_rng()) for rng in find_rng_nodes(outputs)}
+    outputs = clone_replace(list(outputs), fresh)
+    reseed_rngs(list(fresh.values()), seed)
+    return interpreted(inputs, outputs, collect_default_updates(outputs))
+
+
+def for_each_draw(
+    outputs: Sequence[Variable], draws: Mapping[Variable, np.ndarray]
+) -> list[np.ndarray]:
+    """The `outputs` at every draw of their inputs, stacked on a leading axis."""
+    stacks = {v: pt.tensor(dtype=v.dtype, shape=(None, *v.type.shape)) for v in draws}
+    values = interpreted(list(stacks.values()), vectorize_graph(list(outputs), stacks))(
+        *draws.values()
+    )
+    count = len(next(iter(draws.values())))
+    return [
+        np.broadcast_to(value, (count, *np.shape(value)[np.ndim(value) - output.ndim :]))
+        for output, value in zip(outputs, values, strict=True)
+    ]
+
+
+class Parameters:
+    """The free variables, in the model's order, on the unconstrained scale that samplers use."""
+
+    def __init__(self, model: pm.Model) -> None:
+        self.model = model
+        values = self._draw("support_point", 0)()
+        self.initial = dict(zip((v.name for v in model.value_vars), values, strict=True))
+        self.shapes = {v: np.shape(self.initial[v.name]) for v in model.value_vars}
+        self.size = sum(int(np.prod(shape)) for shape in self.shapes.values())
+
+    def _draw(self, strategy: str, seed: int) -> Callable[[], list[np.ndarray]]:
+        expressions = make_initial_point_expression(
+            free_rvs=self.model.free_RVs,
+            rvs_to_transforms=self.model.rvs_to_transforms,
+            initval_strategies=self.model.rvs_to_initial_values if strategy != "prior" else {},
+            default_strategy=strategy,
+            return_transformed=True,
+        )
+        return seeded(expressions, seed)
+
+    def flatten(self, point: Mapping[str, np.ndarray]) -> np.ndarray:
+        """One point as a vector."""
+        return np.concatenate([np.ravel(point[v.name]) for v in self.shapes], dtype=float)
+
+    def split(self, q: np.ndarray) -> dict[str, np.ndarray]:
+        """Vectors along the last axis of `q`, as named arrays."""
+        ends = np.cumsum([int(np.prod(shape)) for shape in self.shapes.values()])
+        return {
+            variable.name: part.reshape((*q.shape[:-1], *shape)).astype(variable.dtype)
+            for (variable, shape), part in zip(
+                self.shapes.items(), np.split(q, ends[:-1], axis=-1), strict=True
+            )
+        }
+
+    @cached_property
+    def spread(self) -> np.ndarray:
+        """Each element's rough prior sd; for a transformed variable, such as a scale, 1."""
+        try:
+            draw = self._draw("prior", 0)
+            with np.errstate(all="ignore"):
+                stacks = [np.array(stack) for stack in zip(*(draw() for _ in range(8)), strict=True)]
+        except NotImplementedError:  # a flat prior has no draws
+            return np.ones(self.size)
+        spreads = {}
+        for (variable, shape), stack in zip(self.shapes.items(), stacks, strict=True):
+            sd = 1.48 * np.median(np.abs(stack - self.initial[variable.name]))
+            sd = sd if 0 < sd < np.inf else 1.0
+            sd = 1.0 if self.transformed(variable) else sd
+            spreads[variable.name] = np.full(shape, sd * (variable.dtype in continuous_types))
+        return self.flatten(spreads)
+
+    def transformed(self, variable: Variable) -> bool:
+        """Whether the sampler sees this variable through a transform, as it does log σ²."""
+        return self.model.rvs_to_transforms[self.model.values_to_rvs[variable]] is not None
+
+    def scattered(self, rng: np.random.Generator) -> np.ndarray:
+        """A random start. A network's usual one, all zeros, is a saddle point."""
+        return self.flatten(self.initial) + 0.5 * self.spread * rng.standard_normal(self.size)
+
+    def posterior(self, q: np.ndarray) -> xr.Dataset:
+        """Draws of shape (chain, draw, size) as the model's variables and `Deterministic`s."""
+        variables = [*self.model.free_RVs, *self.model.deterministics]
+        flat = self.split(q.reshape(-1, self.size))
+        values = for_each_draw(
+            self.model.replace_rvs_by_values(variables),
+            {v: flat[v.name] for v in self.shapes},
+        )
+        return posterior_dataset(
+            {
+                variable.name: np.array(value).reshape(*q.shape[:2], *value.shape[1:])
+                for variable, value in zip(variables, values, strict=True)
+            }
+        )
+
+
+def posterior_dataset(draws: Mapping[str, np.ndarray]) -> xr.Dataset:
+    """Arrays of shape (chain, draw, ...) under the dimension names that PyMC would give them."""
+    dataset = xr.Dataset(
+        {
+            name: (("chain", "draw", *(f"{name}_dim_{i}" for i in range(value.ndim - 2))), value)
+            for name, value in draws.items()
+        }
+    )
+    return dataset.assign_coords({dim: np.arange(n) for dim, n in dataset.sizes.items()})

@@ -1,0 +1,210 @@
+"""Predictions at posterior draws, all from the distribution of the model's observed `y`."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, Literal
+
+import numpy as np
+import pymc as pm
+import pytensor
+import pytensor.tensor as pt
+from numba import njit, types
+from pymc.distributions.moments.means import mean as mean_of
+from pytensor.graph import Variable
+from pytensor.graph.replace import graph_replace
+from pytensor.graph.traversal import ancestors
+from pytensor.tensor.random.basic import CategoricalRV
+from scipy import special
+
+from bayesmlp.inference.compiled import FUNCTION, LAYOUT, VECTOR, Packed, Program, specialised
+from bayesmlp.inference.parameters import seeded
+
+Rows = Mapping[str, np.ndarray]
+"""New values for the model's per-row `pm.Data`, by name."""
+
+_MATRIX = types.float64[:, ::1]
+_INTERVAL_DRAWS = 2000  # the fewest values of y behind an interval
+# Gauss–Hermite nodes on the probability scale: exact moments for a Normal, close for others.
+_Z, _WEIGHTS = special.roots_hermitenorm(12)
+_NODES, _WEIGHTS = special.ndtr(_Z), _WEIGHTS / _WEIGHTS.sum()
+
+
+@njit(cache=True)
+def _over_draws(
+    function: Callable,
+    draws: np.ndarray,
+    shifts: np.ndarray,
+    values: np.ndarray,
+    layout: np.ndarray,
+    start: int,
+    end: int,
+) -> np.ndarray:
+    out, q = np.empty((len(draws), end - start)), np.empty(draws.shape[1] + 1)
+    for i in range(len(draws)):
+        for j in range(draws.shape[1]):
+            q[j] = draws[i, j]
+        q[-1] = shifts[i]
+        result = function(q, values, layout)
+        for j in range(end - start):
+            out[i, j] = result[start + j]
+    return out
+
+
+_OVER_DRAWS = _MATRIX(FUNCTION, _MATRIX, VECTOR, VECTOR, LAYOUT, types.int64, types.int64)
+
+
+class Predictor:
+    """The model's graph, compiled for one draw and looped over many.
+
+    `draws` are (draws, size) arrays from `stack`. Results have the draws on their first axis and
+    the rows on their second, so give a few thousand rows at most. `targets` names the `pm.Data`
+    that `y` observes, and `classes` is the number of classes that it codes, if it does.
+    """
+
+    def __init__(
+        self, model: pm.Model, shapes: Mapping[str, tuple], targets: str, classes: int | None
+    ) -> None:
+        self._model, self._targets = model, targets
+        inputs = {rv: rv.type(rv.name) for rv in model.free_RVs}
+        self._shapes = {variable: shapes[variable.name] for variable in inputs.values()}
+        self._filler = model[targets].get_value()[:1]
+        self.shape: tuple[int, ...] = (classes,) if classes else self._filler.shape[1:]
+
+        fixed = set(ancestors(model.free_RVs))
+        row_dims = [
+            length
+            for length in model.dim_lengths.values()
+            if length not in fixed and length.eval() == len(model[targets].get_value(borrow=True))
+        ]
+        lengths = {length: model[targets].shape[0] for length in row_dims}
+        self._y = y = graph_replace(model["y"], inputs | lengths, strict=False)
+        self._offsets, shift = pytensor.shared(np.zeros(2)), pt.dscalar("shift")
+        quantiles = None if classes else _quantiles(y, self._offsets + shift)
+        self._has_quantiles = quantiles is not None
+        self._mean = _probabilities(y, classes) if classes else _mean(y)
+        logp = pm.logp(y, model.rvs_to_values[model["y"]])
+        outputs = [self._mean, logp.sum(axis=tuple(range(1, logp.ndim)))]
+        outputs += [quantiles] if self._has_quantiles else []
+        self._program = Program(outputs, self._shapes | {shift: ()})
+
+    def stack(self, variables: Mapping[Any, Any], leading: int = 2) -> np.ndarray:
+        """Named draws, with `leading` axes such as (chain, draw), as one (draws, size) array."""
+        arrays = [np.asarray(variables[variable.name]) for variable in self._shapes]
+        count = int(np.prod(arrays[0].shape[:leading]))
+        return np.ascontiguousarray(np.hstack([a.reshape(count, -1) for a in arrays]), dtype=float)
+
+    def mean(self, draws: np.ndarray, rows: Rows) -> np.ndarray:
+        """The mean of y, or the class probabilities: (draws, rows, ...)."""
+        return self._run(draws, rows, "mean").reshape(len(draws), -1, *self.shape)
+
+    def log_density(self, draws: np.ndarray, rows: Rows, y: np.ndarray) -> np.ndarray:
+        """log p(y | draw): (draws, rows)."""
+        return self._run(draws, {**rows, self._targets: y}, "log_density")
+
+    def spread(self, draws: np.ndarray, rows: Rows) -> np.ndarray:
+        """Values of y, (many, rows, ...), whose quantiles are the posterior predictive's.
+
+        Each draw gets fixed, evenly spread probabilities, shared by all rows. So the result
+        repeats, and does not depend on the rows beside it.
+        """
+        each = -(-_INTERVAL_DRAWS // len(draws))
+        if not self._has_quantiles:
+            return self.simulate(np.repeat(draws, each, axis=0), rows, seed=0)
+        shifts = (np.random.default_rng(0).permutation(len(draws)) + 0.5) / (each * len(draws))
+        values = self._run(draws, rows, "quantiles", np.arange(each) / each, shifts)
+        return values.reshape(each * len(draws), -1, *self.shape)
+
+    def nodes(self, draws: np.ndarray, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
+        """Weights (m,) and values of y (draws, m, rows, ...), to take means under each draw."""
+        m = len(_NODES)
+        if self._has_quantiles:
+            weights, values = _WEIGHTS, self._run(draws, rows, "quantiles", _NODES)
+        else:
+            weights, values = np.full(m, 1 / m), self.simulate(np.repeat(draws, m, 0), rows, 0)
+        return weights, values.reshape(len(draws), m, -1, *self.shape)
+
+    def simulate(self, draws: np.ndarray, rows: Rows, seed: int) -> np.ndarray:
+        """One random y for each draw and row."""
+        data = {v: v.type.filter_variable(pytensor.shared(a)) for v, a in self._data(rows).items()}
+        draw = seeded([graph_replace(self._y, data, strict=False)], seed, list(self._shapes))
+        ends = np.cumsum([int(np.prod(shape)) for shape in self._shapes.values()])[:-1]
+        columns = [
+            part.reshape(-1, *shape).astype(variable.dtype)
+            for part, (variable, shape) in zip(
+                np.split(draws, ends, axis=1), self._shapes.items(), strict=True
+            )
+        ]
+        return np.array([draw(*values)[0] for values in zip(*columns, strict=True)])
+
+    def slopes(self, name: str, X: np.ndarray) -> Callable[[np.ndarray], Iterator[np.ndarray]]:
+        """A function of one draw that yields each output's gradient in X, the data `name`."""
+        direction = pytensor.shared(np.zeros(int(np.prod(self.shape))))
+        total = (self._mean.reshape((self._mean.shape[0], -1)) * direction).sum()
+        program = Program([pt.grad(total, self._model[name])], self._shapes)
+        packed = program.pack(self._data({name: X}))
+        chosen = packed.array(program.data.index(direction))
+
+        def at(draw: np.ndarray) -> Iterator[np.ndarray]:
+            for unit in np.eye(len(chosen)):
+                chosen[:] = unit
+                yield program.compiled.call(draw, packed.values, packed.layout).reshape(X.shape)
+
+        return at
+
+    def _data(self, rows: Rows) -> dict[Variable, np.ndarray]:
+        count = len(next(iter(rows.values())))
+        rows = {self._targets: np.repeat(self._filler, count, axis=0), **rows}
+        return {
+            self._model[name]: np.asarray(value, dtype=self._model[name].dtype)
+            for name, value in rows.items()
+        }
+
+    def _run(
+        self,
+        draws: np.ndarray,
+        rows: Rows,
+        part: Literal["mean", "log_density", "quantiles"],
+        offsets: Sequence[float] | np.ndarray = (),
+        shifts: np.ndarray | None = None,
+    ) -> np.ndarray:
+        count = len(next(iter(rows.values())))
+        size = count * int(np.prod(self.shape))
+        edges = np.cumsum([0, size, count, size * len(offsets)])
+        at = ("mean", "log_density", "quantiles").index(part)
+        packed = self._program.pack(self._data(rows) | {self._offsets: np.array(offsets)})
+        self._check_size(draws[0], packed, edges[-1])
+        return specialised(_over_draws, _OVER_DRAWS)(
+            *(self._program.compiled.function, draws),
+            np.zeros(len(draws)) if shifts is None else shifts,
+            *(packed.values, packed.layout, edges[at], edges[at + 1]),
+        )
+
+    def _check_size(self, draw: np.ndarray, packed: Packed, expected: int) -> None:
+        result = self._program.compiled.call(np.append(draw, 0), packed.values, packed.layout)
+        if len(result) != expected:
+            raise ValueError("The distribution of y does not take its shape from the inputs' rows.")
+
+
+def _quantiles(y: Variable, probabilities: Variable) -> Variable | None:
+    """y's inverse distribution function, with the probabilities on a new first axis."""
+    try:
+        return pm.icdf(y, pt.shape_padright(probabilities, y.ndim))
+    except NotImplementedError:
+        return None
+
+
+def _mean(y: Variable) -> Variable:
+    try:
+        return mean_of(y).astype("float64")
+    except NotImplementedError:
+        quantiles = _quantiles(y, pt.constant(_NODES))
+        if quantiles is None:
+            raise ValueError(
+                f"PyMC knows neither the mean nor the quantiles of y's distribution ({y.owner.op})."
+            ) from None
+        return (quantiles * pt.shape_padright(_WEIGHTS, y.ndim)).sum(axis=0)
+
+
+def _probabilities(y: Variable, classes: int) -> Variable:
+    if isinstance(y.owner.op, CategoricalRV):
+        return y.owner.op.dist_params(y.owner)[0]
+    return pt.stack([pt.exp(pm.logp(y, code)) for code in range(classes)], axis=-1)

@@ -1,0 +1,50 @@
+"""The Metropolis-adjusted Langevin algorithm (Roberts and Tweedie, 1996)."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from numba import njit
+
+from bayesmlp.inference.density import evaluate
+from bayesmlp.inference.proposals.gradient import GradientProposal
+
+
+@njit(cache=True)
+def _drift(
+    function: Callable,
+    values: np.ndarray,
+    layouts: np.ndarray,
+    q: np.ndarray,
+    density: np.ndarray,
+    step: float,
+    scales: np.ndarray,
+    settings: np.ndarray,
+    rng: np.random.Generator,
+) -> tuple:
+    new, forward, backward = np.empty_like(q), 0.0, 0.0
+    for i in range(len(q)):
+        sd, z = step * scales[i], rng.standard_normal()
+        new[i] = q[i] + 0.5 * sd * sd * density[1 + i] + sd * z
+        forward += z * z
+    new_density = evaluate(function, new, values, layouts)
+    for i in range(len(q)):
+        sd = step * scales[i]
+        backward += ((q[i] - new[i]) / sd - 0.5 * sd * new_density[1 + i]) ** 2
+    return new, new_density, 0.5 * (forward - backward), 1
+
+
+@dataclass(frozen=True)
+class Langevin(GradientProposal):
+    """A Normal step whose centre drifts up the gradient.
+
+    Parameters
+    ----------
+    step_size : the step's sd. None tunes it, and a scale for each element.
+    target_accept : the acceptance rate that warm-up aims at.
+    """
+
+    step_size: float | None = None
+    target_accept: float = 0.574
+
+    kernel = staticmethod(_drift)

@@ -1,0 +1,85 @@
+"""Run one task for each chain, here or in worker processes that outlive the call."""
+
+import multiprocessing
+import signal
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property, lru_cache
+from typing import Any
+
+import cloudpickle
+import joblib
+from threadpoolctl import threadpool_limits
+
+
+def process_count(n_jobs: int | None, chains: int) -> int:
+    """None gives one process a chain, up to the cores; and one in all inside a parallel job."""
+    if n_jobs is None:
+        if _inside_parallel_job():
+            return 1
+        n_jobs = -1
+    return max(1, min(chains, n_jobs if n_jobs > 0 else joblib.cpu_count() + 1 + n_jobs))
+
+
+def _inside_parallel_job() -> bool:
+    return (
+        multiprocessing.parent_process() is not None
+        or threading.current_thread() is not threading.main_thread()
+    )
+
+
+class Workers:
+    """Calls `task(shared, item)` for each item. A worker unpickles `shared` only once."""
+
+    def __init__(self, shared: Any, processes: int) -> None:
+        self.shared, self.processes = shared, processes
+
+    @cached_property
+    def _pickled(self) -> bytes:
+        return cloudpickle.dumps(self.shared)
+
+    def map[Item, Result](
+        self, task: Callable[[Any, Item], Result], items: Sequence[Item]
+    ) -> Iterator[Result]:
+        if self.processes == 1:
+            return (task(self.shared, item) for item in items)
+        parallel = joblib.Parallel(
+            self.processes, backend="loky", batch_size=1, max_nbytes=None, return_as="generator"
+        )
+        return parallel(joblib.delayed(_in_worker)(task, self._pickled, item) for item in items)
+
+
+def _in_worker(task: Callable, pickled: bytes, item: Any) -> Any:
+    return task(_unpickled(pickled), item)
+
+
+@lru_cache(maxsize=1)
+def _unpickled(pickled: bytes) -> Any:
+    if multiprocessing.parent_process() is not None:
+        # A terminal sends Ctrl-C to every process. The parent answers it, by ending the workers.
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
+        threadpool_limits(1)
+    return cloudpickle.loads(pickled)
+
+
+@contextmanager
+def interrupt_held() -> Iterator[Callable[[], bool]]:
+    """Hold Ctrl-C until the block ends, and yield a test of whether it has been pressed.
+
+    Numba calls back into Python as it takes in arguments, and does not survive an exception there.
+    """
+    pressed: list[int] = []
+    ours = (
+        threading.current_thread() is threading.main_thread()
+        and signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    )
+    if ours:
+        signal.signal(signal.SIGINT, lambda number, frame: pressed.append(number))
+    try:
+        yield lambda: bool(pressed)
+    finally:
+        if ours:
+            signal.signal(signal.SIGINT, signal.default_int_handler)
+    if pressed:
+        raise KeyboardInterrupt

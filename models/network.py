@@ -1,0 +1,76 @@
+"""The multilayer perceptron, as a PyTensor graph whose weights come from a prior."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from numbers import Integral
+
+import numpy as np
+import pytensor.tensor as pt
+from pytensor import shared
+from pytensor.tensor import TensorVariable
+
+Weights = Callable[[str, tuple[int, ...]], TensorVariable]
+"""Makes the random variable of a given name and shape."""
+
+# The function, and the gain that keeps a signal's variance from one layer to the next.
+ACTIVATIONS: dict[str, tuple[Callable[[TensorVariable], TensorVariable], float]] = {
+    "relu": (lambda z: pt.switch(z > 0, z, 0.0), np.sqrt(2.0)),
+    "sigmoid": (pt.sigmoid, 1.0),
+    "tanh": (pt.tanh, 1.0),
+}
+
+
+def lookup[T](table: dict[str, T], key: str, option: str) -> T:
+    """Return `table[key]`, or say which values the option takes."""
+    if not isinstance(key, str) or key not in table:
+        raise ValueError(f"{option}={key!r} is unknown. Use one of {', '.join(map(repr, table))}.")
+    return table[key]
+
+
+def layer_widths(hidden_layer_sizes: Sequence[int] | int) -> tuple[int, ...]:
+    """The hidden layers' widths as a tuple, checked."""
+    sizes = np.atleast_1d(np.asarray(hidden_layer_sizes, dtype=object))
+    if not all(isinstance(size, Integral) and int(size) > 0 for size in sizes):
+        raise ValueError(
+            f"hidden_layer_sizes={hidden_layer_sizes!r} must be a tuple of positive whole "
+            "numbers, such as (16,) or (16, 16); () gives a linear model."
+        )
+    return tuple(int(size) for size in sizes)
+
+
+@dataclass(frozen=True)
+class Network:
+    """A network on given inputs. Call it with a prior for its weights to get f(x).
+
+    `inputs` is the `pm.Data` of shape (rows, columns), and `outputs` the shape of one row's
+    output: () or (p,). When `inputs` holds a wide table's row space, `unreduced` is the table
+    itself, whose width is still the first layer's fan-in.
+    """
+
+    inputs: TensorVariable
+    outputs: tuple[int, ...]
+    hidden_layer_sizes: Sequence[int]
+    activation: str = "relu"
+    fan_in: bool = True
+    input_gain: TensorVariable | float = 1.0
+    unreduced: np.ndarray | None = None
+
+    @property
+    def table(self) -> np.ndarray:
+        """The training rows, with all their columns."""
+        return self.inputs.get_value(borrow=True) if self.unreduced is None else self.unreduced
+
+    def __call__(self, weights: Weights) -> TensorVariable:
+        """f(x), with layer l's weights and biases named `Wl` and `bl`."""
+        activate, hidden_gain = lookup(ACTIVATIONS, self.activation, "activation")
+        shapes = [*((width,) for width in layer_widths(self.hidden_layer_sizes)), self.outputs]
+        h, width = self.inputs, self.inputs.get_value(borrow=True).shape[1]
+        # A shared value, not a constant, so that tables of any width compile to the same code.
+        gain = self.input_gain * shared(self.table.shape[1] ** -0.5 if self.fan_in else 1.0)
+        for layer, shape in enumerate(shapes, start=1):
+            W, b = weights(f"W{layer}", (width, *shape)), weights(f"b{layer}", shape)
+            h = pt.dot(h, W * gain) + b
+            if layer < len(shapes):
+                h, (width,) = activate(h), shape
+                gain = hidden_gain / np.sqrt(width) if self.fan_in else 1.0
+        return h
