@@ -27,10 +27,12 @@ _MISSING_AMONG_NUMBERS = ("none", "na", "n/a", "n.a.", "nan", "null", "-", "--",
 _BLANKS = " \t\r\n\u00a0\u2007\u2009\u202f\u3000\u200b\u200e\u200f\u061c\ufeff"
 _PLAIN_NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$|^[+-]?(?i:inf|infinity)$"
 _SIGNS = {
-    **dict.fromkeys("\u2212\u2013\u2010\u2011", "-"),
+    **dict.fromkeys("\u2212\u2013\u2010\u2011\uff0d", "-"),
     **dict.fromkeys("\u00a0\u2007\u2009\u202f", " "),
     **dict.fromkeys("\u2019\u066c", "'"),
     **dict.fromkeys("\u200e\u200f\u061c", ""),
+    "\uff0e": ".",
+    "\uff0c": ",",
     "\u221e": "inf",
     "\u066a": "%",
 }
@@ -38,8 +40,11 @@ _ARABIC_DECIMAL = "\u066b"
 
 
 def as_text(values: Iterable[str]) -> pa.Array:
-    """An Arrow array of the cells, without the blanks around them."""
-    return pc.utf8_trim(pa.array(values, pa.large_string()), _BLANKS)
+    """An Arrow array of the cells, trimmed, and with each accent joined to its letter."""
+    text = pc.utf8_trim(pa.array(values, pa.large_string()), _BLANKS)
+    foreign = pc.invert(pc.string_is_ascii(text))
+    joined = [unicodedata.normalize("NFC", cell) for cell in text.filter(foreign).to_pylist()]
+    return pc.replace_with_mask(text, foreign, pa.array(joined, text.type)) if joined else text
 
 
 def as_mask(flags: pa.Array) -> NDArray[np.bool_]:
@@ -91,6 +96,11 @@ def _parse_marked(text: pa.Array, decimal: str, thousands: str) -> NDArray[np.fl
     # Groups of three, or the Indian 12,34,567.
     whole = rf"(\d+|[1-9]\d{{0,2}}({group}\d{{3}})+|[1-9]\d?({group}\d\d)+{group}\d{{3}})"
     pattern = rf"^[+-]?(({whole}({point}\d*)?|{point}\d+)([eE][+-]?\d+)?|(?i:inf|infinity))$"
+    # Accountants' (2.25) and 2.25-. Without a fraction, these could as well be labels.
+    negative = pc.or_(pc.ends_with(text, ")"), pc.ends_with(text, "-"))
+    if pc.any(negative).as_py():
+        amount = r"(\d[\d ']*[.,][\d.,]+)"
+        text = pc.replace_substring_regex(text, rf"^\({amount}\)$|^{amount}-$", r"-\1\2")
     valid = pc.match_substring_regex(text, pattern)
     digits = text.filter(valid)
     for mark in f" '{thousands}":

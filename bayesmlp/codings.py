@@ -3,6 +3,7 @@
 import datetime
 import decimal
 import numbers
+import unicodedata
 import warnings
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
@@ -122,9 +123,8 @@ class Category:
         encoded[codes < 0] = np.nan
         return encoded
 
-    def encode(self, column: pd.Series) -> NDArray[np.float64]:
-        """As `Number.encode`. An unseen level warns, and counts as missing."""
-        codes, values = _factorize(column)
+    def find(self, values: list[Any]) -> NDArray[np.intp]:
+        """Each value's position among the levels, by its spelling or else its meaning; or -1."""
         spelled = cells.as_text([_spell(value) for value in values])
         known = cells.as_text([_spell(level) for level in self.levels])
         found = pd.Index(known.to_pylist()).get_indexer(spelled.to_pylist())
@@ -133,7 +133,22 @@ class Category:
             meanings = meanings[~meanings.index.duplicated(keep=False)]
             loose = meanings.reindex(_meanings(spelled), fill_value=-1).to_numpy()
             found = np.where(found < 0, loose, found)
-        unseen = np.flatnonzero((found < 0) & ~cells.is_missing(spelled))
+        return found
+
+    def lookalikes(self) -> list[Any]:
+        """Levels that differ from another only in letter case, width or a closing full stop."""
+        plain = [unicodedata.normalize("NFKC", _spell(level)) for level in self.levels]
+        keys = pd.Index([text.casefold().rstrip(". ") for text in plain])
+        # Short codes such as the genotypes AA, Aa and aa differ on purpose.
+        alike = keys.duplicated(keep=False) & (keys.str.len() > 2)
+        return [self.levels[place] for place in np.flatnonzero(alike)]
+
+    def encode(self, column: pd.Series) -> NDArray[np.float64]:
+        """As `Number.encode`. An unseen level warns, and counts as missing."""
+        codes, values = _factorize(column)
+        found = self.find(values)
+        missing = cells.is_missing(cells.as_text([_spell(value) for value in values]))
+        unseen = np.flatnonzero((found < 0) & ~missing)
         if len(unseen):
             warnings.warn(
                 f"Column {quote(column.name)} holds {quote_some(values[i] for i in unseen)}, not "

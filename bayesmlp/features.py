@@ -190,6 +190,8 @@ class TableEncoder:
                     continue
                 if len(coding.levels) > min(_MANY_LEVELS, max(10, len(table) / 2)):
                     _warn_of_levels(name, coding, "each with its own weights. Merge or drop them")
+                if alike := coding.lookalikes():
+                    _warn_of_levels(name, coding, f"among them {quote_some(alike)}, kept apart")
             codings[position] = coding
         if not codings:
             raise ValueError(

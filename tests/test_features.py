@@ -186,6 +186,12 @@ def test_text_with_many_levels_warns(n_levels, width):
         assert TableEncoder().fit_transform(table).shape == (120, width)
 
 
+def test_levels_that_look_like_typing_slips_warn():
+    table = pd.DataFrame({"site": ["north", "NORTH", "south"], "gene": ["AA", "Aa", "aa"]})
+    with pytest.warns(TableWarning, match="'NORTH', 'north', kept apart"):
+        TableEncoder().fit(table)
+
+
 def test_indicators_count_towards_the_limits():
     table = pd.DataFrame({"town": [f"t{i // 2}" for i in range(12_000)]})
     with pytest.warns(TableWarning), pytest.raises(ValueError, match="'town' has 6,000"):

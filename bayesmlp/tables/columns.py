@@ -39,7 +39,8 @@ def convert_columns(
     readings = _Readings(grid, wanted, options)
     numeric = readings.settle(notes)
     values = readings.values
-    whole = numeric & readings.whole & (np.abs(values) < 2**53).all(axis=1) & ~readings.percent
+    exact = ((np.abs(values) < 2**53) & (values == np.round(values))).all(axis=1)
+    whole = numeric & readings.whole & exact & ~readings.percent
     if readings.percent.any():
         values[readings.percent] /= 100
         notes.append(f"Percentages, read as fractions: {readings.named(readings.percent)}.")

@@ -12,6 +12,7 @@ from typing import BinaryIO
 import numpy as np
 
 from bayesmlp import cells
+from bayesmlp.labels import counted
 from bayesmlp.limits import MAX_CELLS, MAX_COLUMNS, MAX_ROWS
 from bayesmlp.tables.grid import Grid, Row, build_grid
 from bayesmlp.tables.options import FileOptions, option
@@ -40,13 +41,16 @@ def read_delimited(stream: BinaryIO, options: FileOptions, notes: list[str]) -> 
         if sep not in ",\0":
             notes.append(f"Separated by {_SEPARATORS.get(sep, 'spaces' if sep == ' ' else sep)}.")
         _refuse_oversized(text, sep)
-        grid = build_grid(_rows(_lines(text, options), sep), options, notes, padded=False)
+        empty: list[int] = []
+        grid = build_grid(_rows(_lines(text, options), sep, empty), options, notes, padded=False)
     except UnicodeError:
         raise ValueError(
             f"The text is not {encoding}. Set {option('encoding')}, or save the file as UTF-8."
         ) from None
     finally:
         text.detach()  # The stream is the caller's to close.
+    if inside := [line for line in empty if grid.lines[0] < line < grid.lines[-1]]:
+        notes.append(f"Left out {counted(len(inside), 'empty row')}, from line {inside[0]}.")
     grid.semicolons = sep == ";"
     return grid
 
@@ -99,8 +103,8 @@ def _refuse_oversized(text: io.TextIOWrapper, sep: str) -> None:
             )
 
 
-def _rows(lines: Iterable[str], sep: str) -> Iterator[Row]:
-    """The rows that are not blank."""
+def _rows(lines: Iterable[str], sep: str, empty: list[int] | None = None) -> Iterator[Row]:
+    """The rows that are not blank. Lines of nothing but separators are added to `empty`."""
     record: list[str] = []
 
     def remembered() -> Iterator[str]:
@@ -120,6 +124,8 @@ def _rows(lines: Iterable[str], sep: str) -> Iterator[Row]:
                 list(csv.reader(tight, delimiter=sep, skipinitialspace=True, strict=True))
             if any(map(str.strip, fields)):
                 yield Row(start, fields)
+            elif len(fields) > 1 and empty is not None:
+                empty.append(start)
             record.clear()
             start = reader.line_num + 1
     except csv.Error:
@@ -139,6 +145,8 @@ def _guess_separator(sample: list[str]) -> str:
     support = {sep: _support(lines, sep) for sep in _SEPARATORS}
     best = max(support, key=lambda sep: support[sep])
     filled = [line for line in lines if line.strip()]
+    if best == "\t" and support[best] < len(filled) == _support(lines, " "):
+        return " "  # Aligned by hand, with both tabs and spaces.
     if support[best]:
         named_alone = best == "," and "," not in filled[0] and len(filled) > 1
         return "\0" if named_alone and _are_numbers(filled[1:], ",", ".").all() else best

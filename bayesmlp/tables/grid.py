@@ -86,6 +86,9 @@ def build_grid(
         if options.header is None:
             _refuse_headless(names, text.take(index[:50].ravel()), int(lines[0]))
         lines = lines if options.transpose else lines[1:]
+    if not options.transpose and len(index) > 1 and _is_rule(text.take(index[0])):
+        notes.append(f"Left out line {lines[0]}, which holds only dashes.")
+        index, lines = index[1:], lines[1:]
     if not options.transpose and _ends_in_total(text.take(index[:, 0])):
         notes.append(f"Left out line {lines[-1]}, a row of totals.")
         index, lines = index[:-1], lines[:-1]
@@ -128,7 +131,7 @@ def _find_start(sample: list[Row], options: FileOptions) -> int:
     def is_above_table(row: Row, after: Row) -> bool:
         if is_sparse(row):
             return True
-        values, words = judge(after)
+        values, _ = judge(after)
         # "#,a,b" and "# a,b" can be headers, and "#1,2,3" a row. Values follow those.
         remark = row.cells[0].startswith("# ")
         if options.header is False:
@@ -137,14 +140,28 @@ def _find_start(sample: list[Row], options: FileOptions) -> int:
             return True
         if is_sparse(after) and not values.any():
             return _is_comment(row) or len(_filled(row)) < usual - 1
+        return is_header_below(row, after)
+
+    def is_header_below(row: Row, after: Row) -> bool:
+        values, words = judge(after)
         if values.any() or not numeric.any() or words[numeric].mean() <= 0.5:
             return False
-        # Two rows of words. Unless something sets the first apart, the second is a mistake.
+        # Unless something sets it apart from the row above, a row of words is a mistake.
         other_shape = len(row.cells) != len(after.cells) or len(_filled(row)) < usual - 1
-        return _is_comment(row) or after.line > row.line + 1 or (other_shape and numeric.sum() > 1)
+        signs = [other_shape, after.line > row.line + 1, numeric.sum() > 1 or len(used) == 1]
+        return _is_comment(row) or sum(signs) >= 2
+
+    def is_in_preamble(start: int) -> bool:
+        """Whether narrow rows such as "Exported, 2024" lead from here to a header."""
+        for row, after in pairwise(sample[start:]):
+            if options.header is False or len(_filled(row)) >= usual:
+                break
+            if len(_filled(after)) >= usual - 1 and is_header_below(row, after):
+                return True
+        return False
 
     for start, (row, after) in enumerate(pairwise(sample)):
-        if not is_above_table(row, after):
+        if not (is_above_table(row, after) or is_in_preamble(start)):
             return start
     return len(sample) - 1
 
@@ -154,7 +171,7 @@ def _gather(
 ) -> tuple[pa.Array, NDArray[np.bool_], NDArray[np.intp]]:
     """All cells, row after row; which are stored numbers; and each row's line."""
     first = sample[0]
-    if first.cells[0].startswith("# ") and not is_id_name(first.cells[0]):  # As numpy.savetxt.
+    if re.match(r"# (?!of )\S", first.cells[0]):  # As numpy.savetxt writes a header.
         first.cells[0] = first.cells[0][2:]
     usual = Counter(len(row.cells) for row in sample[1:] or sample).most_common(1)[0][0]
     if not padded and header is not False and _lacks_name_for_row_names(sample, usual):
@@ -230,6 +247,11 @@ def _refuse_headless(names: list[str], start: pa.Array, line: int) -> None:
 
 def _is_monotone(values: NDArray[np.float64]) -> bool:
     return bool((values[1:] > values[:-1]).all() or (values[1:] < values[:-1]).all())
+
+
+def _is_rule(row: pa.Array) -> bool:
+    """Whether a row only underlines the header, or stands in for units."""
+    return pc.all(pc.match_substring_regex(row, "^[-–—=]*$")).as_py()
 
 
 def _ends_in_total(labels: pa.Array) -> bool:

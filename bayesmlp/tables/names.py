@@ -46,4 +46,4 @@ class ColumnNames:
 
 
 def _fold(name: str) -> str:
-    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().removeprefix("# ").split())
