@@ -1,0 +1,35 @@
+"""The `bayesmlp` command."""
+
+import os
+import sys
+from collections.abc import Sequence
+
+from bayesmlp.cli.arguments import build_parser
+from bayesmlp.cli.console import complain, plain_output
+
+__all__ = ["main"]
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run one command. The exit status is 1 for a refusal, 2 for bad usage and 130 for Ctrl-C."""
+    try:
+        with plain_output():
+            arguments = build_parser().parse_args(argv)
+            from bayesmlp.cli import commands  # Not before, so that --help is instant.
+
+            getattr(commands, arguments.command)(arguments)
+            sys.stdout.flush()
+    except KeyboardInterrupt:
+        complain("Interrupted.")
+        return 130
+    except BrokenPipeError:
+        # The reader, such as `head`, has had enough. Python would complain again at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except MemoryError:
+        complain("Error: out of memory. Use fewer rows, draws or --jobs, or a smaller network.")
+        return 1
+    except (ValueError, OSError) as error:
+        complain(f"Error: {error}")
+        return 1
+    return 0

@@ -1,0 +1,299 @@
+"""The commands' options and their help. Nothing heavy is imported here."""
+
+import argparse
+import math
+from collections.abc import Callable
+from typing import Any
+
+from bayesmlp import __version__
+
+TASKS = ("regression", "classification")
+_PRIORS = ("normal", "laplace", "hierarchical", "ard", "horseshoe")
+_SAMPLERS = ("auto", "metropolis", "langevin", "hamiltonian", "nuts", "advi", "map")
+_TABLE = "a CSV, TSV, xlsx or Parquet file, gzipped or not"
+
+# Each of these is passed, if it was given, to the estimator's argument of the same name.
+ESTIMATOR_OPTIONS = (
+    *("hidden_layer_sizes", "activation", "prior", "prior_scale", "noise_prior", "fan_in"),
+    *("likelihood", "target_transform", "scaling", "model_file"),
+    *("sampler", "chains", "draws", "tune", "thin"),
+)
+
+
+def build_parser() -> argparse.ArgumentParser:
+    """The parser. It sets `command` to the name of a function in `bayesmlp.cli.commands`."""
+    parser = argparse.ArgumentParser(
+        prog="bayesmlp",
+        description="Bayesian neural networks for small and wide tables.",
+        epilog="Start with: bayesmlp demo --out demo\nFor a command's options: bayesmlp fit --help",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("--version", action="version", version=f"bayesmlp {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for declare, summary, example in (
+        (_fit, "fit a model to a table, and save it", "data.csv --target yield -o model.nc"),
+        (_predict, "predict each row of a table", "model.nc new.csv -o predictions.csv"),
+        (_evaluate, "cross-validate beside the baselines", "data.csv --target yield -o cv.html"),
+        (_report, "write a saved model's diagnostic report", "model.nc -o report.html"),
+        (_template, "print a model file to copy and edit", "regression > mine.py"),
+        (_demo, "run a regression and a classification on bundled data", "--out demo"),
+        (_paper, "reproduce the paper's tables and figures", "--out paper --splits 10"),
+    ):
+        name = declare.__name__.removeprefix("_")
+        declare(
+            commands.add_parser(
+                name,
+                help=summary,
+                description=f"{summary[0].upper()}{summary[1:]}.",
+                epilog=f"example:\n  bayesmlp {name} {example}",
+                formatter_class=argparse.RawDescriptionHelpFormatter,
+            )
+        )
+    return parser
+
+
+def _fit(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s TABLE --target COLUMN -o MODEL.nc [options]"
+    _add_training_table(parser)
+    parser.add_argument(
+        "-o", "--out", required=True, metavar="MODEL.nc", help="where to save the model"
+    )
+    _add_model(parser)
+    sampling = _add_sampling(parser)
+    _add_seed(sampling)
+    _add_jobs(sampling, "processes for the chains (default: one a chain, up to the cores)")
+    _add_reading(parser)
+
+
+def _predict(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s MODEL.nc TABLE [-o FILE] [options]"
+    _add_saved_model(parser)
+    parser.add_argument("table", metavar="TABLE", help=f"{_TABLE}; columns are matched by name")
+    parser.add_argument(
+        "-o", "--out", metavar="FILE", help="a .csv, .tsv, .xlsx or .parquet (default: print CSV)"
+    )
+    parser.add_argument(
+        "--prob",
+        type=_probability,
+        metavar="P",
+        help="the probability between lower and upper, in regression (default: 0.9)",
+    )
+    _add_columns(parser, "--id", "columns to copy beside the predictions (default: identifiers)")
+    _add_reading(parser)
+
+
+def _evaluate(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s TABLE --target COLUMN [-o REPORT.html] [options]"
+    _add_training_table(parser)
+    parser.add_argument("-o", "--out", metavar="REPORT.html", help="also write an HTML report")
+    folds = parser.add_argument_group("cross-validation")
+    folds.add_argument("--folds", type=_at_least(2), default=5, metavar="N", help="default: 5")
+    folds.add_argument("--repeats", type=_at_least(1), default=2, metavar="N", help="default: 2")
+    folds.add_argument(
+        "--group", metavar="COLUMN", help="keep rows with the same value here in one fold"
+    )
+    folds.add_argument(
+        "--checkpoint",
+        metavar="DIR",
+        help="keep finished fits here, so that an interrupted run resumes (default with -o: "
+        "REPORT.folds)",
+    )
+    _add_seed(folds)
+    _add_cluster(folds)
+    _add_model(parser, several=True)
+    _add_sampling(parser)
+    _add_reading(parser)
+
+
+def _report(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s MODEL.nc -o REPORT.html [--test TABLE] [options]"
+    _add_saved_model(parser)
+    parser.add_argument("-o", "--out", required=True, metavar="REPORT.html", help="the page")
+    parser.add_argument("--test", metavar="TABLE", help="held-out rows, with their targets")
+    _add_columns(parser, "--target", "the targets in that table (default: as in training)")
+    _add_reading(parser)
+
+
+def _template(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("task", choices=TASKS, help="which model to print")
+
+
+def _demo(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s --out DIR [options]"
+    parser.add_argument("-o", "--out", required=True, metavar="DIR", help="for reports and models")
+    _add_model(parser)
+    sampling = _add_sampling(parser)
+    _add_seed(sampling)
+    _add_jobs(sampling, "processes for the chains (default: one a chain, up to the cores)")
+
+
+def _paper(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s --out DIR [--splits N] [options]"
+    parser.add_argument(
+        "-o", "--out", required=True, metavar="DIR", help="for results.csv, figures and reports"
+    )
+    parser.add_argument(
+        "--splits",
+        type=_at_least(1),
+        default=10,
+        metavar="N",
+        help="random splits of each data set (default: 10)",
+    )
+    _add_cluster(parser)
+    _add_model(parser)
+    _add_sampling(parser)
+
+
+def _add_columns(group: Any, flag: str, meaning: str, *, required: bool = False) -> None:
+    group.add_argument(flag, action="append", required=required, metavar="COLUMN", help=meaning)
+
+
+def _add_training_table(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("table", metavar="TABLE", help=_TABLE)
+    group = parser.add_argument_group(
+        "columns", "For several columns, repeat the option or separate them with commas."
+    )
+    _add_columns(group, "--target", "what to predict; regression takes several", required=True)
+    _add_columns(group, "--drop", "leave these out")
+    _add_columns(group, "--id", "these name rows, and are not features")
+    _add_columns(group, "--categorical", "these are categories, even if they are numbers")
+    group.add_argument("--task", choices=TASKS, help="default: judged from the target")
+
+
+def _add_saved_model(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL.nc", help="a model saved by fit")
+    parser.add_argument(
+        "--model-file", metavar="FILE.py", help="your own model file, if the fit used one"
+    )
+
+
+def _add_model(parser: argparse.ArgumentParser, *, several: bool = False) -> None:
+    group = parser.add_argument_group("model", "What is not given is left to the model file.")
+    add = group.add_argument
+    action, again = (
+        ("append", "; each one given is a model to compare") if several else ("store", "")
+    )
+    add(
+        "--hidden",
+        "--hidden-layer-sizes",
+        dest="hidden_layer_sizes",
+        type=_layer_sizes,
+        metavar="N[,N...]",
+        help="units in each hidden layer; 0 for a linear model (default: by the table's shape)",
+    )
+    add("--activation", choices=("relu", "sigmoid", "tanh"), help="default: relu")
+    add("--prior", action=action, choices=_PRIORS, help=f"of the weights (default: normal){again}")
+    add(
+        "--prior-scale",
+        type=_positive,
+        metavar="TAU",
+        help="the weights' prior scale (default: chosen from the training rows)",
+    )
+    add(
+        "--noise-prior",
+        type=_positive,
+        nargs=2,
+        metavar=("ALPHA", "BETA"),
+        help="the InverseGamma prior of the noise variance, in regression",
+    )
+    add(
+        "--fan-in",
+        action=argparse.BooleanOptionalAction,
+        help="divide each layer's input by the root of its width (default: yes)",
+    )
+    add(
+        "--likelihood",
+        choices=("normal", "student_t", "heteroscedastic"),
+        help="in regression (default: normal)",
+    )
+    add("--target-transform", choices=("log",), help="model the logarithm of a positive target")
+    add(
+        "--log-target",
+        dest="target_transform",
+        action="store_const",
+        const="log",
+        help="the same as --target-transform log",
+    )
+    add(
+        "--scaling",
+        choices=("auto", "standard", "common", "none"),
+        help="of the features (default: common for wide data in one unit, otherwise standard)",
+    )
+    add(
+        "--model-file",
+        action=action,
+        metavar="FILE.py",
+        help=f"your own model, as started by 'bayesmlp template'{again}",
+    )
+
+
+def _add_sampling(parser: argparse.ArgumentParser) -> Any:
+    group = parser.add_argument_group(
+        "sampling", "Without --draws, the run extends itself until it converges."
+    )
+    add = group.add_argument
+    add("--sampler", choices=_SAMPLERS, help="metropolis is the paper's (default: auto)")
+    add("--chains", type=_at_least(1), metavar="N", help="default: 4")
+    add("--draws", type=_at_least(1), metavar="N", help="kept steps in each chain")
+    add("--tune", type=_at_least(0), metavar="N", help="warm-up steps in each chain")
+    add("--thin", type=_at_least(1), metavar="N", help="proposals in each step")
+    return group
+
+
+def _add_seed(group: Any) -> None:
+    group.add_argument(
+        "--seed", type=_at_least(0), default=0, metavar="N", help="the random seed (default: 0)"
+    )
+
+
+def _add_jobs(group: Any, meaning: str) -> None:
+    group.add_argument("--jobs", type=_jobs, metavar="N", help=f"{meaning}; -1 for all cores")
+
+
+def _add_cluster(group: Any) -> None:
+    _add_jobs(group, "fits to run at once")
+    group.add_argument("--scheduler", metavar="ADDRESS", help="run the fits on this Dask cluster")
+
+
+def _add_reading(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group(
+        "reading the table", "What is not given is worked out from the file."
+    ).add_argument
+    switch = argparse.BooleanOptionalAction
+    add("--sep", metavar="CHAR", help="between cells: a character, 'tab' or 'space'")
+    add("--decimal", metavar="CHAR", help="the decimal mark: '.' or ','")
+    add("--thousands", metavar="CHAR", help="the mark between groups of digits")
+    add("--encoding", metavar="NAME", help="such as utf-8, cp1252 or cp1256")
+    add("--header", action=switch, help="whether there are column names; if not, use x0, x1...")
+    add("--skip-rows", type=_at_least(0), metavar="N", help="lines above the table")
+    add("--transpose", action=switch, default=False, help="each line is a variable, such as a gene")
+    add("--sheet", metavar="NAME", help="a workbook's sheet, by name or by position from 0")
+    add("--dayfirst", action=switch, help="whether 01/02/2024 is in February")
+
+
+def _checked(read: Callable[[str], Any], valid: Callable[[Any], bool], wanted: str) -> Any:
+    def convert(text: str) -> Any:
+        try:
+            if valid(value := read(text)):
+                return value
+        except ValueError:
+            pass
+        raise argparse.ArgumentTypeError(f"needs {wanted}, not {text!r}")
+
+    return convert
+
+
+def _at_least(low: int) -> Any:
+    return _checked(int, lambda value: value >= low, f"a whole number from {low} up")
+
+
+def _read_sizes(text: str) -> tuple[int, ...]:
+    if text.strip().lower() in ("", "0", "none"):
+        return ()
+    return tuple(int(size) for size in text.strip(", ").split(","))
+
+
+_layer_sizes = _checked(_read_sizes, lambda sizes: min(sizes, default=1) > 0, "sizes such as 16,8")
+_positive = _checked(float, lambda value: 0 < value < math.inf, "a positive number")
+_probability = _checked(float, lambda value: 0 < value < 1, "a number between 0 and 1, such as 0.9")
+_jobs = _checked(int, lambda value: value != 0, "a number of processes, or -1")

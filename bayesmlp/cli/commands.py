@@ -1,0 +1,205 @@
+"""One function for each command. Each imports what it needs, after checking its paths."""
+
+import sys
+from argparse import Namespace
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import bayesmlp
+from bayesmlp.atomic import check_writable
+from bayesmlp.cli.arguments import ESTIMATOR_OPTIONS
+from bayesmlp.cli.console import complain, say, shows_progress
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_FOR_REGRESSION = ("likelihood", "target_transform", "noise_prior")
+
+
+def fit(arguments: Namespace) -> None:
+    _check_output(arguments.out, arguments.table, arguments.model_file)
+    rows = _training_rows(arguments)
+    options = _estimator_options(arguments)
+    model = _estimator(rows.classify, **options, n_jobs=arguments.jobs, random_state=arguments.seed)
+    model.fit(rows.X, rows.y)
+    model.save(arguments.out)
+    say([*model.notes_, model.convergence_, f"Saved the model to {arguments.out}."])
+
+
+def predict(arguments: Namespace) -> None:
+    from bayesmlp.cli.inputs import blaming, read_new_rows
+    from bayesmlp.labels import counted
+    from bayesmlp.tables.writing import check_table_path, defuse_formulas, write_table
+
+    if arguments.out:
+        _check_output(arguments.out, arguments.table, arguments.model, arguments.model_file)
+        check_table_path(arguments.out)
+    model = bayesmlp.load(arguments.model, model_file=arguments.model_file)
+    rows = read_new_rows(arguments.table, model, arguments)
+    if rows.classify and arguments.prob is not None:
+        raise ValueError("--prob sets a regression's intervals, and this model is a classifier.")
+    with blaming(arguments.table):
+        if rows.classify:
+            table = _class_predictions(model, rows.X)
+        else:
+            table = _interval_predictions(model, rows.X, arguments.prob or 0.9)
+    if arguments.out:
+        notes = write_table(table, arguments.out)
+        say([*rows.notes, *notes, f"Wrote {counted(len(table), 'row')} to {arguments.out}."])
+        return
+    table, notes = defuse_formulas(table)
+    for note in rows.notes + notes:
+        complain(note)
+    _print_exactly(table.to_csv(index=False, lineterminator="\n"))
+
+
+def evaluate(arguments: Namespace) -> None:
+    checkpoint = arguments.checkpoint
+    if arguments.out:
+        _check_output(arguments.out, arguments.table, *(arguments.model_file or []))
+        checkpoint = checkpoint or Path(arguments.out).expanduser().with_suffix(".folds")
+    rows = _training_rows(arguments)
+    options = _estimator_options(arguments)
+    priors, files = options.pop("prior", []), options.pop("model_file", [])
+    by_name = len({Path(file).name for file in files}) == len(files)
+    candidates = {f"bnn {prior}": {"prior": prior} for prior in priors}
+    candidates |= {Path(file).name if by_name else file: {"model_file": file} for file in files}
+    result = bayesmlp.evaluate(
+        {
+            name: _estimator(rows.classify, **options, **own)
+            for name, own in (candidates or {"bnn": {}}).items()
+        },
+        rows.X,
+        rows.y,
+        folds=arguments.folds,
+        repeats=arguments.repeats,
+        groups=rows.groups,
+        random_state=arguments.seed,
+        n_jobs=arguments.jobs,
+        scheduler=arguments.scheduler,
+        checkpoint=checkpoint,
+        progressbar=shows_progress(),
+    )
+    say(["", result])
+    if arguments.out:
+        result.report(arguments.out)
+        say([f"Wrote the report to {arguments.out}. Finished fits are kept in {checkpoint}."])
+
+
+def report(arguments: Namespace) -> None:
+    from bayesmlp.cli.inputs import blaming, read_new_rows
+
+    _check_output(arguments.out, arguments.model, arguments.test, arguments.model_file)
+    model = bayesmlp.load(arguments.model, model_file=arguments.model_file)
+    if arguments.test:
+        rows = read_new_rows(arguments.test, model, arguments, targets=True)
+        say(rows.notes)
+        with blaming(arguments.test):
+            model.encoder_.transform(rows.X)
+        model.report(arguments.out, rows.X, rows.y)
+    else:
+        model.report(arguments.out)
+    say([model.convergence_, f"Wrote the report to {arguments.out}."])
+
+
+def template(arguments: Namespace) -> None:
+    package = find_spec("bayesmlp.models")  # Found, not imported: that would import PyMC.
+    if package is None or package.origin is None:
+        raise OSError("The model files are missing. Install bayesmlp again.")
+    _print_exactly(Path(package.origin).with_name(f"{arguments.task}.py").read_text("utf-8"))
+
+
+def demo(arguments: Namespace) -> None:
+    from bayesmlp.demo import run_demo
+
+    options = _estimator_options(arguments)
+    run_demo(arguments.out, seed=arguments.seed, n_jobs=arguments.jobs, **options)
+
+
+def paper(arguments: Namespace) -> None:
+    from bayesmlp.paper import run_paper
+
+    run_paper(
+        arguments.out,
+        splits=arguments.splits,
+        n_jobs=arguments.jobs,
+        scheduler=arguments.scheduler,
+        **_estimator_options(arguments),
+    )
+
+
+def _check_output(out: str, *inputs: str | None) -> None:
+    """Refuse an output that cannot be written or would replace an input, before any work."""
+    target = check_writable(out)
+    if target.exists() and not target.is_file():
+        raise ValueError(f"{target} is not an ordinary file. Give the name of a file.")
+    for source in (Path(name).expanduser() for name in inputs if name):
+        if not source.exists():
+            raise ValueError(f"{source}: There is no such file.")
+        if target.exists() and target.samefile(source):
+            raise ValueError(f"The output would replace the input {source}. Give -o another name.")
+
+
+def _training_rows(arguments: Namespace) -> Any:
+    """Read the table, and refuse a bad one before PyMC is even imported."""
+    from bayesmlp.cli.inputs import blaming, read_training_rows
+    from bayesmlp.features import TableEncoder
+
+    rows = read_training_rows(arguments)
+    say(rows.notes)
+    with blaming(arguments.table):
+        encoder = TableEncoder().fit(rows.X)
+    if arguments.command == "evaluate":  # A fitted estimator has these among its own notes.
+        say(encoder.notes_)
+    return rows
+
+
+def _estimator_options(arguments: Namespace) -> dict[str, Any]:
+    given = {name: getattr(arguments, name) for name in ESTIMATOR_OPTIONS}
+    if arguments.noise_prior:
+        given["noise_prior"] = tuple(arguments.noise_prior)
+    options = {name: value for name, value in given.items() if value is not None}
+    return options | {"progressbar": shows_progress()}
+
+
+def _estimator(classify: bool, **options: Any) -> Any:
+    if not classify:
+        return bayesmlp.BayesianMLPRegressor(**options)
+    for name in _FOR_REGRESSION:
+        if name in options:
+            flag = name.replace("_", "-")
+            raise ValueError(f"--{flag} is for regression, and this target holds classes.")
+    return bayesmlp.BayesianMLPClassifier(**options)
+
+
+def _class_predictions(model: Any, X: "pd.DataFrame") -> "pd.DataFrame":
+    import pandas as pd
+
+    probabilities = model.predict_proba(X)
+    names = [f"probability_{label}" for label in model.classes_]
+    table = pd.DataFrame(probabilities, index=X.index, columns=names)
+    table.insert(0, "prediction", model.classes_[probabilities.argmax(axis=1)])
+    return table
+
+
+def _interval_predictions(model: Any, X: "pd.DataFrame", prob: float) -> "pd.DataFrame":
+    import pandas as pd
+
+    means = model.predict(X).reshape(len(X), -1)
+    bounds = model.predict_interval(X, prob=prob).reshape(len(X), -1, 2)
+    columns = {}
+    for output, name in enumerate(model.target_names_):
+        prefix = f"{name}_" if means.shape[1] > 1 else ""
+        columns[f"{prefix}prediction"] = means[:, output]
+        columns[f"{prefix}lower"], columns[f"{prefix}upper"] = bounds[:, output].T
+    return pd.DataFrame(columns, index=X.index)
+
+
+def _print_exactly(text: str) -> None:
+    """Write UTF-8 whatever the console's encoding, since this output is meant for a file."""
+    if not hasattr(sys.stdout, "buffer"):  # As in a notebook.
+        sys.stdout.write(text)
+        return
+    sys.stdout.flush()
+    sys.stdout.buffer.write(text.encode())

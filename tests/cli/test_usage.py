@@ -1,0 +1,132 @@
+"""What the command does before, or without, fitting anything."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import bayesmlp
+from bayesmlp.cli import commands, main
+from bayesmlp.cli.arguments import build_parser
+from bayesmlp.cli.inputs import read_training_rows
+
+TABLE = "id,dose,site,grade,size,kind\n" + "".join(
+    f"{i},{i}.5,{'ns'[i % 2]},{i % 3},{i * i},{['ill', 'well'][i % 2]}\n" for i in range(12)
+)
+
+
+@pytest.fixture(autouse=True)
+def table(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("t.csv").write_text(TABLE)
+
+
+def rows(options, command="fit"):
+    arguments = build_parser().parse_args([command, "t.csv", "-o", "out", *options.split()])
+    return read_training_rows(arguments)
+
+
+@pytest.mark.parametrize("line", ["--help", "--version", "fit --help", "template regression"])
+def test_help_and_templates_import_no_pymc(line):
+    command = [sys.executable, "-X", "importtime", "-m", "bayesmlp", *line.split()]
+    result = subprocess.run(command, capture_output=True, encoding="utf-8", check=True)
+    assert "bayesmlp" in result.stdout
+    assert "pymc" not in result.stderr
+
+
+@pytest.mark.parametrize("command", ["fit", "predict", "evaluate", "report", "demo", "paper"])
+def test_help_gives_an_example_and_the_model_file_option(command, capsys):
+    with pytest.raises(SystemExit, match="0"):
+        main([command, "--help"])
+    out = capsys.readouterr().out
+    assert f"example:\n  bayesmlp {command}" in out
+    assert "--model-file" in out
+
+
+@pytest.mark.parametrize("task", ["regression", "classification"])
+def test_a_template_is_the_shipped_file(task, capsys):
+    assert main(["template", task]) == 0
+    shipped = Path(bayesmlp.__file__).parent / "models" / f"{task}.py"
+    assert capsys.readouterr().out == shipped.read_text("utf-8")
+
+
+@pytest.mark.parametrize("option", ["--hidden 4,-1", "--draws 0", "--prior-scale nan", "--jobs 0"])
+def test_a_bad_value_is_a_usage_error(option, capsys):
+    with pytest.raises(SystemExit, match="2"):
+        main(f"fit t.csv --target dose -o m.nc {option}".split())
+    assert f"not {option.split()[1]!r}" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        (
+            "fit t.csv --target dosee -o m.nc",
+            "t.csv: There is no column 'dosee'. The nearest: 'dose'",
+        ),
+        ("fit t.csv --target dose -o ./t.csv", "would replace the input"),
+        ("fit t.csv --target dose -o absent/m.nc", "does not exist"),
+        ("fit absent.csv --target dose -o m.nc", "no such file"),
+        ("fit t.csv --target dose -o m.nc --model-file absent.py", "absent.py"),
+        ("fit t.csv --target dose --drop dose -o m.nc", "both --target and --drop"),
+        ("fit t.csv --target kind --task regression -o m.nc", "regression needs numbers"),
+        ("fit t.csv --target kind,site --task classification -o m.nc", "one target"),
+        ("fit t.csv --target kind --log-target -o m.nc", "is for regression"),
+        ("predict t.csv t.csv -o out.json", "Cannot tell the format"),
+    ],
+)
+def test_a_refusal_is_one_line_and_writes_nothing(line, message, capsys):
+    assert main(line.split()) == 1
+    (error,) = capsys.readouterr().err.splitlines()
+    assert message in error
+    assert {path.name: path.read_text() for path in Path().iterdir()} == {"t.csv": TABLE}
+
+
+def test_ctrl_c_exits_130_and_leaves_the_earlier_model(monkeypatch):
+    class Interrupted:
+        def fit(self, X, y):
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(commands, "_estimator", lambda *_, **__: Interrupted())
+    Path("m.nc").write_text("earlier")
+    assert main(["fit", "t.csv", "--target", "dose", "-o", "m.nc"]) == 130
+    assert Path("m.nc").read_text() == "earlier"
+
+
+@pytest.mark.parametrize(
+    ("options", "classify", "note"),
+    [
+        ("--target kind", True, "classification"),
+        ("--target grade", True, "assumed classification"),
+        ("--target size", False, "assumed regression"),
+        ("--target grade --likelihood student_t", False, "assumed regression"),
+        ("--target grade --task regression", False, "Row names"),
+        ("--target size --task classification", True, "Row names"),
+        ("--target grade --target size", False, "Row names"),
+    ],
+)
+def test_the_task_follows_the_target_and_a_guess_is_stated(options, classify, note):
+    found = rows(options)
+    assert found.classify == classify
+    assert note in found.notes[-1]
+
+
+def test_whole_numbers_under_a_count_model_are_not_classes():
+    Path("mine.py").write_text('pm.Poisson("y", rate, observed=targets)')
+    assert not rows("--target grade --model-file mine.py").classify
+
+
+def test_columns_take_the_roles_that_they_are_given():
+    found = rows("--target DOSE --drop kind --id size --categorical grade --group site", "evaluate")
+    assert found.X.dtypes.astype(str).to_dict() == {"grade": "category"}
+    assert found.X.index.names == ["size", "id"]
+    assert found.groups.tolist() == [0, 1] * 6
+
+
+def test_rows_without_a_target_are_left_out_and_counted():
+    Path("t.csv").write_text(TABLE + "12,1.5,n,,1,ill\n13,1.5,n,NA,1,ill\n")
+    found = rows("--target grade")
+    assert found.y.tolist() == [0, 1, 2] * 4
+    assert found.y.dtype == int
+    assert "Left out 2 rows with a missing target." in found.notes
