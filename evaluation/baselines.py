@@ -13,11 +13,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import stats
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.decomposition import PCA
 from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LassoCV, LogisticRegression, RidgeCV
 from sklearn.model_selection import KFold
 from sklearn.neural_network import MLPClassifier, MLPRegressor
+from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.metaestimators import available_if
 
@@ -54,19 +56,34 @@ def _lasso(X: np.ndarray, y: np.ndarray, seed: int) -> Fitted:
     return [model], float(model.mse_path_.mean(axis=1).min())
 
 
-def _network(kind: Any, rows: int, seed: int) -> Any:
-    epochs = int(np.clip(1_000_000 // rows, 20, 500))
+def _default_network(kind: Any, X: np.ndarray, seed: int) -> Any:
+    epochs = int(np.clip(1_000_000 // len(X), 20, 500))
     return kind(hidden_layer_sizes=(HIDDEN_UNITS,), max_iter=epochs, random_state=seed)
 
 
+def _network(kind: Any, X: np.ndarray, seed: int) -> Any:
+    """A network with fixed weight decay."""
+    network = _default_network(kind, X, seed).set_params(alpha=0.01)
+    if X.shape[1] <= len(X):
+        return network.set_params(learning_rate_init=0.003)
+    # On a wide table most weights never meet the data, and their random start would ruin the
+    # predictions. Decay takes them to 0 in the end; dropping them gets there at once.
+    network.set_params(solver="lbfgs", alpha=1.0, max_iter=200)
+    return make_pipeline(PCA(svd_solver="full"), network)
+
+
+def _default_regression_network(X: np.ndarray, y: np.ndarray, seed: int) -> Fitted:
+    return [_default_network(MLPRegressor, X, seed).fit(X, y)], None
+
+
 def _one_regression_network(X: np.ndarray, y: np.ndarray, seed: int) -> Fitted:
-    return [_network(MLPRegressor, len(y), seed).fit(X, y)], None
+    return [_network(MLPRegressor, X, seed).fit(X, y)], None
 
 
 def _bag(kind: Any, X: np.ndarray, y: np.ndarray, seed: int) -> list[Any]:
     rng = np.random.default_rng(seed)
     return [
-        _network(kind, len(y), int(rng.integers(2**31))).fit(X[rows], y[rows])
+        _network(kind, X, int(rng.integers(2**31))).fit(X[rows], y[rows])
         for rows in rng.integers(len(y), size=(BAGGED_NETWORKS, len(y)))
     ]
 
@@ -99,8 +116,12 @@ def _logistic(X: np.ndarray, y: np.ndarray, seed: int) -> list[Any]:
     return [LogisticRegression(alpha=penalties[loss.argmin()], max_iter=1000).fit(X, y)]
 
 
+def _default_classification_network(X: np.ndarray, y: np.ndarray, seed: int) -> list[Any]:
+    return [_default_network(MLPClassifier, X, seed).fit(X, y)]
+
+
 def _one_classification_network(X: np.ndarray, y: np.ndarray, seed: int) -> list[Any]:
-    return [_network(MLPClassifier, len(y), seed).fit(X, y)]
+    return [_network(MLPClassifier, X, seed).fit(X, y)]
 
 
 def _bagged_classification_networks(X: np.ndarray, y: np.ndarray, seed: int) -> list[Any]:
@@ -111,12 +132,14 @@ _REGRESSION: dict[str, Callable[[np.ndarray, np.ndarray, int], Fitted]] = {
     "mean": _training_mean,
     "ridge": _ridge,
     "lasso": _lasso,
+    "default_network": _default_regression_network,
     "network": _one_regression_network,
     "bagging": _bagged_regression_networks,
 }
 _CLASSIFICATION: dict[str, Callable[[np.ndarray, np.ndarray, int], list[Any]]] = {
     "shares": _class_shares,
     "logistic": _logistic,
+    "default_network": _default_classification_network,
     "network": _one_classification_network,
     "bagging": _bagged_classification_networks,
 }
@@ -159,15 +182,16 @@ class _Baseline(BaseEstimator):
 
 
 def _knows_its_error(baseline: "BaselineRegressor") -> bool:
-    return baseline.method not in ("network", "bagging")
+    return baseline.method in ("mean", "ridge", "lasso")
 
 
 class BaselineRegressor(RegressorMixin, _Baseline):
-    """One of "mean", "ridge", "lasso", "network" and "bagging", fitted to each output in turn.
+    """One of "mean", "ridge", "lasso", "default_network", "network" and "bagging".
 
     `scaling` is "standard", "common" (centred, with one scale for all columns) or "none", which
     leaves the target unscaled too. The first three methods also give Normal intervals and
-    densities, whose variance is their validation error within the training rows.
+    densities, whose variance is their validation error within the training rows. Each output
+    is fitted alone.
     """
 
     def __init__(
@@ -245,7 +269,10 @@ def _average(models: list[Any], Z: np.ndarray) -> np.ndarray:
 
 
 class BaselineClassifier(ClassifierMixin, _Baseline):
-    """One of "shares", "logistic", "network" and "bagging", scaled as in `BaselineRegressor`."""
+    """One of "shares", "logistic", "default_network", "network" and "bagging".
+
+    `scaling` is as in `BaselineRegressor`.
+    """
 
     def __init__(
         self, method: str = "logistic", *, scaling: str = "standard", random_state: int = 0
@@ -276,7 +303,7 @@ class BaselineClassifier(ClassifierMixin, _Baseline):
 
 
 _NETWORKS = {
-    "network (unscaled)": ("network", "none"),
+    "network (unscaled)": ("default_network", "none"),
     "network (scaled)": ("network", "standard"),
     "bagged networks": ("bagging", "standard"),
 }

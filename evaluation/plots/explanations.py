@@ -1,0 +1,120 @@
+"""What a fitted model relies on, and how sure it is."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+from numpy.typing import ArrayLike
+
+from bayesmlp.evaluation.plots.canvas import (
+    BLUE,
+    GREY,
+    LINES,
+    MARKERS,
+    VERMILION,
+    Panels,
+    colour,
+    label_categories,
+    legend,
+    literal,
+    name_of,
+    panel,
+    panels,
+    unwrapped,
+)
+
+
+def split_outputs(frame: pd.DataFrame) -> dict[Any, pd.DataFrame]:
+    """One frame for each output of a two-level column index, or else the frame under None."""
+    if frame.columns.nlevels == 1:
+        return {None: frame}
+    return {output: frame[output] for output in frame.columns.unique(level=0)}
+
+
+def plot_importance(frame: pd.DataFrame, *, top: int = 20, ax: Panels | None = None) -> Panels:
+    """The `top` columns of an estimator's `importance()`, beside what the prior alone gives."""
+    outputs = split_outputs(frame)
+    axes = panels(ax, len(outputs), (6.0, 1.5 + 0.25 * min(top, len(frame))))
+    for axis, (output, table) in zip(axes, outputs.items(), strict=True):
+        shown = table.sort_values("mean", ascending=False, kind="stable").head(top)
+        position = np.arange(len(shown))
+        bars = axis.hlines(position, shown["lower"], shown["upper"], color=BLUE)
+        (means,) = axis.plot(shown["mean"], position, "o", color=BLUE)
+        (prior,) = axis.plot(shown["prior"], position, "x", color=VERMILION)
+        axis.set_yticks(position, [literal(name) for name in shown.index])
+        axis.set_ylim(len(shown) - 0.5, -0.5)
+        axis.set_xlim(left=0)
+        what = "the output" if output is None else literal(output)
+        axis.set_xlabel(f"RMS change in {what} when shuffled")
+        axis.set_ylabel("Column" if len(table) <= top else f"Column (top {top} of {len(table):,})")
+        entries = [((bars, means), "posterior mean and interval"), (prior, "prior alone")]
+        legend(axis, entries, loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2)
+    return unwrapped(axes)
+
+
+def plot_partial_dependence(
+    frame: pd.DataFrame, *, ylabel: str = "Average prediction", ax: Axes | None = None
+) -> Axes:
+    """An estimator's `partial_dependence(column)`: a line and band, or a point for each level.
+
+    Several outputs or classes share the axes. Pass `frame[output]` to draw one of them alone.
+    """
+    outputs = split_outputs(frame)
+    ordered = frame.index.dtype.kind in "iufM" and len(frame) > 2
+
+    ax = panel(ax)
+    entries = []
+    for i, (output, table) in enumerate(outputs.items()):
+        mean, lower, upper = (table[part].to_numpy(float) for part in ("mean", "lower", "upper"))
+        if ordered:
+            x = frame.index.to_numpy(None if frame.index.dtype.kind == "M" else float)
+            ax.fill_between(x, lower, upper, color=colour(i), alpha=0.2, linewidth=0)
+            (artist,) = ax.plot(x, mean, LINES[i % len(LINES)], color=colour(i))
+        else:
+            x = np.arange(len(frame)) + 0.5 * ((i + 0.5) / len(outputs) - 0.5)
+            ax.vlines(x, lower, upper, color=colour(i))
+            (artist,) = ax.plot(x, mean, MARKERS[i % len(MARKERS)], color=colour(i))
+        entries.append((artist, literal(output, 24)))
+    if not ordered:
+        label_categories(ax, frame.index)
+    elif frame.index.dtype.kind == "M":
+        ax.tick_params(axis="x", labelrotation=30)
+    if None not in outputs:
+        legend(ax, entries)
+    ax.set(xlabel=name_of(frame.index, "Value"), ylabel=literal(ylabel, 60))
+    return ax
+
+
+def plot_uncertainty(
+    frame: pd.DataFrame,
+    x: ArrayLike | None = None,
+    *,
+    ylabel: str = "Variance, or entropy for classes",
+    ax: Panels | None = None,
+) -> Panels:
+    """An estimator's `uncertainty(X)`, as noise with the model's ignorance stacked on top.
+
+    Rows run along the numbers `x`, or else in order of their total. Each output gets a panel.
+    """
+    outputs = split_outputs(frame)
+    along = None if x is None else np.asarray(x, dtype=float).reshape(len(frame))
+    axes = panels(ax, len(outputs))
+    for axis, (output, table) in zip(axes, outputs.items(), strict=True):
+        total, noise = table["total"].to_numpy(float), table["noise"].to_numpy(float)
+        order = np.argsort(total if along is None else along, kind="stable")
+        position = np.arange(1, len(order) + 1) if along is None else along[order]
+        total, noise = total[order], noise[order]
+        low = axis.fill_between(position, 0, noise, color=GREY, alpha=0.3, linewidth=0)
+        high = axis.fill_between(position, noise, total, color=BLUE, alpha=0.7, linewidth=0)
+        (top,) = axis.plot(position, total, "-" if len(order) > 1 else "o", color="black")
+        legend(axis, [(top, "total"), (high, "model"), (low, "noise")])
+        axis.set_ylim(bottom=0)
+        if along is None:
+            axis.xaxis.set_major_locator(MaxNLocator(integer=True))
+        axis.set_xlabel("Rows in order of uncertainty" if x is None else name_of(x, "x"))
+        axis.set_ylabel(literal(ylabel, 60))
+        if output is not None:
+            axis.set_title(literal(output))
+    return unwrapped(axes)
