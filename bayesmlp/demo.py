@@ -1,0 +1,76 @@
+"""A regression and a classification on scikit-learn's bundled data, which needs no download."""
+
+import os
+import textwrap
+from typing import Any
+
+import pandas as pd
+from sklearn.base import is_classifier
+from sklearn.datasets import load_diabetes, load_wine
+from sklearn.model_selection import train_test_split
+
+from bayesmlp.evaluation.baselines import classification_baselines, regression_baselines
+from bayesmlp.evaluation.report import format_cell
+from bayesmlp.folds import score_model
+from bayesmlp.jobs import make_folder
+
+__all__ = ["run_demo"]
+
+
+def run_demo(
+    out: str | os.PathLike[str],
+    *,
+    seed: int = 0,
+    progressbar: bool | None = None,
+    **estimator_options: Any,
+) -> dict[str, pd.DataFrame]:
+    """Fit to three quarters of the diabetes and the wine data, and score on the rest.
+
+    Prints and returns each table of scores, with the baselines. The folder `out` gets a report
+    and a saved model for each data set.
+    """
+    from bayesmlp.estimators import BayesianMLPClassifier, BayesianMLPRegressor
+
+    folder = make_folder(out)
+    options = {"random_state": seed, "progressbar": progressbar, **estimator_options}
+    diabetes = load_diabetes(as_frame=True, scaled=False)
+    wine = load_wine(as_frame=True)
+    tasks = {
+        "diabetes": (
+            diabetes.data,
+            diabetes.target.rename("progression"),
+            {"bnn": BayesianMLPRegressor(**options), **regression_baselines(random_state=seed)},
+            ["rmse", "mae", "log_density", "coverage"],
+        ),
+        "wine": (
+            wine.data,
+            pd.Series(wine.target_names[wine.target], name="cultivar"),
+            {
+                "bnn": BayesianMLPClassifier(**options),
+                **classification_baselines(random_state=seed),
+            },
+            ["accuracy", "f_measure", "auc", "log_loss"],
+        ),
+    }
+    tables = {}
+    for name, (X, y, models, metrics) in tasks.items():
+        network = models["bnn"]
+        X_train, X_test, y_train, y_test = train_test_split(
+            X, y, test_size=0.25, random_state=seed, stratify=y if is_classifier(network) else None
+        )
+        print(
+            f"{name}: predicting {y.name} from {X.shape[1]} columns, with {len(y_train)} training "
+            f"and {len(y_test)} held-out rows",
+            flush=True,
+        )
+        scores = {
+            label: score_model(model.fit(X_train, y_train), X_test, y_test, y_train)
+            for label, model in models.items()
+        }
+        tables[name] = pd.DataFrame(scores).T
+        print(tables[name][metrics].map(format_cell).to_string())
+        print(textwrap.fill(network.convergence_.verdict, 100))
+        network.save(folder / f"{name}.nc")
+        network.report(folder / f"{name}.html", X_test, y_test)
+        print(f"Report: {folder / name}.html\nSaved model: {folder / name}.nc\n", flush=True)
+    return tables
