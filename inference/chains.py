@@ -81,8 +81,12 @@ def _advance(step: Any, chain: _Chain) -> tuple[_Chain, Draws]:
 def _counts(reports: list[dict], point: dict[str, np.ndarray]) -> tuple[float, int, int]:
     """Acceptance, divergences and evaluations, under whichever names the step methods use."""
     rates = [r[key] for r in reports for key in ("accepted", "mean_tree_accept") if key in r]
-    divergences = sum(r.get("divergences" if "evaluations" in r else "diverging", 0) for r in reports)
-    evaluations = sum(r.get("evaluations", r.get("tree_size", r.get("n_steps", 0))) for r in reports)
+    divergences = sum(
+        r.get("divergences" if "evaluations" in r else "diverging", 0) for r in reports
+    )
+    evaluations = sum(
+        r.get("evaluations", r.get("tree_size", r.get("n_steps", 0))) for r in reports
+    )
     # The other methods visit each element in turn, about twice.
     evaluations = evaluations or 2 * sum(value.size for value in point.values())
     return sum(rates) / len(rates) if rates else np.nan, divergences, evaluations

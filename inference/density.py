@@ -16,7 +16,9 @@ BLOCK_ROWS = 1000  # a block's hidden layers then stay in the processor's cache
 
 
 @njit(cache=True)
-def evaluate(function: Callable, q: np.ndarray, values: np.ndarray, layouts: np.ndarray) -> np.ndarray:
+def evaluate(
+    function: Callable, q: np.ndarray, values: np.ndarray, layouts: np.ndarray
+) -> np.ndarray:
     """The log density at q, followed by its gradient if that was compiled: a sum over blocks."""
     total = function(q, values, layouts[0])
     for block in range(1, len(layouts)):

@@ -144,7 +144,9 @@ class JointMetropolis(pm.Metropolis):
         model = pm.modelcontext(model)
         self.proposal = RandomWalk() if proposal is None else proposal
         if not isinstance(self.proposal, Proposal):
-            raise ValueError(f"proposal={proposal!r} must be such as RandomWalk() or Hamiltonian().")
+            raise ValueError(
+                f"proposal={proposal!r} must be such as RandomWalk() or Hamiltonian()."
+            )
         if not isinstance(thin, Integral) or thin < 1:
             raise ValueError(f"thin={thin!r} must be a positive whole number.")
         if compile_kwargs:

@@ -65,7 +65,9 @@ class NutsChains:
 
     def __init__(self, problem: Problem, starts: np.ndarray, tune: int, thin: int) -> None:
         if tune < 1:
-            raise ValueError("sampler='nuts' finds its step size in warm-up: tune must be positive.")
+            raise ValueError(
+                "sampler='nuts' finds its step size in warm-up: tune must be positive."
+            )
         self.problem, self.thin, self.work = problem, thin, 2 * problem.work
         self.kept: Draws | None = None
         self._starts, self._tune = starts, tune * thin

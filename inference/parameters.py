@@ -21,9 +21,13 @@ from pytensor.graph.replace import clone_replace
 INTERPRETED = Mode("py", "minimum_compile")
 
 
-def interpreted(inputs: Sequence[Variable], outputs: Sequence[Variable], updates: dict | None = None) -> Callable:
+def interpreted(
+    inputs: Sequence[Variable], outputs: Sequence[Variable], updates: dict | None = None
+) -> Callable:
     """A function of the graph that needs no compilation."""
-    return pytensor.function(list(inputs), list(outputs), updates=updates, mode=INTERPRETED, on_unused_input="ignore")
+    return pytensor.function(
+        list(inputs), list(outputs), updates=updates, mode=INTERPRETED, on_unused_input="ignore"
+    )
 
 
 def seeded(outputs: Sequence[Variable], seed: int, inputs: Sequence[Variable] = ()) -> Callable:
@@ -89,7 +93,9 @@ class Parameters:
         try:
             draw = self._draw("prior", 0)
             with np.errstate(all="ignore"):
-                stacks = [np.array(stack) for stack in zip(*(draw() for _ in range(8)), strict=True)]
+                stacks = [
+                    np.array(stack) for stack in zip(*(draw() for _ in range(8)), strict=True)
+                ]
         except NotImplementedError:  # a flat prior has no draws
             return np.ones(self.size)
         spreads = {}

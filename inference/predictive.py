@@ -75,7 +75,7 @@ class Predictor:
             for length in model.dim_lengths.values()
             if length not in fixed and length.eval() == len(model[targets].get_value(borrow=True))
         ]
-        lengths = {length: model[targets].shape[0] for length in row_dims}
+        lengths = dict.fromkeys(row_dims, model[targets].shape[0])
         self._y = y = graph_replace(model["y"], inputs | lengths, strict=False)
         self._offsets, shift = pytensor.shared(np.zeros(2)), pt.dscalar("shift")
         quantiles = None if classes else _quantiles(y, self._offsets + shift)

@@ -73,7 +73,9 @@ def run_rounds(problem: Problem, chains: Chains | NutsChains, plan: Plan) -> Res
                 chains.kept, chains.thin, more = kept.every(2), 2 * chains.thin, -(-more // 2)
             elif not more or len(kept) >= most:
                 return Result(kept.q, kept.stats, verdict)
-            chains.extend(more, f"R-hat {verdict.max_rhat:.3f}, ESS {verdict.min_ess:.0f}: extending")
+            chains.extend(
+                more, f"R-hat {verdict.max_rhat:.3f}, ESS {verdict.min_ess:.0f}: extending"
+            )
     except KeyboardInterrupt:
         if chains.kept is None:
             raise

@@ -38,8 +38,9 @@ def build(
     layer's weights. `unreduced_X` is the whole of a wide table when X is only its row space.
     """
     X, y = np.ascontiguousarray(X, dtype=float), np.ascontiguousarray(y, dtype=float)
+    table = X if unreduced_X is None else unreduced_X
     sizes, tau, gain, (alpha, beta) = choose_settings(
-        X, y, hidden_layer_sizes, activation, fan_in, prior_scale, input_gain, noise_prior
+        table, y, hidden_layer_sizes, activation, fan_in, prior_scale, input_gain, noise_prior
     )
 
     def weights(name: str, shape: tuple[int, ...]) -> TensorVariable:

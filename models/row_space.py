@@ -22,8 +22,9 @@ class RowSpace(TransformerMixin, BaseEstimator):
 
     `transform` returns (n, rank + 1). The last column is 0 on training rows, so its weights keep
     their prior, and give a new row the right variance for the unseen part. That is exact for each
-    row alone; for several rows jointly, use `residuals`. Pass the original table to a shipped
-    model as `unreduced_X`, so that its fan-in stays the original width.
+    row alone, but overstates the correlation between new rows; the estimators' `sample_mean` draws
+    the unseen part in full. Pass the original table to a shipped model as `unreduced_X`, so that
+    its fan-in stays the original width.
 
     Attributes
     ----------
@@ -38,14 +39,15 @@ class RowSpace(TransformerMixin, BaseEstimator):
 
     def transform(self, X: np.ndarray) -> np.ndarray:
         check_is_fitted(self)
-        X = validate_data(self, X, dtype=float, reset=False)
-        distance = np.linalg.norm(self.residuals(X), axis=1)
-        distance[distance < 1e-8 * np.linalg.norm(X, axis=1)] = 0
-        return np.column_stack([X @ self.basis_, distance])
+        return coordinates(validate_data(self, X, dtype=float, reset=False), self.basis_)
 
-    def residuals(self, X: np.ndarray) -> np.ndarray:
-        """The part of each row outside the span, (n, columns)."""
-        return X - (X @ self.basis_) @ self.basis_.T
+
+def coordinates(X: np.ndarray, basis: np.ndarray) -> np.ndarray:
+    """Each row's coordinates in the basis, and then its distance from their span."""
+    inside = X @ basis
+    distance = np.linalg.norm(X - inside @ basis.T, axis=1)
+    distance[distance < 1e-8 * np.linalg.norm(X, axis=1)] = 0
+    return np.column_stack([inside, distance])
 
 
 class NotReducibleError(Exception):
@@ -82,26 +84,25 @@ def reduced_variables(full: pm.Model, reduced: pm.Model, basis: np.ndarray) -> l
     for name, prior, small_prior in zip(changed, priors, small_priors, strict=True):
         mean, sd = np.concatenate([prior, small_prior], axis=1)
         if np.any(mean != 0) or not np.allclose(sd, sd[0], rtol=1e-12, atol=0):
-            raise NotReducibleError(f"{name}'s prior is not zero-mean with one scale for all inputs")
-    if not (np.isfinite(rest) and np.isclose(rest, small_rest, rtol=1e-9)):
+            raise NotReducibleError(
+                f"{name}'s prior is not zero-mean with one scale for all inputs"
+            )
+    if not (np.isfinite(rest) and np.isclose(rest, small_rest, rtol=1e-9, atol=1e-9)):
         raise NotReducibleError("the log density changes when the inputs are rotated")
     return changed
 
 
 def _random_point(model: pm.Model, rng: np.random.Generator) -> dict[str, np.ndarray]:
     """A value for each free variable, on the unconstrained scale, under the variable's name."""
-    start = model.initial_point(0) if not _static(model) else {}
-    point = {}
-    for rv, value in zip(model.free_RVs, model.value_vars, strict=True):
-        shape = start[value.name].shape if start else value.type.shape
-        point[rv.name] = np.asarray(0.5 * rng.standard_normal(shape))
-    return point
-
-
-def _static(model: pm.Model) -> bool:
     if model.discrete_value_vars:
         raise NotReducibleError("the model has discrete variables")
-    return all(None not in value.type.shape for value in model.value_vars)
+    shapes = [value.type.shape for value in model.value_vars]
+    if any(None in shape for shape in shapes):
+        shapes = [value.shape for value in model.initial_point(0).values()]
+    return {
+        rv.name: np.asarray(0.5 * rng.standard_normal(shape))
+        for rv, shape in zip(model.free_RVs, shapes, strict=True)
+    }
 
 
 def _evaluate(model: pm.Model, point: dict[str, np.ndarray], changed: list[str]) -> list:

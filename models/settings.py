@@ -56,6 +56,10 @@ def choose_settings(
     known = {name: float(value) for name, value in known.items() if value != "auto"}
     rows, columns = X.shape
     regression = noise_prior is not None
+    if regression and not np.ptp(y, axis=0).any():
+        # A constant has nothing to teach, and would pull σ² to zero.
+        known = {"tau": 1.0, "gain": 1.0} | known
+        noise_prior = (rows, rows) if isinstance(noise_prior, str) else noise_prior
 
     def search(sizes: tuple[int, ...]) -> dict[str, float]:
         return _maximise_evidence(X, y, sizes, activation, fan_in, known, noise_prior)
@@ -77,9 +81,11 @@ def choose_settings(
         found = known
     found = found or search(sizes)
     if isinstance(noise_prior, str):
-        # Few rows a column cannot tell noise from signal, so the prior must; with many, it
-        # lies low, where it does not hold up a σ² that the network can bring down.
-        noise_prior = (2.0, _rounded(2 * found["noise"] * min(1, 2 * columns / rows)))
+        # Few rows a column cannot tell noise from signal, so the prior holds σ² near the estimate.
+        # With many it lies low and weak, and does not hold up a σ² that the network can bring down.
+        width = min(1, columns / rows)
+        shape = round(2 + 3 * width)
+        noise_prior = (shape, _rounded(shape * found["noise"] * min(1, 2 * width)))
     alpha, beta = (np.nan, np.nan) if noise_prior is None else noise_prior
     return Settings(sizes, found["tau"], found["gain"], (float(alpha), float(beta)))
 
@@ -101,7 +107,8 @@ def _maximise_evidence(
     gram = X[sample] @ X[sample].T / (columns if fan_in else 1)
     spread = float(y.var()) or 1.0
     if noise_prior is None or isinstance(noise_prior, str):
-        alpha, beta = 1.0, 0.1 * spread * min(1, columns / rows) ** 2
+        width = min(1, columns / rows)
+        alpha, beta = 1 + width, 0.3 * spread * width**3
     else:
         alpha, beta = noise_prior
     free = [name for name in ("tau", "gain", "noise")[: 2 + regression] if name not in known]

@@ -1,0 +1,183 @@
+"""From a raw table to a `Fit`: encode, scale, build, sample."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from pymc.model.transform.conditioning import remove_value_transforms
+
+from bayesmlp.blueprint import Blueprint
+from bayesmlp.contract import check_predicts
+from bayesmlp.features import TableEncoder
+from bayesmlp.inference.convergence import Convergence
+from bayesmlp.inference.parameters import interpreted
+from bayesmlp.inference.problem import Lengths, Problem
+from bayesmlp.inference.progress import Progress
+from bayesmlp.inference.samplers import check_sampler, sample
+from bayesmlp.limits import check_size
+from bayesmlp.model_file import ModelFile
+from bayesmlp.monitoring import Monitor, in_user_units, noise_sd
+from bayesmlp.posterior import Posterior, check_lengths
+from bayesmlp.scaling import Scaler
+from bayesmlp.targets import Classes, Quantities
+
+LOG_HINT = (
+    "The target is positive, but some intervals reach below zero: "
+    "try target_transform='log' (--log-target)."
+)
+_MOST_WEIGHTS = 5_000_000
+
+
+@dataclass
+class Fit:
+    """All that a fit has learned. It is what a saved file holds."""
+
+    encoder: TableEncoder
+    scaler: Scaler
+    posterior: Posterior
+    stats: xr.Dataset
+    monitored: xr.Dataset
+    convergence: Convergence
+    notes: list[str]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: self.__dict__[name] for name in self.__dataclass_fields__}
+
+    def in_idata_units(self, values: np.ndarray) -> np.ndarray:
+        """The model's y in the user's units. Classes stay codes, which ArviZ needs."""
+        target = self.posterior.target
+        return target.decode(values) if isinstance(target, Quantities) else values
+
+    @property
+    def stored_groups(self) -> dict[str, xr.Dataset]:
+        """The groups of `idata` that need no computing."""
+        posterior, target = self.posterior, self.posterior.target
+        variables, rows = posterior.variables, posterior.subsample
+        sigma = noise_sd(variables)
+        free = [rv.name for rv in posterior.blueprint.sampled.model.free_RVs]
+        if sigma is not None and "sigma" not in free:
+            variables = variables.assign(sigma=in_user_units(sigma, target))
+        y = self.in_idata_units(posterior.blueprint.y[rows])
+        coords: dict[str, Any] = {"row": rows}
+        coords |= {"output": list(map(str, target.names))} if y.ndim > 1 else {}
+        attrs = {"rows": f"{len(rows):,} of the {len(posterior.blueprint.y):,} training rows"}
+        groups = {
+            "posterior": variables,
+            "observed_data": xr.Dataset({"y": (list(coords), y)}, coords, attrs),
+        }
+        return groups | ({"sample_stats": self.stats} if self.stats else {})
+
+    @cached_property
+    def idata(self) -> xr.DataTree:
+        posterior, groups = self.posterior, self.stored_groups
+        blueprint, rows = posterior.blueprint, posterior.subsample
+        inputs, names = blueprint.rows(blueprint.X[rows]), list(map(str, posterior.target.names))
+        simulated = posterior.predictor.simulate(posterior.draws, inputs, posterior.seed)
+        densities = posterior.predictor.log_density(posterior.draws, inputs, blueprint.y[rows])
+        densities += posterior.target.encode(posterior.target.decode(blueprint.y[rows]))[1]
+        for name, values in {
+            "posterior_predictive": self.in_idata_units(simulated),
+            "log_likelihood": densities,
+        }.items():
+            group = per_draw(values, self.convergence.chains, rows, names).to_dataset()
+            groups[name] = group.assign_attrs(groups["observed_data"].attrs)
+        return xr.DataTree.from_dict(groups)
+
+
+def per_draw(values: np.ndarray, chains: int, rows: Any, outputs: list | None) -> xr.DataArray:
+    """(draws, rows, ...) as a DataArray named y, of (chain, draw, row[, output])."""
+    coords = {"chain": np.arange(chains), "draw": np.arange(len(values) // chains), "row": rows}
+    coords |= {"output": outputs} if values.ndim > 2 else {}
+    values = values.reshape(chains, -1, *values.shape[1:])
+    return xr.DataArray(values, coords=coords, dims=list(coords), name="y")
+
+
+def joint_log_density(blueprint: Blueprint, points: list[dict[str, Any]]) -> np.ndarray:
+    """The sampled model's log prior and log likelihood at points on their own scale: (points, 2)."""
+    model = remove_value_transforms(blueprint.sampled.model)
+    parts = [model.logp(model.free_RVs + model.potentials), model.logp(model.observed_RVs)]
+    density = interpreted(model.value_vars, parts)
+    with np.errstate(all="ignore"):
+        return np.array([density(*(point[v.name] for v in model.value_vars)) for point in points])
+
+
+def fit_table(
+    X: Any,
+    y: Any,
+    *,
+    file: ModelFile,
+    target: Quantities | Classes,
+    options: dict[str, Any],
+    scaling: str,
+    sampler: Any,
+    lengths: Lengths,
+    n_jobs: int | None,
+    seed: int,
+    progress: Progress,
+) -> Fit:
+    """Fit the file's model to a raw table."""
+    check_sampler(sampler)
+    encoder = TableEncoder()
+    encoded, values = encoder.fit_transform(X), target.encode(y)[0]
+    check_lengths(encoded, values)
+    classes = len(target.classes) if isinstance(target, Classes) else None
+    check_size(*encoded.shape, classes)
+    scaler = Scaler(scaling).fit(encoded, indicators=encoder.indicators_)
+
+    progress.phase("Building the model")
+    blueprint, notes = Blueprint.draw_up(file, options, scaler.transform(encoded), values, classes)
+    del encoded
+    _check_weights(blueprint)
+    progress.phase("Compiling")
+    with file.blamed():
+        monitor = Monitor(blueprint, target)
+        problem = Problem(
+            blueprint.sampled.model, len(values), monitor, lengths, seed, n_jobs, progress
+        )
+        if not file.shipped:
+            _check_runs(blueprint, problem)
+        result, reason = sample(problem, sampler)
+
+    variables, convergence = problem.parameters.posterior(result.q), result.convergence
+    posterior = Posterior(blueprint, target, variables, seed, at_mode=convergence.sampler == "map")
+    if blueprint.reduced:
+        posterior.redraw_unseen()
+    notes = [*encoder.notes_, scaler.note_, *notes, f"Sampler: {convergence.sampler}, {reason}."]
+    if isinstance(target, Quantities) and target.positive and not target.log:
+        lowest = np.argsort(values.reshape(len(values), -1).min(axis=1))[:50]
+        notes += [LOG_HINT] if (posterior.interval(blueprint.X[lowest], 0.9) < 0).any() else []
+    stats = xr.Dataset({key: (("chain", "draw"), stat) for key, stat in result.stats.items()})
+    if stats:
+        stats = stats.assign(diverging=stats["divergences"] > 0)
+        stats = stats.assign_coords(chain=variables["chain"], draw=variables["draw"])
+    return Fit(encoder, scaler, posterior, stats, monitor.shown(variables), convergence, notes)
+
+
+def _check_weights(blueprint: Blueprint) -> None:
+    count = sum(int(np.prod(shape)) for shape in blueprint.full.shapes.values())
+    if count > _MOST_WEIGHTS:
+        raise ValueError(
+            f"The model has {count:,} weights, and the limit is {_MOST_WEIGHTS:,}. "
+            "Use narrower layers or fewer columns."
+        )
+
+
+def _check_runs(blueprint: Blueprint, problem: Problem) -> None:
+    """Try a user's model at one point, before any time is spent on sampling it."""
+    q = problem.parameters.scattered(np.random.default_rng(0))
+    point = problem.parameters.posterior(q[None, None])
+    draw = blueprint.sampled.predictor.stack(point)
+    check_predicts(blueprint.file, blueprint.sampled, draw, blueprint.rows(blueprint.X[:5]))
+    try:
+        values = {str(name): array.values[0, 0] for name, array in point.items()}
+        finite = np.isfinite(joint_log_density(blueprint, [values])).all()
+    except ValueError:  # PyMC's check of a parameter, such as a rate that is negative
+        finite = False
+    if not finite:
+        raise blueprint.file.error(
+            "the log density is not finite at a random start. A parameter may be out of its "
+            "range (a rate needs pm.math.exp), or the targets outside the likelihood's support "
+            "(then set STANDARDIZE_Y = False)"
+        )

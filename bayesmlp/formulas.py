@@ -1,0 +1,55 @@
+"""A fit's model as lines of plain text, read from its graph so that they follow an edit."""
+
+import numpy as np
+from pytensor.graph import Variable
+from pytensor.graph.traversal import ancestors
+
+from bayesmlp.blueprint import Blueprint
+from bayesmlp.inference.parameters import interpreted
+from bayesmlp.targets import Classes, Quantities
+
+
+def formulas(blueprint: Blueprint, target: Quantities | Classes) -> list[str]:
+    """The likelihood, the network, and each prior."""
+    bound, options = blueprint.full, blueprint.file.defaults | blueprint.options
+    model = bound.model
+    inputs = {model[name] for name in bound.inputs}
+
+    def distribution(rv: Variable) -> str:
+        op, letters = rv.owner.op, iter("fghijklm")
+        name = getattr(op, "_print_name", (type(op).__name__,))[0]
+        parameters = op.dist_params(rv.owner) if hasattr(op, "dist_params") else []
+
+        def shown(parameter: Variable) -> str:
+            sources = set(ancestors([parameter], blockers=model.free_RVs))
+            if sources & inputs:
+                return f"{next(letters)}(x)"
+            if random := [rv.name for rv in model.free_RVs if rv in sources]:
+                named = [d.name for d in model.deterministics if d in sources]
+                return named[0] if named else f"function of {', '.join(random)}"
+            values = np.unique(interpreted([], [parameter])()[0])
+            return (
+                f"{values[0]:.3g}" if len(values) == 1 else f"{values[0]:.3g} to {values[-1]:.3g}"
+            )
+
+        return f"{name}({', '.join(map(shown, parameters))})"
+
+    lines = [f"y ~ {distribution(model['y'])}"]
+    if isinstance(target, Classes):
+        lines[0] += ", where f(x) gives the class probabilities"
+    elif target.log or blueprint.file.standardize_y:
+        seen = "the log of the target" if target.log else "the target"
+        lines[0] += f", where y is {seen}{', standardised' * blueprint.file.standardize_y}"
+    if options.get("hidden_layer_sizes") is not None:
+        outputs = int(np.prod(bound.predictor.shape))
+        widths = [blueprint.X.shape[1], *np.atleast_1d(options["hidden_layer_sizes"]), outputs]
+        details = [options.get("activation")] if len(widths) > 2 else []
+        details += ["each layer's input divided by √fan-in"] * bool(options.get("fan_in"))
+        details += [f"input gain {gain}"] if (gain := options.get("input_gain", 1)) != 1 else []
+        lines.append(
+            ", ".join([f"network: {' → '.join(map(str, widths))}", *filter(None, details)])
+        )
+    for rv in model.free_RVs:
+        shape = " × ".join(map(str, bound.shapes[rv.name]))
+        lines.append(f"{rv.name}{f' ({shape})' if shape else ''} ~ {distribution(rv)}")
+    return lines
