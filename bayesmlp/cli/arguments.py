@@ -59,6 +59,7 @@ def _fit(parser: argparse.ArgumentParser) -> None:
         "-o", "--out", required=True, metavar="MODEL.nc", help="where to save the model"
     )
     _add_model(parser)
+    _add_regression(parser)
     sampling = _add_sampling(parser)
     _add_seed(sampling)
     _add_jobs(sampling, "processes for the chains (default: one a chain, up to the cores)")
@@ -101,6 +102,7 @@ def _evaluate(parser: argparse.ArgumentParser) -> None:
     _add_seed(folds)
     _add_cluster(folds)
     _add_model(parser, several=True)
+    _add_regression(parser)
     _add_sampling(parser)
     _add_reading(parser)
 
@@ -190,29 +192,9 @@ def _add_model(parser: argparse.ArgumentParser, *, several: bool = False) -> Non
         help="the weights' prior scale (default: chosen from the training rows)",
     )
     add(
-        "--noise-prior",
-        type=_positive,
-        nargs=2,
-        metavar=("ALPHA", "BETA"),
-        help="the InverseGamma prior of the noise variance, in regression",
-    )
-    add(
         "--fan-in",
         action=argparse.BooleanOptionalAction,
         help="divide each layer's input by the root of its width (default: yes)",
-    )
-    add(
-        "--likelihood",
-        choices=("normal", "student_t", "heteroscedastic"),
-        help="in regression (default: normal)",
-    )
-    add("--target-transform", choices=("log",), help="model the logarithm of a positive target")
-    add(
-        "--log-target",
-        dest="target_transform",
-        action="store_const",
-        const="log",
-        help="the same as --target-transform log",
     )
     add(
         "--scaling",
@@ -224,6 +206,30 @@ def _add_model(parser: argparse.ArgumentParser, *, several: bool = False) -> Non
         action=action,
         metavar="FILE.py",
         help=f"your own model, as started by 'bayesmlp template'{again}",
+    )
+
+
+def _add_regression(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("regression only").add_argument
+    add(
+        "--noise-prior",
+        type=_positive,
+        nargs=2,
+        metavar=("ALPHA", "BETA"),
+        help="the InverseGamma prior of the noise variance",
+    )
+    add(
+        "--likelihood",
+        choices=("normal", "student_t", "heteroscedastic"),
+        help="default: normal",
+    )
+    add("--target-transform", choices=("log",), help="model the logarithm of a positive target")
+    add(
+        "--log-target",
+        dest="target_transform",
+        action="store_const",
+        const="log",
+        help="the same as --target-transform log",
     )
 
 

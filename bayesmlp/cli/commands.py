@@ -24,7 +24,11 @@ def fit(arguments: Namespace) -> None:
     model = _estimator(rows.classify, **options, n_jobs=arguments.jobs, random_state=arguments.seed)
     model.fit(rows.X, rows.y)
     model.save(arguments.out)
-    say([*model.notes_, model.convergence_, f"Saved the model to {arguments.out}."])
+    if not shows_progress():  # On a terminal, the estimator has printed these itself.
+        say(model.notes_)
+        if model.convergence_.converged or model.convergence_.approximate:  # Or it has warned.
+            say([model.convergence_])
+    say([f"Saved the model to {arguments.out}."])
 
 
 def predict(arguments: Namespace) -> None:
@@ -156,9 +160,9 @@ def _training_rows(arguments: Namespace) -> Any:
 
 
 def _estimator_options(arguments: Namespace) -> dict[str, Any]:
-    given = {name: getattr(arguments, name) for name in ESTIMATOR_OPTIONS}
-    if arguments.noise_prior:
-        given["noise_prior"] = tuple(arguments.noise_prior)
+    given = {name: getattr(arguments, name, None) for name in ESTIMATOR_OPTIONS}
+    if noise_prior := given["noise_prior"]:
+        given["noise_prior"] = tuple(noise_prior)
     options = {name: value for name, value in given.items() if value is not None}
     return options | {"progressbar": shows_progress()}
 

@@ -149,7 +149,7 @@ def _find_start(sample: list[Row], options: FileOptions) -> int:
         # Unless something sets it apart from the row above, a row of words is a mistake.
         other_shape = len(row.cells) != len(after.cells) or len(_filled(row)) < usual - 1
         signs = [other_shape, after.line > row.line + 1, numeric.sum() > 1 or len(used) == 1]
-        return _is_comment(row) or sum(signs) >= 2
+        return _is_comment(row) or signs.count(True) >= 2
 
     def is_in_preamble(start: int) -> bool:
         """Whether narrow rows such as "Exported, 2024" lead from here to a header."""

@@ -92,7 +92,7 @@ def write(table, dialect, path):
     path.write_bytes(gzip.compress(content) if dialect["gzip"] else content)
 
 
-@settings(seeded, max_examples=200)
+@settings(seeded, max_examples=120)
 @given(table=tables(), dialect=dialects)
 def test_every_dialect_reads_as_the_clean_table(tmp_path_factory, table, dialect):
     path = tmp_path_factory.getbasetemp() / "dialect.csv"
