@@ -2,6 +2,7 @@
 
 import os
 import textwrap
+import warnings
 from typing import Any
 
 import pandas as pd
@@ -35,7 +36,7 @@ def run_demo(
     options = {"random_state": seed, "progressbar": progressbar, **estimator_options}
     diabetes = load_diabetes(as_frame=True, scaled=False)
     wine = load_wine(as_frame=True)
-    tasks = {
+    tasks: dict[str, tuple[pd.DataFrame, pd.Series, dict[str, Any], list[str]]] = {
         "diabetes": (
             diabetes.data,
             diabetes.target.rename("progression"),
@@ -63,10 +64,14 @@ def run_demo(
             f"and {len(y_test)} held-out rows",
             flush=True,
         )
-        scores = {
-            label: score_model(model.fit(X_train, y_train), X_test, y_test, y_train)
-            for label, model in models.items()
-        }
+        for model in models.values():
+            model.fit(X_train, y_train)
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", UserWarning)  # the report passes these hints on
+            scores = {
+                label: score_model(model, X_test, y_test, y_train)
+                for label, model in models.items()
+            }
         tables[name] = pd.DataFrame(scores).T
         print(tables[name][metrics].map(format_cell).to_string())
         print(textwrap.fill(network.convergence_.verdict, 100))

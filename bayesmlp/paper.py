@@ -143,8 +143,8 @@ def _table(name: str, results: pd.DataFrame) -> str:
     if "converged" in ours:
         run = (
             f"bnn converged on {int(ours['converged'].sum())} of {len(ours)} splits: R-hat at most "
-            f"{ours['max_rhat'].max():.3f}, ESS at least {ours['min_ess'].min():.0f}, acceptance "
-            f"{ours['acceptance'].min():.2f} to {ours['acceptance'].max():.2f}."
+            f"{ours['max_rhat'].max():.3f}, ESS at least {np.floor(ours['min_ess'].min()):.0f}, "
+            f"acceptance {ours['acceptance'].min():.2f} to {ours['acceptance'].max():.2f}."
         )
     else:
         run = "bnn is an approximation, so it has no convergence to judge."

@@ -1,8 +1,9 @@
 """Gather what the diagnostic report shows from a fitted estimator."""
 
 import os
+import warnings
 from collections.abc import Callable
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,8 @@ from sklearn.base import is_classifier
 
 import bayesmlp
 from bayesmlp.atomic import check_writable, replacing
-from bayesmlp.evaluation.fit_report import PROB, Fit, Predictions, Sampling, fit_report
+from bayesmlp.evaluation.findings import PROB, Fit, Predictions, Sampling
+from bayesmlp.evaluation.fit_report import fit_report
 from bayesmlp.evaluation.report import Report
 
 __all__ = ["write_report"]
@@ -30,7 +32,13 @@ def write_report(
         raise ValueError("Give both X_test and y_test, or neither.")
     if path is not None:
         check_writable(path)
-    report = fit_report(_gather(estimator, X_test, y_test), footer=FOOTER)
+    # What the estimator warns of, such as a category that is new in the test rows, belongs on
+    # the page, where every reader sees it.
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", UserWarning)
+        fit = _gather(estimator, X_test, y_test)
+    hints = dict.fromkeys(str(w.message) for w in caught if issubclass(w.category, UserWarning))
+    report = fit_report(replace(fit, hints=list(hints)), footer=FOOTER)
     if path is not None:
         write_page(path, report.html)
     return report

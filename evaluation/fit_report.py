@@ -1,16 +1,15 @@
 """The diagnostic report of one fit, from plain data about it."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
-from scipy import stats
 
 from bayesmlp.evaluation import metrics, plots
+from bayesmlp.evaluation.findings import MOST_OUTPUTS, PROB, Fit, Predictions, judge
 from bayesmlp.evaluation.plots.draws import scalar_chains
 from bayesmlp.evaluation.plots.explanations import split_outputs
 from bayesmlp.evaluation.report import (
@@ -21,76 +20,13 @@ from bayesmlp.evaluation.report import (
     Section,
     Table,
     Text,
-    Verdict,
     render,
 )
 
-__all__ = ["Fit", "Predictions", "Sampling", "fit_report"]
+__all__ = ["fit_report"]
 
-PROB = 0.9
-# Pictures are drawn for this many outputs, and partial dependence for this many classes.
-MOST_OUTPUTS = 4
+# Partial dependence is drawn for this many classes.
 MOST_CLASSES = 7
-
-
-@dataclass(frozen=True)
-class Sampling:
-    """How the run went."""
-
-    sampler: str
-    converged: bool
-    approximate: bool
-    chains: int
-    draws: int
-    thin: int
-    acceptance: float
-    divergences: int
-    max_rhat: float
-    min_ess: float
-    verdict: str
-    advice: Sequence[str]
-
-
-@dataclass(frozen=True)
-class Predictions:
-    """What was observed and predicted for n rows.
-
-    `y` has a column for each target. For a regression `mean` is (n, p), `interval` (n, p, 2) at
-    90%, and `log_density` (n,). For classes `mean` holds the probabilities, (n, k).
-    """
-
-    y: pd.DataFrame
-    mean: np.ndarray
-    interval: np.ndarray | None = None
-    log_density: np.ndarray | None = None
-
-
-@dataclass(frozen=True)
-class Fit:
-    """Everything that the report shows. Simulated targets are (chain, draw, row[, output])."""
-
-    notes: Sequence[str]
-    formulas: Sequence[str]
-    sampling: Sampling
-    monitored: xr.DataTree
-    training: Predictions
-    held_out: Predictions | None = None
-    classes: np.ndarray | None = None
-    posterior_predictive: xr.DataArray | None = None
-    prior_predictive: xr.DataArray | None = None
-    importance: pd.DataFrame | None = None
-    partial_dependence: Sequence[pd.DataFrame] = ()
-    uncertainty: pd.DataFrame | None = None  # of the held-out rows, if there are any
-    omissions: Sequence[str] = ()  # why any of the above is missing
-
-    @property
-    def targets(self) -> list[Any]:
-        return list(self.training.y.columns)
-
-    @property
-    def judged(self) -> tuple[str, Predictions]:
-        """The rows that the pictures show, and the word for them."""
-        return ("training", self.training) if self.held_out is None else ("held-out", self.held_out)
 
 
 def fit_report(fit: Fit, *, footer: str = "") -> Report:
@@ -112,68 +48,8 @@ def fit_report(fit: Fit, *, footer: str = "") -> Report:
         Section("Left out of this report", [Items(fit.omissions)] if fit.omissions else []),
     ]
     return render(
-        f"Bayesian neural network: {task} of {names}", _verdict(fit), sections, footer=footer
+        f"Bayesian neural network: {task} of {names}", judge(fit), sections, footer=footer
     )
-
-
-def _verdict(fit: Fit) -> Verdict:
-    run = fit.sampling
-    if fit.held_out is None:
-        findings = [
-            "The scores below come from the training rows, so they flatter the model. To see how "
-            "well it predicts, give the report test rows, or cross-validate it with evaluate."
-        ]
-        worried = False
-    else:
-        findings, worried = _held_out_findings(fit, fit.held_out)
-    verdict = Verdict(run.verdict, [*run.advice, *findings], "caution")
-    if run.converged and not worried:
-        return replace(verdict, tone="good")
-    return verdict if run.converged or run.approximate else replace(verdict, tone="bad")
-
-
-def _held_out_findings(fit: Fit, rows: Predictions) -> tuple[list[str], bool]:
-    """Sentences on the held-out rows, and whether any of them is a warning."""
-    n, findings, warnings = len(rows.y), [], []
-    if fit.classes is not None:
-        shares = metrics.encode_labels(fit.training.y, fit.training.mean, fit.classes)[0]
-        shares = np.bincount(shares, minlength=len(fit.classes)) / len(shares)
-        ours = metrics.classification_scores(rows.y, rows.mean, fit.classes)
-        plain = metrics.classification_scores(rows.y, np.tile(shares, (n, 1)), fit.classes)
-        findings.append(
-            f"On {n:,} held-out rows the accuracy is {ours['accuracy']:.0%}; always naming the "
-            f"commonest class gives {plain['accuracy']:.0%}."
-        )
-        if ours["log_loss"] >= plain["log_loss"]:
-            warnings.append(
-                "Its probabilities are no better than the class shares there. Cross-validate it "
-                "with evaluate before you rely on it."
-            )
-    else:
-        for i, target in enumerate(fit.targets[:MOST_OUTPUTS]):
-            ours = _output_scores(rows, i)
-            plain = metrics.regression_scores(
-                rows.y.iloc[:, i], np.full(n, fit.training.y.iloc[:, i].mean())
-            )
-            findings.append(
-                f"On {n:,} held-out rows the RMSE of {target} is {ours['rmse']:.3g}; predicting "
-                f"the training mean gives {plain['rmse']:.3g}. The {PROB:.0%} intervals cover "
-                f"{ours['coverage']:.0%} of them."
-            )
-            if ours["mse"] >= plain["mse"] > 0:
-                warnings.append(
-                    f"It predicts {target} no better than the training mean there. "
-                    "Cross-validate it with evaluate before you rely on it."
-                )
-            unlikely = stats.binom.cdf(round(ours["coverage"] * n), n, PROB) < 0.01
-            if unlikely and ours["coverage"] < PROB - 0.03:
-                warnings.append(
-                    f"The intervals for {target} are too narrow. Check that these rows resemble "
-                    "the training rows, and try likelihood='student_t' or 'heteroscedastic'."
-                )
-    if n < 30:
-        findings.append("So few rows give only a rough idea of these scores.")
-    return findings + warnings, bool(warnings)
 
 
 def _data(fit: Fit) -> list[Block]:
@@ -210,8 +86,9 @@ def _sampling(fit: Fit) -> list[Block]:
         return [*blocks, Text("The chains are too short to plot.")]
 
     caption = (
-        "The noise, if the model has any, and the predictions that mix most slowly. Weights are "
-        "not judged: swapping two hidden units changes them and leaves the network the same."
+        "The noise, if the model has any, and the predictions that mix most slowly, at training "
+        "rows and at points between them. Weights are not judged: swapping two hidden units "
+        "changes them and leaves the network the same."
     )
     blocks.append(Table(_mixing(fit.monitored), caption))
     charts: list[tuple[str, Callable[..., object], str]] = [
@@ -297,18 +174,13 @@ def _row_sets(fit: Fit) -> dict[str, Predictions]:
     return {f"{word} ({len(rows.y):,} rows)": rows for word, rows in sets.items() if rows}
 
 
-def _output_scores(rows: Predictions, i: int) -> dict[str, float]:
-    interval = None if rows.interval is None else rows.interval[:, i]
-    return metrics.regression_scores(rows.y.iloc[:, i], rows.mean[:, i], interval=interval)
-
-
 def _regression(fit: Fit) -> list[Block]:
     scores = {}
     for label, rows in _row_sets(fit).items():
         if len(fit.targets) == 1:
-            scores[label] = _output_scores(rows, 0)
+            scores[label] = rows.output_scores(0)
         else:
-            scores |= {f"{label}: {t}": _output_scores(rows, i) for i, t in enumerate(fit.targets)}
+            scores |= {f"{label}: {t}": rows.output_scores(i) for i, t in enumerate(fit.targets)}
         if rows.log_density is not None:
             scores.setdefault(label, {})["log_density"] = float(np.mean(rows.log_density))
     caption = (

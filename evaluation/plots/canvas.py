@@ -78,7 +78,7 @@ def legend(ax: Axes, entries: Iterable[tuple[Any, str]], **options: Any) -> None
     """A legend from (artist, label) pairs, which keeps labels that start with an underscore."""
     artists, labels = zip(*entries, strict=True)
     options.setdefault("loc", "best")
-    ax.legend(artists, labels, fontsize="small", edgecolor="none", **options)
+    ax.legend(artists, labels, fontsize="small", edgecolor="0.8", **options)
 
 
 def label_categories(ax: Axes, labels: Iterable[object]) -> None:

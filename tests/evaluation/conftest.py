@@ -6,7 +6,7 @@ import pytest
 import xarray as xr
 from scipy import special, stats
 
-from bayesmlp.evaluation.fit_report import Fit, Predictions, Sampling
+from bayesmlp.evaluation.findings import Fit, Predictions, Sampling
 
 SAMPLING = Sampling(
     sampler="metropolis",

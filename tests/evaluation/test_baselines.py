@@ -12,7 +12,7 @@ from bayesmlp.evaluation.baselines import (
 from bayesmlp.evaluation.datasets import split_rows
 from bayesmlp.evaluation.metrics import regression_scores
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = pytest.mark.filterwarnings("error", "ignore::ResourceWarning")
 
 
 def linear_table(n, p=3, seed=0):

@@ -1,4 +1,6 @@
+import gc
 import threading
+import warnings
 from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from types import SimpleNamespace
@@ -93,6 +95,8 @@ def server(monkeypatch, tmp_path):
         threading.Thread(target=httpd.serve_forever, args=(0.01,), daemon=True).start()
         yield state
         httpd.shutdown()
+    with warnings.catch_warnings(action="ignore", category=ResourceWarning):
+        gc.collect()  # pooch leaves the socket of a failed download open
 
 
 def test_a_file_is_downloaded_once_whatever_its_line_ends(server):

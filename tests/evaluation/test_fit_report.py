@@ -8,7 +8,7 @@ import pytest
 from bayesmlp.evaluation.fit_report import fit_report
 from bayesmlp.evaluation.report import Chart
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = pytest.mark.filterwarnings("error", "ignore::ResourceWarning")
 
 
 def pictures(report):

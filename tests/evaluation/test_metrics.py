@@ -74,7 +74,7 @@ def test_scores_agree_with_scikit_learn():
     assert scores["auc"] == pytest.approx(metrics.roc_auc_score(y, proba, multi_class="ovr"))
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error", "ignore::ResourceWarning")
 def test_a_test_set_may_lack_classes():
     scores = classification_scores(Y[2:], PROBA[2:], list("abc"))
     assert (scores["f_measure"], scores["auc"]) == (1, 1)

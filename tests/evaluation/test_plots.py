@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from bayesmlp.evaluation import plots
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = pytest.mark.filterwarnings("error", "ignore::ResourceWarning")
 
 # Not a valid formula, so drawing fails if it is ever read as one.
 AWKWARD = r"$\nonsense{$"

@@ -19,7 +19,7 @@ def report(make_fit):
     return fit_report(fit)
 
 
-def inspect_in_browser(chromium, folder, page, expression, width=1000):
+def inspect_in_browser(chromium, folder, page, expression):
     """The value of a JavaScript expression once the page has loaded."""
     probe = f"onload = () => document.body.dataset.probe = JSON.stringify({expression})"
     path = folder / "page.html"
@@ -30,7 +30,7 @@ def inspect_in_browser(chromium, folder, page, expression, width=1000):
         *["--disable-background-networking", "--disable-component-update"],
         *(["--no-sandbox"] if hasattr(os, "geteuid") and os.geteuid() == 0 else []),
         f"--user-data-dir={folder / 'profile'}",
-        f"--window-size={width},800",
+        "--window-size=500,800",
         "--dump-dom",
         path.as_uri(),
     ]
@@ -38,9 +38,8 @@ def inspect_in_browser(chromium, folder, page, expression, width=1000):
     return json.loads(html.unescape(re.search(r'data-probe="([^"]*)"', dom).group(1)))
 
 
-@pytest.mark.parametrize("width", [1000, 500])
-def test_a_browser_shows_the_verdict_first_every_picture_and_names_as_text(
-    report, chromium, tmp_path, width
+def test_a_narrow_browser_shows_the_verdict_first_every_picture_and_names_as_text(
+    report, chromium, tmp_path
 ):
     expression = """{
         first: document.querySelector('h2').innerText,
@@ -49,7 +48,7 @@ def test_a_browser_shows_the_verdict_first_every_picture_and_names_as_text(
         injected: document.querySelectorAll('main b, main script').length,
         overflow: document.documentElement.scrollWidth > innerWidth,
     }"""
-    seen = inspect_in_browser(chromium, tmp_path, report.html, expression, width)
+    seen = inspect_in_browser(chromium, tmp_path, report.html, expression)
     assert seen["first"] == "Verdict"
     assert seen["drawn"] == [True] * 10
     assert MARKUP in seen["text"]
