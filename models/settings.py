@@ -1,6 +1,8 @@
 """The rules that fill in a model's settings from its training rows."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cache
+from itertools import product
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -12,6 +14,7 @@ from bayesmlp.models.network import ACTIVATIONS, layer_widths, lookup
 
 # The search costs the cube of its rows, so it sees a fixed sample of a taller table.
 _REGRESSION_ROWS, _CLASSIFICATION_ROWS = 400, 200
+_LINEAR_GAIN = 0.3
 
 
 class Settings(NamedTuple):
@@ -61,33 +64,38 @@ def choose_settings(
         known = {"tau": 1.0, "gain": 1.0} | known
         noise_prior = (rows, rows) if isinstance(noise_prior, str) else noise_prior
 
+    @cache
     def search(sizes: tuple[int, ...]) -> dict[str, float]:
         return _maximise_evidence(X, y, sizes, activation, fan_in, known, noise_prior)
 
-    found = None
-    if hidden_layer_sizes is not None:
-        sizes = layer_widths(hidden_layer_sizes)
-    elif rows < max(200, 10 * columns):
-        sizes = (16,)
-    elif rows > 500:
-        sizes = (16, 16)
+    if hidden_layer_sizes is None:
+        sizes = _choose_layers(X, y, search if regression and not known else None)
     else:
-        # A middling table supports a second layer only when there is little noise.
-        sizes, found = (16,), search((16,))
-        if regression and found["noise"] < 0.1 * y.var():
-            sizes, found = (16, 16), None
-
-    if len(known) == 2 and not isinstance(noise_prior, str):
-        found = known
-    found = found or search(sizes)
+        sizes = layer_widths(hidden_layer_sizes)
+    found = known if len(known) == 2 and not isinstance(noise_prior, str) else search(sizes)
     if isinstance(noise_prior, str):
         # Few rows a column cannot tell noise from signal, so the prior holds σ² near the estimate.
         # With many it lies low and weak, and does not hold up a σ² that the network can bring down.
         width = min(1, columns / rows)
         shape = round(2 + 3 * width)
-        noise_prior = (shape, _rounded(shape * found["noise"] * min(1, 2 * width)))
+        noise_prior = (shape, _rounded(max(shape * found["noise"] * min(1, 2 * width), 1e-4 * y.var())))
     alpha, beta = (np.nan, np.nan) if noise_prior is None else noise_prior
     return Settings(sizes, found["tau"], found["gain"], (float(alpha), float(beta)))
+
+
+def _choose_layers(
+    X: np.ndarray, y: np.ndarray, search: Callable[[tuple[int, ...]], dict[str, float]] | None
+) -> tuple[int, ...]:
+    """One layer of 16 units, or two on a long table. A regression's `search` may say otherwise."""
+    rows, columns = X.shape
+    long = rows >= max(200, 10 * columns)
+    if rows > 500 or search is None:
+        return (16, 16) if long and rows > 500 else (16,)
+    found = search((16,))
+    # At a small gain few units ever switch, and the network is a linear model that is hard to sample.
+    if found["gain"] <= _LINEAR_GAIN and search(())["score"] > found["score"]:
+        return ()
+    return (16, 16) if long and found["noise"] < 0.1 * y.var() else (16,)
 
 
 def _maximise_evidence(
@@ -128,11 +136,14 @@ def _maximise_evidence(
         except np.linalg.LinAlgError:
             return np.finfo(float).max
 
-    start = np.array([np.log(0.3 * spread) if name == "noise" else 0.0 for name in free])
-    simplex = np.vstack([start, start - 0.7 * np.eye(len(free))])
-    options = {"initial_simplex": simplex, "xatol": 0.1, "fatol": 0.05, "maxfev": 120}
-    best = optimize.minimize(loss, start, method="Nelder-Mead", options=options).x
-    return known | {name: _rounded(np.exp(log)) for name, log in zip(free, best, strict=True)}
+    # "It is all noise" is often a local optimum, so start from the best of a coarse grid.
+    coarse = {"tau": [0.5, 2, 8], "gain": [0.1, 0.5, 2.5], "noise": np.array([0.02, 0.5]) * spread}
+    start = min(np.log(list(product(*(coarse[name] for name in free)))), key=loss)
+    simplex = np.vstack([start, start + 0.7 * np.eye(len(free))])
+    options = {"initial_simplex": simplex, "xatol": 0.15, "fatol": 0.1, "maxfev": 100}
+    best = optimize.minimize(loss, start, method="Nelder-Mead", options=options)
+    found = {name: _rounded(np.exp(log)) for name, log in zip(free, best.x, strict=True)}
+    return known | found | {"score": -best.fun}
 
 
 def _rounded(value: float) -> float:

@@ -1,8 +1,9 @@
-"""Fixtures for what a machine may lack: the public data sets, and a browser."""
+"""Fixtures for what a machine may lack, the public data and a browser; and edited model files."""
 
 import os
 import shutil
 from functools import cache
+from importlib.resources import files
 
 import pytest
 
@@ -40,3 +41,19 @@ def chromium():
         if path := shutil.which(name):
             return path
     return lacking("Chromium is not on PATH.")
+
+
+@pytest.fixture
+def edited(tmp_path):
+    """A function that writes a shipped model file with each `old` text replaced by its `new`."""
+
+    def write(*old_and_new, task="regression"):
+        text = (files("bayesmlp.models") / f"{task}.py").read_text(encoding="utf-8")
+        for old, new in zip(old_and_new[::2], old_and_new[1::2], strict=True):
+            assert old in text
+            text = text.replace(old, new)
+        path = tmp_path / "mine.py"
+        path.write_text(text, encoding="utf-8")
+        return path
+
+    return write

@@ -1,0 +1,55 @@
+"""Simulation-based calibration of a small network (Talts and others, 2018).
+
+Draw weights and data from the model, sample, and rank the truth among the draws. The ranks are
+uniform if the sampler is right. The control fits a prior other than the one that made the data.
+"""
+
+import numpy as np
+import pymc as pm
+from scipy import stats
+
+from bayesmlp.inference.problem import Lengths, Problem
+from bayesmlp.inference.samplers import sample
+from bayesmlp.models import regression_model
+
+ROWS, UNITS, DRAWS, NOISE_PRIOR = 10, 3, 39, (3.0, 1.0)
+THIN = {"metropolis": 400, "langevin": 100, "hamiltonian": 5, "nuts": 3}
+
+
+def network(X: np.ndarray, w: dict) -> np.ndarray:
+    """f(x), written apart from the model file, so that it checks that too."""
+    hidden = np.maximum(X @ w["W1"] / np.sqrt(2) + w["b1"], 0)
+    return hidden @ w["W2"] * np.sqrt(2 / UNITS) + w["b2"]
+
+
+def ranks(sampler: str, repeats: int, prior_scale: float = 1.0) -> np.ndarray:
+    """(repeats, 3) ranks, from 0 to DRAWS, of σ² and of f at a training row and at a new one."""
+    X = np.random.default_rng(0).normal(size=(ROWS + 1, 2))
+    options = {"prior_scale": prior_scale, "noise_prior": NOISE_PRIOR}
+    model = regression_model(X[:ROWS], X[:ROWS, 0], hidden_layer_sizes=(UNITS,), **options)
+    lengths = Lengths(chains=1, draws=DRAWS, tune=40, thin=THIN[sampler])
+    problem, found = Problem(model, ROWS, lambda draws: draws[["sigma2"]], lengths), []
+    for problem.seed in range(repeats):
+        rng = np.random.default_rng([1, problem.seed])
+        shapes = {"W1": (2, UNITS), "b1": UNITS, "W2": UNITS, "b2": ()}
+        truth = {name: rng.normal(size=shape) for name, shape in shapes.items()}
+        truth["sigma2"] = NOISE_PRIOR[1] / rng.gamma(NOISE_PRIOR[0])
+        y = network(X[:ROWS], truth) + np.sqrt(truth["sigma2"]) * rng.normal(size=ROWS)
+        pm.set_data({"targets": y}, model=model)
+        draws = problem.parameters.posterior(sample(problem, sampler)[0].q)
+        points = [{name: draws[name].values[0, i] for name in truth} for i in range(DRAWS)]
+        true, *drawn = ([w["sigma2"], *network(X[-2:], w)] for w in [truth, *points])
+        found.append(np.less(drawn, true).sum(axis=0))
+    return np.array(found)
+
+
+def p_value(found: np.ndarray) -> float:
+    """Of uniform ranks, by χ² on 5 bins; the least of the three, times three."""
+    counts = [np.bincount(column * 5 // (DRAWS + 1), minlength=5) for column in found.T]
+    return min(1.0, 3 * stats.chisquare(counts, axis=1).pvalue.min())
+
+
+if __name__ == "__main__":
+    for name in THIN:
+        print(f"{name}: p = {p_value(ranks(name, 200)):.2f}", flush=True)
+    print(f"control, with τ₀ = 0.3: p = {p_value(ranks('hamiltonian', 200, 0.3)):.1g}")

@@ -1,0 +1,95 @@
+import numpy as np
+import pymc as pm
+import pytest
+from scipy import special, stats
+
+from bayesmlp.inference.parameters import Parameters, interpreted
+from bayesmlp.models import choose_settings, classification_model, regression_model
+from bayesmlp.models.evidence import kernel
+from bayesmlp.models.priors import PRIORS
+
+RNG = np.random.default_rng(0)
+X = RNG.normal(size=(12, 4))
+ACTIVATIONS = {"relu": lambda z: np.maximum(z, 0), "tanh": np.tanh, "sigmoid": special.expit}
+
+
+def at_random_point(model):
+    parameters = Parameters(model)
+    point = parameters.split(parameters.scattered(np.random.default_rng(1)))
+    return point, interpreted(model.value_vars, [model.logp(jacobian=False)])(*point.values())[0]
+
+
+@pytest.mark.parametrize("activation", ACTIVATIONS)
+def test_regression_is_the_papers_model(activation):
+    y, phi = RNG.normal(size=(12, 2)), ACTIVATIONS[activation]
+    options = {"prior_scale": 0.7, "noise_prior": (3, 0.5), "fan_in": False}
+    model = regression_model(X, y, hidden_layer_sizes=(5, 3), activation=activation, **options)
+    w, logp = at_random_point(model)
+    noise = np.exp(w.pop("sigma2_log__"))
+    f = phi(phi(X @ w["W1"] + w["b1"]) @ w["W2"] + w["b2"]) @ w["W3"] + w["b3"]
+    expected = sum(stats.norm.logpdf(value, 0, 0.7).sum() for value in w.values())
+    expected += stats.invgamma.logpdf(noise, 3, scale=0.5)
+    assert logp == pytest.approx(expected + stats.norm.logpdf(y, f, np.sqrt(noise)).sum())
+
+
+def test_classification_is_the_papers_model_with_fan_in_scaling():
+    y = np.arange(12) % 3
+    w, logp = at_random_point(classification_model(X, y, hidden_layer_sizes=(5,), prior_scale=2))
+    f = np.maximum(X @ w["W1"] / 2 + w["b1"], 0) @ w["W2"] * np.sqrt(2 / 5) + w["b2"]
+    expected = sum(stats.norm.logpdf(value, 0, 2).sum() for value in w.values())
+    assert logp == pytest.approx(expected + special.log_softmax(f, axis=1)[np.arange(12), y].sum())
+
+
+@pytest.mark.parametrize("build", [regression_model, classification_model])
+def test_each_prior_gives_its_own_finite_density(build):
+    y = np.arange(12) % 3
+    densities = [at_random_point(build(X, y, prior=prior, prior_scale=1))[1] for prior in PRIORS]
+    assert np.isfinite(densities).all()
+    assert len(np.unique(densities)) == len(PRIORS)
+
+
+@pytest.mark.parametrize("activation", ACTIVATIONS)
+def test_the_kernel_is_the_networks_prior_covariance(activation):
+    options = {"activation": activation, "prior_scale": 1.3, "input_gain": 0.6, "noise_prior": (2, 1)}
+    model = regression_model(X[:3], X[:3, 0], hidden_layer_sizes=(8,), **options)
+    mean = model["y"].owner.op.dist_params(model["y"].owner)[0]
+    f = pm.draw(mean, 6000, random_seed=0, mode="FAST_COMPILE")
+    expected = kernel(X[:3] @ X[:3].T / 4, (8,), activation, True, 1.3, 0.6)
+    np.testing.assert_allclose(np.cov(f.T), expected, rtol=0.1)
+
+
+def test_the_chosen_prior_shrinks_noise_and_makes_room_for_signal():
+    rng = np.random.default_rng(1)
+    X, noise = rng.normal(size=(80, 5)), rng.normal(size=80)
+    empty, clear = (
+        choose_settings(X, y, (16,), noise_prior="auto") for y in (noise, np.abs(X[:, 0]) + noise / 20)
+    )
+    assert empty.prior_scale**2 * empty.input_gain < 0.3 * clear.prior_scale**2 * clear.input_gain
+    assert empty.noise_prior[1] > 5 * clear.noise_prior[1]
+
+
+def test_a_given_prior_scale_is_the_scale_of_every_weight():
+    settings = choose_settings(X, X[:, 0], prior_scale=0.3, noise_prior=(3, 1))
+    assert settings == ((16,), 0.3, 1.0, (3, 1))
+
+
+@pytest.mark.parametrize(
+    "option",
+    [
+        {"activation": "elu"},
+        {"prior": "flat"},
+        {"likelihood": "poisson"},
+        {"prior_scale": 0},
+        {"noise_prior": 3},
+        {"hidden_layer_sizes": (4, 0)},
+        {"fan_in": "no"},
+    ],
+)
+def test_a_bad_option_is_named(option):
+    with pytest.raises(ValueError, match=next(iter(option))):
+        regression_model(X, X[:, 0], **option)
+
+
+def test_labels_are_not_taken_for_class_codes():
+    with pytest.raises(ValueError, match="class code"):
+        classification_model(X, np.array(["a", "b"] * 6))
