@@ -265,5 +265,5 @@ def _seed(random_state: RandomState) -> int:
     if isinstance(random_state, Integral) and random_state >= 0:
         return int(random_state)
     raise ValueError(
-        f"random_state={random_state!r} must be a whole number from 0, a RandomState or a Generator."
+        f"random_state={random_state!r} must be a whole number, a RandomState or a Generator."
     )

@@ -167,6 +167,7 @@ def load(
     """Open a saved model. One that was fitted with your own model file needs that file again."""
     fit, parameters = storage.read(path, model_file)
     kind = BayesianMLPClassifier if fit.posterior.blueprint.classes else BayesianMLPRegressor
-    estimator = kind(**parameters | {"model_file": model_file})
+    parameters["model_file"] = model_file
+    estimator = kind(**parameters)
     estimator._adopt(fit)
     return estimator

@@ -68,7 +68,7 @@ def _measure(posterior: Posterior, groups: list[np.ndarray]) -> Callable[[np.nda
     slopes = full.predictor.slopes(full.inputs[0], X)
 
     def squared_changes(draw: np.ndarray) -> Iterator[np.ndarray]:
-        units = np.ones((count, int(np.prod(full.predictor.shape))))
+        units = np.ones((count, full.predictor.outputs))
         if isinstance(posterior.target, Quantities):
             units *= posterior.target.scale
         if posterior.is_log:

@@ -6,7 +6,9 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
-from pymc.model.transform.conditioning import remove_value_transforms
+from pymc.logprob.basic import conditional_logp
+from pymc.logprob.transforms import LogTransform
+from pytensor.graph.replace import graph_replace
 
 from bayesmlp.blueprint import Blueprint
 from bayesmlp.contract import check_predicts
@@ -56,8 +58,8 @@ class Fit:
         posterior, target = self.posterior, self.posterior.target
         variables, rows = posterior.variables, posterior.subsample
         sigma = noise_sd(variables)
-        free = [rv.name for rv in posterior.blueprint.sampled.model.free_RVs]
-        if sigma is not None and "sigma" not in free:
+        # A model's own `sigma` keeps the model's scale: PyMC would read it back from here.
+        if sigma is not None and "sigma" not in posterior.blueprint.sampled.model:
             variables = variables.assign(sigma=in_user_units(sigma, target))
         y = self.in_idata_units(posterior.blueprint.y[rows])
         coords: dict[str, Any] = {"row": rows}
@@ -95,12 +97,17 @@ def per_draw(values: np.ndarray, chains: int, rows: Any, outputs: list | None) -
 
 
 def joint_log_density(blueprint: Blueprint, points: list[dict[str, Any]]) -> np.ndarray:
-    """The sampled model's log prior and log likelihood at points on their own scale: (points, 2)."""
-    model = remove_value_transforms(blueprint.sampled.model)
-    parts = [model.logp(model.free_RVs + model.potentials), model.logp(model.observed_RVs)]
-    density = interpreted(model.value_vars, parts)
+    """The sampled model's log prior and log likelihood at untransformed points: (points, 2)."""
+    model = blueprint.sampled.model
+    values = {rv: rv.type(rv.name) for rv in model.free_RVs}
+    observed = model.rvs_to_values[model["y"]]
+    terms = conditional_logp(values | {model["y"]: observed})
+    potentials = graph_replace(model.potentials, values, strict=False) if model.potentials else []
+    likelihood = terms.pop(observed).sum()
+    prior = sum(term.sum() for term in [*terms.values(), *potentials])
+    density = interpreted(list(values.values()), [prior, likelihood])
     with np.errstate(all="ignore"):
-        return np.array([density(*(point[v.name] for v in model.value_vars)) for point in points])
+        return np.array([density(*(point[rv.name] for rv in values)) for point in points])
 
 
 def fit_table(
@@ -123,7 +130,7 @@ def fit_table(
     encoded, values = encoder.fit_transform(X), target.encode(y)[0]
     check_lengths(encoded, values)
     classes = len(target.classes) if isinstance(target, Classes) else None
-    check_size(*encoded.shape, classes)
+    check_size(len(encoded), encoded.shape[1], classes)
     scaler = Scaler(scaling).fit(encoded, indicators=encoder.indicators_)
 
     progress.phase("Building the model")
@@ -136,8 +143,12 @@ def fit_table(
         problem = Problem(
             blueprint.sampled.model, len(values), monitor, lengths, seed, n_jobs, progress
         )
+        problem.initvals = _all_noise(blueprint)
+        q = problem.parameters.scattered(np.random.default_rng(0))
+        trial = problem.parameters.posterior(q[None, None])
         if not file.shipped:
-            _check_runs(blueprint, problem)
+            _check_runs(blueprint, trial)
+        problem.late = _noise_shape(blueprint, trial)
         result, reason = sample(problem, sampler)
 
     variables, convergence = problem.parameters.posterior(result.q), result.convergence
@@ -155,6 +166,31 @@ def fit_table(
     return Fit(encoder, scaler, posterior, stats, monitor.shown(variables), convergence, notes)
 
 
+def _all_noise(blueprint: Blueprint) -> dict[Any, Any]:
+    """Start σ² at the variance of y. From its prior's tiny mean, every row would be an outlier."""
+    bound = blueprint.sampled
+    noise = [rv for rv in bound.model.free_RVs if rv.name == "sigma2"]
+    return {
+        rv: np.full(bound.shapes[rv.name], blueprint.y.var() or 1.0)
+        for rv in noise
+        if isinstance(bound.model.rvs_to_transforms[rv], LogTransform)
+    }
+
+
+def _noise_shape(blueprint: Blueprint, trial: xr.Dataset) -> list[str]:
+    """The variables, σ apart, that leave the mean alone. Fitted early, they excuse hard rows."""
+    model, predictor = blueprint.sampled.model, blueprint.sampled.predictor
+    names = [rv.name for rv in model.free_RVs if rv.name not in ("sigma", "sigma2")]
+    nudged = [trial, *(trial.assign({name: 0.9 * trial[name]}) for name in names)]
+    draws = np.vstack([predictor.stack(point) for point in nudged])
+    before, *after = predictor.mean(draws, blueprint.rows(blueprint.X[:50]))
+    return [
+        model.rvs_to_values[model[name]].name
+        for name, mean in zip(names, after, strict=True)
+        if np.array_equal(mean, before)
+    ]
+
+
 def _check_weights(blueprint: Blueprint) -> None:
     count = sum(int(np.prod(shape)) for shape in blueprint.full.shapes.values())
     if count > _MOST_WEIGHTS:
@@ -164,15 +200,13 @@ def _check_weights(blueprint: Blueprint) -> None:
         )
 
 
-def _check_runs(blueprint: Blueprint, problem: Problem) -> None:
+def _check_runs(blueprint: Blueprint, point: xr.Dataset) -> None:
     """Try a user's model at one point, before any time is spent on sampling it."""
-    q = problem.parameters.scattered(np.random.default_rng(0))
-    point = problem.parameters.posterior(q[None, None])
     draw = blueprint.sampled.predictor.stack(point)
     check_predicts(blueprint.file, blueprint.sampled, draw, blueprint.rows(blueprint.X[:5]))
     try:
         values = {str(name): array.values[0, 0] for name, array in point.items()}
-        finite = np.isfinite(joint_log_density(blueprint, [values])).all()
+        finite = bool(np.isfinite(joint_log_density(blueprint, [values])).all())
     except ValueError:  # PyMC's check of a parameter, such as a rate that is negative
         finite = False
     if not finite:

@@ -1,8 +1,10 @@
 """A fit's model as lines of plain text, read from its graph so that they follow an edit."""
 
 import numpy as np
+import pytensor.tensor as pt
 from pytensor.graph import Variable
 from pytensor.graph.traversal import ancestors
+from pytensor.tensor.elemwise import DimShuffle
 
 from bayesmlp.blueprint import Blueprint
 from bayesmlp.inference.parameters import interpreted
@@ -25,8 +27,7 @@ def formulas(blueprint: Blueprint, target: Quantities | Classes) -> list[str]:
             if sources & inputs:
                 return f"{next(letters)}(x)"
             if random := [rv.name for rv in model.free_RVs if rv in sources]:
-                named = [d.name for d in model.deterministics if d in sources]
-                return named[0] if named else f"function of {', '.join(random)}"
+                return _expression(parameter) or f"function of {', '.join(random)}"
             values = np.unique(interpreted([], [parameter])()[0])
             return (
                 f"{values[0]:.3g}" if len(values) == 1 else f"{values[0]:.3g} to {values[-1]:.3g}"
@@ -41,7 +42,7 @@ def formulas(blueprint: Blueprint, target: Quantities | Classes) -> list[str]:
         seen = "the log of the target" if target.log else "the target"
         lines[0] += f", where y is {seen}{', standardised' * blueprint.file.standardize_y}"
     if options.get("hidden_layer_sizes") is not None:
-        outputs = int(np.prod(bound.predictor.shape))
+        outputs = bound.predictor.outputs
         widths = [blueprint.X.shape[1], *np.atleast_1d(options["hidden_layer_sizes"]), outputs]
         details = [options.get("activation")] if len(widths) > 2 else []
         details += ["each layer's input divided by √fan-in"] * bool(options.get("fan_in"))
@@ -53,3 +54,13 @@ def formulas(blueprint: Blueprint, target: Quantities | Classes) -> list[str]:
         shape = " × ".join(map(str, bound.shapes[rv.name]))
         lines.append(f"{rv.name}{f' ({shape})' if shape else ''} ~ {distribution(rv)}")
     return lines
+
+
+def _expression(variable: Variable) -> str | None:
+    """The name of a variable, or of its square root, once broadcasting is stripped."""
+    if variable.name or not variable.owner:
+        return variable.name
+    op, inner = variable.owner.op, variable.owner.inputs[0]
+    if isinstance(op, DimShuffle):
+        return _expression(inner)
+    return f"√{inner.name}" if op == pt.sqrt and inner.name else None

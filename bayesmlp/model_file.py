@@ -39,7 +39,7 @@ class ModelFile:
 
     @classmethod
     def read(cls, path: str | os.PathLike[str] | None, task: str) -> Self:
-        """The user's file at `path`, or else the shipped one for "regression" or "classification"."""
+        """The user's file at `path`, or else the shipped one for the task."""
         if path is None:
             text = (resources.files("bayesmlp.models") / f"{task}.py").read_text(encoding="utf-8")
             return cls(text, f"{task}.py", shipped=True)

@@ -41,7 +41,7 @@ class Monitor:
     def __init__(self, blueprint: Blueprint, target: Quantities | Classes) -> None:
         self._predictor, self._target = blueprint.sampled.predictor, target
         X, rng = blueprint.X, np.random.default_rng(0)
-        count = int(np.clip(_PREDICTIONS // np.prod(self._predictor.shape), 4, _ROWS))
+        count = int(np.clip(_PREDICTIONS // self._predictor.outputs, 4, _ROWS))
         chosen = np.sort(rng.permutation(len(X))[: count // 2])
         first = rng.integers(len(X), size=count - len(chosen))
         second = (first + rng.integers(1, len(X), size=len(first))) % len(X)

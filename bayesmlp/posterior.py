@@ -55,7 +55,7 @@ class Posterior:
         self, X: np.ndarray, compute: Callable[[Rows, slice], np.ndarray], copies: int = 1
     ) -> np.ndarray:
         """Join `compute` over blocks of rows, small enough for `copies` numbers a draw."""
-        per_row = max(len(self.draws) * copies, 2000) * np.prod(self.predictor.shape)
+        per_row = max(len(self.draws) * copies, 2000) * self.predictor.outputs
         return np.concatenate(
             [compute(self.blueprint.rows(X[part]), part) for part in _blocks(len(X), per_row)]
         )
@@ -169,12 +169,12 @@ class Posterior:
     def whole_means(self, draws: np.ndarray, X: np.ndarray) -> np.ndarray:
         """`means` of the unreduced model: (draws, rows, ...)."""
         full = self.blueprint.full
-        per_row = len(draws) * self._copies * np.prod(full.predictor.shape)
+        per_row = len(draws) * self._copies * full.predictor.outputs
         parts = _blocks(len(X), per_row)
         return np.hstack([self.means(full.predictor, draws, full.rows(X[part])) for part in parts])
 
     def sample_mean(self, X: np.ndarray) -> np.ndarray:
-        self._check_room(X, np.prod(self.predictor.shape))
+        self._check_room(X, self.predictor.outputs)
         return np.concatenate([self.whole_means(draws, X) for draws in self.whole_draws()])
 
     def simulate(self, batches: Iterator[np.ndarray], X: np.ndarray, seed: int) -> np.ndarray:

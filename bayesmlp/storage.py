@@ -73,12 +73,12 @@ def write(path: str | os.PathLike[str], fit: Fit, parameters: dict[str, Any]) ->
 def read(
     path: str | os.PathLike[str], model_file: str | os.PathLike[str] | None
 ) -> tuple[Fit, dict[str, Any]]:
-    """The saved fit and the estimator's parameters, once the rebuilt model has passed the checks."""
+    """The saved fit and the estimator's parameters, once the rebuilt model passes the checks."""
     tree = _open(path)
     try:
         state = json.loads(tree.attrs["bayesmlp_state"])
         fit = _restore(tree, state, _model_file(path, state, model_file))
-        saved = {name: array.values for name, array in tree["checks"].items()}
+        saved = {name: array.values for name, array in tree["checks"].to_dataset().items()}
     except (KeyError, json.JSONDecodeError) as error:
         raise ValueError(f"{path} is damaged: {error} is missing or unreadable.") from None
     if not _passes(fit.posterior, saved):
@@ -154,7 +154,7 @@ def _restore(tree: xr.DataTree, state: dict[str, Any], file: ModelFile) -> Fit:
 
 
 def _checks(posterior: Posterior) -> dict[str, np.ndarray]:
-    """Predictions and log densities at each chain's first draw. Predictions miss an edited prior."""
+    """Predictions at each chain's first draw, and log densities, which show an edited prior."""
     blueprint, first = posterior.blueprint, posterior.variables.isel(draw=0)
     points = [
         {str(name): array.values[chain] for name, array in first.items()}

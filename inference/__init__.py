@@ -1,9 +1,9 @@
 """From a PyMC model to draws and predictions. Nothing here knows of networks."""
 
-from bayesmlp.inference.convergence import Convergence, thin_by_acf
+from bayesmlp.inference.convergence import thin_by_acf
 from bayesmlp.inference.metropolis import JointMetropolis
 from bayesmlp.inference.proposals.hamiltonian import Hamiltonian
 from bayesmlp.inference.proposals.langevin import Langevin
 from bayesmlp.inference.proposals.random_walk import RandomWalk
 
-__all__ = ["Convergence", "Hamiltonian", "JointMetropolis", "Langevin", "RandomWalk", "thin_by_acf"]
+__all__ = ["Hamiltonian", "JointMetropolis", "Langevin", "RandomWalk", "thin_by_acf"]

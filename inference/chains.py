@@ -62,7 +62,8 @@ def _advance(step: Any, chain: _Chain) -> tuple[_Chain, Draws]:
     repeats = chain.thin
     if isinstance(step, JointMetropolis):
         step.thin, repeats = chain.thin, 1
-    point, kept, stats = chain.point, [], []
+    kept: list[np.ndarray] = []
+    point, stats = chain.point, []
     with interrupt_held() as interrupted:
         while len(kept) < chain.steps and not interrupted():
             counts = []

@@ -87,7 +87,7 @@ def _restore(token: str, pickled: bytes) -> Compiled:
 
 def _remember(key: Hashable, make: Callable[[], Compiled]) -> Compiled:
     with _lock:
-        _known[key] = _known.pop(key, None) or make()
+        _known[key] = _known.pop(key) if key in _known else make()
         if len(_known) > _KEPT:
             _known.popitem(last=False)
         return _known[key]

@@ -48,8 +48,10 @@ def thin_by_acf[Draws: (xr.DataArray, xr.Dataset, xr.DataTree)](
     if not 0 <= burn_in <= length - _FEWEST_DRAWS:
         raise ValueError(f"burn_in={burn_in} leaves too few of {length} draws to estimate an ACF.")
     lag = acf_lag(judged.isel(draw=slice(burn_in, None)), threshold)
-    if lag >= (length - burn_in) // 2:
-        raise ValueError(f"The ACF stays above {threshold} for half the chain. Run it for longer.")
+    if lag >= (length - burn_in) // 5:
+        raise ValueError(
+            f"The ACF stays above {threshold} for a fifth of the chain. Run it for longer."
+        )
     return draws.isel(draw=slice(burn_in, None, lag), missing_dims="ignore")
 
 

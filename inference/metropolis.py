@@ -1,12 +1,14 @@
 """Algorithm 1 of Monemi, Taheri and Amini (2025): propose everything, accept or reject once."""
 
 from collections.abc import Callable, Sequence
+from functools import lru_cache, partial
 from numbers import Integral
 from typing import Any, ClassVar
 
 import numpy as np
 import pymc as pm
 from numba import njit, types
+from numba.experimental import structref
 from pymc.blocking import RaveledVars
 from pymc.pytensorf import make_shared_replacements
 from pymc.step_methods.arraystep import ArrayStepShared
@@ -31,16 +33,42 @@ from bayesmlp.inference.proposals.random_walk import RandomWalk
 
 _DIVERGENCE = 1000.0  # Stan's and PyMC's threshold for the error in a path's energy
 
+
+# Numba takes 20 µs to look up each function that is passed to it, and no time for this holder.
+@structref.register
+class _FunctionsType(types.StructRef):
+    pass
+
+
+class _Functions(structref.StructRefProxy):
+    pass
+
+
+structref.define_proxy(_Functions, _FunctionsType, ["kernel", "density"])
+_FUNCTIONS = _FunctionsType([("kernel", types.FunctionType(KERNEL)), ("density", FUNCTION)])
+
+
+@njit(cache=True)
+def _hold(kernel: Callable, density: Callable) -> _Functions:
+    return _Functions(kernel, density)
+
+
+@lru_cache(maxsize=16)
+def _loop(kernel: Callable, density: Callable) -> Callable:
+    specialised(kernel, KERNEL)
+    held = specialised(_hold, _FUNCTIONS(types.FunctionType(KERNEL), FUNCTION))(kernel, density)
+    return partial(specialised(_metropolis_hastings, _LOOP), held)
+
+
 _LOOP = types.Tuple((VECTOR, types.float64, types.int64, types.int64, types.int64))(
-    *(types.FunctionType(KERNEL), FUNCTION, VECTOR, LAYOUTS, VECTOR, types.int64),
+    *(_FUNCTIONS, VECTOR, LAYOUTS, VECTOR, types.int64),
     *(VECTOR, VECTOR, types.float64, VECTOR, types.float64[:, ::1], GENERATOR),
 )
 
 
 @njit(cache=True)
 def _metropolis_hastings(
-    kernel: Callable,
-    function: Callable,
+    functions: Any,
     values: np.ndarray,
     layouts: np.ndarray,
     q: np.ndarray,
@@ -53,6 +81,7 @@ def _metropolis_hastings(
     rng: np.random.Generator,
 ) -> tuple:
     """Make `proposals` proposals from q. With a `target` acceptance rate, tune on the way."""
+    kernel, function = functions.kernel, functions.density
     density = evaluate(function, q, values, layouts)
     probabilities, accepted, divergences, evaluations = 0.0, 0, 0, 1
     for _ in range(proposals):
@@ -128,6 +157,10 @@ class JointMetropolis(pm.Metropolis):
         "evaluations": (np.int64, []),
     }
     _state_class = JointMetropolisState
+    density: LogDensity
+    thin: int
+    warm_up: int
+    _transformed: np.ndarray
 
     def __init__(
         self,
@@ -200,12 +233,10 @@ class JointMetropolis(pm.Metropolis):
         if self.tune and self.warm_up:
             self._enter_stages(self.steps_done / self.warm_up)
         self.steps_done += 1
-        tuning, kernel = self.tuning, self.proposal.kernel
-        specialised(kernel, KERNEL)
-        q, probabilities, accepted, divergences, evaluations = specialised(
-            _metropolis_hastings, _LOOP
-        )(
-            *(kernel, *self.density.arguments, q0.data.astype(float), self.thin),
+        tuning, (function, values, layouts) = self.tuning, self.density.arguments
+        loop = _loop(self.proposal.kernel, function)
+        q, probabilities, accepted, divergences, evaluations = loop(
+            *(values, layouts, q0.data.astype(float), self.thin),
             *(tuning.scales, tuning.settings, tuning.target if self.tune else 0.0),
             *(tuning.adaptation, tuning.moments, self.rng),
         )

@@ -83,11 +83,21 @@ def starts(problem: Problem, *, optimised: bool) -> np.ndarray:
     """A different start for each chain, (chains, size): random, or an Adam run from there."""
     if not optimised:
         return _each_chain(problem, "Starting", lambda start, rng: start)
-    objective, spread = _Objective(problem, jacobian=True), problem.parameters.spread
-    steps = objective.steps(0.3, 1500, 6000)
-    return _each_chain(
-        problem, "Finding starts", lambda q, rng: _adam(objective.gradient(rng), q, spread, steps)
+    objective, parameters = _Objective(problem, jacobian=True), problem.parameters
+    steps = objective.steps(0.3, 1500, 5000)
+    early = parameters.flatten(
+        {
+            v.name: np.full(shape, v.name not in problem.late)
+            for v, shape in parameters.shapes.items()
+        }
     )
+
+    def climb(q: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        gradient = objective.gradient(rng)
+        q = _adam(gradient, q, parameters.spread * early, steps)
+        return _adam(gradient, q, parameters.spread * (1 - early), 500) if problem.late else q
+
+    return _each_chain(problem, "Finding starts", climb)
 
 
 def _steps(problem: Problem, objective: _Objective) -> int:

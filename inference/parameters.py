@@ -56,8 +56,10 @@ def for_each_draw(
 class Parameters:
     """The free variables, in the model's order, on the unconstrained scale that samplers use."""
 
-    def __init__(self, model: pm.Model) -> None:
+    def __init__(self, model: pm.Model, initvals: Mapping[Variable, float] | None = None) -> None:
         self.model = model
+        own = {rv: value for rv, value in model.rvs_to_initial_values.items() if value is not None}
+        self._initvals = {**(initvals or {}), **own}
         values = self._draw("support_point", 0)()
         self.initial = dict(zip((v.name for v in model.value_vars), values, strict=True))
         self.shapes = {v: np.shape(self.initial[v.name]) for v in model.value_vars}
@@ -67,7 +69,7 @@ class Parameters:
         expressions = make_initial_point_expression(
             free_rvs=self.model.free_RVs,
             rvs_to_transforms=self.model.rvs_to_transforms,
-            initval_strategies=self.model.rvs_to_initial_values if strategy != "prior" else {},
+            initval_strategies=self._initvals if strategy != "prior" else {},
             default_strategy=strategy,
             return_transformed=True,
         )

@@ -68,6 +68,7 @@ class Predictor:
         self._shapes = {variable: shapes[variable.name] for variable in inputs.values()}
         self._filler = model[targets].get_value()[:1]
         self.shape: tuple[int, ...] = (classes,) if classes else self._filler.shape[1:]
+        self.outputs = int(np.prod(self.shape))
 
         fixed = set(ancestors(model.free_RVs))
         row_dims = [
@@ -137,7 +138,7 @@ class Predictor:
 
     def slopes(self, name: str, X: np.ndarray) -> Callable[[np.ndarray], Iterator[np.ndarray]]:
         """A function of one draw that yields each output's gradient in X, the data `name`."""
-        direction = pytensor.shared(np.zeros(int(np.prod(self.shape))))
+        direction = pytensor.shared(np.zeros(self.outputs))
         total = (self._mean.reshape((self._mean.shape[0], -1)) * direction).sum()
         program = Program([pt.grad(total, self._model[name])], self._shapes)
         packed = program.pack(self._data({name: X}))
@@ -167,7 +168,7 @@ class Predictor:
         shifts: np.ndarray | None = None,
     ) -> np.ndarray:
         count = len(next(iter(rows.values())))
-        size = count * int(np.prod(self.shape))
+        size = count * self.outputs
         edges = np.cumsum([0, size, count, size * len(offsets)])
         at = ("mean", "log_density", "quantiles").index(part)
         packed = self._program.pack(self._data(rows) | {self._offsets: np.array(offsets)})

@@ -49,10 +49,14 @@ class Problem:
     seed: int = 0
     n_jobs: int | None = None
     progress: Progress = field(default_factory=lambda: Progress(shown=False))
+    initvals: dict = field(default_factory=dict)
+    """Centres for the chains' starts, for variables whose model gives none."""
+    late: list[str] = field(default_factory=list)
+    """Value variables that an optimiser holds still until it has fitted the others."""
 
     @cached_property
     def parameters(self) -> Parameters:
-        return Parameters(self.model)
+        return Parameters(self.model, self.initvals)
 
     @property
     def work(self) -> float:

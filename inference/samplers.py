@@ -4,8 +4,8 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-import pymc as pm
 from pymc.sampling.mcmc import assign_step_methods, instantiate_steppers
+from pymc.step_methods import STEP_METHODS
 from pymc.step_methods.compound import BlockedStep, CompoundStep
 
 from bayesmlp.inference.metropolis import JointMetropolis
@@ -17,13 +17,17 @@ from bayesmlp.inference.proposals.langevin import Langevin
 from bayesmlp.inference.proposals.random_walk import RandomWalk
 from bayesmlp.inference.run import Plan, TooSlowError, run_rounds, run_step
 
-_OPTIMISED_FROM_ROWS = 200
+_LARGE_ROWS = 200
 _WALK_ROWS, _WALK_WORK, _WALK_VARIABLES = 500, 2e5, 5
 _MCMC_WORK = 1.3e7
 
 
+def _large(problem: Problem) -> bool:
+    return problem.rows >= _LARGE_ROWS
+
+
 def _starts(problem: Problem) -> np.ndarray:
-    return starts(problem, optimised=problem.rows >= _OPTIMISED_FROM_ROWS)
+    return starts(problem, optimised=_large(problem))
 
 
 def _affordable(problem: Problem, seconds: float, least: int) -> float:
@@ -55,7 +59,9 @@ def _path_plan(problem: Problem, name: str) -> Plan:
 
 
 def _hamiltonian(problem: Problem) -> Result:
-    step = JointMetropolis(proposal=Hamiltonian(), model=problem.model)
+    # Short windows understate the scales of a stiff posterior, so its paths must be longer.
+    proposal = Hamiltonian(path_length=6.0) if _large(problem) else Hamiltonian()
+    step = JointMetropolis(proposal=proposal, model=problem.model)
     return run_step(problem, step, _starts(problem), _path_plan(problem, "hamiltonian"))
 
 
@@ -74,7 +80,7 @@ def _own_step(problem: Problem, make: Callable[[], Any]) -> Result:
         if not steps or not all(isinstance(step, BlockedStep | CompoundStep) for step in steps):
             raise ValueError(f"The sampler returned {made!r}, which is not a PyMC step method.")
         # As in pm.sample, PyMC picks steps for any variables that these leave out.
-        step = instantiate_steppers(model, *assign_step_methods(model, steps, pm.STEP_METHODS))
+        step = instantiate_steppers(model, *assign_step_methods(model, steps, STEP_METHODS))
     step = CompoundStep(step) if isinstance(step, list) else step
     name = getattr(make, "__name__", "")
     name = name if name.isidentifier() else type(step).__name__

@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from numbers import Integral
 
 import numpy as np
 import pytensor.tensor as pt
 from pytensor import shared
+from pytensor.compile import Mode
 from pytensor.tensor import TensorVariable
 
 Weights = Callable[[str, tuple[int, ...]], TensorVariable]
@@ -42,7 +44,8 @@ def layer_widths(hidden_layer_sizes: Sequence[int] | int) -> tuple[int, ...]:
 class Network:
     """A network on given inputs. Call it with a prior for its weights to get f(x).
 
-    `inputs` is the `pm.Data` of shape (rows, columns), and `outputs` the shape of one row's
+    `inputs` is a tensor, such as a `pm.Data`, of shape (rows, columns), and
+    `outputs` the shape of one row's
     output: () or (p,). When `inputs` holds a wide table's row space, `unreduced` is the table
     itself, whose width is still the first layer's fan-in.
     """
@@ -56,17 +59,21 @@ class Network:
     unreduced: np.ndarray | None = None
 
     @property
-    def table(self) -> np.ndarray:
-        """The training rows, with all their columns."""
-        return self.inputs.get_value(borrow=True) if self.unreduced is None else self.unreduced
+    def table_shape(self) -> tuple[int, ...]:
+        """The number of training rows, and of all their columns."""
+        return self._input_shape if self.unreduced is None else self.unreduced.shape
+
+    @cached_property
+    def _input_shape(self) -> tuple[int, ...]:
+        return tuple(pt.shape(self.inputs).eval(mode=Mode("py", None)).tolist())
 
     def __call__(self, weights: Weights) -> TensorVariable:
         """f(x), with layer l's weights and biases named `Wl` and `bl`."""
         activate, hidden_gain = lookup(ACTIVATIONS, self.activation, "activation")
         shapes = [*((width,) for width in layer_widths(self.hidden_layer_sizes)), self.outputs]
-        h, width = self.inputs, self.inputs.get_value(borrow=True).shape[1]
+        h, width = self.inputs, self._input_shape[1]
         # A shared value, not a constant, so that tables of any width compile to the same code.
-        gain = self.input_gain * shared(self.table.shape[1] ** -0.5 if self.fan_in else 1.0)
+        gain = self.input_gain * shared(self.table_shape[1] ** -0.5 if self.fan_in else 1.0)
         for layer, shape in enumerate(shapes, start=1):
             W, b = weights(f"W{layer}", (width, *shape)), weights(f"b{layer}", shape)
             h = pt.dot(h, W * gain) + b

@@ -52,7 +52,7 @@ def horseshoe(network: Network, weights: Weights, tau: Tensor) -> Tensor:
     The path has the regularised horseshoe of Piironen and Vehtari (2017), with a slab of sd 1
     and a global scale that expects about five columns to matter.
     """
-    rows, columns = network.table.shape
+    rows, columns = network.table_shape
     X = network.inputs if network.unreduced is None else pm.Data("X_unreduced", network.unreduced)
     expected = min(5, columns / 2)
     guess = pm.Data("global_guess", expected / (columns - expected) / np.sqrt(rows))

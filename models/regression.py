@@ -55,7 +55,7 @@ def build(
         f = with_prior(prior, network, weights, tau)
 
         sigma2 = pm.InverseGamma("sigma2", alpha, beta)
-        sigma = pm.Deterministic("sigma", pm.math.sqrt(sigma2))
+        sigma = pm.math.sqrt(sigma2)
 
         if likelihood == "normal":
             pm.Normal("y", f, sigma, observed=targets, shape=f.shape)

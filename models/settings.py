@@ -15,6 +15,7 @@ from bayesmlp.models.network import ACTIVATIONS, layer_widths, lookup
 # The search costs the cube of its rows, so it sees a fixed sample of a taller table.
 _REGRESSION_ROWS, _CLASSIFICATION_ROWS = 400, 200
 _LINEAR_GAIN = 0.3
+_DECISIVE = 5.0  # in log evidence
 
 
 class Settings(NamedTuple):
@@ -66,7 +67,15 @@ def choose_settings(
 
     @cache
     def search(sizes: tuple[int, ...]) -> dict[str, float]:
-        return _maximise_evidence(X, y, sizes, activation, fan_in, known, noise_prior)
+        found = _maximise_evidence(X, y, sizes, activation, fan_in, known, noise_prior)
+        if regression and sizes and fan_in and not known and found["gain"] < 1:
+            # The limit draws a smooth curve from a great many units that each bend a little. A
+            # small network cannot, so where the curve is plain it does better at unit scales.
+            unit = {"tau": 1.0, "gain": 1.0}
+            at_unit = _maximise_evidence(X, y, sizes, activation, fan_in, unit, noise_prior)
+            if at_unit["score"] > search(())["score"] + _DECISIVE:
+                return at_unit
+        return found
 
     if hidden_layer_sizes is None:
         sizes = _choose_layers(X, y, search if regression and not known else None)
@@ -78,7 +87,10 @@ def choose_settings(
         # With many it lies low and weak, and does not hold up a σ² that the network can bring down.
         width = min(1, columns / rows)
         shape = round(2 + 3 * width)
-        noise_prior = (shape, _rounded(max(shape * found["noise"] * min(1, 2 * width), 1e-4 * y.var())))
+        noise_prior = (
+            shape,
+            _rounded(max(shape * found["noise"] * min(1, 2 * width), 1e-4 * y.var())),
+        )
     alpha, beta = (np.nan, np.nan) if noise_prior is None else noise_prior
     return Settings(sizes, found["tau"], found["gain"], (float(alpha), float(beta)))
 
@@ -92,7 +104,7 @@ def _choose_layers(
     if rows > 500 or search is None:
         return (16, 16) if long and rows > 500 else (16,)
     found = search((16,))
-    # At a small gain few units ever switch, and the network is a linear model that is hard to sample.
+    # At a small gain few units ever switch, and the network is a linear model, but slow.
     if found["gain"] <= _LINEAR_GAIN and search(())["score"] > found["score"]:
         return ()
     return (16, 16) if long and found["noise"] < 0.1 * y.var() else (16,)
@@ -115,7 +127,7 @@ def _maximise_evidence(
     gram = X[sample] @ X[sample].T / (columns if fan_in else 1)
     spread = float(y.var()) or 1.0
     if noise_prior is None or isinstance(noise_prior, str):
-        width = min(1, columns / rows)
+        width = min(1.0, columns / rows)
         alpha, beta = 1 + width, 0.3 * spread * width**3
     else:
         alpha, beta = noise_prior

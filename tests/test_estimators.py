@@ -69,7 +69,9 @@ def test_every_prediction_follows_from_the_same_draws(fitted):
 
 def test_a_row_gets_what_it_would_get_alone_in_any_order_of_rows_and_columns(fitted):
     many = X.sample(2500, replace=True, random_state=0)[["age", "mass/kg", "dose"]]
-    np.testing.assert_allclose(fitted.predict_interval(many), fitted.predict_interval(X)[many.index])
+    np.testing.assert_allclose(
+        fitted.predict_interval(many), fitted.predict_interval(X)[many.index]
+    )
     np.testing.assert_allclose(fitted.predict(X[7:8]), fitted.predict(X)[7:8])
 
 
@@ -80,7 +82,9 @@ def test_arviz_and_pymc_work_on_the_results_bare(fitted):
         assert az.compare({"tight": other.idata_, "default": fitted.idata_}).index[0] == "default"
     assert len(az.summary(fitted.monitored_)) == 13
     np.testing.assert_allclose(fitted.idata_.observed_data["y"], Y)
-    again = pm.sample_posterior_predictive(fitted.idata_, model=fitted.model_, progressbar=False, random_seed=0)
+    again = pm.sample_posterior_predictive(
+        fitted.idata_, model=fitted.model_, progressbar=False, random_seed=0
+    )
     assert float(again.posterior_predictive["y"].std()) == pytest.approx(1, abs=0.15)
 
 
@@ -156,7 +160,9 @@ def test_it_works_in_a_parallel_search_over_a_pipeline_and_in_a_pickle():
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(search)).predict(X), search.predict(X))
 
 
-@pytest.mark.parametrize("sampler", ["langevin", "hamiltonian", "nuts", "advi", "map", pm.Metropolis])
+@pytest.mark.parametrize(
+    "sampler", ["langevin", "hamiltonian", "nuts", "advi", "map", pm.Metropolis]
+)
 def test_every_sampler_gives_the_same_kind_of_result(sampler):
     approximate = sampler in ("advi", "map")
     lengths = {"tune": None} if approximate else {"thin": 30 if sampler == "langevin" else 1}

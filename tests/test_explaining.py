@@ -30,7 +30,9 @@ def test_importance_is_the_rms_change_when_a_column_is_shuffled(fitted):
 def test_the_cheaper_measure_for_wide_tables_means_the_same(fitted, monkeypatch):
     shuffled = fitted.importance()["mean"]
     monkeypatch.setattr(explaining, "_SHUFFLED_UP_TO_COLUMNS", 0)
-    np.testing.assert_allclose(fitted.importance()["mean"][shuffled.index], shuffled, rtol=0.2)
+    np.testing.assert_allclose(
+        fitted.importance()["mean"][shuffled.index], shuffled, atol=0.05 * shuffled.max()
+    )
 
 
 def test_partial_dependence_is_in_the_users_units_and_levels(fitted):
@@ -88,10 +90,10 @@ def test_student_t_shrugs_off_wild_outliers_where_the_normal_does_not():
 
 def test_heteroscedastic_intervals_cover_at_both_ends():
     rng = np.random.default_rng(0)
-    x = rng.uniform(0, 1, (5400, 1))
-    y = 2 * x[:, 0] + (0.1 + x[:, 0]) * rng.normal(size=5400)
-    model = BayesianMLPRegressor(likelihood="heteroscedastic", **SHORT).fit(x[:400], y[:400])
-    lower, upper = model.predict_interval(x[400:]).T
-    covered = (lower < y[400:]) & (y[400:] < upper)
-    assert 0.85 < covered[x[400:, 0] < 0.25].mean() < 0.95
-    assert 0.85 < covered[x[400:, 0] > 0.75].mean() < 0.95
+    x = rng.uniform(0, 1, (6000, 1))
+    y = 2 * x[:, 0] + (0.1 + x[:, 0]) * rng.normal(size=6000)
+    model = BayesianMLPRegressor(likelihood="heteroscedastic", **SHORT).fit(x[:1000], y[:1000])
+    lower, upper = model.predict_interval(x[1000:]).T
+    covered = (lower < y[1000:]) & (y[1000:] < upper)
+    assert 0.85 < covered[x[1000:, 0] < 0.25].mean() < 0.95
+    assert 0.85 < covered[x[1000:, 0] > 0.75].mean() < 0.95

@@ -37,7 +37,12 @@ def test_an_edited_prior_changes_draws_and_predictions_and_is_reread_at_every_fi
 
 
 def test_the_files_sampler_and_defaults_hold_until_an_argument_overrides_them(edited):
-    path = edited('SAMPLER = "auto"', 'SAMPLER = "map"', 'float | str = "auto",\n    noise', "float = 0.5,\n    noise")
+    path = edited(
+        'SAMPLER = "auto"',
+        'SAMPLER = "map"',
+        'float | str = "auto",\n    noise',
+        "float = 0.5,\n    noise",
+    )
     model = fit(path)
     assert model.convergence_.sampler == "map"
     assert model.model_["tau"].get_value() == 0.5
@@ -90,8 +95,14 @@ def test_a_file_of_ones_own_may_name_its_data_freely(tmp_path):
         (('pm.Normal("y"', 'pm.Normal("outcome"'), "named y; it has outcome"),
         (("observed=targets", "observed=y"), "must observe the targets"),
         (('pm.Data("X", X)', 'pm.Data("X", X**2)'), "inputs as given"),
-        ((NOISE, f"        pm.Deterministic('f', f)\n{NOISE}"), "Deterministic f has a value for each row"),
-        ((NOISE, f"        f += pm.Normal('u', shape=len(y))\n{NOISE}"), "variable u has a value for each row"),
+        (
+            (NOISE, f"        pm.Deterministic('f', f)\n{NOISE}"),
+            "Deterministic f has a value for each row",
+        ),
+        (
+            (NOISE, f"        f += pm.Normal('u', shape=len(y))\n{NOISE}"),
+            "variable u has a value for each row",
+        ),
         ((NOISE, f"        f += X[:, 0]\n{NOISE}"), "another number of rows"),
         ((NOISE, f"        f -= f.mean()\n{NOISE}"), "depends on the other rows"),
         (POISSON, "STANDARDIZE_Y = False"),

@@ -9,6 +9,7 @@ from numba import njit
 from bayesmlp.inference.density import evaluate
 from bayesmlp.inference.proposals.base import positive
 from bayesmlp.inference.proposals.gradient import GradientProposal
+from bayesmlp.inference.proposals.normals import standard_normals
 
 
 @njit(cache=True, fastmath={"contract", "reassoc"})
@@ -27,9 +28,8 @@ def _leapfrog(
     # A path of random length cannot fall in step with the posterior's own period.
     steps = min(path_length / step, max_steps / 1.5) * rng.uniform(0.5, 1.5)
     steps = max(1, int(steps + rng.random()))
-    new, momentum, kinetic = q.copy(), np.empty_like(q), 0.0
+    new, momentum, kinetic = q.copy(), standard_normals(len(q), rng), 0.0
     for i in range(len(q)):
-        momentum[i] = rng.standard_normal()
         kinetic += 0.5 * momentum[i] ** 2
     kick = 0.5 * step
     for taken in range(1, steps + 1):

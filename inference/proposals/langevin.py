@@ -8,6 +8,7 @@ from numba import njit
 
 from bayesmlp.inference.density import evaluate
 from bayesmlp.inference.proposals.gradient import GradientProposal
+from bayesmlp.inference.proposals.normals import standard_normals
 
 
 @njit(cache=True)
@@ -22,9 +23,9 @@ def _drift(
     settings: np.ndarray,
     rng: np.random.Generator,
 ) -> tuple:
-    new, forward, backward = np.empty_like(q), 0.0, 0.0
+    new, forward, backward = standard_normals(len(q), rng), 0.0, 0.0
     for i in range(len(q)):
-        sd, z = step * scales[i], rng.standard_normal()
+        sd, z = step * scales[i], new[i]
         new[i] = q[i] + 0.5 * sd * sd * density[1 + i] + sd * z
         forward += z * z
     new_density = evaluate(function, new, values, layouts)

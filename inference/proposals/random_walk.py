@@ -8,6 +8,7 @@ from numba import njit
 
 from bayesmlp.inference.density import evaluate
 from bayesmlp.inference.proposals.base import Proposal, Tuning, positive
+from bayesmlp.inference.proposals.normals import standard_normals
 
 _TARGET = 0.3  # inside the paper's 0.23 to 0.45, with room for the error of tuning
 
@@ -24,9 +25,9 @@ def _walk(
     fixed: np.ndarray,
     rng: np.random.Generator,
 ) -> tuple:
-    new = np.empty_like(q)
+    new = standard_normals(len(q), rng)
     for i in range(len(q)):
-        new[i] = q[i] + (step * tuned[i] + fixed[i]) * rng.standard_normal()
+        new[i] = q[i] + (step * tuned[i] + fixed[i]) * new[i]
     return new, evaluate(function, new, values, layouts), 0.0, 1
 
 

@@ -30,7 +30,9 @@ def assert_matches_pymc(model, density):
     parameters = Parameters(model)
     q = parameters.scattered(np.random.default_rng(0))
     reference = interpreted(model.value_vars, [model.logp(), model.dlogp()])
-    np.testing.assert_allclose(density(q), np.hstack(reference(*parameters.split(q).values())), 1e-8)
+    np.testing.assert_allclose(
+        density(q), np.hstack(reference(*parameters.split(q).values())), 1e-8
+    )
 
 
 def test_tables_of_other_sizes_and_settings_share_one_compilation():

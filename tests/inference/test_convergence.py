@@ -3,8 +3,8 @@ import pytest
 import xarray as xr
 from scipy import signal
 
-from bayesmlp.inference import Convergence, thin_by_acf
-from bayesmlp.inference.convergence import diagnose
+from bayesmlp.inference import thin_by_acf
+from bayesmlp.inference.convergence import Convergence, diagnose
 
 
 def noise(chains=4, draws=1000):

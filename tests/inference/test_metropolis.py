@@ -63,7 +63,9 @@ def test_draws_are_the_same_in_one_process_and_in_several(model, start_method):
     if start_method not in multiprocessing.get_all_start_methods():
         pytest.skip(f"This platform cannot {start_method}.")
     here = run(model, thin=20).posterior["W1"]
-    np.testing.assert_array_equal(run(model, cores=2, mp_ctx=start_method, thin=20).posterior["W1"], here)
+    np.testing.assert_array_equal(
+        run(model, cores=2, mp_ctx=start_method, thin=20).posterior["W1"], here
+    )
     assert not np.array_equal(here[0], here[1])
 
 

@@ -50,7 +50,12 @@ def test_each_prior_gives_its_own_finite_density(build):
 
 @pytest.mark.parametrize("activation", ACTIVATIONS)
 def test_the_kernel_is_the_networks_prior_covariance(activation):
-    options = {"activation": activation, "prior_scale": 1.3, "input_gain": 0.6, "noise_prior": (2, 1)}
+    options = {
+        "activation": activation,
+        "prior_scale": 1.3,
+        "input_gain": 0.6,
+        "noise_prior": (2, 1),
+    }
     model = regression_model(X[:3], X[:3, 0], hidden_layer_sizes=(8,), **options)
     mean = model["y"].owner.op.dist_params(model["y"].owner)[0]
     f = pm.draw(mean, 6000, random_seed=0, mode="FAST_COMPILE")
@@ -62,7 +67,8 @@ def test_the_chosen_prior_shrinks_noise_and_makes_room_for_signal():
     rng = np.random.default_rng(1)
     X, noise = rng.normal(size=(80, 5)), rng.normal(size=80)
     empty, clear = (
-        choose_settings(X, y, (16,), noise_prior="auto") for y in (noise, np.abs(X[:, 0]) + noise / 20)
+        choose_settings(X, y, (16,), noise_prior="auto")
+        for y in (noise, np.abs(X[:, 0]) + noise / 20)
     )
     assert empty.prior_scale**2 * empty.input_gain < 0.3 * clear.prior_scale**2 * clear.input_gain
     assert empty.noise_prior[1] > 5 * clear.noise_prior[1]

@@ -39,7 +39,9 @@ def row_by_row(model, draws=None):
     posterior = model._posterior
     rows = posterior.blueprint.rows(model._scaled(NEW))
     means = posterior.predictor.mean(posterior.draws if draws is None else draws, rows)
-    return xr.DataArray(posterior.target.decode(means).reshape(4, -1, 8), dims=("chain", "draw", "row"))
+    return xr.DataArray(
+        posterior.target.decode(means).reshape(4, -1, 8), dims=("chain", "draw", "row")
+    )
 
 
 def z(ours, theirs):
@@ -65,7 +67,9 @@ def test_without_the_distance_column_they_do_not(fits):
     reduced, full = fits
     variables = reduced._posterior.variables.copy(deep=True)
     variables["W1"][:, :, -1] = 0
-    assert z(row_by_row(reduced, reduced._posterior.predictor.stack(variables)), row_by_row(full)) > 8
+    assert (
+        z(row_by_row(reduced, reduced._posterior.predictor.stack(variables)), row_by_row(full)) > 8
+    )
 
 
 def test_they_agree_jointly_only_when_the_unseen_part_is_drawn_in_full(fits):
@@ -111,7 +115,11 @@ def test_the_reduction_is_on_for_the_options_that_allow_it(options, holds):
         (PRIOR, f"pm.math.abs({PRIOR})", False),
         ("Network(inputs,", "Network(pm.math.tanh(inputs),", False),
         ("        sigma2 = ", "        f = f + inputs[:, 20]\n        sigma2 = ", False),
-        ("        sigma2 = ", "        pm.Potential('p', -abs(model['W1']).sum())\n        sigma2 = ", False),
+        (
+            "        sigma2 = ",
+            "        pm.Potential('p', -abs(model['W1']).sum())\n        sigma2 = ",
+            False,
+        ),
         ("gain, unreduced_X)", "gain)", False),
     ],
 )

@@ -1,0 +1,118 @@
+"""Accuracy and calibration on held-out rows. Finished fits are kept, so a run resumes."""
+
+import argparse
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from bayesmlp import BayesianMLPRegressor
+from bayesmlp.evaluation.baselines import regression_baselines
+from bayesmlp.evaluation.datasets import load_dataset, split_rows
+from bayesmlp.folds import Fold, prepare, run_fold
+from bayesmlp.jobs import fingerprint, run_jobs
+from bayesmlp.paper import run_paper
+from benchmarks.generated import TABLES, TEST_ROWS
+
+OUT = Path("out/accuracy")
+UCI_SPLITS = {"yacht": 20, "energy": 20, "concrete": 20, "wine-red": 20, "power": 5}
+UCI_SETTING = {
+    **{"hidden_layer_sizes": (32, 16), "prior": "ard", "likelihood": "heteroscedastic"},
+    **{"sampler": "hamiltonian", "chains": 6, "tune": 60, "draws": 50, "thin": 1},
+}
+SHORT_PATHS = {"sampler": "hamiltonian", "tune": 150, "draws": 150, "thin": 1}
+WIDE_SETTING = {"prior": "horseshoe", **SHORT_PATHS}
+LINEAR = {
+    name: model
+    for name, model in regression_baselines().items()
+    if name.startswith(("ridge", "lasso"))
+}
+
+
+def splits(name: str, count: int, validate: bool) -> Iterator[tuple]:
+    """The standard splits; or, to choose settings, sevenths of split 0's training rows."""
+    X, y = (part.to_numpy() for part in load_dataset(name))
+    for number in range(count):
+        train, test = split_rows(name, len(y), 0 if validate else number)
+        if validate:
+            held = np.random.default_rng(number // 7).permutation(len(train)) % 7 == number % 7
+            train, test = train[~held], train[held]
+        yield name, number, X, y, train, test
+
+
+def compare(tables: list[tuple], models: dict, metrics: list[str]) -> pd.DataFrame:
+    """Print means and standard errors over the splits, and return each split's scores."""
+    labels, jobs = [], []
+    for name, number, X, y, train, test in tables:
+        for label, estimator in models.items():
+            model = prepare(estimator, number)[0]
+            jobs.append((fingerprint(X, y, model, train), Fold(model, X, y, train, test, {})))
+            labels.append((name, label, number))
+    done = run_jobs(run_fold, jobs, n_jobs=-1, checkpoint=OUT / "fits")
+    index = pd.MultiIndex.from_tuples(labels, names=["table", "model", "split"])
+    scores = pd.DataFrame([fit["scores"] for fit in done], index=index)
+    groups = scores[metrics].groupby(["table", "model"], sort=False)
+    print(groups.agg(["mean", "sem"]).round(4).to_string(), flush=True)
+    return scores
+
+
+def ratios(scores: pd.DataFrame, to: str) -> None:
+    """Mean MSE over that of the best model whose name matches `to`."""
+    mse = scores["mse"].groupby(["table", "model"], sort=False).mean().unstack()
+    print(mse.div(mse.filter(regex=to).min(axis=1), axis=0).round(3).T.to_string(), flush=True)
+
+
+def _uci(arguments: argparse.Namespace, models: dict) -> None:
+    tables = [
+        table
+        for name, count in UCI_SPLITS.items()
+        for table in splits(name, min(count, arguments.splits), arguments.validate)
+    ]
+    compare(tables, models, ["rmse", "log_density", "coverage", "converged"])
+
+
+def uci(arguments: argparse.Namespace) -> None:
+    _uci(arguments, {"chosen": BayesianMLPRegressor(**UCI_SETTING)})
+
+
+def uci_defaults(arguments: argparse.Namespace) -> None:
+    _uci(arguments, {"defaults": BayesianMLPRegressor()})
+
+
+def wide(arguments: argparse.Namespace) -> None:
+    tables = [
+        t
+        for name in ("riboflavin", "eye")
+        for t in splits(name, arguments.splits, arguments.validate)
+    ]
+    models = {"chosen": BayesianMLPRegressor(**WIDE_SETTING)}
+    for scaling in ("common", "standard"):
+        models[f"Normal prior, {scaling}"] = BayesianMLPRegressor(scaling=scaling, **SHORT_PATHS)
+    ratios(compare(tables, models | LINEAR, ["mse", "coverage"]), to="ridge|lasso")
+
+
+def generated(arguments: argparse.Namespace) -> None:
+    tables = []
+    for name, make in TABLES.items():
+        for seed in range(min(3, arguments.splits)):
+            X, y = make(seed + 100 * arguments.validate)
+            tables.append((name, seed, X, y, *np.split(np.arange(len(y)), [len(y) - TEST_ROWS])))
+    ridges = {name: model for name, model in LINEAR.items() if "ridge" in name}
+    models = {"defaults": BayesianMLPRegressor()} | ridges
+    ratios(compare(tables, models, ["mse", "coverage", "converged"]), to="ridge")
+
+
+def paper(arguments: argparse.Namespace) -> None:
+    run_paper("out/paper", splits={"riboflavin": 20, "lung_cancer": 50}, n_jobs=-1)
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (paper, uci, uci_defaults, wide, generated)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", choices=parts, help="default: all")
+    parser.add_argument("--splits", type=int, default=20, help="at most so many of each table")
+    parser.add_argument("--validate", action="store_true", help="touch no test rows")
+    chosen = parser.parse_args()
+    for part in chosen.parts or parts:
+        parts[part](chosen)

@@ -1,0 +1,197 @@
+"""Overheads, memory and growth. Each function returns its figures, and runs in a fresh process."""
+
+import resource
+import time
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+import pymc as pm
+from numba import njit, types
+from sklearn.datasets import make_friedman1
+
+from bayesmlp import BayesianMLPRegressor
+from bayesmlp.evaluation.datasets import load_dataset, split_rows
+from bayesmlp.inference import Hamiltonian, JointMetropolis, RandomWalk
+from bayesmlp.inference.compiled import FUNCTION, LAYOUT, VECTOR, specialised
+from bayesmlp.inference.proposals.base import GENERATOR
+from bayesmlp.inference.proposals.normals import standard_normals
+from bayesmlp.models import regression_model
+from benchmarks.peers import OPTIONS, problem
+
+ONE_DRAW = {"chains": 1, "draws": 1, "tune": 0, "thin": 1, "n_jobs": 1}
+
+
+def timed(call: Callable[[], object], clock: Callable[[], float] = time.perf_counter) -> float:
+    began = clock()
+    call()
+    return clock() - began
+
+
+def peak_gb() -> float:
+    with open("/proc/self/status") as status:
+        return next(int(line.split()[1]) for line in status if line.startswith("VmHWM")) / 1e6
+
+
+def split(name: str, number: int) -> tuple:
+    X, y = load_dataset(name)
+    train, test = split_rows(name, len(y), number)
+    return X.to_numpy()[train], y.to_numpy()[train], X.to_numpy()[test], y.to_numpy()[test]
+
+
+@njit
+def _bare(function, q, values, layout, repeats, noise, rng):
+    point, total = q.copy(), 0.0
+    for _ in range(repeats):
+        if noise:
+            point = standard_normals(len(q), rng)
+            for i in range(len(q)):
+                point[i] = q[i] + noise * point[i]
+        total += function(point, values, layout)[0]
+    return total
+
+
+def microseconds_a_step(model: pm.Model, step: JointMetropolis, draws: int) -> float:
+    """For one proposal or leapfrog step under pm.sample, after warm-up."""
+    clock = []
+    stats = pm.sample(
+        **{"draws": draws, "tune": draws // 2, "chains": 1, "random_seed": 0, "quiet": True},
+        **{"step": step, "model": model, "compute_convergence_checks": False},
+        callback=lambda **_: clock.append(time.process_time()),
+    ).sample_stats
+    # Each kept step evaluates its start again. That is overhead, not a step.
+    return 1e6 * (clock[-1] - clock[-1 - draws]) / float((stats["evaluations"] - 1).sum())
+
+
+def overhead() -> dict:
+    model, found = problem("riboflavin, reduced")[0].sampled.model, {}
+    signature = types.float64(
+        FUNCTION, VECTOR, VECTOR, LAYOUT, types.int64, types.float64, GENERATOR
+    )
+    bare, rng = specialised(_bare, signature), np.random.default_rng(0)
+    for name, proposal, thin, noise in [
+        ("proposal", RandomWalk(), 200, 0.01),
+        ("gradient step", Hamiltonian(), 3, 0.0),
+    ]:
+        step = JointMetropolis(proposal=proposal, thin=thin, model=model)
+        function, values, (layout,) = step.density.arguments
+        q = 0.5 * rng.normal(size=len(step.tuning.scales))
+        loop = partial(bare, function, q, values, layout, 50_000, noise, rng)
+        pairs = [
+            (microseconds_a_step(model, step, 400), timed(loop, time.process_time) * 20)
+            for _ in range(5)
+        ]
+        found[f"{name}, µs under pm.sample"], found[f"{name}, µs bare"] = np.median(pairs, axis=0)
+        found[f"{name}, ratio"] = np.median([ours / alone for ours, alone in pairs])
+    return found
+
+
+def compiling() -> dict:
+    """A fit of one draw is all set-up. The caller gives this process empty caches."""
+    X, y = load_dataset("riboflavin")
+    first, later = (
+        timed(partial(BayesianMLPRegressor(**ONE_DRAW).fit, X[rows], y[rows]))
+        for rows in (np.arange(len(y)) % 5 != fold for fold in (0, 1))
+    )
+    return {"first fold, cold, s": first, "later fold, s": later, "ratio": later / first}
+
+
+def predicting() -> dict:
+    X, y = make_friedman1(100_300, 10, noise=1.0, random_state=0)
+    bnn = BayesianMLPRegressor((16,), sampler="metropolis", draws=1000, thin=20, random_state=0)
+    bnn.fit(X[:300], y[:300] - y.mean())
+    few, many = (
+        timed(lambda rows=rows: (bnn.predict(rows), bnn.predict_interval(rows)))
+        for rows in (X[-10_000:], X[-100_000:])
+    )
+    return {"10,000 rows, s": few, "100,000 rows, s": many, "ratio": many / few, "GB": peak_gb()}
+
+
+def more_rows() -> dict:
+    costs = {}
+    for rows in (1000, 10_000, 100_000):
+        X, y = make_friedman1(rows, 10, noise=1.0, random_state=0)
+        model = regression_model(X, (y - y.mean()) / y.std(), **OPTIONS)
+        step = JointMetropolis(proposal=Hamiltonian(1e-5, max_steps=30), model=model)
+        costs[f"{rows:,} rows, µs a step"] = microseconds_a_step(model, step, 4_000_000 // rows)
+    few, some, many = costs.values()
+    return costs | {"first ratio": some / few, "second ratio": many / some}
+
+
+def more_columns() -> dict:
+    """Default fits of riboflavin, and of the same rows rotated into ten times the columns."""
+    X, y, *_ = split("riboflavin", 0)
+    rng = np.random.default_rng(0)
+    left, values, _ = np.linalg.svd(X - X.mean(axis=0), full_matrices=False)
+    wider = left * values @ np.linalg.qr(rng.normal(size=(10 * X.shape[1], len(X))))[0].T
+    bnn = BayesianMLPRegressor(sampler="metropolis", draws=300, thin=1500, n_jobs=1, random_state=0)
+    BayesianMLPRegressor(**ONE_DRAW).fit(X, y)
+    narrow, wide = (timed(partial(bnn.fit, table, y)) for table in (X, wider))
+    return {"4,088 columns, s": narrow, "40,880 columns, s": wide, "ratio": wide / narrow}
+
+
+def more_proposals() -> dict:
+    X, y, *_ = split("riboflavin", 0)
+    found = {}
+    for thin in (50, 500):
+        BayesianMLPRegressor(draws=250, thin=thin, n_jobs=1, random_state=0).fit(X, y)
+        found[f"GB after thin={thin}"] = peak_gb()
+    return found
+
+
+def default_riboflavin() -> dict:
+    X, y, *_ = split("riboflavin", 0)
+    bnn = BayesianMLPRegressor(sampler="metropolis", random_state=0)
+    seconds = timed(partial(bnn.fit, X, y))
+    return {"wall s": seconds, "GB, main process": peak_gb(), "GB, a worker": _workers_gb()}
+
+
+def _workers_gb() -> float:
+    from joblib.externals.loky import get_reusable_executor
+
+    get_reusable_executor(reuse=True).shutdown(wait=True)
+    return resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1e6
+
+
+def tall() -> dict:
+    X, y = make_friedman1(110_000, 20, noise=1.0, random_state=0)
+    bnn = BayesianMLPRegressor(random_state=0)
+    seconds = timed(partial(bnn.fit, X[10_000:], y[10_000:]))
+    X, y = X[:10_000], y[:10_000]
+    lower, upper = bnn.predict_interval(X).T
+    return {
+        "wall s": seconds,
+        "GB": peak_gb(),
+        "RMSE, noise sd 1": np.sqrt(np.mean((bnn.predict(X) - y) ** 2)),
+        "coverage": np.mean((lower < y) & (y < upper)),
+    }
+
+
+def _bde(X: np.ndarray, y: np.ndarray, X_test: np.ndarray, seed: int) -> np.ndarray:
+    """With the settings of its README's regression example, on standardised data."""
+    from bde import BdeRegressor
+    from bde.loss import GaussianNLL
+
+    model = BdeRegressor(
+        **{"hidden_layers": [16, 16], "n_members": 8, "seed": seed, "loss": GaussianNLL()},
+        **{"epochs": 200, "validation_split": 0.15, "lr": 1e-3, "weight_decay": 1e-4},
+        **{"warmup_steps": 5000, "n_samples": 2000, "n_thinning": 2, "patience": 10},
+    )
+    mean, sd = X.mean(axis=0), X.std(axis=0)
+    model.fit((X - mean) / sd, ((y - y.mean()) / y.std())[:, None])
+    return np.ravel(model.predict((X_test - mean) / sd)) * y.std() + y.mean()
+
+
+def _ours(X: np.ndarray, y: np.ndarray, X_test: np.ndarray, seed: int) -> np.ndarray:
+    return BayesianMLPRegressor(random_state=seed).fit(X, y).predict(X_test)
+
+
+def first_splits(name: str, peer: bool) -> dict:
+    """Mean RMSE and wall time of a fit and its predictions, compiling included, on 5 splits."""
+    found = []
+    for number in range(5):
+        X, y, X_test, y_test = split(name, number)
+        began = time.perf_counter()
+        error = (_bde if peer else _ours)(X, y, X_test, number) - y_test
+        found.append((np.sqrt(np.mean(error**2)), time.perf_counter() - began))
+    return dict(zip(("RMSE", "wall s"), np.mean(found, axis=0), strict=True))

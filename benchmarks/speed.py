@@ -1,0 +1,98 @@
+"""Speed and memory, as ratios within one run. Leave the machine otherwise idle."""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+
+import pandas as pd
+
+RUNNER = """
+import importlib, json, sys, warnings
+warnings.simplefilter("ignore")
+module, name, arguments = json.loads(sys.argv[1])
+figures = getattr(importlib.import_module("benchmarks." + module), name)(*arguments)
+print("\\n" + json.dumps(figures))
+"""
+ONE_THREAD = {"OMP_NUM_THREADS": "1", "XLA_FLAGS": "--xla_cpu_multi_thread_eigen=false"}
+
+
+def apart(module: str, name: str, *arguments: object, **environment: str) -> dict:
+    """Call a function of a benchmark module in a fresh process."""
+    command = [sys.executable, "-c", RUNNER, json.dumps([module, name, arguments])]
+    done = subprocess.run(command, env=os.environ | environment, capture_output=True, text=True)
+    if done.returncode:
+        sys.exit(f"{name}{arguments} failed:\n{done.stderr[-3000:]}")
+    return json.loads(done.stdout.splitlines()[-1])
+
+
+def show(title: str, figures: dict) -> dict:
+    print(f"{title}: " + "; ".join(f"{k} {v:.4g}" for k, v in figures.items()), flush=True)
+    return figures
+
+
+def ess(arguments: argparse.Namespace) -> None:
+    rates = {}
+
+    def measure(table: str, sampler: str, seeds: int, most_draws: int = 4000) -> None:
+        found = apart("peers", "measure", table, sampler, seeds, most_draws, **ONE_THREAD)
+        rates[table, sampler] = show(f"{table}, {sampler}", found)["ESS/CPU s"]
+
+    reduced, unreduced = "riboflavin, reduced", "riboflavin, unreduced"
+    for table in (reduced, "diabetes"):
+        for sampler in ("Hamiltonian", "nutpie"):
+            measure(table, sampler, 5)
+    for sampler in ("random walk", "Langevin"):
+        measure(reduced, sampler, arguments.slow_seeds)
+    peers = ("nutpie", "PyMC NUTS", "NumPyro")
+    for sampler in peers:
+        measure(unreduced, sampler, arguments.slow_seeds, arguments.slow_draws)
+    show(f"{unreduced}, stock pm.Metropolis", apart("peers", "stock_metropolis", **ONE_THREAD))
+    fastest = max(rates[unreduced, sampler] for sampler in peers)
+    ratios = {
+        "random walk / nutpie unreduced": rates[reduced, "random walk"]
+        / rates[unreduced, "nutpie"],
+        "Hamiltonian / fastest peer unreduced": rates[reduced, "Hamiltonian"] / fastest,
+    }
+    for table in (reduced, "diabetes"):
+        ratios[f"Hamiltonian / nutpie, {table}"] = (
+            rates[table, "Hamiltonian"] / rates[table, "nutpie"]
+        )
+    print(pd.Series(ratios).round(2).to_string())
+
+
+def steps(arguments: argparse.Namespace) -> None:
+    show("overhead", apart("costs", "overhead", **ONE_THREAD))
+
+
+def growth(arguments: argparse.Namespace) -> None:
+    with tempfile.TemporaryDirectory() as cache:
+        empty = {"NUMBA_CACHE_DIR": cache, "PYTENSOR_FLAGS": f"base_compiledir={cache}"}
+        show("compiling", apart("costs", "compiling", **empty))
+    for name in ("predicting", "more_rows", "more_columns", "more_proposals"):
+        show(name, apart("costs", name, **ONE_THREAD))
+    wide, tall = (show(name, apart("costs", name)) for name in ("default_riboflavin", "tall"))
+    show("tall / riboflavin", {"wall": tall["wall s"] / wide["wall s"]})
+
+
+def bde(arguments: argparse.Namespace) -> None:
+    devices = {"XLA_FLAGS": "--xla_force_host_platform_device_count=8"}  # as its README says
+    for name in ("yacht", "concrete"):
+        ours = show(f"{name}, bayesmlp", apart("costs", "first_splits", name, False))
+        theirs = show(f"{name}, bde", apart("costs", "first_splits", name, True, **devices))
+        show(f"{name}, bayesmlp / bde", {key: ours[key] / theirs[key] for key in ours})
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (ess, steps, growth, bde)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", choices=parts, help="default: all")
+    parser.add_argument("--slow-seeds", type=int, default=3, help="for the slow samplers")
+    parser.add_argument(
+        "--slow-draws", type=int, default=2000, help="the most, for unreduced peers"
+    )
+    chosen = parser.parse_args()
+    for part in chosen.parts or parts:
+        parts[part](chosen)

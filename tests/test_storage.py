@@ -1,0 +1,137 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import arviz as az
+import h5py
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+
+from bayesmlp import BayesianMLPClassifier, BayesianMLPRegressor, load
+
+SAVED = Path(__file__).parent / "saved"
+SHORT = {"chains": 2, "draws": 20, "tune": 30, "thin": 20, "n_jobs": 1, "random_state": 0}
+RNG = np.random.default_rng(0)
+X = pd.DataFrame(RNG.normal(size=(12, 20))).add_prefix("gene/")
+X["site"] = ["north", "south", None] * 4
+Y = pd.DataFrame({"fat": np.exp(X["gene/0"]), 7: np.exp(X["gene/1"])})
+PRIOR = "pm.Normal(name, 0, tau, shape=shape)"
+
+
+@pytest.fixture(scope="module")
+def fitted():
+    return BayesianMLPRegressor(target_transform="log", **SHORT).fit(X, Y)
+
+
+@pytest.fixture
+def path(fitted, tmp_path):
+    fitted.save(tmp_path / "model.nc")
+    return tmp_path / "model.nc"
+
+
+def test_a_loaded_model_is_whole(fitted, path):
+    loaded = load(path)
+    assert loaded.get_params() == fitted.get_params()
+    assert (loaded.notes_, loaded.formulas_) == (fitted.notes_, fitted.formulas_)
+    assert (loaded.convergence_, loaded.target_names_) == (fitted.convergence_, ["fat", 7])
+    xr.testing.assert_equal(loaded.idata_, fitted.idata_)
+    xr.testing.assert_equal(loaded.monitored_, fitted.monitored_)
+    xr.testing.assert_equal(loaded.sample_mean(X), fitted.sample_mean(X))
+    pd.testing.assert_frame_equal(loaded.importance(), fitted.importance())
+    loaded.save(path)
+    np.testing.assert_array_equal(load(path).predict_interval(X), fitted.predict_interval(X))
+
+
+def test_a_new_process_predicts_the_same(fitted, path, tmp_path):
+    X.to_parquet(tmp_path / "X.parquet")
+    program = (
+        "import bayesmlp, pandas; "
+        "print(bayesmlp.load('model.nc').predict(pandas.read_parquet('X.parquet')).tolist())"
+    )
+    printed = subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path)
+    np.testing.assert_allclose(json.loads(printed), fitted.predict(X), rtol=1e-12)
+
+
+def test_arviz_opens_the_file(path):
+    assert az.from_netcdf(path).posterior["sigma"].shape == (2, 20, 2)
+
+
+@pytest.mark.parametrize("labels", [[True, False], [-3, 10**12], ["1", "01"]])
+def test_labels_keep_their_type(labels, tmp_path):
+    model = BayesianMLPClassifier(**SHORT).fit(X, labels * 6)
+    model.save(tmp_path / "model.nc")
+    np.testing.assert_array_equal(
+        load(tmp_path / "model.nc").predict(X), model.predict(X), strict=True
+    )
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        (PRIOR, "pm.Normal(name, 0, 2 * tau, shape=shape)"),
+        ('activation: str = "relu"', 'activation: str = "tanh"'),
+        ('prior_scale: float | str = "auto"', "prior_scale: float = 3.0"),
+        ('"sigma2"', '"variance"'),
+    ],
+)
+def test_old_draws_are_refused_under_an_edited_file(edited, tmp_path, edit):
+    path = tmp_path / "model.nc"
+    model = BayesianMLPRegressor(model_file=edited(), **SHORT).fit(X, Y)
+    model.save(path)
+    with pytest.raises(ValueError, match=r"your own model file, mine\.py"):
+        load(path)
+    commented = edited("import numpy", "# only a comment\nimport numpy")
+    np.testing.assert_array_equal(load(path, commented).predict(X), model.predict(X))
+    with pytest.raises(ValueError, match="does not define the model"):
+        load(path, edited(*edit))
+
+
+def test_a_bad_file_is_told_apart(path):
+    whole = path.read_bytes()
+    with h5py.File(path, "r+") as file:
+        file["posterior/W2"][0, 0] += 1
+    with pytest.raises(ValueError, match="damaged"):
+        load(path)
+    with h5py.File(path, "r+") as file:
+        file.attrs["bayesmlp_format"] = 99
+    with pytest.raises(ValueError, match="newer"):
+        load(path)
+    path.write_bytes(whole[: len(whole) // 2])
+    with pytest.raises(ValueError, match="truncated"):
+        load(path)
+    for write in (lambda: path.write_text("a,b"), lambda: xr.Dataset().to_netcdf(path)):
+        write()
+        with pytest.raises(ValueError, match="not a bayesmlp model"):
+            load(path)
+
+
+def test_a_failed_save_leaves_the_earlier_file_whole(fitted, path, monkeypatch):
+    def fail(tree, scratch, **options):
+        scratch.write_bytes(b"half")
+        raise OSError("disk full")
+
+    before = path.read_bytes()
+    monkeypatch.setattr(xr.DataTree, "to_netcdf", fail)
+    with pytest.raises(OSError, match="disk full"):
+        fitted.save(path)
+    assert path.read_bytes() == before
+    assert list(path.parent.iterdir()) == [path]
+
+
+@pytest.mark.parametrize("name", ["regressor", "classifier"])
+def test_format_1_opens_with_the_results_of_its_day(name):
+    model, expected = (
+        load(SAVED / f"{name}-1.nc"),
+        json.loads((SAVED / f"{name}-1.json").read_text()),
+    )
+    rows = pd.DataFrame(expected.pop("X"))
+    np.testing.assert_allclose(
+        model.log_predictive_density(rows, expected.pop("y")), expected.pop("density")
+    )
+    for method, values in expected.items():
+        np.testing.assert_allclose(getattr(model, method)(rows), values, rtol=1e-7)
+    assert set(model.importance().index) == set(rows.columns)
+    assert "R-hat" in model.report().html
