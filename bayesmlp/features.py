@@ -22,7 +22,7 @@ from bayesmlp.identifiers import is_distinct_text, is_id_name, is_named_id
 from bayesmlp.labels import counted, from_json_labels, quote, quote_some, to_json_labels
 from bayesmlp.limits import check_size
 
-__all__ = ["TableEncoder", "TableWarning", "from_json_labels", "to_json_labels"]
+__all__ = ["TableEncoder", "TableWarning"]
 
 _MANY_LEVELS = 50
 _NUMBER = Number()

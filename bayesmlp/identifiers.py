@@ -14,6 +14,8 @@ _ID_WORDS = re.compile(
     r"|(.*[ ._-])?(id|uuid|identifier)|id[ ._-].*|rowid)"
     r"|.*[a-z](Id|ID)"
 )
+# Also the names of quantities: nitric oxide, an observed value, an inner diameter in its unit.
+_MEASURED_TOO = re.compile(r"NO|(?i:index|obs|case|key|id[ ._-]+([(\[].*|[cmuµ]?m|in|inch))")
 
 
 def is_id_name(name: Any) -> bool:
@@ -37,8 +39,16 @@ def is_named_id(name: Any, column: pd.Series, *, leading: bool) -> bool:
         return False
     if _UNNAMED.fullmatch(name) and values.dtype.kind in "iu":
         return True
+    doubtful = _MEASURED_TOO.fullmatch(name) and not (leading and name == "index")  # reset_index
+    if doubtful and values.dtype.kind in "iuf" and not _counts_rows(values):
+        return False
     # Some slack, for tables in which a few rows are repeated.
     return values.nunique() >= 0.8 * len(values)
+
+
+def _counts_rows(numbers: pd.Series) -> bool:
+    """Whether whole numbers only rise, or fill a range with few gaps."""
+    return numbers.is_monotonic_increasing or numbers.max() - numbers.min() < 1.25 * len(numbers)
 
 
 def is_distinct_text(column: pd.Series) -> bool:

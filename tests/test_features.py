@@ -8,9 +8,12 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
-from bayesmlp.features import TableEncoder, TableWarning, from_json_labels, to_json_labels
+from bayesmlp.features import TableEncoder, TableWarning
+from bayesmlp.labels import from_json_labels, to_json_labels
 
 pytestmark = pytest.mark.filterwarnings("error")
+
+SCATTERED = [i * 37 % 101 for i in range(12)]
 
 
 @pytest.fixture
@@ -172,6 +175,11 @@ def test_codes_with_a_common_word_are_categories():
         ("year", range(2000, 2012), False),
         ("store_id", [1, 2, 3] * 4, False),
         ("index", np.linspace(0, 1, 12), False),
+        ("index", SCATTERED, True),
+        ("patient", SCATTERED, True),
+        *((name, SCATTERED, False) for name in ("NO", "obs", "Index", "ID_mm", "ID (mm)")),
+        ("NO", range(0, 120, 10), True),
+        ("Obs", np.argsort(SCATTERED), True),
     ],
 )
 def test_only_identifiers_are_left_out(name, values, is_id):
