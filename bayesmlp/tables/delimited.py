@@ -12,7 +12,6 @@ from typing import BinaryIO
 import numpy as np
 
 from bayesmlp import cells
-from bayesmlp.labels import counted
 from bayesmlp.limits import MAX_CELLS, MAX_COLUMNS, MAX_ROWS
 from bayesmlp.tables.grid import Grid, Row, build_grid
 from bayesmlp.tables.options import FileOptions, option
@@ -42,15 +41,14 @@ def read_delimited(stream: BinaryIO, options: FileOptions, notes: list[str]) -> 
             notes.append(f"Separated by {_SEPARATORS.get(sep, 'spaces' if sep == ' ' else sep)}.")
         _refuse_oversized(text, sep)
         empty: list[int] = []
-        grid = build_grid(_rows(_lines(text, options), sep, empty), options, notes, padded=False)
+        rows = _rows(_lines(text, options), sep, empty)
+        grid = build_grid(rows, empty, options, notes, padded=False)
     except UnicodeError:
         raise ValueError(
             f"The text is not {encoding}. Set {option('encoding')}, or save the file as UTF-8."
         ) from None
     finally:
         text.detach()  # The stream is the caller's to close.
-    if inside := [line for line in empty if grid.lines[0] < line < grid.lines[-1]]:
-        notes.append(f"Left out {counted(len(inside), 'empty row')}, from line {inside[0]}.")
     grid.semicolons = sep == ";"
     return grid
 
@@ -124,7 +122,7 @@ def _rows(lines: Iterable[str], sep: str, empty: list[int] | None = None) -> Ite
                 list(csv.reader(tight, delimiter=sep, skipinitialspace=True, strict=True))
             if any(map(str.strip, fields)):
                 yield Row(start, fields)
-            elif len(fields) > 1 and empty is not None:
+            elif empty is not None:
                 empty.append(start)
             record.clear()
             start = reader.line_num + 1
@@ -143,6 +141,8 @@ def _guess_separator(sample: list[str]) -> str:
     """The separator that gives the most rows of one width, or NUL for a single column."""
     lines = [line for line in sample if not line.startswith("#")] or sample
     support = {sep: _support(lines, sep) for sep in _SEPARATORS}
+    if support["\t"] <= max(support[sep] for sep in ",;|") and all(map(_tabs_only_pad, lines)):
+        support["\t"] = 0
     best = max(support, key=lambda sep: support[sep])
     filled = [line for line in lines if line.strip()]
     if best == "\t" and support[best] < len(filled) == _support(lines, " "):
@@ -154,6 +154,11 @@ def _guess_separator(sample: list[str]) -> str:
         return " " if _are_numbers(filled[-1].split()).any() else "\0"
     # With commas, a quoted cell of a single column still reads properly, and a ragged row shows.
     return "\0" if filled[1:] and _are_numbers(filled[1:], ",", ".").all() else ","
+
+
+def _tabs_only_pad(line: str) -> bool:
+    """Whether every tab stands beside another separator, or at an end of the line."""
+    return "\t" not in line or not any("\t" in part.strip() for part in re.split("[,;|]", line))
 
 
 def _support(lines: list[str], sep: str) -> int:

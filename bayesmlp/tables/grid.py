@@ -56,9 +56,12 @@ class Grid:
 
 
 def build_grid(
-    rows: Iterator[Row], options: FileOptions, notes: list[str], *, padded: bool
+    rows: Iterator[Row], empty: list[int], options: FileOptions, notes: list[str], *, padded: bool
 ) -> Grid:
-    """Gather the rows that are not blank. With `padded`, as in a sheet, rows may end early."""
+    """Gather the rows that are not blank. Reading them puts the other lines into `empty`.
+
+    With `padded`, as in a sheet, rows may end early.
+    """
     sample = list(islice(rows, 200))
     if not sample:
         raise ValueError("The file is empty. It needs a header and rows of values.")
@@ -77,6 +80,8 @@ def build_grid(
     if options.transpose:
         index = index.T
         notes.append("Transposed: each line of the file is a column.")
+    elif inside := [line for line in empty if lines[0] < line < lines[-1]]:
+        notes.append(f"Left out {counted(len(inside), 'empty row')}, from line {inside[0]}.")
     if options.header is False:
         names = [f"x{position}" for position in range(index.shape[1])]
     else:

@@ -39,6 +39,7 @@ _FOREIGN = {
     b"BZh9": "compressed with bzip2",
 }
 _VARIABLES = re.compile(r"(gene|probe|probeset|transcript|feature|variable)s?([ ._]?\w+)?", re.I)
+_WITH_UNIT = r"[-+]?\d+([.,]\d+ ?| )[^\d\s]{1,6}"
 _SAMPLES = re.compile(r"(s|sample|gsm|patient|subject|mouse)[ ._-]?\d+", re.I)
 
 
@@ -252,6 +253,7 @@ class TableFile:
             start = labels.dropna().astype(str).head(100)
             text = cells.as_text(start.tolist())
             values = cells.look_like_values(text) | ~np.isnat(cells.infer_dates(text)[0])
+            values |= start.str.fullmatch(_WITH_UNIT).to_numpy(dtype=bool)
             if 2 * values.sum() > len(text):
                 coded = start.str.fullmatch(r"\d[\d-]*").all()
                 return coded and is_named_id(name, labels, leading=False)

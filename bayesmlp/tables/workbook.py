@@ -22,9 +22,10 @@ def read_workbook(stream: BinaryIO, options: FileOptions, notes: list[str]) -> G
                 others = quote_some(other.title for other in book.worksheets if other is not sheet)
                 notes.append(f"Read sheet {quote(sheet.title)}; {option('sheet')} picks {others}.")
             blanks: set[str] = set()
-            rows = _rows(sheet, options.skip_rows or 0, blanks)
+            empty: list[int] = []
+            rows = _rows(sheet, options.skip_rows or 0, empty, blanks)
             try:
-                grid = build_grid(rows, options, notes, padded=True)
+                grid = build_grid(rows, empty, options, notes, padded=True)
             finally:
                 if blanks:
                     _refuse_uncalculated(stream, sheet.title, blanks)
@@ -65,8 +66,8 @@ def _choose_sheet(sheets: list[Any], wanted: str | int | None) -> Any:
     )
 
 
-def _rows(sheet: Any, skip: int, blanks: set[str]) -> Iterator[Row]:
-    """The rows that are not blank. Cells that exist but have no value are added to `blanks`."""
+def _rows(sheet: Any, skip: int, empty: list[int], blanks: set[str]) -> Iterator[Row]:
+    """The rows with values. Other lines go to `empty`, and cells without a value to `blanks`."""
     for line, row in enumerate(sheet.iter_rows(), start=1):
         if line <= skip:
             continue
@@ -81,6 +82,8 @@ def _rows(sheet: Any, skip: int, blanks: set[str]) -> Iterator[Row]:
         text = [_spell(value) for value in values]
         if any(map(str.strip, text)):
             yield Row(line, text, [isinstance(value, float) for value in values])
+        else:
+            empty.append(line)
 
 
 def _spell(value: Any) -> str:

@@ -32,6 +32,9 @@ def read(tmp_path):
         ("a,b\n1.234,1\n", {}, {"a": [1.234], "b": [1]}),
         ("a\n1,5\n2\n", {}, {"a": [1.5, 2]}),
         ("a  b\n 1 2.5\n3\t 4 \n", {}, {"a": [1, 3], "b": [2.5, 4]}),
+        ("a,\tb\n1.5,\t2\n3.5,\t4\n", {}, {"a": [1.5, 3.5], "b": [2, 4]}),
+        ("a,b\t\n1,2\t\n3,4\t\n", {}, {"a": [1, 3], "b": [2, 4]}),
+        ("a, kg\tb\n1,5\t2\n3,5\t4\n", {}, {"a, kg": [1.5, 3.5], "b": [2, 4]}),
         ("# a,b\n1,2\n3,4\n", {}, {"a": [1, 3], "b": [2, 4]}),
         ("a,b\n1,2,\n3,4,\n", {}, {"a": [1, 3], "b": [2, 4]}),
         ("Made by,me\n\na,b\n1,2\n3,4\n# end\n", {}, {"a": [1, 3], "b": [2, 4]}),
@@ -135,6 +138,22 @@ def test_identifiers_go_to_the_index_unaltered(read, content, name, ids):
 def test_identifiers_can_be_named_or_declined(read):
     assert read("code,a\n5,1\n5,2\n", id_column="code").index.tolist() == [5, 5]
     assert list(read("id,a\n5,1\n6,2\n", id_column=False)) == ["id", "a"]
+
+
+def test_a_first_column_of_amounts_with_a_unit_is_not_an_identifier(read):
+    table = read("weight,b\n" + "".join(f"{i}.5 kg,{i}\n" for i in range(12)))
+    assert list(table) == ["weight", "b"]
+
+
+@pytest.mark.parametrize("ending", ["csv", "xlsx"])
+@pytest.mark.parametrize("columns", [["a"], ["a", "b"]])
+def test_empty_rows_that_shift_the_others_are_reported(tmp_path, ending, columns):
+    table = pd.DataFrame(dict.fromkeys(columns, (np.nan, 1.5, np.nan, 2.5)))
+    path = tmp_path / f"table.{ending}"
+    (table.to_csv if ending == "csv" else table.to_excel)(path, index=False)
+    found = read_table(path)
+    assert found["a"].tolist() == [1.5, 2.5]
+    assert found.attrs["notes"] == ["Left out 2 empty rows, from line 2."]
 
 
 def test_genes_in_rows_get_a_hint_and_can_be_transposed(read):
