@@ -14,6 +14,7 @@ from bayesmlp.evaluation.baselines import classification_baselines, regression_b
 from bayesmlp.evaluation.report import format_cell
 from bayesmlp.folds import score_model
 from bayesmlp.jobs import make_folder
+from bayesmlp.tasks import share_options
 
 __all__ = ["run_demo"]
 
@@ -32,22 +33,23 @@ def run_demo(
     """
     from bayesmlp.estimators import BayesianMLPClassifier, BayesianMLPRegressor
 
-    folder = make_folder(out)
     options = {"random_state": seed, "progressbar": progressbar, **estimator_options}
+    regressor, classifier = share_options(options)
+    folder = make_folder(out)
     diabetes = load_diabetes(as_frame=True, scaled=False)
     wine = load_wine(as_frame=True)
     tasks: dict[str, tuple[pd.DataFrame, pd.Series, dict[str, Any], list[str]]] = {
         "diabetes": (
             diabetes.data,
             diabetes.target.rename("progression"),
-            {"bnn": BayesianMLPRegressor(**options), **regression_baselines(random_state=seed)},
+            {"bnn": BayesianMLPRegressor(**regressor), **regression_baselines(random_state=seed)},
             ["rmse", "mae", "log_density", "coverage"],
         ),
         "wine": (
             wine.data,
             pd.Series(wine.target_names[wine.target], name="cultivar"),
             {
-                "bnn": BayesianMLPClassifier(**options),
+                "bnn": BayesianMLPClassifier(**classifier),
                 **classification_baselines(random_state=seed),
             },
             ["accuracy", "f_measure", "auc", "log_loss"],

@@ -17,6 +17,7 @@ from bayesmlp.evaluation.plots.canvas import new_panels
 from bayesmlp.folds import Fold, prepare, run_fold
 from bayesmlp.jobs import fingerprint, make_folder, run_jobs
 from bayesmlp.reporting import write_page
+from bayesmlp.tasks import share_options
 
 __all__ = ["run_paper"]
 
@@ -65,6 +66,8 @@ def run_paper(
     """
     counts = _split_counts(splits)
     data = {name: load_dataset(name) for name in counts}
+    regressor, classifier = share_options(estimator_options)
+    options = {"riboflavin": regressor, "lung_cancer": classifier}
     folder = make_folder(out)
 
     labels, jobs = [], []
@@ -72,7 +75,7 @@ def run_paper(
         table = fingerprint(X, y)
         for split in range(counts[name]):
             train, test = split_rows(name, len(y), split)
-            for label, estimator in _models(name, split, estimator_options).items():
+            for label, estimator in _models(name, split, options[name]).items():
                 model, model_files = prepare(estimator, split)
                 key = fingerprint(table, model, model_files, train, test, split == 0)
                 jobs.append((key, Fold(model, X, y, train, test, model_files, details=split == 0)))

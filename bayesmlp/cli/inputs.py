@@ -1,7 +1,6 @@
 """From the table named on the command line to the rows that a command works on."""
 
 import dataclasses
-import re
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,6 +15,7 @@ from bayesmlp.labels import counted, quote, quote_some
 from bayesmlp.limits import check_size
 from bayesmlp.tables.options import FileOptions
 from bayesmlp.tables.reading import TableFile
+from bayesmlp.tasks import observes_classes
 
 _FEW_VALUES = 10
 
@@ -139,16 +139,24 @@ def _match_features(file: TableFile, encoder: Any, besides: list[int]) -> list[i
         for i, name in zip(found, encoder.columns_, strict=True)
         if i is None or (i in exact and not _spells(file, i, name))
     ]
-    if not absent:
+    headless = file.options.header is False
+    others = {*range(len(file.names))} - {*besides}
+    just_features = headless and len(others) == len(found)
+    # The names x0, x1... only count columns, so an identifier or a target in front shifts them.
+    shifted = just_features or (headless and not encoder.by_name_)
+    if not absent and not shifted:
         return [position for position in found if position is not None]
-    if not encoder.by_name_ or file.options.header is False:
+    if not encoder.by_name_ or headless:
         # One side has no names, so only the order can match them.
-        rest = sorted({*range(len(file.names))} - {*besides, *file.guess_ids(besides)})
+        rest = sorted(others if just_features else others - {*file.guess_ids(besides)})
         if len(rest) != len(found):
             raise ValueError(
                 f"Without names, columns are matched in order. The model needs {len(found):,}, "
                 f"and the table has {len(rest):,}."
             )
+        if rest != found:
+            used, needed = (file.names[i] for i in rest), encoder.columns_
+            file.notes.append(f"Matched in order: {quote_some(used)} as {quote_some(needed)}.")
         return rest
     raise ValueError(
         f"The table lacks {counted(len(absent), 'column')} that the model was fitted with: "
@@ -187,21 +195,15 @@ def _choose_task(y: pd.DataFrame, arguments: Namespace, notes: list[str]) -> boo
     classify = n_values <= min(_FEW_VALUES, max(2, len(column) / 2))
     if arguments.likelihood or arguments.target_transform or arguments.noise_prior:
         classify = False
-    elif arguments.model_file:
-        classify = _defines_classes(arguments.model_file)
+    elif files := arguments.model_file:
+        # Whole numbers under the user's own model are counts, unless it observes classes.
+        classify = observes_classes(files if isinstance(files, str) else files[0])
     assumed, other = ("classification", "regression")[:: 1 if classify else -1]
     notes.append(
         f"Task: assumed {assumed} for {quote(column.name)}, which holds {n_values:,} different "
         f"whole numbers. Otherwise, set --task {other}."
     )
     return classify
-
-
-def _defines_classes(model_files: str | list[str]) -> bool:
-    """Whole numbers under the user's own model are counts, unless it observes classes."""
-    path = Path(model_files if isinstance(model_files, str) else model_files[0]).expanduser()
-    pattern = rb"""(Categorical|Bernoulli|Ordered\w+)\(\s*["']y["']"""
-    return path.is_file() and bool(re.search(pattern, path.read_bytes()))
 
 
 def _as_classes(y: pd.DataFrame) -> pd.Series:

@@ -3,13 +3,17 @@
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
+import numpy as np
+import pandas as pd
 import pytest
 
 import bayesmlp
 from bayesmlp.cli import commands, main
 from bayesmlp.cli.arguments import build_parser
-from bayesmlp.cli.inputs import read_training_rows
+from bayesmlp.cli.inputs import read_new_rows, read_training_rows
+from bayesmlp.features import TableEncoder
 
 TABLE = "id,dose,site,grade,size,kind\n" + "".join(
     f"{i},{i}.5,{'ns'[i % 2]},{i % 3},{i * i},{['ill', 'well'][i % 2]}\n" for i in range(12)
@@ -130,3 +134,22 @@ def test_rows_without_a_target_are_left_out_and_counted():
     assert found.y.tolist() == [0, 1, 2] * 4
     assert found.y.dtype == int
     assert "Left out 2 rows with a missing target." in found.notes
+
+
+def headless_rows(training, options=""):
+    Path("new.csv").write_text("7,1.5,2.5\n8,3.5,4.5\n")
+    model = SimpleNamespace(encoder_=TableEncoder().fit(training), target_names_=["y"])
+    arguments = build_parser().parse_args(f"predict m.nc new.csv --no-header {options}".split())
+    return read_new_rows("new.csv", model, arguments)
+
+
+@pytest.mark.parametrize("training", [np.eye(2), pd.DataFrame(np.eye(2), columns=["x0", "x1"])])
+def test_an_identifier_in_a_file_without_a_header_does_not_shift_the_features(training):
+    new = headless_rows(training, "--id x0")
+    assert (new.X.index.tolist(), new.X.to_numpy().tolist()) == ([7, 8], [[1.5, 2.5], [3.5, 4.5]])
+    assert "Matched in order: 'x1', 'x2' as 'x0', 'x1'." in new.notes
+
+
+def test_an_extra_column_is_refused_if_neither_side_has_names():
+    with pytest.raises(ValueError, match="needs 2, and the table has 3"):
+        headless_rows(np.eye(2))
