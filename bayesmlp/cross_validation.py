@@ -13,6 +13,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from sklearn.base import is_classifier
 
+from bayesmlp import cells
 from bayesmlp.evaluation import comparison
 from bayesmlp.evaluation.baselines import classification_baselines, regression_baselines
 from bayesmlp.evaluation.plots import plot_comparison
@@ -29,6 +30,7 @@ from bayesmlp.evaluation.report import (
 from bayesmlp.features import TableEncoder
 from bayesmlp.folds import Fold, prepare, run_fold
 from bayesmlp.jobs import fingerprint, run_jobs
+from bayesmlp.labels import quote_some
 from bayesmlp.reporting import FOOTER, write_page
 
 __all__ = ["Evaluation", "evaluate"]
@@ -167,8 +169,9 @@ def evaluate(
     """
     candidates = _by_name(estimators)
     classify = is_classifier(next(iter(candidates.values())))
-    encoded = TableEncoder().fit_transform(X)  # only to find duplicates, and to refuse early
-    X = X if isinstance(X, pd.DataFrame | np.ndarray) else _as_array(X)
+    encoder = TableEncoder()
+    encoded = encoder.fit_transform(X)  # only to find duplicates, and to refuse early
+    X, left_out = _for_folds(X, encoder)
     y = _checked_target(y, len(encoded), classify)
     seed = _as_seed(random_state)
     plan = comparison.make_folds(
@@ -225,7 +228,7 @@ def evaluate(
         differences=differences,
         metric=metric,
         verdict="\n".join([*sentences, *cautions]),
-        notes=[*plan.notes, *notes, *_warnings(labels, results)],
+        notes=[*left_out, *plan.notes, *notes, *_warnings(labels, results)],
         unconverged=unconverged,
     )
 
@@ -243,6 +246,24 @@ def _by_name(estimators: Any) -> dict[str, Any]:
     if len({is_classifier(estimator) for estimator in named.values()}) > 1:
         raise ValueError("Regressors and classifiers cannot be compared. Give one kind only.")
     return named
+
+
+def _for_folds(X: Any, encoder: TableEncoder) -> tuple[Any, list[str]]:
+    """The table in a form that any part of it is read as the whole was, and notes on that."""
+    if hasattr(X, "to_pandas") and hasattr(X, "columns"):  # Polars and Arrow
+        X = X.to_pandas()
+    if not isinstance(X, pd.DataFrame):
+        return _as_array(X), []
+    # With gaps, row numbers could pass for a feature, and give away a target that is sorted.
+    numbering = [name for name in encoder.id_columns_ if X[name].dtype.kind in "iuf"]
+    X = X.drop(columns=numbering)
+    # Of the levels 1, 2 and 3+, a fold may hold too few of the last to see that they are levels.
+    for name, kind in zip(encoder.columns_, encoder.kinds_, strict=True):
+        if kind == "category" and X[name].dtype.kind == "O":
+            levels = cells.as_text([str(level) for level in X[name].unique()])
+            if cells.look_like_values(levels).any():
+                X[name] = X[name].astype("category")
+    return X, [f"Row names, not features: {quote_some(numbering)}."] if numbering else []
 
 
 def _as_array(X: Any) -> np.ndarray:

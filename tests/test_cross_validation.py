@@ -11,6 +11,7 @@ from sklearn.linear_model import LinearRegression, LogisticRegression
 
 import bayesmlp
 from bayesmlp.cross_validation import evaluate
+from bayesmlp.evaluation.baselines import BaselineRegressor
 
 TINY = {"chains": 2, "draws": 30, "tune": 30, "thin": 5, "n_jobs": 1}
 QUICK = {"folds": 2, "repeats": 1}
@@ -164,3 +165,19 @@ def test_an_edit_during_a_run_does_not_reach_its_later_folds(fits, tmp_path, mon
 def test_bad_input_is_refused_with_its_cause(estimators, y, message):
     with pytest.raises(ValueError, match=message):
         evaluate(estimators, table(10)[0], y)
+
+
+def test_row_numbers_do_not_give_away_a_sorted_target():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"X": np.arange(1, 41), "a": rng.normal(size=40), "b": rng.normal(size=40)})
+    result = evaluate(BaselineRegressor("mean"), X, np.sort(rng.normal(size=40)), **QUICK)
+    mse = result.scores["mse"]
+    assert mse["ridge (standardised)"] > 0.7 * mse["training mean"]
+    assert "Row names, not features: 'X'." in result.notes
+
+
+def test_a_rare_level_among_numbered_levels_is_a_level_in_every_fold():
+    X = pd.DataFrame({"children": ["0", "1", "2"] * 6 + ["3+"] * 2, "age": np.arange(20.0)})
+    result = evaluate(BaselineRegressor("mean"), X, X["age"] % 7, **QUICK)
+    assert np.isfinite(result.scores["mse"]).all()
+    assert X["children"].dtype != "category"
