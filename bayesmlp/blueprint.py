@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from bayesmlp.contract import BoundModel, bind, check_no_rows
+from bayesmlp.limits import check_weights
 from bayesmlp.model_file import ModelFile
 from bayesmlp.models import RowSpace, choose_settings
 from bayesmlp.models.row_space import NotReducibleError, coordinates, reduced_variables
@@ -42,9 +43,12 @@ class Blueprint:
         """Choose the open settings and the reduction. Also returns notes on what was chosen."""
         for name in given:
             if not file.takes(name):
-                raise file.error(f"build does not take the option {name}. Add it, or leave it None")
+                raise file.error(
+                    f"build does not take the option {name}. Use it there, or leave it None"
+                )
         chosen = _choose(file, given, X, y, classes)
         blueprint = cls(file, given | chosen, X, y, classes)
+        check_weights(blueprint.full.size)
         if not file.shipped:
             again = np.arange(len(X) + 1) % len(X)
             check_no_rows(file, blueprint.full, file.build(X[again], y[again], blueprint.options))

@@ -32,6 +32,11 @@ class BoundModel:
         """Of every free variable and `Deterministic`."""
         return _shapes(self.model)
 
+    @property
+    def size(self) -> int:
+        """How many numbers one draw holds."""
+        return sum(int(np.prod(shape)) for shape in self.shapes.values())
+
     @cached_property
     def predictor(self) -> Predictor:
         return Predictor(self.model, self.shapes, self.targets, self.classes)

@@ -160,7 +160,7 @@ class BayesianMLP(BaseEstimator):
     @property
     def model_(self) -> pm.Model:
         """This fit's own model, of scaled inputs and targets; on a wide table, the reduced one."""
-        return self._posterior.blueprint.sampled.model
+        return self._fitted.model
 
     @property
     def idata_(self) -> xr.DataTree:

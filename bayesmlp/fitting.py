@@ -1,10 +1,11 @@
 """From a raw table to a `Fit`: encode, scale, build, sample."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pymc as pm
 import xarray as xr
 from pymc.logprob.basic import conditional_logp
 from pymc.logprob.transforms import LogTransform
@@ -29,7 +30,10 @@ LOG_HINT = (
     "The target is positive, but some intervals reach below zero: "
     "try target_transform='log' (--log-target)."
 )
-_MOST_WEIGHTS = 5_000_000
+_NOISE_HINT = (
+    "The targets share one noise level, as in the paper, but some are far noisier than others, so "
+    "their intervals will be too narrow: try likelihood='heteroscedastic', or fit them apart."
+)
 
 
 @dataclass
@@ -70,6 +74,12 @@ class Fit:
             "observed_data": xr.Dataset({"y": (list(coords), y)}, coords, attrs),
         }
         return groups | ({"sample_stats": self.stats} if self.stats else {})
+
+    @cached_property
+    def model(self) -> pm.Model:
+        """A build of the sampled model that the user may change, as with `pm.set_data`."""
+        blueprint = self.posterior.blueprint
+        return replace(blueprint, X=blueprint.X.copy(), y=blueprint.y.copy()).sampled.model
 
     @cached_property
     def idata(self) -> xr.DataTree:
@@ -136,7 +146,6 @@ def fit_table(
     progress.phase("Building the model")
     blueprint, notes = Blueprint.draw_up(file, options, scaler.transform(encoded), values, classes)
     del encoded
-    _check_weights(blueprint)
     progress.phase("Compiling")
     with file.blamed():
         monitor = Monitor(blueprint, target)
@@ -156,14 +165,28 @@ def fit_table(
     if blueprint.reduced:
         posterior.redraw_unseen()
     notes = [*encoder.notes_, scaler.note_, *notes, f"Sampler: {convergence.sampler}, {reason}."]
-    if isinstance(target, Quantities) and target.positive and not target.log:
-        lowest = np.argsort(values.reshape(len(values), -1).min(axis=1))[:50]
-        notes += [LOG_HINT] if (posterior.interval(blueprint.X[lowest], 0.9) < 0).any() else []
+    if isinstance(target, Quantities):
+        notes += _hints(posterior, target)
     stats = xr.Dataset({key: (("chain", "draw"), stat) for key, stat in result.stats.items()})
     if stats:
         stats = stats.assign(diverging=stats["divergences"] > 0)
         stats = stats.assign_coords(chain=variables["chain"], draw=variables["draw"])
     return Fit(encoder, scaler, posterior, stats, monitor.shown(variables), convergence, notes)
+
+
+def _hints(posterior: Posterior, target: Quantities) -> list[str]:
+    """Signs, in the training rows, that another likelihood would suit them better."""
+    X, y, hints = posterior.blueprint.X, posterior.blueprint.y, []
+    sigma, rows = noise_sd(posterior.variables), posterior.subsample[:200]
+    shared = sigma is not None and sigma.ndim == 2 and "noise_b1" not in posterior.variables
+    if shared and y[0].size > 1:
+        means = posterior.predictor.mean(posterior.draws[::10], posterior.blueprint.rows(X[rows]))
+        noise = (y[rows] - means.mean(axis=0)).std(axis=0)
+        hints += [_NOISE_HINT] if noise.max() > 1.5 * noise.min() else []
+    if target.positive and not target.log:
+        lowest = np.argsort(y.reshape(len(y), -1).min(axis=1))[:50]
+        hints += [LOG_HINT] if (posterior.interval(X[lowest], 0.9) < 0).any() else []
+    return hints
 
 
 def _all_noise(blueprint: Blueprint) -> dict[Any, Any]:
@@ -189,15 +212,6 @@ def _noise_shape(blueprint: Blueprint, trial: xr.Dataset) -> list[str]:
         for name, mean in zip(names, after, strict=True)
         if np.array_equal(mean, before)
     ]
-
-
-def _check_weights(blueprint: Blueprint) -> None:
-    count = sum(int(np.prod(shape)) for shape in blueprint.full.shapes.values())
-    if count > _MOST_WEIGHTS:
-        raise ValueError(
-            f"The model has {count:,} weights, and the limit is {_MOST_WEIGHTS:,}. "
-            "Use narrower layers or fewer columns."
-        )
 
 
 def _check_runs(blueprint: Blueprint, point: xr.Dataset) -> None:

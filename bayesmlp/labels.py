@@ -14,7 +14,7 @@ def to_json_labels(values: Iterable[Any]) -> dict[str, Any]:
     """Plain values for JSON. An array keeps its dtype; a list comes back as an object array."""
     if isinstance(values, pd.Index | pd.Series):
         values = values.to_numpy()
-    if isinstance(values, np.ndarray) and values.dtype.kind in "biufUMm":
+    if isinstance(values, np.ndarray) and values.dtype.kind in "biufSUMm":
         items = values.astype(np.int64) if values.dtype.kind in "Mm" else values
         return {"dtype": values.dtype.str, "values": [_to_json(item) for item in items.tolist()]}
     return {"dtype": "object", "values": [_to_json(item) for item in values]}
@@ -56,6 +56,10 @@ def _to_json(value: Any) -> Any:
         value = value.item()
     if isinstance(value, tuple):
         return {"tuple": [_to_json(part) for part in value]}
+    if isinstance(value, pd.Interval):
+        return {"interval": [_to_json(value.left), _to_json(value.right), value.closed]}
+    if isinstance(value, bytes):
+        return {"bytes": value.hex()}
     if isinstance(value, float) and not math.isfinite(value):
         return {"float": str(value)}
     if value is None or isinstance(value, bool | int | float | str):
@@ -71,6 +75,8 @@ def _from_json(value: Any) -> Any:
         "date": datetime.date.fromisoformat,
         "tuple": lambda parts: tuple(_from_json(part) for part in parts),
         "float": float,
+        "interval": lambda parts: pd.Interval(*map(_from_json, parts)),
+        "bytes": bytes.fromhex,
     }
     ((kind, content),) = value.items()
     return readers[kind](content)

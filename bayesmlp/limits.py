@@ -4,6 +4,7 @@ MAX_ROWS = 1_000_000
 MAX_COLUMNS = 100_000
 MAX_CELLS = 50_000_000
 MAX_CLASSES = 200
+MAX_WEIGHTS = 5_000_000
 
 
 def check_size(n_rows: int, n_columns: int, n_classes: int | None = None) -> None:
@@ -27,4 +28,13 @@ def check_size(n_rows: int, n_columns: int, n_classes: int | None = None) -> Non
         raise ValueError(
             f"The target has {n_classes:,} classes, and the limit is {MAX_CLASSES}. "
             "Merge rare classes, or use regression if the target is a quantity."
+        )
+
+
+def check_weights(count: int) -> None:
+    """Refuse a model past the limit."""
+    if count > MAX_WEIGHTS:
+        raise ValueError(
+            f"The model has {count:,} weights, and the limit is {MAX_WEIGHTS:,}. "
+            "Use narrower layers or fewer columns."
         )

@@ -66,11 +66,10 @@ class ModelFile:
         return {p.name: p.default for p in self._parameters if p.default is not p.empty}
 
     def takes(self, option: str) -> bool:
-        """Whether `build` names the option, or has `**options` and does something with them."""
-        return any(
-            self._reads(p.name) if p.kind is p.VAR_KEYWORD else p.name == option
-            for p in self._parameters
-        )
+        """Whether `build` reads the option, by its name or through `**options`."""
+        named = [p for p in self._parameters if p.name == option]
+        others = [p for p in self._parameters if p.kind is p.VAR_KEYWORD]
+        return any(self._reads(p.name) for p in named or others)
 
     def _reads(self, name: str) -> bool:
         code = getattr(inspect.unwrap(self._build), "__code__", None)

@@ -71,7 +71,7 @@ class Posterior:
     def means(self, predictor: Predictor, draws: np.ndarray, rows: Rows) -> np.ndarray:
         """Each draw's mean of y in the user's units, or its class probabilities."""
         if self.is_log:
-            weights, values = predictor.nodes(draws, rows)
+            weights, values = predictor.nodes(draws, rows, light_tails=True)
             return np.einsum("m,sm...->s...", weights, self.target.decode(values))
         means = predictor.mean(draws, rows)
         return self.target.decode(means) if isinstance(self.target, Quantities) else means
@@ -119,7 +119,7 @@ class Posterior:
 
         def variances(rows: Rows, _: slice) -> np.ndarray:
             means = self.means(self.predictor, self.draws, rows)
-            weights, values = self.predictor.nodes(self.draws, rows)
+            weights, values = self.predictor.nodes(self.draws, rows, light_tails=self.is_log)
             squares = (self.target.decode(values) - means[:, None]) ** 2
             noise, model = np.tensordot(weights, squares.mean(axis=0), 1), means.var(axis=0)
             return np.stack([noise + model, noise, model], axis=-1)
@@ -143,7 +143,7 @@ class Posterior:
             for name, array in self.variables.items()
         }
         sds = self._unseen_sds(flat)
-        for part in _blocks(len(chosen), self._whole_size):
+        for part in _blocks(len(chosen), full.size):
             batch = {name: values[chosen[part]] for name, values in flat.items()}
             rngs = [np.random.default_rng([self.seed, 2, i]) for i in chosen[part]]
             for name in self.blueprint.reduced:
@@ -157,14 +157,10 @@ class Posterior:
         """Draws from the unreduced model's prior, a batch at a time."""
         full = self.blueprint.full
         draw = seeded(full.model.free_RVs, seed)
-        for part in _blocks(count, self._whole_size):
+        for part in _blocks(count, full.size):
             columns = zip(*(draw() for _ in range(count)[part]), strict=True)
             names = (rv.name for rv in full.model.free_RVs)
             yield full.predictor.stack(dict(zip(names, columns, strict=True)), leading=1)
-
-    @property
-    def _whole_size(self) -> int:
-        return sum(int(np.prod(shape)) for shape in self.blueprint.full.shapes.values())
 
     def whole_means(self, draws: np.ndarray, X: np.ndarray) -> np.ndarray:
         """`means` of the unreduced model: (draws, rows, ...)."""

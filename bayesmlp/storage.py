@@ -142,6 +142,8 @@ def _restore(tree: xr.DataTree, state: dict[str, Any], file: ModelFile) -> Fit:
         state["reduced"],
     )
     variables, convergence = tree["posterior"].to_dataset(), Convergence(**state["convergence"])
+    if "sigma" not in blueprint.sampled.model:  # then it was derived, in the user's units
+        variables = variables.drop_vars(["sigma", "output"], errors="ignore")
     return Fit(
         TableEncoder.from_state(state["encoder"]),
         Scaler.from_state(state["scaler"]),

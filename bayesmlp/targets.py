@@ -27,6 +27,9 @@ def _present(y: Any) -> np.ndarray:
     if hasattr(y, "toarray"):
         raise ValueError("The target is a sparse matrix. Pass y.toarray().")
     values = np.asarray(y)
+    as_given = np.array(y, dtype=object) if isinstance(y, list | tuple) else values
+    if values.dtype.kind == "U" and not all(isinstance(label, str) for label in as_given.flat):
+        values = as_given  # or NaN would become the word "nan"
     if not values.ndim:
         raise ValueError("The target needs one value for each row. Pass the column, not its name.")
     missing = pd.isna(values).reshape(len(values), -1).any(axis=1) if values.size else np.zeros(0)

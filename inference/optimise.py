@@ -132,7 +132,8 @@ def maximise(problem: Problem) -> Result:
 def variational(problem: Problem) -> Result:
     """For each chain, draws from its own fit of independent Normals to the posterior."""
     objective, spread = _Objective(problem, jacobian=True), problem.parameters.spread
-    steps, draws, size = _steps(problem, objective), problem.lengths.draws or 250, len(spread)
+    steps, size = _steps(problem, objective), len(spread)
+    draws = problem.lengths.draws or min(250, problem.most_draws)
 
     def run(start: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         gradient = objective.gradient(rng)

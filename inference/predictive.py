@@ -114,14 +114,23 @@ class Predictor:
         values = self._run(draws, rows, "quantiles", np.arange(each) / each, shifts)
         return values.reshape(each * len(draws), -1, *self.shape)
 
-    def nodes(self, draws: np.ndarray, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
-        """Weights (m,) and values of y (draws, m, rows, ...), to take means under each draw."""
-        m = len(_NODES)
-        if self._has_quantiles:
-            weights, values = _WEIGHTS, self._run(draws, rows, "quantiles", _NODES)
-        else:
-            weights, values = np.full(m, 1 / m), self.simulate(np.repeat(draws, m, 0), rows, 0)
-        return weights, values.reshape(len(draws), m, -1, *self.shape)
+    def nodes(
+        self, draws: np.ndarray, rows: Rows, *, light_tails: bool
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Weights (m,) and values of y (draws, m, rows, ...), to take means under each draw.
+
+        `light_tails` keeps the values within the range that a Normal of the same central spread
+        would give. Without that, the mean of exp(y) is infinite for a Student-t.
+        """
+        m, shape = len(_NODES), (len(draws), len(_NODES), -1, *self.shape)
+        if not self._has_quantiles:
+            return np.full(m, 1 / m), self.simulate(np.repeat(draws, m, 0), rows, 0).reshape(shape)
+        values = self._run(draws, rows, "quantiles", _NODES).reshape(shape)
+        if light_tails:
+            below, above = values[:, m // 2 - 1, None], values[:, m // 2, None]
+            middle, reach = (above + below) / 2, (above - below) / 2 * _Z[-1] / _Z[m // 2]
+            values = np.clip(values, middle - reach, middle + reach)
+        return _WEIGHTS, values
 
     def simulate(self, draws: np.ndarray, rows: Rows, seed: int) -> np.ndarray:
         """One random y for each draw and row."""

@@ -67,6 +67,11 @@ class Problem:
         """The same on a minibatch."""
         return (rows + 40) * (self.parameters.size + 100) + 10_000
 
+    @property
+    def most_draws(self) -> int:
+        """How many draws a chain keeps unasked: 320 MB for all chains, if that allows 10 each."""
+        return int(np.clip(4e7 / (self.lengths.chains * self.parameters.size), 10, 10_000))
+
     def generators(self, purpose: int) -> list[np.random.Generator]:
         """Independent random streams, one for each chain."""
         return np.random.default_rng([self.seed, purpose]).spawn(self.lengths.chains)

@@ -17,7 +17,6 @@ from bayesmlp.inference.convergence import (
 from bayesmlp.inference.nuts import NutsChains
 from bayesmlp.inference.problem import SECOND, Problem, Result
 
-_KEPT_NUMBERS = 4e7  # of all chains together: 320 MB
 _SETTLED_ACF = 0.35  # draws need not be independent, only worth their memory
 
 
@@ -61,8 +60,7 @@ def run_step(
 
 def run_rounds(problem: Problem, chains: Chains | NutsChains, plan: Plan) -> Result:
     """Draw, judge and extend. An interrupt ends the run, with the draws that it has."""
-    lengths = problem.lengths
-    most = int(np.clip(_KEPT_NUMBERS / (lengths.chains * problem.parameters.size), 100, 10_000))
+    lengths, most = problem.lengths, problem.most_draws
     try:
         chains.extend(lengths.draws or min(plan.draws, most), "Sampling")
         while True:

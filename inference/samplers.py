@@ -1,6 +1,7 @@
 """The samplers by name, their default lengths, and the rule behind "auto"."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ from bayesmlp.inference.run import Plan, TooSlowError, run_rounds, run_step
 _LARGE_ROWS = 200
 _WALK_ROWS, _WALK_WORK, _WALK_VARIABLES = 500, 2e5, 5
 _MCMC_WORK = 1.3e7
+_MOST_NUMBERS = 5e8
 
 
 def _large(problem: Problem) -> bool:
@@ -110,12 +112,21 @@ def check_sampler(sampler: Any) -> None:
 def sample(problem: Problem, sampler: str | Callable[[], Any]) -> tuple[Result, str]:
     """Run a sampler. Also returns the reason for it, which matters under "auto"."""
     check_sampler(sampler)
+    lengths = problem.lengths
+    if (numbers := lengths.chains * (lengths.draws or 1) * problem.parameters.size) > _MOST_NUMBERS:
+        raise ValueError(
+            f"So many draws would take {8e-9 * numbers:.0f} GB. Lower draws, and raise thin."
+        )
     if callable(sampler):
         return _own_step(problem, sampler), "as asked"
     if sampler != "auto":
         return SAMPLERS[sampler](problem), "as asked"
     name, reason = choose_sampler(problem)
-    if name != "metropolis" or problem.lengths.draws:
+    if name in ("map", "advi") and (lengths.tune is not None or lengths.thin):
+        # They were meant for chains: as an optimiser's steps they would be far too few.
+        problem = replace(problem, lengths=replace(lengths, tune=None, thin=None))
+        reason += "; tune and thin do not apply"
+    if name != "metropolis" or lengths.draws:
         return SAMPLERS[name](problem), reason
     try:
         result = _metropolis(problem, or_give_up=True)

@@ -15,6 +15,8 @@ from threadpoolctl import threadpool_limits
 
 def process_count(n_jobs: int | None, chains: int) -> int:
     """None gives one process a chain, up to the cores; and one in all inside a parallel job."""
+    if multiprocessing.current_process().daemon:  # it may have no children
+        return 1
     if n_jobs is None:
         if _inside_parallel_job():
             return 1
@@ -56,7 +58,7 @@ def _in_worker(task: Callable, pickled: bytes, item: Any) -> Any:
 
 @lru_cache(maxsize=1)
 def _unpickled(pickled: bytes) -> Any:
-    if multiprocessing.parent_process() is not None:
+    if multiprocessing.current_process().name.startswith("Loky"):
         # A terminal sends Ctrl-C to every process. The parent answers it, by ending the workers.
         signal.signal(signal.SIGINT, signal.SIG_IGN)
         threadpool_limits(1)

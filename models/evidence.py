@@ -55,7 +55,7 @@ def classification_evidence(K: np.ndarray, codes: np.ndarray) -> float:
     counts = np.bincount(codes)
     classes = np.argsort(-counts, kind="stable")[: 1 if len(counts) == 2 else 3]
     # A log odds is a difference of outputs; and k such problems hold k − 1 problems' information.
-    k = len(counts)
+    k = max(2, len(counts))
     share = 1 if k == 2 else (k - 1) / k
     return share * sum(_binary_evidence(K * k / (k - 1), codes == c) for c in classes)
 

@@ -123,7 +123,8 @@ def _maximise_evidence(
     rows, columns = X.shape
     regression = noise_prior is not None
     most = _REGRESSION_ROWS if regression else _CLASSIFICATION_ROWS
-    sample = np.sort(np.random.default_rng(0).permutation(rows)[:most])
+    order = np.random.default_rng(0).permutation(rows)
+    sample = np.sort(order[:most] if regression else _with_rare_classes(order, y, most))
     gram = X[sample] @ X[sample].T / (columns if fan_in else 1)
     spread = float(y.var()) or 1.0
     if noise_prior is None or isinstance(noise_prior, str):
@@ -156,6 +157,14 @@ def _maximise_evidence(
     best = optimize.minimize(loss, start, method="Nelder-Mead", options=options)
     found = {name: _rounded(np.exp(log)) for name, log in zip(free, best.x, strict=True)}
     return known | found | {"score": -best.fun}
+
+
+def _with_rare_classes(order: np.ndarray, codes: np.ndarray, most: int) -> np.ndarray:
+    """The first `most` rows of `order`, once each class has had its share of half of them."""
+    classes = np.unique(codes)
+    quota = max(1, most // (2 * len(classes)))
+    first = np.concatenate([order[codes[order] == code][:quota] for code in classes])
+    return np.concatenate([first, order[~np.isin(order, first)]])[:most]
 
 
 def _rounded(value: float) -> float:

@@ -123,6 +123,17 @@ def test_several_outputs_each_keep_their_name_and_units():
     np.testing.assert_array_equal(swapped, model.log_predictive_density(X, y))
 
 
+def test_outputs_of_unequal_noise_get_a_hint():
+    y = np.column_stack([X["age"], np.random.default_rng(1).normal(size=60)])
+    assert "share one noise level" in regressor().fit(X, y).notes_[-1]
+
+
+def test_heavy_tails_under_a_log_target_give_finite_means():
+    y = np.exp(3 + X["age"] + 0.2 * np.random.default_rng(1).standard_t(2.5, 60))
+    model = regressor(likelihood="student_t", target_transform="log", sampler="metropolis")
+    np.testing.assert_allclose(np.log(model.fit(X, y).predict(X)), 3 + X["age"], atol=0.8)
+
+
 def test_a_constant_target_is_predicted_as_that_constant():
     model = regressor().fit(X, np.full(60, 4.2))
     np.testing.assert_allclose(model.predict_interval(X), 4.2)
@@ -219,9 +230,11 @@ def test_bad_input_is_refused_and_the_earlier_fit_kept(fitted, options, X, y, me
     assert model.convergence_ == fitted.convergence_
 
 
-def test_a_classifier_refuses_one_class_and_quantities():
+def test_a_classifier_refuses_one_class_missing_labels_and_quantities():
     model = BayesianMLPClassifier(**SHORT)
     with pytest.raises(ValueError, match="one class"):
         model.fit(X, ["a"] * 60)
+    with pytest.raises(ValueError, match="missing"):
+        model.fit(X, ["a", np.nan, "b"] * 20)
     with pytest.raises(ValueError, match="BayesianMLPRegressor"):
         clone(model).fit(X, Y)

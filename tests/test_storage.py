@@ -7,6 +7,7 @@ import arviz as az
 import h5py
 import numpy as np
 import pandas as pd
+import pymc as pm
 import pytest
 import xarray as xr
 
@@ -55,11 +56,20 @@ def test_a_new_process_predicts_the_same(fitted, path, tmp_path):
     np.testing.assert_allclose(json.loads(printed), fitted.predict(X), rtol=1e-12)
 
 
+def test_changing_the_data_of_the_exposed_model_leaves_the_fit_alone(fitted, path):
+    pm.set_data({"targets": np.zeros((12, 2))}, model=fitted.model_)
+    fitted.save(path)
+    np.testing.assert_array_equal(load(path).predict(X), fitted.predict(X))
+
+
 def test_arviz_opens_the_file(path):
     assert az.from_netcdf(path).posterior["sigma"].shape == (2, 20, 2)
 
 
-@pytest.mark.parametrize("labels", [[True, False], [-3, 10**12], ["1", "01"]])
+@pytest.mark.parametrize(
+    "labels",
+    [[True, False], [-3, 10**12], ["1", "01"], [b"a", b"b"], list(pd.interval_range(0, 2))],
+)
 def test_labels_keep_their_type(labels, tmp_path):
     model = BayesianMLPClassifier(**SHORT).fit(X, labels * 6)
     model.save(tmp_path / "model.nc")

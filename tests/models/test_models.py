@@ -74,6 +74,12 @@ def test_the_chosen_prior_shrinks_noise_and_makes_room_for_signal():
     assert empty.noise_prior[1] > 5 * clear.noise_prior[1]
 
 
+def test_a_rare_class_is_seen_when_the_prior_is_chosen():
+    X = np.random.default_rng(0).normal(size=(5000, 3))
+    settings = choose_settings(X, (X[:, 0] > 3).astype(int))
+    assert settings.prior_scale * settings.input_gain > 1
+
+
 def test_a_given_prior_scale_is_the_scale_of_every_weight():
     settings = choose_settings(X, X[:, 0], prior_scale=0.3, noise_prior=(3, 1))
     assert settings == ((16,), 0.3, 1.0, (3, 1))
