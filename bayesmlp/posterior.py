@@ -147,10 +147,13 @@ class Posterior:
             batch = {name: values[chosen[part]] for name, values in flat.items()}
             rngs = [np.random.default_rng([self.seed, 2, i]) for i in chosen[part]]
             for name in self.blueprint.reduced:
-                unseen = np.array([rng.standard_normal(full.shapes[name]) for rng in rngs])
-                unseen = np.moveaxis(unseen * sds[name][chosen[part], None], 0, 1)
-                inside = np.moveaxis(batch[name][:, :-1], 0, 1) - np.tensordot(basis.T, unseen, 1)
-                batch[name] = np.moveaxis(unseen + np.tensordot(basis, inside, 1), 0, 1)
+                shape = full.shapes[name]
+                unseen = np.empty((len(rngs), shape[0], int(np.prod(shape[1:]))))
+                for rng, weights, sd in zip(rngs, unseen, sds[name][chosen[part]], strict=True):
+                    rng.standard_normal(out=weights)
+                    weights *= sd.ravel()
+                inside = batch[name][:, :-1].reshape(len(rngs), basis.shape[1], -1)
+                batch[name] = unseen + basis @ (inside - basis.T @ unseen)
             yield full.predictor.stack(batch, leading=1)
 
     def prior_draws(self, count: int, seed: int) -> Iterator[np.ndarray]:
