@@ -95,7 +95,9 @@ class Fit:
         }.items():
             group = per_draw(values, self.convergence.chains, rows, names).to_dataset()
             groups[name] = group.assign_attrs(groups["observed_data"].attrs)
-        return xr.DataTree.from_dict(groups)
+        # PyMC compares these with the model's, before it reuses the draws.
+        settings = {v.name: v.get_value() for v in blueprint.sampled.model.data_vars if not v.ndim}
+        return xr.DataTree.from_dict(groups | {"constant_data": xr.Dataset(settings)})
 
 
 def per_draw(values: np.ndarray, chains: int, rows: Any, outputs: list | None) -> xr.DataArray:

@@ -1,0 +1,79 @@
+"""What the README and the manual say of the project as a whole."""
+
+import os
+import re
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import psutil
+import pytest
+
+ROOT = Path(__file__).parents[1]
+LAYERS = ["models", "inference", "evaluation"]
+
+
+def test_the_readmes_example_runs_and_converges(tmp_path, monkeypatch):
+    (example,) = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text("utf-8"), re.S)
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    exec(example, names)
+    assert names["bnn"].convergence_.converged
+    assert "Converged" in (tmp_path / "report.html").read_text("utf-8")
+
+
+def test_links_between_pages_lead_somewhere():
+    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
+        for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+            target = page.parent / file if file else page
+            assert target.exists(), (page.name, file)
+            if anchor:
+                titles = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.M)
+                anchors = [re.sub(r"[^\w -]", "", t.lower()).replace(" ", "-") for t in titles]
+                assert anchor in anchors, (page.name, file, anchor)
+
+
+@pytest.mark.parametrize("layer", LAYERS)
+def test_a_layer_imports_neither_another_nor_the_front_door(layer):
+    text = "".join(path.read_text("utf-8") for path in (ROOT / layer).rglob("*.py"))
+    assert set(re.findall(r"^\s*(?:from|import) (bayesmlp\.?\w*)", text, re.M)) == {
+        f"bayesmlp.{layer}"
+    }
+
+
+def cpu_seconds(process):
+    try:
+        return process.cpu_times().user
+    except psutil.NoSuchProcess:  # a short-lived probe for a compiler
+        return 0
+
+
+@pytest.mark.skipif(os.name != "posix", reason="It signals a process group, as a terminal does.")
+def test_ctrl_c_stops_every_chain_and_leaves_no_process_and_no_file(tmp_path):
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(40, 3)), columns=["a", "b", "y"])
+    table.to_csv(tmp_path / "table.csv", index=False)
+    endless = "--hidden 16 --tune 10000000 --thin 1000 --jobs 2"
+    command = subprocess.Popen(
+        [sys.executable, *f"-m bayesmlp fit table.csv --target y -o m.nc {endless}".split()],
+        **{"cwd": tmp_path, "start_new_session": True, "stderr": subprocess.PIPE, "text": True},
+        # A shell's background jobs ignore SIGINT, and their children would too.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    )
+    try:
+        children = []
+        while command.poll() is None and sum(map(cpu_seconds, children)) < 16:
+            time.sleep(0.5)
+            children = psutil.Process(command.pid).children(recursive=True)
+        os.killpg(command.pid, signal.SIGINT)
+        complaints = command.communicate(timeout=120)[1]
+    finally:
+        command.kill()
+    assert command.returncode == 130
+    assert "Traceback" not in complaints
+    left = psutil.wait_procs(children, timeout=20)[1]
+    assert all(process.status() == psutil.STATUS_ZOMBIE for process in left)
+    assert [path.name for path in tmp_path.iterdir()] == ["table.csv"]
