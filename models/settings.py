@@ -15,7 +15,7 @@ from bayesmlp.models.network import ACTIVATIONS, layer_widths, lookup
 # The search costs the cube of its rows, so it sees a fixed sample of a taller table.
 _REGRESSION_ROWS, _CLASSIFICATION_ROWS = 400, 200
 _LINEAR_GAIN = 0.3
-_DECISIVE = 5.0  # in log evidence
+_CLEAR, _DECISIVE = 2.0, 5.0  # in log evidence
 
 
 class Settings(NamedTuple):
@@ -155,6 +155,9 @@ def _maximise_evidence(
     simplex = np.vstack([start, start + 0.7 * np.eye(len(free))])
     options = {"initial_simplex": simplex, "xatol": 0.15, "fatol": 0.1, "maxfev": 100}
     best = optimize.minimize(loss, start, method="Nelder-Mead", options=options)
+    if not regression and loss(np.zeros(len(free))) - best.fun < _CLEAR:
+        # A few dozen labels say little about a scale, and following them adds more noise than fit.
+        return dict.fromkeys(free, 1.0) | known
     found = {name: _rounded(np.exp(log)) for name, log in zip(free, best.x, strict=True)}
     return known | found | {"score": -best.fun}
 
