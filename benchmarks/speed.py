@@ -44,7 +44,7 @@ def ess(arguments: argparse.Namespace) -> None:
     for table in (reduced, "diabetes"):
         for sampler in ("Hamiltonian", "nutpie"):
             measure(table, sampler, 5)
-    for sampler in ("random walk", "Langevin"):
+    for sampler in ("random walk", "Langevin", "PyMC NUTS", "NumPyro"):
         measure(reduced, sampler, arguments.slow_seeds)
     peers = ("nutpie", "PyMC NUTS", "NumPyro")
     for sampler in peers:

@@ -56,7 +56,7 @@ def _langevin(problem: Problem) -> Result:
 
 def _path_plan(problem: Problem, name: str) -> Plan:
     """Few long paths explore further than many short ones, so a dear model gets fewer."""
-    paths = min(600, int(_affordable(problem, 4, 40_000) / 170))
+    paths = min(600, int(_affordable(problem, 3.2, 40_000) / 170))
     return Plan(name, tune=paths * 4 // 10, draws=paths * 6 // 10, thin=1, first_round=2, cap=20)
 
 
