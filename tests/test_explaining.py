@@ -69,7 +69,7 @@ def test_the_horseshoe_finds_5_planted_features_among_2000():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(100, 2000))
     y = X[:, 100:105].sum(axis=1) + 0.5 * rng.normal(size=100)
-    model = BayesianMLPRegressor(**SHORT | {"prior": "horseshoe"}).fit(X, y)
+    model = BayesianMLPRegressor(prior="horseshoe", n_jobs=1, random_state=0).fit(X, y)
     assert len({f"x{j}" for j in range(100, 105)} & set(model.importance().index[:10])) >= 4
     assert "sampled exactly" in " ".join(model.notes_)
 
