@@ -77,7 +77,8 @@ def test_the_chosen_prior_shrinks_noise_and_makes_room_for_signal():
 def test_a_rare_class_is_seen_when_the_prior_is_chosen():
     X = np.random.default_rng(0).normal(size=(5000, 3))
     settings = choose_settings(X, (X[:, 0] > 3).astype(int))
-    assert settings.prior_scale * settings.input_gain > 1
+    # The scale of f through two hidden layers. A sample of one class would leave it at 1 or less.
+    assert settings.prior_scale**3 * settings.input_gain > 2
 
 
 def test_a_given_prior_scale_is_the_scale_of_every_weight():
