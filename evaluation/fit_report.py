@@ -108,15 +108,25 @@ def _sampling(fit: Fit) -> list[Block]:
             "The sooner it falls into the grey band, the more each draw is worth.",
         ),
     ]
-    count = len(scalar_chains(fit.monitored, 4))
+    count, plotted = len(scalar_chains(fit.monitored, 4)), _readable(fit)
     for title, plot, caption in charts:
         if plot is not plots.plot_rank or sizes["chain"] > 1:
-            blocks.append(Chart(title, caption, _on_axes(plot, fit.monitored), count, (4.6, 2.4)))
+            blocks.append(Chart(title, caption, _on_axes(plot, plotted), count, (4.6, 2.4)))
     return blocks
 
 
 def _figures(figures: dict[str, Any]) -> Table:
     return Table(pd.Series(figures, dtype=object).to_frame("value"), "The run.")
+
+
+def _readable(fit: Fit) -> xr.DataTree:
+    """Class probabilities as log odds: near 0 or 1, their traces would be flat lines and spikes."""
+    draws = fit.monitored["posterior"].to_dataset()
+    if fit.classes is None or "prediction" not in draws:
+        return fit.monitored
+    p = draws["prediction"].clip(1e-300, 1 - 1e-16)
+    draws = draws.drop_vars("prediction").assign({"log odds": np.log(p / (1 - p))})
+    return xr.DataTree.from_dict({"posterior": draws})
 
 
 def _mixing(monitored: xr.DataTree) -> pd.DataFrame:
