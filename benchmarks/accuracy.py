@@ -67,6 +67,7 @@ def _uci(arguments: argparse.Namespace, models: dict) -> None:
     tables = [
         table
         for name, count in UCI_SPLITS.items()
+        if name in arguments.tables
         for table in splits(name, min(count, arguments.splits), arguments.validate)
     ]
     compare(tables, models, ["rmse", "log_density", "coverage", "converged"])
@@ -112,6 +113,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", choices=parts, help="default: all")
     parser.add_argument("--splits", type=int, default=20, help="at most so many of each table")
+    parser.add_argument("--tables", nargs="+", choices=UCI_SPLITS, default=list(UCI_SPLITS))
     parser.add_argument("--validate", action="store_true", help="touch no test rows")
     chosen = parser.parse_args()
     for part in chosen.parts or parts:
