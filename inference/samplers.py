@@ -42,7 +42,7 @@ def _metropolis(problem: Problem, or_give_up: bool = False) -> Result:
     thin = min(problem.parameters.size // 2 + 10, int(_affordable(problem, 3, 3000) / 300))
     plan = Plan("metropolis", tune=300, draws=300, thin=thin, first_round=8, cap=45)
     step = JointMetropolis(proposal=RandomWalk(), model=problem.model)
-    # It starts at random even on many rows: an optimiser would need the gradient compiled too.
+    # Up to its usual size it starts at random: an optimiser would need the gradient compiled too.
     points = starts(problem, optimised=problem.rows > _WALK_ROWS)
     return run_step(problem, step, points, plan, or_give_up=or_give_up)
 
