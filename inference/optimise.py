@@ -91,9 +91,12 @@ def starts(problem: Problem, *, optimised: bool) -> np.ndarray:
             for v, shape in parameters.shapes.items()
         }
     )
+    centre = parameters.flatten(parameters.initial)
 
     def climb(q: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         gradient = objective.gradient(rng)
+        # Held at a random value, a noise model would write some rows off before they are fitted.
+        q = np.where(early, q, centre + 0.1 * (q - centre))
         q = _adam(gradient, q, parameters.spread * early, steps)
         return _adam(gradient, q, parameters.spread * (1 - early), 500) if problem.late else q
 
