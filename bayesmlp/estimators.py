@@ -24,7 +24,7 @@ _ARGUMENTS = """
     Parameters
     ----------
     hidden_layer_sizes : tuple of int. () gives a linear model; None chooses from the table.
-    activation : "relu" (the default), "sigmoid" or "tanh".
+    activation : "relu" (the default), "smooth_relu", "sigmoid" or "tanh".
     prior : "normal" (the default), "laplace", "hierarchical", "ard" or "horseshoe".
     prior_scale : τ₀, the prior sd of every weight. By default it is chosen from the training rows.
     fan_in : whether a layer's input is divided by √fan-in. True by default.{own}

@@ -14,9 +14,19 @@ from pytensor.tensor import TensorVariable
 Weights = Callable[[str, tuple[int, ...]], TensorVariable]
 """Makes the random variable of a given name and shape."""
 
+
+def smooth_relu(z: TensorVariable) -> TensorVariable:
+    """ReLU, with a parabola for its corner between −½ and ½ (Shamir, Lin and Coviello, 2020).
+
+    Its slope has no jump, so a leapfrog path keeps its energy at longer steps.
+    """
+    return pt.switch(z > 0.5, z, 0.5 * pt.switch(z > -0.5, z + 0.5, 0.0) ** 2)
+
+
 # The function, and the gain that keeps a signal's variance from one layer to the next.
 ACTIVATIONS: dict[str, tuple[Callable[[TensorVariable], TensorVariable], float]] = {
     "relu": (lambda z: pt.switch(z > 0, z, 0.0), np.sqrt(2.0)),
+    "smooth_relu": (smooth_relu, np.sqrt(2.0)),
     "sigmoid": (pt.sigmoid, 1.0),
     "tanh": (pt.tanh, 1.0),
 }

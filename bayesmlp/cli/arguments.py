@@ -183,7 +183,7 @@ def _add_model(parser: argparse.ArgumentParser, *, several: bool = False) -> Non
         metavar="N[,N...]",
         help="units in each hidden layer; 0 for a linear model (default: by the table's shape)",
     )
-    add("--activation", choices=("relu", "sigmoid", "tanh"), help="default: relu")
+    add("--activation", choices=("relu", "smooth_relu", "sigmoid", "tanh"), help="default: relu")
     add("--prior", action=action, choices=_PRIORS, help=f"of the weights (default: normal){again}")
     add(
         "--prior-scale",

@@ -10,7 +10,12 @@ from bayesmlp.models.priors import PRIORS
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(12, 4))
-ACTIVATIONS = {"relu": lambda z: np.maximum(z, 0), "tanh": np.tanh, "sigmoid": special.expit}
+ACTIVATIONS = {
+    "relu": lambda z: np.maximum(z, 0),
+    "smooth_relu": lambda z: np.maximum(z, 0) + np.maximum(0.5 - np.abs(z), 0) ** 2 / 2,
+    "tanh": np.tanh,
+    "sigmoid": special.expit,
+}
 
 
 def at_random_point(model):
