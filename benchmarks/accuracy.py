@@ -18,8 +18,15 @@ from benchmarks.generated import TABLES, TEST_ROWS
 OUT = Path("out/accuracy")
 UCI_SPLITS = {"yacht": 20, "energy": 20, "concrete": 20, "wine-red": 20, "power": 5}
 UCI_SETTING = {
-    **{"hidden_layer_sizes": (32, 16), "prior": "ard", "likelihood": "heteroscedastic"},
-    **{"sampler": "hamiltonian", "chains": 6, "tune": 60, "draws": 50, "thin": 1},
+    "hidden_layer_sizes": (16, 16, 16),
+    "activation": "smooth_relu",
+    "prior": "ard",
+    "likelihood": "heteroscedastic",
+    "sampler": "hamiltonian",
+    "chains": 6,
+    "tune": 100,
+    "draws": 30,
+    "thin": 1,
 }
 SHORT_PATHS = {"sampler": "hamiltonian", "tune": 150, "draws": 150, "thin": 1}
 WIDE_SETTING = {"prior": "horseshoe", **SHORT_PATHS}
