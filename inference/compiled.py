@@ -33,6 +33,7 @@ from pytensor.link.numba.dispatch.basic import numba_funcify_and_cache_key, numb
 from pytensor.tensor.basic import Alloc
 
 from bayesmlp.inference.narrow_dot import narrow_dot
+from bayesmlp.inference.sealing import Sealed
 
 VECTOR, LAYOUT, LAYOUTS = types.float64[::1], types.int64[::1], types.int64[:, ::1]
 FUNCTION = types.FunctionType(VECTOR(VECTOR, VECTOR, LAYOUT))
@@ -67,9 +68,11 @@ class Compiled:
             "def program(q, values, layout): return contiguous(inner(q, values, layout)[0])",
             "program",
             {"inner": inner, "contiguous": np.ascontiguousarray, "__name__": __name__},
-            cache_key=key and f"{key}_bayesmlp{pytensor.config.numba__fastmath:d}",
+            cache_key=key and f"{key}_bayesmlp_sealed{pytensor.config.numba__fastmath:d}",
         )
-        self.function = numba_njit(outer, final_function=True, cache=key is not None)
+        self.function = numba_njit(
+            outer, final_function=True, cache=key is not None, pipeline_class=Sealed
+        )
         self.call = specialised(self.function, FUNCTION.signature)
 
     @cached_property
