@@ -139,11 +139,11 @@ def test_a_cluster_gives_the_serial_results_when_a_worker_ends_halfway(cluster, 
             os._exit(1)
         return X
 
-    model = make_pipeline(FunctionTransformer(end_one_worker), Ridge())
-    models = {f"copy {number}": model for number in range(8)}
-    remote = cross_validate(models, scheduler=cluster.scheduler_address, checkpoint=kept)
+    network = bayesmlp.BayesianMLPRegressor(chains=2, draws=30, tune=30, thin=5, n_jobs=1)
+    model = make_pipeline(FunctionTransformer(end_one_worker), network)
+    remote = cross_validate(model, repeats=4, scheduler=cluster.scheduler_address, checkpoint=kept)
     assert ended.exists()
-    serial = cross_validate(models)
+    serial = cross_validate(model, repeats=4)
     pd.testing.assert_frame_equal(remote.fold_scores, serial.fold_scores, check_exact=True)
 
 
