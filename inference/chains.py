@@ -96,6 +96,8 @@ def _counts(reports: list[dict], point: dict[str, np.ndarray]) -> tuple[float, i
 class Chains:
     """One chain of `step` from each of the `starts`. `kept` holds what they have drawn so far."""
 
+    least_growth = 1.25
+
     def __init__(self, problem: Problem, step: Any, starts: np.ndarray, thin: int) -> None:
         self.problem, self.thin = problem, thin
         self.kept: Draws | None = None

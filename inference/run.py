@@ -65,7 +65,7 @@ def run_rounds(problem: Problem, chains: Chains | NutsChains, plan: Plan) -> Res
         chains.extend(lengths.draws or min(plan.draws, most), "Sampling")
         while True:
             kept, verdict = _judge(problem, chains, plan)
-            more = 0 if lengths.draws else _extension(verdict, kept, chains.work, plan.cap)
+            more = 0 if lengths.draws else _extension(verdict, kept, chains, plan.cap)
             if lengths.thin is None and more and len(kept) + more > min(most, 1000):
                 # Thin further instead of storing more, so that memory stays bounded.
                 chains.kept, chains.thin, more = kept.every(2), 2 * chains.thin, -(-more // 2)
@@ -93,12 +93,13 @@ def _judge(problem: Problem, chains: Chains | NutsChains, plan: Plan) -> tuple[D
     )
 
 
-def _extension(verdict: Convergence, kept: Draws, work: float, cap: float) -> int:
+def _extension(verdict: Convergence, kept: Draws, chains: Chains | NutsChains, cap: float) -> int:
     """How many draws to add to each chain: 0 when they suffice, or when the cap rules it out."""
     # ESS grows, and R-hat² − 1 shrinks, in proportion to the length. One chain has no R-hat.
     by_rhat = (verdict.max_rhat**2 - 1) / (MAX_RHAT**2 - 1) if verdict.chains > 1 else 0
     needed = max(MIN_ESS / verdict.min_ess, by_rhat)
-    affordable = cap * SECOND / (work * kept.stats["evaluations"].sum(axis=1).mean())
+    affordable = cap * SECOND / (chains.work * kept.stats["evaluations"].sum(axis=1).mean())
     if not 1 < needed < 2.5 * affordable or affordable < 1.1:
         return 0
-    return int(np.ceil(len(kept) * (min(max(1.1 * needed, 1.25), 2, affordable) - 1)))
+    growth = min(max(1.1 * needed, chains.least_growth), 2, affordable)
+    return int(np.ceil(len(kept) * (growth - 1)))

@@ -128,14 +128,23 @@ def sample(problem: Problem, sampler: str | Callable[[], Any]) -> tuple[Result, 
         reason += "; tune and thin do not apply"
     if name != "metropolis" or lengths.draws:
         return SAMPLERS[name](problem), reason
+    return _walk_first(problem, reason)
+
+
+def _walk_first(problem: Problem, reason: str) -> tuple[Result, str]:
+    """The paper's random walk, and then Hamiltonian paths if it does not converge."""
+    too_slow = "since the paper's random walk mixed too slowly here"
     try:
-        result = _metropolis(problem, or_give_up=True)
-        verdict = result.convergence
-        if verdict.converged or verdict.interrupted or verdict.chains == 1:
-            return result, reason
+        walked = _metropolis(problem, or_give_up=True)
     except TooSlowError:
-        pass
-    return _hamiltonian(problem), "since the paper's random walk mixed too slowly here"
+        return _hamiltonian(problem), too_slow
+    verdict = walked.convergence
+    if verdict.converged or verdict.interrupted or verdict.chains == 1:
+        return walked, reason
+    try:
+        return _hamiltonian(problem), too_slow
+    except KeyboardInterrupt:  # in warm-up, so the walk's draws are all that there is
+        return walked._replace(convergence=replace(verdict, interrupted=True)), reason
 
 
 def choose_sampler(problem: Problem) -> tuple[str, str]:

@@ -4,7 +4,8 @@ import numpy as np
 import pymc as pm
 import pytest
 
-from bayesmlp.inference import JointMetropolis, run
+from bayesmlp.inference import JointMetropolis, run, samplers
+from bayesmlp.inference.optimise import starts
 from bayesmlp.inference.problem import Lengths, Problem
 from bayesmlp.inference.progress import Progress
 from bayesmlp.inference.run import Plan, run_step
@@ -20,8 +21,8 @@ def gaussian(sds=(1.0, 1.0, 1.0), n_jobs=1, **lengths):
 
 def walk(problem, cap):
     plan = Plan("metropolis", tune=200, draws=50, thin=1, first_round=0, cap=cap)
-    starts = np.random.default_rng(0).normal(size=(4, 3))
-    return run_step(problem, JointMetropolis(model=problem.model), starts, plan)
+    points = np.random.default_rng(0).normal(size=(4, 3))
+    return run_step(problem, JointMetropolis(model=problem.model), points, plan)
 
 
 def test_a_run_extends_itself_until_it_converges_in_bounded_memory():
@@ -72,6 +73,27 @@ def test_an_interrupt_keeps_the_draws_so_far():
     result = walk(problem, cap=100)
     assert result.convergence.interrupted
     assert result.q.shape == (4, 50, 3)
+
+
+def test_an_interrupt_in_autos_second_try_keeps_the_first_ones_draws(monkeypatch):
+    def ctrl_c(problem):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(run, "SECOND", run.SECOND / 1e6)
+    monkeypatch.setattr(samplers, "_hamiltonian", ctrl_c)
+    result, _ = sample(gaussian((1, 1, 1e-2), thin=1), "auto")
+    assert result.convergence.sampler == "metropolis"
+    assert result.convergence.interrupted
+    assert result.q.shape == (4, 300, 3)
+
+
+def test_a_random_noise_model_does_not_weigh_the_rows_while_the_mean_is_fitted():
+    with pm.Model() as model:
+        mean, tilt = pm.Normal("mean", 0, 3), pm.Normal("tilt", 0, 2)
+        side = pm.Data("side", np.array([-1.0, 1.0]))
+        pm.Normal("y", mean, pm.math.exp(tilt * side), observed=side)
+    problem = Problem(model, 2, lambda draws: draws, Lengths(chains=8), late=["tilt"])
+    assert np.abs(starts(problem, optimised=True)[:, 0]).max() < 0.6
 
 
 def test_progress_says_how_long_is_left(capsys):
