@@ -132,6 +132,8 @@ def _restore(tree: xr.DataTree, state: dict[str, Any], file: ModelFile) -> Fit:
     training = tree["training"].to_dataset()
     # The defaults of the day of the fit, whatever a later release's shipped files say.
     options = (state["model_file"]["defaults"] if file.shipped else {}) | state["options"]
+    if file.shipped and file.takes("noise_floor"):
+        options.setdefault("noise_floor", False)  # a file without this option had no floor
     blueprint = Blueprint(
         file,
         {name: _tupled(value) for name, value in options.items() if value is not None},

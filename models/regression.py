@@ -28,6 +28,7 @@ def build(
     prior_scale: float | str = "auto",
     noise_prior: tuple[float, float] | str = "auto",
     likelihood: str = "normal",
+    noise_floor: bool = True,
     fan_in: bool = True,
     input_gain: float | str = "auto",
     unreduced_X: np.ndarray | None = None,
@@ -60,5 +61,5 @@ def build(
         if likelihood == "normal":
             pm.Normal("y", f, sigma, observed=targets, shape=f.shape)
         else:
-            with_likelihood(likelihood, f, sigma, targets, network)
+            with_likelihood(likelihood, f, sigma, targets, network, noise_floor)
     return model

@@ -131,7 +131,7 @@ def test_a_failed_save_leaves_the_earlier_file_whole(fitted, path, monkeypatch):
     assert list(path.parent.iterdir()) == [path]
 
 
-@pytest.mark.parametrize("name", ["regressor", "classifier"])
+@pytest.mark.parametrize("name", ["regressor", "classifier", "grades"])
 def test_format_1_opens_with_the_results_of_its_day(name):
     model, expected = (
         load(SAVED / f"{name}-1.nc"),

@@ -53,6 +53,17 @@ def test_each_prior_gives_its_own_finite_density(build):
     assert len(np.unique(densities)) == len(PRIORS)
 
 
+@pytest.mark.parametrize("noise_floor", [True, False])
+def test_heteroscedastic_noise_keeps_the_rounding_error_of_a_coarse_target_only(noise_floor):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(60, 2)), np.c_[rng.choice([0, 2, 6], 60), rng.normal(size=60)]
+    options = {"prior_scale": 1, "noise_prior": (2, 1e-20), "noise_floor": noise_floor}
+    model = regression_model(X, y, likelihood="heteroscedastic", **options)
+    sd = model["y"].owner.op.dist_params(model["y"].owner)[1]
+    drawn = pm.draw(sd, random_seed=0, mode="FAST_COMPILE")
+    np.testing.assert_allclose(drawn, [[noise_floor * 2 / np.sqrt(12), 0]] * 60, atol=1e-6)
+
+
 @pytest.mark.parametrize("activation", ACTIVATIONS)
 def test_the_kernel_is_the_networks_prior_covariance(activation):
     options = {
