@@ -68,7 +68,7 @@ class Compiled:
             "def program(q, values, layout): return contiguous(inner(q, values, layout)[0])",
             "program",
             {"inner": inner, "contiguous": np.ascontiguousarray, "__name__": __name__},
-            cache_key=key and f"{key}_bayesmlp_sealed{pytensor.config.numba__fastmath:d}",
+            cache_key=key and f"{key}_bayesmlp_private{pytensor.config.numba__fastmath:d}",
         )
         self.function = numba_njit(
             outer, final_function=True, cache=key is not None, pipeline_class=Sealed

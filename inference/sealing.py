@@ -17,7 +17,10 @@ class _SealedLibrary(JITCodeLibrary):
         for function in self._final_module.functions:
             # Mangled names only: Numba finds its own reference counting by name.
             if function.linkage == Linkage.linkonce_odr and function.name.startswith("_Z"):
-                function.linkage = Linkage.internal
+                function.linkage = Linkage.private
+                # LLVM may change how a private function takes its arguments, and the loader keeps
+                # one table of names for the whole process. Nobody else may find this copy there.
+                function.name = f"sealed.{function.name}"
         super()._optimize_final_module()
 
 
