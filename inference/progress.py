@@ -9,7 +9,8 @@ def wanted(progressbar: bool | None) -> bool:
     """Resolve None to: on a terminal or in Jupyter, but not in a pipe."""
     if progressbar is not None:
         return bool(progressbar)
-    return "ipykernel" in sys.modules or bool(sys.stderr and sys.stderr.isatty())
+    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+    return hasattr(shell, "kernel") or bool(sys.stderr and sys.stderr.isatty())
 
 
 class Progress:

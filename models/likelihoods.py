@@ -5,6 +5,7 @@ To add one, write such a function and list it in `LIKELIHOODS`.
 
 from collections.abc import Callable
 from dataclasses import replace
+from inspect import signature
 
 import numpy as np
 import pymc as pm
@@ -62,9 +63,9 @@ def with_likelihood(
 ) -> Tensor:
     """Declare `y` under the likelihood of that name. The Normal one stands in the model file.
 
-    With `noise_floor`, heteroscedastic noise cannot fall below the targets' rounding error.
+    `noise_floor` goes to those that take it: their noise stays above the targets' rounding error.
     """
     lookup({"normal": None, **LIKELIHOODS}, likelihood, "likelihood")
-    if likelihood == "heteroscedastic":
-        return heteroscedastic(f, sigma, targets, network, noise_floor)
-    return LIKELIHOODS[likelihood](f, sigma, targets, network)
+    declare = LIKELIHOODS[likelihood]
+    options = {"noise_floor": noise_floor} if "noise_floor" in signature(declare).parameters else {}
+    return declare(f, sigma, targets, network, **options)

@@ -12,6 +12,7 @@ from sklearn.preprocessing import FunctionTransformer
 import bayesmlp
 from bayesmlp.jobs import fingerprint, run_jobs
 
+NETWORK = bayesmlp.BayesianMLPRegressor(chains=2, draws=30, tune=30, thin=5, n_jobs=1)
 SQUARES = [(f"job {n}", n * n) for n in range(4)]
 
 
@@ -124,9 +125,8 @@ def cross_validate(estimator, **options):
 
 
 def test_a_cluster_gives_the_networks_serial_results(cluster):
-    network = bayesmlp.BayesianMLPRegressor(chains=2, draws=30, tune=30, thin=5, n_jobs=1)
-    remote = cross_validate(network, repeats=1, scheduler=cluster.scheduler_address)
-    serial = cross_validate(network, repeats=1)
+    remote = cross_validate(NETWORK, repeats=1, scheduler=cluster.scheduler_address)
+    serial = cross_validate(NETWORK, repeats=1)
     pd.testing.assert_frame_equal(remote.fold_scores, serial.fold_scores, check_exact=True)
 
 
@@ -139,8 +139,7 @@ def test_a_cluster_gives_the_serial_results_when_a_worker_ends_halfway(cluster, 
             os._exit(1)
         return X
 
-    network = bayesmlp.BayesianMLPRegressor(chains=2, draws=30, tune=30, thin=5, n_jobs=1)
-    model = make_pipeline(FunctionTransformer(end_one_worker), network)
+    model = make_pipeline(FunctionTransformer(end_one_worker), NETWORK)
     remote = cross_validate(model, repeats=4, scheduler=cluster.scheduler_address, checkpoint=kept)
     assert ended.exists()
     serial = cross_validate(model, repeats=4)

@@ -1,4 +1,6 @@
+import importlib
 import signal
+from types import SimpleNamespace
 
 import numpy as np
 import pymc as pm
@@ -7,7 +9,7 @@ import pytest
 from bayesmlp.inference import JointMetropolis, run, samplers
 from bayesmlp.inference.optimise import starts
 from bayesmlp.inference.problem import Lengths, Problem
-from bayesmlp.inference.progress import Progress
+from bayesmlp.inference.progress import Progress, wanted
 from bayesmlp.inference.run import Plan, run_step
 from bayesmlp.inference.samplers import choose_sampler, sample
 from bayesmlp.models import regression_model
@@ -101,6 +103,13 @@ def test_progress_says_how_long_is_left(capsys):
     problem.progress = Progress(shown=True)
     sample(problem, "metropolis")
     assert "s left" in capsys.readouterr().err
+
+
+def test_progress_is_shown_in_a_running_kernel_and_not_for_importing_one(monkeypatch, capsys):
+    importlib.import_module("ipykernel")
+    assert not wanted(None)
+    monkeypatch.setattr("IPython.get_ipython", lambda: SimpleNamespace(kernel=object()))
+    assert wanted(None)
 
 
 @pytest.mark.parametrize(

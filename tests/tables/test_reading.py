@@ -87,7 +87,7 @@ def test_one_date_settles_the_order_for_its_column(read):
         ("a,b\n01/02/2024,1\n", "--dayfirst"),
         ("a,b,c\nkg,m,s\n1,2,3\n4,5,6\n7,8,9\n", "'kg' on line 2.*second header"),
         ("gene,s1,s2\ng1,1.5,2.5\ng2,0.5,1\nclass,ill,well\n", "--transpose"),
-        (gzip.compress(b"a,b\n1,2\n" * 99)[:-9], "cut short"),
+        (gzip.compress(b"a,b\n1,2\n" * 99, mtime=0)[:-9], "cut short"),
         (b"PK\x03\x04 not a workbook", "damaged workbook"),
         (b"PAR1\x15 cut", "cut short"),
         (b"\xd0\xcf\x11\xe0", "old xls"),
