@@ -25,7 +25,8 @@ _ARGUMENTS = """
     ----------
     hidden_layer_sizes : tuple of int. () gives a linear model; None chooses from the table.
     activation : "relu" (the default), "smooth_relu", "sigmoid" or "tanh".
-    prior : "normal" (the default), "laplace", "hierarchical", "ard" or "horseshoe".
+    prior : "normal" (the default), "laplace", "hierarchical", "ard", "hierarchical_ard" or
+        "horseshoe".
     prior_scale : τ₀, the prior sd of every weight. By default it is chosen from the training rows.
     fan_in : whether a layer's input is divided by √fan-in. True by default.{own}
     scaling : of the inputs: "auto", "standard", "common" or "none".
@@ -50,7 +51,7 @@ _ARGUMENTS = """
 _REGRESSION = """
     noise_prior : (α₀, β₀) of the InverseGamma prior on σ², for a standardised target. By default
         it is chosen from the training rows.
-    likelihood : "normal" (the default), "student_t" or "heteroscedastic".
+    likelihood : "normal" (the default), "student_t", "heteroscedastic" or "heteroscedastic_t".
     target_transform : None or "log". Results stay in the target's own units."""
 
 

@@ -26,24 +26,17 @@ def laplace(network: Network, weights: Weights, tau: Tensor) -> Tensor:
 
 def hierarchical(network: Network, weights: Weights, tau: Tensor) -> Tensor:
     """A learned scale for each layer's weights."""
-
-    def scaled(name: str, shape: tuple[int, ...]) -> Tensor:
-        scale = pm.LogNormal(f"{name}_scale", 0, 1) if name.startswith("W") else 1
-        return scale * weights(name, shape)
-
-    return network(scaled)
+    return network(_by_layer(weights))
 
 
 def ard(network: Network, weights: Weights, tau: Tensor) -> Tensor:
     """Automatic relevance determination: a learned scale for each input (Neal, 1996)."""
+    return network(_by_input(weights))
 
-    def scaled(name: str, shape: tuple[int, ...]) -> Tensor:
-        if name != "W1":
-            return weights(name, shape)
-        relevance = pm.HalfStudentT("relevance", nu=3, sigma=0.5, shape=shape[0])
-        return (weights(name, shape).T * relevance).T
 
-    return network(scaled)
+def hierarchical_ard(network: Network, weights: Weights, tau: Tensor) -> Tensor:
+    """Both: a learned scale for each input, and one for each later layer."""
+    return network(_by_input(_by_layer(weights, but="W1")))
 
 
 def horseshoe(network: Network, weights: Weights, tau: Tensor) -> Tensor:
@@ -64,11 +57,30 @@ def horseshoe(network: Network, weights: Weights, tau: Tensor) -> Tensor:
     return pm.HalfNormal("network_scale", 1) * network(weights) + pt.dot(X, beta)
 
 
+def _by_layer(weights: Weights, but: str = "") -> Weights:
+    def scaled(name: str, shape: tuple[int, ...]) -> Tensor:
+        learned = name.startswith("W") and name != but
+        return (pm.LogNormal(f"{name}_scale", 0, 1) if learned else 1) * weights(name, shape)
+
+    return scaled
+
+
+def _by_input(weights: Weights) -> Weights:
+    def scaled(name: str, shape: tuple[int, ...]) -> Tensor:
+        if name != "W1":
+            return weights(name, shape)
+        relevance = pm.HalfStudentT("relevance", nu=3, sigma=0.5, shape=shape[0])
+        return (weights(name, shape).T * relevance).T
+
+    return scaled
+
+
 PRIORS: dict[str, Callable[[Network, Weights, Tensor], Tensor]] = {
     "normal": normal,
     "laplace": laplace,
     "hierarchical": hierarchical,
     "ard": ard,
+    "hierarchical_ard": hierarchical_ard,
     "horseshoe": horseshoe,
 }
 

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from bayesmlp import BayesianMLPClassifier, BayesianMLPRegressor, explaining
+from bayesmlp.models.priors import PRIORS
 
 SHORT = {"chains": 2, "draws": 100, "tune": 100, "thin": 1, "n_jobs": 1, "random_state": 0}
 SHORT |= {"sampler": "hamiltonian", "hidden_layer_sizes": (16,)}
@@ -57,7 +58,7 @@ def test_prior_predictive_draws_ignore_the_relation_in_the_data(fitted):
     assert abs(correlations.mean()) < 0.15
 
 
-@pytest.mark.parametrize("prior", ["laplace", "hierarchical", "ard", "horseshoe"])
+@pytest.mark.parametrize("prior", [name for name in PRIORS if name != "normal"])
 def test_each_prior_classifies_and_finds_the_column_that_matters(prior):
     y = X["dose"] + 0.3 * np.random.default_rng(1).normal(size=150) > 0
     model = BayesianMLPClassifier(**SHORT | {"prior": prior, "draws": 50, "tune": 50}).fit(X, y)
@@ -88,11 +89,12 @@ def test_student_t_shrugs_off_wild_outliers_where_the_normal_does_not():
     assert error(wild, "student_t") < limit < error(wild, "normal")
 
 
-def test_heteroscedastic_intervals_cover_at_both_ends():
+@pytest.mark.parametrize("likelihood", ["heteroscedastic", "heteroscedastic_t"])
+def test_heteroscedastic_intervals_cover_at_both_ends(likelihood):
     rng = np.random.default_rng(0)
     x = rng.uniform(0, 1, (6000, 1))
     y = 2 * x[:, 0] + (0.1 + x[:, 0]) * rng.normal(size=6000)
-    model = BayesianMLPRegressor(likelihood="heteroscedastic", **SHORT).fit(x[:1000], y[:1000])
+    model = BayesianMLPRegressor(likelihood=likelihood, **SHORT).fit(x[:1000], y[:1000])
     lower, upper = model.predict_interval(x[1000:]).T
     covered = (lower < y[1000:]) & (y[1000:] < upper)
     assert 0.85 < covered[x[1000:, 0] < 0.25].mean() < 0.95

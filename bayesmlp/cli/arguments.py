@@ -8,7 +8,7 @@ from typing import Any
 from bayesmlp import __version__
 
 TASKS = ("regression", "classification")
-_PRIORS = ("normal", "laplace", "hierarchical", "ard", "horseshoe")
+_PRIORS = ("normal", "laplace", "hierarchical", "ard", "hierarchical_ard", "horseshoe")
 _SAMPLERS = ("auto", "metropolis", "langevin", "hamiltonian", "nuts", "advi", "map")
 _TABLE = "a CSV, TSV, xlsx or Parquet file, gzipped or not"
 
@@ -220,7 +220,7 @@ def _add_regression(parser: argparse.ArgumentParser) -> None:
     )
     add(
         "--likelihood",
-        choices=("normal", "student_t", "heteroscedastic"),
+        choices=("normal", "student_t", "heteroscedastic", "heteroscedastic_t"),
         help="default: normal",
     )
     add("--target-transform", choices=("log",), help="model the logarithm of a positive target")

@@ -53,15 +53,42 @@ def test_each_prior_gives_its_own_finite_density(build):
     assert len(np.unique(densities)) == len(PRIORS)
 
 
+def test_the_richest_prior_and_likelihood_are_the_documented_ones():
+    y = X[:, 0]
+    options = {"hidden_layer_sizes": (5,), "prior_scale": 1, "noise_prior": (3, 0.5)}
+    model = regression_model(
+        X, y, prior="hierarchical_ard", likelihood="heteroscedastic_t", **options
+    )
+    w, logp = at_random_point(model)
+    noise, relevance, scale = (
+        np.exp(w.pop(f"{name}_log__")) for name in ("sigma2", "relevance", "W2_scale")
+    )
+    hidden = np.maximum((X * relevance) @ w["W1"] / 2 + w["b1"], 0)
+    f = hidden @ w["W2"] * scale * np.sqrt(2 / 5) + w["b2"]
+    hidden = np.maximum(X @ w["noise_W1"] / 2 + w["noise_b1"], 0)
+    g = hidden @ w["noise_W2"] * np.sqrt(2 / 4) + w["noise_b2"]
+    terms = [
+        *(stats.norm.logpdf(w[name], 0, 0.5 if "noise" in name else 1) for name in w),
+        np.log(2 * stats.t.pdf(relevance, 3, scale=0.5)),
+        stats.lognorm.logpdf(scale, 1),
+        stats.invgamma.logpdf(noise, 3, scale=0.5),
+        stats.t.logpdf(y, 8, f, np.sqrt(noise) * np.exp(g / np.hypot(1, g / 4))),
+    ]
+    assert logp == pytest.approx(sum(term.sum() for term in terms))
+
+
 @pytest.mark.parametrize("noise_floor", [True, False])
-def test_heteroscedastic_noise_keeps_the_rounding_error_of_a_coarse_target_only(noise_floor):
+@pytest.mark.parametrize(
+    ("likelihood", "floor"), [("heteroscedastic", 2 / np.sqrt(12)), ("heteroscedastic_t", 0.2)]
+)
+def test_varying_noise_has_a_floor_on_a_coarse_target_only(likelihood, floor, noise_floor):
     rng = np.random.default_rng(0)
     X, y = rng.normal(size=(60, 2)), np.c_[rng.choice([0, 2, 6], 60), rng.normal(size=60)]
     options = {"prior_scale": 1, "noise_prior": (2, 1e-20), "noise_floor": noise_floor}
-    model = regression_model(X, y, likelihood="heteroscedastic", **options)
-    sd = model["y"].owner.op.dist_params(model["y"].owner)[1]
+    model = regression_model(X, y, likelihood=likelihood, **options)
+    sd = model["y"].owner.op.dist_params(model["y"].owner)[-1]
     drawn = pm.draw(sd, random_seed=0, mode="FAST_COMPILE")
-    np.testing.assert_allclose(drawn, [[noise_floor * 2 / np.sqrt(12), 0]] * 60, atol=1e-6)
+    np.testing.assert_allclose(drawn, [[noise_floor * floor, 0]] * 60, atol=1e-6)
 
 
 @pytest.mark.parametrize("activation", ACTIVATIONS)
