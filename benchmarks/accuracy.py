@@ -20,12 +20,12 @@ UCI_SPLITS = {"yacht": 20, "energy": 20, "concrete": 20, "wine-red": 20, "power"
 UCI_SETTING = {
     "hidden_layer_sizes": (16, 16, 16),
     "activation": "smooth_relu",
-    "prior": "ard",
-    "likelihood": "heteroscedastic",
+    "prior": "hierarchical_ard",
+    "likelihood": "heteroscedastic_t",
     "sampler": "hamiltonian",
-    "chains": 6,
-    "tune": 100,
-    "draws": 30,
+    "chains": 10,
+    "tune": 50,
+    "draws": 20,
     "thin": 1,
 }
 SHORT_PATHS = {"sampler": "hamiltonian", "tune": 150, "draws": 150, "thin": 1}
