@@ -7,9 +7,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from bayesmlp.cross_validation import evaluate
     from bayesmlp.estimators import BayesianMLPClassifier, BayesianMLPRegressor, load
-    from bayesmlp.scaling import Scaler
+    from bayesmlp.features.scaling import Scaler
+    from bayesmlp.studies.cross_validation import evaluate
     from bayesmlp.tables import read_table
 
 __version__ = "0.1.0"
@@ -25,8 +25,8 @@ __all__ = [
 _HOMES = {
     "BayesianMLPClassifier": "estimators",
     "BayesianMLPRegressor": "estimators",
-    "Scaler": "scaling",
-    "evaluate": "cross_validation",
+    "Scaler": "features.scaling",
+    "evaluate": "studies.cross_validation",
     "load": "estimators",
     "read_table": "tables",
 }

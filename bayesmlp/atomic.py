@@ -13,6 +13,8 @@ def check_writable(path: str | os.PathLike[str]) -> Path:
     target = Path(path).expanduser()
     if target.is_dir():
         raise ValueError(f"{target} is a folder. Give the name of a file.")
+    if target.exists() and not target.is_file():
+        raise ValueError(f"{target} is not an ordinary file. Give the name of a file.")
     if not target.parent.is_dir():
         raise ValueError(f"Cannot write {target}: the folder {target.parent} does not exist.")
     if not os.access(target.parent, os.W_OK):
@@ -24,8 +26,6 @@ def check_writable(path: str | os.PathLike[str]) -> Path:
 def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
     """Yield a scratch path, with the same ending, that replaces `path` if the block succeeds."""
     target = check_writable(path)
-    if target.exists() and not target.is_file():
-        raise ValueError(f"{target} is not an ordinary file. Give the name of a file.")
     scratch = target.resolve().with_name(f".{uuid.uuid4().hex[:8]}.{target.name}")
     try:
         yield scratch
@@ -34,3 +34,9 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
         scratch.replace(target.resolve())
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def write_text(path: str | os.PathLike[str], text: str) -> None:
+    """Write UTF-8 text whole or not at all."""
+    with replacing(path) as scratch:
+        scratch.write_text(text, encoding="utf-8")

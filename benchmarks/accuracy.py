@@ -10,9 +10,9 @@ import pandas as pd
 from bayesmlp import BayesianMLPRegressor
 from bayesmlp.evaluation.baselines import regression_baselines
 from bayesmlp.evaluation.datasets import load_dataset, split_rows
-from bayesmlp.folds import Fold, prepare, run_fold
-from bayesmlp.jobs import fingerprint, run_jobs
-from bayesmlp.paper import run_paper
+from bayesmlp.studies.folds import Fold, prepare, run_fold
+from bayesmlp.studies.jobs import fingerprint, run_jobs
+from bayesmlp.studies.paper import run_paper
 from benchmarks.generated import TABLES, TEST_ROWS
 
 OUT = Path("out/accuracy")

@@ -8,8 +8,8 @@ import numpy as np
 import pymc as pm
 from scipy import stats
 
-from bayesmlp.inference.problem import Lengths, Problem
-from bayesmlp.inference.samplers import sample
+from bayesmlp.inference.runs.problem import Lengths, Problem
+from bayesmlp.inference.runs.samplers import sample
 from bayesmlp.models import regression_model
 
 ROWS, UNITS, DRAWS, NOISE_PRIOR = 10, 3, 39, (3.0, 1.0)

@@ -13,7 +13,7 @@ from sklearn.datasets import make_friedman1
 from bayesmlp import BayesianMLPRegressor
 from bayesmlp.evaluation.datasets import load_dataset, split_rows
 from bayesmlp.inference import Hamiltonian, JointMetropolis, RandomWalk
-from bayesmlp.inference.compiled import FUNCTION, LAYOUT, VECTOR, specialised
+from bayesmlp.inference.backend.compiled import FUNCTION, LAYOUT, VECTOR, specialised
 from bayesmlp.inference.proposals.base import GENERATOR
 from bayesmlp.inference.proposals.normals import standard_normals
 from bayesmlp.models import regression_model
@@ -74,7 +74,7 @@ def overhead() -> dict:
         ("gradient step", Hamiltonian(), 3, 0.0),
     ]:
         step = JointMetropolis(proposal=proposal, thin=thin, model=model)
-        function, values, (layout,) = step.density.arguments
+        function, (values, (layout,)) = step.density.arguments
         q = 0.5 * rng.normal(size=len(step.tuning.scales))
         loop = partial(bare, function, q, values, layout, 50_000, noise, rng)
         pairs = [

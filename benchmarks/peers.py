@@ -11,14 +11,16 @@ import xarray as xr
 from sklearn.datasets import load_diabetes
 
 from bayesmlp import Scaler
-from bayesmlp.blueprint import Blueprint
 from bayesmlp.evaluation.datasets import load_dataset, split_rows
+from bayesmlp.families.regression import Regression
+from bayesmlp.features.rows import Rows
+from bayesmlp.fit.monitoring import Monitor
 from bayesmlp.inference import Hamiltonian, JointMetropolis, Langevin, RandomWalk
 from bayesmlp.inference.convergence import MAX_RHAT, diagnose
 from bayesmlp.inference.parameters import Parameters
-from bayesmlp.model_file import ModelFile
-from bayesmlp.monitoring import Monitor
-from bayesmlp.targets import Quantities
+from bayesmlp.specification.blueprint import Blueprint
+from bayesmlp.specification.model_file import ModelFile
+from bayesmlp.specification.noise import Noise
 
 OPTIONS = {"hidden_layer_sizes": (16,), "prior_scale": 1.0, "noise_prior": (2.0, 0.2)}
 CHAINS, TUNE = 4, 300
@@ -36,10 +38,12 @@ def problem(name: str) -> tuple[Blueprint, Monitor]:
         X, y = load_dataset("riboflavin")
         train = split_rows("riboflavin", len(y), 0)[0]
         X, y = X.to_numpy()[train], y.to_numpy()[train]
-    target, file = Quantities.learn(y, None, True), ModelFile.read(None, "regression")
-    parts = (file, OPTIONS, Scaler().fit_transform(X), target.encode(y)[0], None)
+    family, file = Regression.learn(y), ModelFile.read(None, Regression.model_path())
+    parts = (file, OPTIONS, Rows(Scaler().fit_transform(X), family.encode(y)[0]), family)
     blueprint = Blueprint(*parts) if "unreduced" in name else Blueprint.draw_up(*parts)[0]
-    return blueprint, Monitor(blueprint, target)
+    parameters = Parameters(blueprint.sampled.model)
+    point = parameters.posterior(parameters.scattered(np.random.default_rng(0))[None, None])
+    return blueprint, Monitor(blueprint, Noise.find(blueprint, point))
 
 
 def under_pm_sample(make_step: Callable[[], object], tune: int = TUNE) -> Sampler:

@@ -10,9 +10,7 @@ from numpy.typing import ArrayLike
 from scipy import sparse, stats
 from scipy.sparse.csgraph import connected_components
 
-from bayesmlp.evaluation.report import format_cell
-
-__all__ = ["Folds", "make_folds", "paired_differences", "verdict"]
+from bayesmlp.evaluation.report.page import format_cell
 
 
 @dataclass(frozen=True)

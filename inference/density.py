@@ -5,21 +5,21 @@ from collections.abc import Callable, Mapping, Sequence
 import numpy as np
 import pymc as pm
 import pytensor
-from numba import njit
+from numba import njit, types
 from pytensor.graph import Variable
 from pytensor.graph.traversal import ancestors, toposort
 from pytensor.tensor.subtensor import AdvancedIncSubtensor, AdvancedSubtensor
 
-from bayesmlp.inference.compiled import FUNCTION, LAYOUTS, VECTOR, Program, specialised
+from bayesmlp.inference.backend.compiled import FUNCTION, LAYOUTS, VECTOR, Program, specialised
 
 BLOCK_ROWS = 1000  # a block's hidden layers then stay in the processor's cache
+DATA = types.Tuple((VECTOR, LAYOUTS))
 
 
 @njit(cache=True)
-def evaluate(
-    function: Callable, q: np.ndarray, values: np.ndarray, layouts: np.ndarray
-) -> np.ndarray:
+def evaluate(function: Callable, q: np.ndarray, data: tuple) -> np.ndarray:
     """The log density at q, followed by its gradient if that was compiled: a sum over blocks."""
+    values, layouts = data
     total = function(q, values, layouts[0])
     for block in range(1, len(layouts)):
         total += function(q, values, layouts[block])
@@ -60,13 +60,13 @@ class LogDensity:
 
     @property
     def arguments(self) -> tuple:
-        """What compiled code passes to `evaluate`, apart from q: function, values and layouts."""
-        return self.compiled.function, self.packed.values, self.layouts
+        """What compiled code passes to `evaluate`, apart from q: the function and its data."""
+        return self.compiled.function, (self.packed.values, self.layouts)
 
     def __call__(self, q: np.ndarray) -> np.ndarray:
         """The log density, followed by its gradient if that was compiled."""
-        function, *data = self.arguments
-        return specialised(evaluate, VECTOR(FUNCTION, VECTOR, VECTOR, LAYOUTS))(function, q, *data)
+        function, data = self.arguments
+        return specialised(evaluate, VECTOR(FUNCTION, VECTOR, DATA))(function, q, data)
 
     def hold(self, point: Mapping[str, np.ndarray]) -> None:
         """Set the variables that another step method samples."""

@@ -17,8 +17,8 @@ from pymc.step_methods.state import dataclass_state
 from pymc.util import get_value_vars_from_user_vars
 from pymc.vartypes import continuous_types
 
-from bayesmlp.inference.compiled import FUNCTION, LAYOUTS, VECTOR, specialised
-from bayesmlp.inference.density import LogDensity, evaluate
+from bayesmlp.inference.backend.compiled import FUNCTION, VECTOR, specialised
+from bayesmlp.inference.density import DATA, LogDensity, evaluate
 from bayesmlp.inference.parameters import Parameters
 from bayesmlp.inference.proposals.base import (
     GENERATOR,
@@ -27,6 +27,7 @@ from bayesmlp.inference.proposals.base import (
     MEAN_LOG_STEP,
     UPDATES,
     Proposal,
+    State,
     Tuning,
 )
 from bayesmlp.inference.proposals.random_walk import RandomWalk
@@ -61,7 +62,7 @@ def _loop(kernel: Callable, density: Callable) -> Callable:
 
 
 _LOOP = types.Tuple((VECTOR, types.float64, types.int64, types.int64, types.int64))(
-    *(_FUNCTIONS, VECTOR, LAYOUTS, VECTOR, types.int64),
+    *(_FUNCTIONS, DATA, VECTOR, types.int64),
     *(VECTOR, VECTOR, types.float64, VECTOR, types.float64[:, ::1], GENERATOR),
 )
 
@@ -69,8 +70,7 @@ _LOOP = types.Tuple((VECTOR, types.float64, types.int64, types.int64, types.int6
 @njit(cache=True)
 def _metropolis_hastings(
     functions: Any,
-    values: np.ndarray,
-    layouts: np.ndarray,
+    data: tuple,
     q: np.ndarray,
     proposals: int,
     scales: np.ndarray,
@@ -82,13 +82,11 @@ def _metropolis_hastings(
 ) -> tuple:
     """Make `proposals` proposals from q. With a `target` acceptance rate, tune on the way."""
     kernel, function = functions.kernel, functions.density
-    density = evaluate(function, q, values, layouts)
+    density = evaluate(function, q, data)
     probabilities, accepted, divergences, evaluations = 0.0, 0, 0, 1
     for _ in range(proposals):
-        step = np.exp(adaptation[LOG_STEP])
-        new, new_density, log_hastings, spent = kernel(
-            function, values, layouts, q, density, step, scales, settings, rng
-        )
+        state = State(q, density, np.exp(adaptation[LOG_STEP]), scales, settings)
+        new, new_density, log_hastings, spent = kernel(function, data, state, rng)
         log_ratio = new_density[0] - density[0] + log_hastings
         if not (np.isfinite(new_density[0]) and log_ratio > -_DIVERGENCE):
             log_ratio, divergences = -np.inf, divergences + 1
@@ -233,10 +231,10 @@ class JointMetropolis(pm.Metropolis):
         if self.tune and self.warm_up:
             self._enter_stages(self.steps_done / self.warm_up)
         self.steps_done += 1
-        tuning, (function, values, layouts) = self.tuning, self.density.arguments
+        tuning, (function, data) = self.tuning, self.density.arguments
         loop = _loop(self.proposal.kernel, function)
         q, probabilities, accepted, divergences, evaluations = loop(
-            *(values, layouts, q0.data.astype(float), self.thin),
+            *(data, q0.data.astype(float), self.thin),
             *(tuning.scales, tuning.settings, tuning.target if self.tune else 0.0),
             *(tuning.adaptation, tuning.moments, self.rng),
         )

@@ -15,10 +15,17 @@ from pytensor.graph.traversal import ancestors
 from pytensor.tensor.random.basic import CategoricalRV
 from scipy import special
 
-from bayesmlp.inference.compiled import FUNCTION, LAYOUT, VECTOR, Packed, Program, specialised
+from bayesmlp.inference.backend.compiled import (
+    FUNCTION,
+    LAYOUT,
+    VECTOR,
+    Packed,
+    Program,
+    specialised,
+)
 from bayesmlp.inference.parameters import seeded
 
-Rows = Mapping[str, np.ndarray]
+Data = Mapping[str, np.ndarray]
 """New values for the model's per-row `pm.Data`, by name."""
 
 _MATRIX = types.float64[:, ::1]
@@ -93,15 +100,15 @@ class Predictor:
         count = int(np.prod(arrays[0].shape[:leading]))
         return np.ascontiguousarray(np.hstack([a.reshape(count, -1) for a in arrays]), dtype=float)
 
-    def mean(self, draws: np.ndarray, rows: Rows) -> np.ndarray:
+    def mean(self, draws: np.ndarray, data: Data) -> np.ndarray:
         """The mean of y, or the class probabilities: (draws, rows, ...)."""
-        return self._run(draws, rows, "mean").reshape(len(draws), -1, *self.shape)
+        return self._run(draws, data, "mean").reshape(len(draws), -1, *self.shape)
 
-    def log_density(self, draws: np.ndarray, rows: Rows, y: np.ndarray) -> np.ndarray:
+    def log_density(self, draws: np.ndarray, data: Data, y: np.ndarray) -> np.ndarray:
         """log p(y | draw): (draws, rows)."""
-        return self._run(draws, {**rows, self._targets: y}, "log_density")
+        return self._run(draws, {**data, self._targets: y}, "log_density")
 
-    def spread(self, draws: np.ndarray, rows: Rows) -> np.ndarray:
+    def spread(self, draws: np.ndarray, data: Data) -> np.ndarray:
         """Values of y, (many, rows, ...), whose quantiles are the posterior predictive's.
 
         Each draw gets fixed, evenly spread probabilities, shared by all rows. So the result
@@ -109,13 +116,13 @@ class Predictor:
         """
         each = -(-_INTERVAL_DRAWS // len(draws))
         if not self._has_quantiles:
-            return self.simulate(np.repeat(draws, each, axis=0), rows, seed=0)
+            return self.simulate(np.repeat(draws, each, axis=0), data, seed=0)
         shifts = (np.random.default_rng(0).permutation(len(draws)) + 0.5) / (each * len(draws))
-        values = self._run(draws, rows, "quantiles", np.arange(each) / each, shifts)
+        values = self._run(draws, data, "quantiles", np.arange(each) / each, shifts)
         return values.reshape(each * len(draws), -1, *self.shape)
 
     def nodes(
-        self, draws: np.ndarray, rows: Rows, *, light_tails: bool
+        self, draws: np.ndarray, data: Data, *, light_tails: bool
     ) -> tuple[np.ndarray, np.ndarray]:
         """Weights (m,) and values of y (draws, m, rows, ...), to take means under each draw.
 
@@ -124,18 +131,20 @@ class Predictor:
         """
         m, shape = len(_NODES), (len(draws), len(_NODES), -1, *self.shape)
         if not self._has_quantiles:
-            return np.full(m, 1 / m), self.simulate(np.repeat(draws, m, 0), rows, 0).reshape(shape)
-        values = self._run(draws, rows, "quantiles", _NODES).reshape(shape)
+            return np.full(m, 1 / m), self.simulate(np.repeat(draws, m, 0), data, 0).reshape(shape)
+        values = self._run(draws, data, "quantiles", _NODES).reshape(shape)
         if light_tails:
             below, above = values[:, m // 2 - 1, None], values[:, m // 2, None]
             middle, reach = (above + below) / 2, (above - below) / 2 * _Z[-1] / _Z[m // 2]
             values = np.clip(values, middle - reach, middle + reach)
         return _WEIGHTS, values
 
-    def simulate(self, draws: np.ndarray, rows: Rows, seed: int) -> np.ndarray:
+    def simulate(self, draws: np.ndarray, data: Data, seed: int) -> np.ndarray:
         """One random y for each draw and row."""
-        data = {v: v.type.filter_variable(pytensor.shared(a)) for v, a in self._data(rows).items()}
-        draw = seeded([graph_replace(self._y, data, strict=False)], seed, list(self._shapes))
+        held = {
+            v: v.type.filter_variable(pytensor.shared(a)) for v, a in self._filled(data).items()
+        }
+        draw = seeded([graph_replace(self._y, held, strict=False)], seed, list(self._shapes))
         ends = np.cumsum([int(np.prod(shape)) for shape in self._shapes.values()])[:-1]
         columns = [
             part.reshape(-1, *shape).astype(variable.dtype)
@@ -145,42 +154,42 @@ class Predictor:
         ]
         return np.array([draw(*values)[0] for values in zip(*columns, strict=True)])
 
-    def slopes(self, name: str, X: np.ndarray) -> Callable[[np.ndarray], Iterator[np.ndarray]]:
-        """A function of one draw that yields each output's gradient in X, the data `name`."""
+    def slopes(self, name: str, data: Data) -> Callable[[np.ndarray], Iterator[np.ndarray]]:
+        """A function of one draw that yields each output's gradient in the data `name`."""
         direction = pytensor.shared(np.zeros(self.outputs))
         total = (self._mean.reshape((self._mean.shape[0], -1)) * direction).sum()
         program = Program([pt.grad(total, self._model[name])], self._shapes)
-        packed = program.pack(self._data({name: X}))
-        chosen = packed.array(program.data.index(direction))
+        packed = program.pack(self._filled(data))
+        chosen, shape = packed.array(program.data.index(direction)), data[name].shape
 
         def at(draw: np.ndarray) -> Iterator[np.ndarray]:
             for unit in np.eye(len(chosen)):
                 chosen[:] = unit
-                yield program.compiled.call(draw, packed.values, packed.layout).reshape(X.shape)
+                yield program.compiled.call(draw, packed.values, packed.layout).reshape(shape)
 
         return at
 
-    def _data(self, rows: Rows) -> dict[Variable, np.ndarray]:
-        count = len(next(iter(rows.values())))
-        rows = {self._targets: np.repeat(self._filler, count, axis=0), **rows}
+    def _filled(self, data: Data) -> dict[Variable, np.ndarray]:
+        count = len(next(iter(data.values())))
+        data = {self._targets: np.repeat(self._filler, count, axis=0), **data}
         return {
             self._model[name]: np.asarray(value, dtype=self._model[name].dtype)
-            for name, value in rows.items()
+            for name, value in data.items()
         }
 
     def _run(
         self,
         draws: np.ndarray,
-        rows: Rows,
+        data: Data,
         part: Literal["mean", "log_density", "quantiles"],
         offsets: Sequence[float] | np.ndarray = (),
         shifts: np.ndarray | None = None,
     ) -> np.ndarray:
-        count = len(next(iter(rows.values())))
+        count = len(next(iter(data.values())))
         size = count * self.outputs
         edges = np.cumsum([0, size, count, size * len(offsets)])
         at = ("mean", "log_density", "quantiles").index(part)
-        packed = self._program.pack(self._data(rows) | {self._offsets: np.array(offsets)})
+        packed = self._program.pack(self._filled(data) | {self._offsets: np.array(offsets)})
         self._check_size(draws[0], packed, edges[-1])
         return specialised(_over_draws, _OVER_DRAWS)(
             *(self._program.compiled.function, draws),

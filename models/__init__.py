@@ -1,10 +1,10 @@
 """PyMC models: the files that a statistician edits, and the parts that they call."""
 
-from bayesmlp.models.likelihoods import with_likelihood
-from bayesmlp.models.network import Network
-from bayesmlp.models.priors import with_prior
-from bayesmlp.models.row_space import RowSpace
-from bayesmlp.models.settings import choose_settings, class_codes
+from bayesmlp.models.defaults.settings import choose_settings, class_codes
+from bayesmlp.models.parts.likelihoods import with_likelihood
+from bayesmlp.models.parts.network import Network
+from bayesmlp.models.parts.priors import with_prior
+from bayesmlp.models.reductions.row_space import RowSpace
 
 # isort: split
 # The model files import the names above from here, as a user's copy of them does.

@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import time
+import tomllib
 from pathlib import Path
 
 import numpy as np
@@ -43,6 +44,26 @@ def test_a_layer_imports_neither_another_nor_the_front_door(layer):
     assert set(re.findall(r"^\s*(?:from|import) (bayesmlp\.?\w*)", text, re.M)) == {
         f"bayesmlp.{layer}"
     }
+
+
+def test_no_import_in_the_front_door_runs_back_up():
+    order = ["features", "tables", "families", "specification", "fit", "saving", "estimators"]
+    order += ["studies", "cli"]
+    for path in (ROOT / "bayesmlp").rglob("*.py"):
+        home = path.relative_to(ROOT / "bayesmlp").parts[0]
+        if home in order or not home.startswith("__"):
+            above = order[order.index(home) + 1 :] if home in order else order
+            used = re.findall(r"^\s*(?:from|import) bayesmlp\.(\w+)", path.read_text("utf-8"), re.M)
+            assert not set(used) & set(above), path
+
+
+def test_no_folder_holds_more_than_12_modules_and_each_is_in_the_wheel():
+    listed = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["tool"]["setuptools"]
+    for top in ["bayesmlp", *LAYERS]:
+        for folder in (path.parent for path in (ROOT / top).rglob("__init__.py")):
+            assert len(list(folder.glob("*.py"))) <= 12, folder
+            name = ".".join(folder.relative_to(ROOT).parts)
+            assert (name if top == "bayesmlp" else f"bayesmlp.{name}") in listed["packages"]
 
 
 def cpu_seconds(process):

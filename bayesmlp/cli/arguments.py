@@ -6,10 +6,8 @@ from collections.abc import Callable
 from typing import Any
 
 from bayesmlp import __version__
+from bayesmlp.cli import choices
 
-TASKS = ("regression", "classification")
-_PRIORS = ("normal", "laplace", "hierarchical", "ard", "hierarchical_ard", "horseshoe")
-_SAMPLERS = ("auto", "metropolis", "langevin", "hamiltonian", "nuts", "advi", "map")
 _TABLE = "a CSV, TSV, xlsx or Parquet file, gzipped or not"
 
 # Each of these is passed, if it was given, to the estimator's argument of the same name.
@@ -117,7 +115,7 @@ def _report(parser: argparse.ArgumentParser) -> None:
 
 
 def _template(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("task", choices=TASKS, help="which model to print")
+    parser.add_argument("task", choices=choices.TASKS, help="which model to print")
 
 
 def _demo(parser: argparse.ArgumentParser) -> None:
@@ -159,7 +157,7 @@ def _add_training_table(parser: argparse.ArgumentParser) -> None:
     _add_columns(group, "--drop", "leave these out")
     _add_columns(group, "--id", "these name rows, and are not features")
     _add_columns(group, "--categorical", "these are categories, even if they are numbers")
-    group.add_argument("--task", choices=TASKS, help="default: judged from the target")
+    group.add_argument("--task", choices=choices.TASKS, help="default: judged from the target")
 
 
 def _add_saved_model(parser: argparse.ArgumentParser) -> None:
@@ -183,8 +181,13 @@ def _add_model(parser: argparse.ArgumentParser, *, several: bool = False) -> Non
         metavar="N[,N...]",
         help="units in each hidden layer; 0 for a linear model (default: by the table's shape)",
     )
-    add("--activation", choices=("relu", "smooth_relu", "sigmoid", "tanh"), help="default: relu")
-    add("--prior", action=action, choices=_PRIORS, help=f"of the weights (default: normal){again}")
+    add("--activation", choices=choices.ACTIVATIONS, help="default: relu")
+    add(
+        "--prior",
+        action=action,
+        choices=choices.PRIORS,
+        help=f"of the weights (default: normal){again}",
+    )
     add(
         "--prior-scale",
         type=_positive,
@@ -198,7 +201,7 @@ def _add_model(parser: argparse.ArgumentParser, *, several: bool = False) -> Non
     )
     add(
         "--scaling",
-        choices=("auto", "standard", "common", "none"),
+        choices=choices.SCALINGS,
         help="of the features (default: common for wide data in one unit, otherwise standard)",
     )
     add(
@@ -218,11 +221,7 @@ def _add_regression(parser: argparse.ArgumentParser) -> None:
         metavar=("ALPHA", "BETA"),
         help="the InverseGamma prior of the noise variance",
     )
-    add(
-        "--likelihood",
-        choices=("normal", "student_t", "heteroscedastic", "heteroscedastic_t"),
-        help="default: normal",
-    )
+    add("--likelihood", choices=choices.LIKELIHOODS, help="default: normal")
     add("--target-transform", choices=("log",), help="model the logarithm of a positive target")
     add(
         "--log-target",
@@ -238,7 +237,7 @@ def _add_sampling(parser: argparse.ArgumentParser) -> Any:
         "sampling", "Without --draws, the run extends itself until it converges."
     )
     add = group.add_argument
-    add("--sampler", choices=_SAMPLERS, help="metropolis is the paper's (default: auto)")
+    add("--sampler", choices=choices.SAMPLERS, help="metropolis is the paper's (default: auto)")
     add("--chains", type=_at_least(1), metavar="N", help="default: 4")
     add("--draws", type=_at_least(1), metavar="N", help="kept steps in each chain")
     add("--tune", type=_at_least(0), metavar="N", help="warm-up steps in each chain")

@@ -2,26 +2,21 @@
 
 import sys
 from argparse import Namespace
-from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import bayesmlp
 from bayesmlp.atomic import check_writable
 from bayesmlp.cli.arguments import ESTIMATOR_OPTIONS
+from bayesmlp.cli.choices import source
 from bayesmlp.cli.console import complain, say, shows_progress
-
-if TYPE_CHECKING:
-    import pandas as pd
-
-_FOR_REGRESSION = ("likelihood", "target_transform", "noise_prior")
 
 
 def fit(arguments: Namespace) -> None:
     _check_output(arguments.out, arguments.table, arguments.model_file)
     rows = _training_rows(arguments)
     options = _estimator_options(arguments)
-    model = _estimator(rows.classify, **options, n_jobs=arguments.jobs, random_state=arguments.seed)
+    model = _estimator(rows.family, **options, n_jobs=arguments.jobs, random_state=arguments.seed)
     model.fit(rows.X, rows.y)
     model.save(arguments.out)
     if not shows_progress():  # On a terminal, the estimator has printed these itself.
@@ -41,13 +36,8 @@ def predict(arguments: Namespace) -> None:
         check_table_path(arguments.out)
     model = bayesmlp.load(arguments.model, model_file=arguments.model_file)
     rows = read_new_rows(arguments.table, model, arguments)
-    if rows.classify and arguments.prob is not None:
-        raise ValueError("--prob sets a regression's intervals, and this model is a classifier.")
     with blaming(arguments.table):
-        if rows.classify:
-            table = _class_predictions(model, rows.X)
-        else:
-            table = _interval_predictions(model, rows.X, arguments.prob or 0.9)
+        table = rows.family.prediction_table(model, rows.X, arguments.prob)
     if arguments.out:
         notes = write_table(table, arguments.out)
         say([*rows.notes, *notes, f"Wrote {counted(len(table), 'row')} to {arguments.out}."])
@@ -71,7 +61,7 @@ def evaluate(arguments: Namespace) -> None:
     candidates |= {Path(file).name if by_name else file: {"model_file": file} for file in files}
     result = bayesmlp.evaluate(
         {
-            name: _estimator(rows.classify, **options, **own)
+            name: _estimator(rows.family, **options, **own)
             for name, own in (candidates or {"bnn": {}}).items()
         },
         rows.X,
@@ -108,21 +98,18 @@ def report(arguments: Namespace) -> None:
 
 
 def template(arguments: Namespace) -> None:
-    package = find_spec("bayesmlp.models")  # Found, not imported: that would import PyMC.
-    if package is None or package.origin is None:
-        raise OSError("The model files are missing. Install bayesmlp again.")
-    _print_exactly(Path(package.origin).with_name(f"{arguments.task}.py").read_text("utf-8"))
+    _print_exactly(source("models", f"{arguments.task}.py").read_text("utf-8"))
 
 
 def demo(arguments: Namespace) -> None:
-    from bayesmlp.demo import run_demo
+    from bayesmlp.studies.demo import run_demo
 
     options = _estimator_options(arguments)
     run_demo(arguments.out, seed=arguments.seed, n_jobs=arguments.jobs, **options)
 
 
 def paper(arguments: Namespace) -> None:
-    from bayesmlp.paper import run_paper
+    from bayesmlp.studies.paper import run_paper
 
     run_paper(
         arguments.out,
@@ -136,19 +123,17 @@ def paper(arguments: Namespace) -> None:
 def _check_output(out: str, *inputs: str | None) -> None:
     """Refuse an output that cannot be written or would replace an input, before any work."""
     target = check_writable(out)
-    if target.exists() and not target.is_file():
-        raise ValueError(f"{target} is not an ordinary file. Give the name of a file.")
-    for source in (Path(name).expanduser() for name in inputs if name):
-        if not source.exists():
-            raise ValueError(f"{source}: There is no such file.")
-        if target.exists() and target.samefile(source):
-            raise ValueError(f"The output would replace the input {source}. Give -o another name.")
+    for path in (Path(name).expanduser() for name in inputs if name):
+        if not path.exists():
+            raise ValueError(f"{path}: There is no such file.")
+        if target.exists() and target.samefile(path):
+            raise ValueError(f"The output would replace the input {path}. Give -o another name.")
 
 
 def _training_rows(arguments: Namespace) -> Any:
     """Read the table, and refuse a bad one before PyMC is even imported."""
     from bayesmlp.cli.inputs import blaming, read_training_rows
-    from bayesmlp.features import TableEncoder
+    from bayesmlp.features.encoder import TableEncoder
 
     rows = read_training_rows(arguments)
     say(rows.notes)
@@ -167,37 +152,14 @@ def _estimator_options(arguments: Namespace) -> dict[str, Any]:
     return options | {"progressbar": shows_progress()}
 
 
-def _estimator(classify: bool, **options: Any) -> Any:
-    if not classify:
-        return bayesmlp.BayesianMLPRegressor(**options)
-    for name in _FOR_REGRESSION:
-        if name in options:
-            flag = name.replace("_", "-")
-            raise ValueError(f"--{flag} is for regression, and this target holds classes.")
-    return bayesmlp.BayesianMLPClassifier(**options)
+def _estimator(family: Any, **options: Any) -> Any:
+    from bayesmlp.estimators.base import ESTIMATORS
 
-
-def _class_predictions(model: Any, X: "pd.DataFrame") -> "pd.DataFrame":
-    import pandas as pd
-
-    probabilities = model.predict_proba(X)
-    names = [f"probability_{label}" for label in model.classes_]
-    table = pd.DataFrame(probabilities, index=X.index, columns=names)
-    table.insert(0, "prediction", model.classes_[probabilities.argmax(axis=1)])
-    return table
-
-
-def _interval_predictions(model: Any, X: "pd.DataFrame", prob: float) -> "pd.DataFrame":
-    import pandas as pd
-
-    means = model.predict(X).reshape(len(X), -1)
-    bounds = model.predict_interval(X, prob=prob).reshape(len(X), -1, 2)
-    columns = {}
-    for output, name in enumerate(model.target_names_):
-        prefix = f"{name}_" if means.shape[1] > 1 else ""
-        columns[f"{prefix}prediction"] = means[:, output]
-        columns[f"{prefix}lower"], columns[f"{prefix}upper"] = bounds[:, output].T
-    return pd.DataFrame(columns, index=X.index)
+    estimator = ESTIMATORS[family.task]()
+    for name in options.keys() - estimator.get_params().keys():
+        flag = name.replace("_", "-")
+        raise ValueError(f"--{flag} does not apply to {family.task}. Leave it out, or set --task.")
+    return estimator.set_params(**options)
 
 
 def _print_exactly(text: str) -> None:

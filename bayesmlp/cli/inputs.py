@@ -10,25 +10,24 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesmlp.codings import Category
+from bayesmlp.families import FAMILIES
 from bayesmlp.labels import counted, quote, quote_some
-from bayesmlp.limits import check_size
+from bayesmlp.studies.tasks import observes_classes
 from bayesmlp.tables.options import FileOptions
 from bayesmlp.tables.reading import TableFile
-from bayesmlp.tasks import observes_classes
 
 _FEW_VALUES = 10
 
 
 @dataclasses.dataclass
-class Rows:
+class Input:
     """Features indexed by their identifiers or else by data row from 1, and what goes with them."""
 
     X: pd.DataFrame
     notes: list[str]
     y: Any = None
     groups: Any = None
-    classify: bool = False
+    family: Any = None
 
 
 @contextmanager
@@ -40,7 +39,7 @@ def blaming(path: str) -> Iterator[None]:
         raise ValueError(f"{Path(path)}: {error}") from None
 
 
-def read_training_rows(arguments: Namespace) -> Rows:
+def read_training_rows(arguments: Namespace) -> Input:
     """The features and targets for `fit` and `evaluate`."""
     file = _open(arguments.table, arguments)
     targets, dropped, ids, categorical = (
@@ -55,24 +54,25 @@ def read_training_rows(arguments: Namespace) -> Rows:
     features = [position for position in range(len(file.names)) if position not in left_out]
     if not features:
         raise ValueError(f"{file.path}: No column is left to predict from. Drop fewer.")
-    labelled = [*categorical, *group, *(targets if arguments.task == "classification" else [])]
+    labels = arguments.task and FAMILIES[arguments.task].labelled
+    labelled = [*categorical, *group, *(targets if labels else [])]
     table = _to_frame(file, [*features, *targets, *group], ids, labelled)
     notes = table.attrs.pop("notes")
     with blaming(arguments.table):
         table = _without_missing_targets(table, [file.names[i] for i in targets], notes)
         y = table[[file.names[position] for position in targets]]
-        classify = _choose_task(y, arguments, notes)
-        rows = Rows(table.iloc[:, : len(features)], notes, classify=classify)
-        rows.y = _as_classes(y) if classify else _as_quantities(y)
+        family = FAMILIES[arguments.task or _guess_task(y, arguments, notes)]
+        rows = Input(table.iloc[:, : len(features)], notes, family.from_table(y), family=family)
+        family.learn(rows.y)
         if group:
             rows.groups = _as_groups(table.iloc[:, -1])
     return rows
 
 
-def read_new_rows(path: str, model: Any, arguments: Namespace, *, targets: bool = False) -> Rows:
+def read_new_rows(path: str, model: Any, arguments: Namespace, *, targets: bool = False) -> Input:
     """The model's features, read as they were in training; on request, its targets too."""
     file, encoder = _open(path, arguments), model.encoder_
-    classify = hasattr(model, "classes_")
+    family = model._posterior.family
     answers = _locate_targets(file, model, arguments) if targets else []
     ids = _locate(file, getattr(arguments, "id", None))
     with blaming(path):
@@ -85,18 +85,19 @@ def read_new_rows(path: str, model: Any, arguments: Namespace, *, targets: bool 
             ids = sorted(ids + file.guess_ids(besides=taken))
     kinds = zip(features, encoder.kinds_, strict=True)
     labelled = [position for position, kind in kinds if kind in ("category", "empty")]
-    table = _to_frame(file, features + answers, ids, labelled + (answers if classify else []))
+    table = _to_frame(
+        file, features + answers, ids, labelled + (answers if family.labelled else [])
+    )
     notes = table.attrs.pop("notes")
     y = None
     if targets:
         with blaming(path):
             table = _without_missing_targets(table, [file.names[i] for i in answers], notes)
-            y = table.iloc[:, len(features) :]
-            y = _as_known_classes(y.iloc[:, 0], model.classes_) if classify else _as_quantities(y)
+            y = family.like_training(table.iloc[:, len(features) :])
     X = table.iloc[:, : len(features)].set_axis(encoder.columns_, axis=1)
     if n_missing := int(X.isna().to_numpy()[:, np.array(encoder.kinds_) != "empty"].sum()):
         notes.append(f"Filled {counted(n_missing, 'missing cell')} from the training rows.")
-    return Rows(X, notes, y, classify=classify)
+    return Input(X, notes, y, family=family)
 
 
 def _open(path: str, arguments: Namespace) -> TableFile:
@@ -179,19 +180,17 @@ def _without_missing_targets(
     return table[~missing]
 
 
-def _choose_task(y: pd.DataFrame, arguments: Namespace, notes: list[str]) -> bool:
-    """Whether to classify. Where that is a guess, a note says so."""
-    if arguments.task:
-        return bool(arguments.task == "classification")
+def _guess_task(y: pd.DataFrame, arguments: Namespace, notes: list[str]) -> str:
+    """Regression or classification. Where either could be meant, a note says which is assumed."""
     column = y.iloc[:, 0]
     if y.shape[1] > 1 or column.dtype.kind in "Mm":
-        return False
+        return "regression"
     n_values = column.nunique()
     if column.dtype.kind not in "iuf":
         notes.append(f"Task: classification, since {quote(column.name)} holds labels.")
-        return True
+        return "classification"
     if n_values == 1 or (column % 1 != 0).any():
-        return False
+        return "regression"
     classify = n_values <= min(_FEW_VALUES, max(2, len(column) / 2))
     if arguments.likelihood or arguments.target_transform or arguments.noise_prior:
         classify = False
@@ -203,50 +202,7 @@ def _choose_task(y: pd.DataFrame, arguments: Namespace, notes: list[str]) -> boo
         f"Task: assumed {assumed} for {quote(column.name)}, which holds {n_values:,} different "
         f"whole numbers. Otherwise, set --task {other}."
     )
-    return classify
-
-
-def _as_classes(y: pd.DataFrame) -> pd.Series:
-    if y.shape[1] > 1:
-        raise ValueError("Classification takes one target. Fit a model for each.")
-    labels = pd.Series(y.iloc[:, 0].tolist(), index=y.index, name=y.columns[0])
-    if labels.nunique() < 2:
-        raise ValueError(f"The target {quote(labels.name)} has one class, so nothing to predict.")
-    check_size(len(labels), 1, labels.nunique())
-    if labels.dtype.kind == "f":
-        return labels.astype(np.int64 if (labels % 1 == 0).all() else "str")
-    if alike := Category(labels.unique().tolist()).lookalikes():
-        raise ValueError(
-            f"The target {quote(labels.name)} holds {quote_some(alike)}, which look like one "
-            "class. Spell them alike, or more differently."
-        )
-    return labels
-
-
-def _as_quantities(y: pd.DataFrame) -> pd.Series | pd.DataFrame:
-    for name, column in y.items():
-        if column.dtype.kind not in "biuf":
-            raise ValueError(
-                f"The target {quote(name)} holds {quote(column.iloc[0])}, and regression needs "
-                "numbers. For labels, give one target and --task classification."
-            )
-        if (infinite := np.isinf(column.to_numpy(dtype=float))).any():
-            raise ValueError(
-                f"The target {quote(name)} holds infinity in row {quote(y.index[infinite][0])}. "
-                "Replace it with a number, or leave it empty."
-            )
-    return y.astype(float).squeeze(axis=1)
-
-
-def _as_known_classes(labels: pd.Series, classes: np.ndarray) -> pd.Series:
-    codes, values = pd.factorize(labels)
-    found = Category(classes.tolist()).find(values.tolist())
-    if (found < 0).any():
-        raise ValueError(
-            f"The target {quote(labels.name)} holds {quote_some(values[found < 0])}, but the "
-            f"model's classes are {quote_some(classes.tolist())}. Leave such rows out."
-        )
-    return pd.Series(classes[found[codes]], index=labels.index, name=labels.name)
+    return assumed
 
 
 def _as_groups(column: pd.Series) -> np.ndarray:

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from bayesmlp import cells
+from bayesmlp.features import cells
 from bayesmlp.labels import quote_some
 from bayesmlp.tables.grid import Grid
 from bayesmlp.tables.options import FileOptions, option

@@ -11,7 +11,7 @@ from typing import BinaryIO
 
 import numpy as np
 
-from bayesmlp import cells
+from bayesmlp.features import cells
 from bayesmlp.limits import MAX_CELLS, MAX_COLUMNS, MAX_ROWS
 from bayesmlp.tables.grid import Grid, Row, build_grid
 from bayesmlp.tables.options import FileOptions, option

@@ -12,8 +12,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from bayesmlp import cells
-from bayesmlp.identifiers import is_id_name
+from bayesmlp.features import cells
+from bayesmlp.features.identifiers import is_id_name
 from bayesmlp.labels import counted, quote, quote_some
 from bayesmlp.limits import check_size
 from bayesmlp.tables.options import FileOptions, option

@@ -19,9 +19,9 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from bayesmlp import cells
-from bayesmlp.codings import TableWarning
-from bayesmlp.identifiers import is_distinct_text, is_id_name, is_named_id
+from bayesmlp.features import cells
+from bayesmlp.features.codings import TableWarning
+from bayesmlp.features.identifiers import is_distinct_text, is_id_name, is_named_id
 from bayesmlp.labels import quote_some
 from bayesmlp.limits import check_size
 from bayesmlp.tables.columns import as_labels, convert_columns

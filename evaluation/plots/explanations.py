@@ -118,3 +118,8 @@ def plot_uncertainty(
         if output is not None:
             axis.set_title(literal(output))
     return unwrapped(axes)
+
+
+def first_outputs(frame: pd.DataFrame, most: int) -> pd.DataFrame:
+    """The frame, cut to its first outputs if it has several."""
+    return frame if frame.columns.nlevels == 1 else frame[list(split_outputs(frame))[:most]]

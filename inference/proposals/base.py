@@ -2,22 +2,35 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from numba import typeof, types
 
-from bayesmlp.inference.compiled import FUNCTION, LAYOUTS, VECTOR
+from bayesmlp.inference.backend.compiled import FUNCTION, VECTOR
+from bayesmlp.inference.density import DATA
 
 GENERATOR = typeof(np.random.default_rng(0))
 
-KERNEL = types.Tuple((VECTOR, VECTOR, types.float64, types.int64))(
-    FUNCTION, VECTOR, LAYOUTS, VECTOR, VECTOR, types.float64, VECTOR, VECTOR, GENERATOR
-)
-"""kernel(function, values, layouts, q, density, step, scales, settings, rng)
 
-`density` is the log density at q, and then its gradient. The kernel returns the proposed point,
-`density` there, log q(old | new) − log q(new | old), and how many evaluations it spent.
+class State(NamedTuple):
+    """What a kernel proposes from. `density` is the log density at q, and then its gradient."""
+
+    q: np.ndarray
+    density: np.ndarray
+    step: float
+    scales: np.ndarray
+    settings: np.ndarray
+
+
+_STATE = types.NamedTuple([VECTOR, VECTOR, types.float64, VECTOR, VECTOR], State)
+KERNEL = types.Tuple((VECTOR, VECTOR, types.float64, types.int64))(
+    FUNCTION, DATA, _STATE, GENERATOR
+)
+"""kernel(function, data, state, rng), where `evaluate(function, q, data)` gives a `density`.
+
+The kernel returns the proposed point, `density` there, log q(old | new) − log q(new | old), and
+how many evaluations it spent.
 """
 
 # The entries of `Tuning.adaptation`, which the compiled loop updates.

@@ -7,24 +7,15 @@ import numpy as np
 from numba import njit
 
 from bayesmlp.inference.density import evaluate
-from bayesmlp.inference.proposals.base import positive
+from bayesmlp.inference.proposals.base import State, positive
 from bayesmlp.inference.proposals.gradient import GradientProposal
 from bayesmlp.inference.proposals.normals import standard_normals
 
 
 @njit(cache=True, fastmath={"contract", "reassoc"})
-def _leapfrog(
-    function: Callable,
-    values: np.ndarray,
-    layouts: np.ndarray,
-    q: np.ndarray,
-    density: np.ndarray,
-    step: float,
-    scales: np.ndarray,
-    settings: np.ndarray,
-    rng: np.random.Generator,
-) -> tuple:
-    path_length, max_steps = settings
+def _leapfrog(function: Callable, data: tuple, state: State, rng: np.random.Generator) -> tuple:
+    q, density, step, scales = state.q, state.density, state.step, state.scales
+    path_length, max_steps = state.settings
     # A path of random length cannot fall in step with the posterior's own period.
     steps = min(path_length / step, max_steps / 1.5) * rng.uniform(0.5, 1.5)
     steps = max(1, int(steps + rng.random()))
@@ -36,7 +27,7 @@ def _leapfrog(
         for i in range(len(q)):
             momentum[i] += kick * scales[i] * density[1 + i]
             new[i] += step * scales[i] * momentum[i]
-        density, kick = evaluate(function, new, values, layouts), step
+        density, kick = evaluate(function, new, data), step
         if not np.isfinite(density[0]):
             return new, density, 0.0, taken
     for i in range(len(q)):

@@ -7,28 +7,20 @@ import numpy as np
 from numba import njit
 
 from bayesmlp.inference.density import evaluate
+from bayesmlp.inference.proposals.base import State
 from bayesmlp.inference.proposals.gradient import GradientProposal
 from bayesmlp.inference.proposals.normals import standard_normals
 
 
 @njit(cache=True)
-def _drift(
-    function: Callable,
-    values: np.ndarray,
-    layouts: np.ndarray,
-    q: np.ndarray,
-    density: np.ndarray,
-    step: float,
-    scales: np.ndarray,
-    settings: np.ndarray,
-    rng: np.random.Generator,
-) -> tuple:
+def _drift(function: Callable, data: tuple, state: State, rng: np.random.Generator) -> tuple:
+    q, density, step, scales = state.q, state.density, state.step, state.scales
     new, forward, backward = standard_normals(len(q), rng), 0.0, 0.0
     for i in range(len(q)):
         sd, z = step * scales[i], new[i]
         new[i] = q[i] + 0.5 * sd * sd * density[1 + i] + sd * z
         forward += z * z
-    new_density = evaluate(function, new, values, layouts)
+    new_density = evaluate(function, new, data)
     for i in range(len(q)):
         sd = step * scales[i]
         backward += ((q[i] - new[i]) / sd - 0.5 * sd * new_density[1 + i]) ** 2

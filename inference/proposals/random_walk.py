@@ -7,28 +7,19 @@ import numpy as np
 from numba import njit
 
 from bayesmlp.inference.density import evaluate
-from bayesmlp.inference.proposals.base import Proposal, Tuning, positive
+from bayesmlp.inference.proposals.base import Proposal, State, Tuning, positive
 from bayesmlp.inference.proposals.normals import standard_normals
 
 _TARGET = 0.3  # inside the paper's 0.23 to 0.45, with room for the error of tuning
 
 
 @njit(cache=True)
-def _walk(
-    function: Callable,
-    values: np.ndarray,
-    layouts: np.ndarray,
-    q: np.ndarray,
-    density: np.ndarray,
-    step: float,
-    tuned: np.ndarray,
-    fixed: np.ndarray,
-    rng: np.random.Generator,
-) -> tuple:
+def _walk(function: Callable, data: tuple, state: State, rng: np.random.Generator) -> tuple:
+    q = state.q
     new = standard_normals(len(q), rng)
     for i in range(len(q)):
-        new[i] = q[i] + (step * tuned[i] + fixed[i]) * new[i]
-    return new, evaluate(function, new, values, layouts), 0.0, 1
+        new[i] = q[i] + (state.step * state.scales[i] + state.settings[i]) * new[i]
+    return new, evaluate(function, new, data), 0.0, 1
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ import bayesmlp
 from bayesmlp.cli import commands, main
 from bayesmlp.cli.arguments import build_parser
 from bayesmlp.cli.inputs import read_new_rows, read_training_rows
-from bayesmlp.features import TableEncoder
+from bayesmlp.features.encoder import TableEncoder
 
 TABLE = "id,dose,site,grade,size,kind\n" + "".join(
     f"{i},{i}.5,{'ns'[i % 2]},{i % 3},{i * i},{['ill', 'well'][i % 2]}\n" for i in range(12)

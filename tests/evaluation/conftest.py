@@ -1,14 +1,18 @@
 """Made-up results of a fit, as the plain data that the plots and the report take."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
 from scipy import special, stats
 
-from bayesmlp.evaluation.findings import Fit, Predictions, Sampling
+from bayesmlp.evaluation.report.classification import ClassificationParts
+from bayesmlp.evaluation.report.findings import Findings, Predictions
+from bayesmlp.evaluation.report.regression import RegressionParts
 
-SAMPLING = Sampling(
+SAMPLING = SimpleNamespace(
     sampler="metropolis",
     converged=True,
     approximate=False,
@@ -72,14 +76,14 @@ def made_up(*, targets=("yield",), classes=None, columns=("dose", "site"), shape
 
     training, model = predictions(80), rng.exponential(0.1, 40)
     parts = pd.DataFrame({"total": 0.25 + model, "noise": 0.25, "model": model})
-    return Fit(
+    return Findings(
+        parts=RegressionParts() if classes is None else ClassificationParts(np.array(classes)),
         notes=[f"80 rows and 2 columns: {', '.join(columns)}."],
         formulas=["θ ~ Normal(0, 1)", f"{targets[0]} ~ Normal(f(x), σ²)"],
         sampling=SAMPLING,
         monitored=chains(rng, *shape),
         training=training,
         held_out=predictions(40, bias),
-        classes=None if classes is None else np.array(classes),
         posterior_predictive=simulated(0.5),
         prior_predictive=simulated(4),
         importance=pd.DataFrame(

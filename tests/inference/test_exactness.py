@@ -12,8 +12,8 @@ from scipy import stats
 
 from bayesmlp.inference import JointMetropolis, Langevin
 from bayesmlp.inference.density import evaluate
-from bayesmlp.inference.problem import Lengths, Problem
-from bayesmlp.inference.samplers import sample
+from bayesmlp.inference.runs.problem import Lengths, Problem
+from bayesmlp.inference.runs.samplers import sample
 from bayesmlp.models import regression_model
 from benchmarks import calibration
 
@@ -107,12 +107,13 @@ def test_leaving_out_the_jacobian_fails(sampler, monkeypatch):
 
 
 @njit
-def drift_without_hastings(function, values, layouts, q, density, step, scales, settings, rng):
+def drift_without_hastings(function, data, state, rng):
+    q, density, step, scales, _ = state
     new = q.copy()
     for i in range(len(q)):
         sd = step * scales[i]
         new[i] += 0.5 * sd**2 * density[1 + i] + sd * rng.standard_normal()
-    return new, evaluate(function, new, values, layouts), 0.0, 1
+    return new, evaluate(function, new, data), 0.0, 1
 
 
 class WrongLangevin(Langevin):

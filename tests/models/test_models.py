@@ -5,8 +5,7 @@ from scipy import special, stats
 
 from bayesmlp.inference.parameters import Parameters, interpreted
 from bayesmlp.models import choose_settings, classification_model, regression_model
-from bayesmlp.models.evidence import kernel
-from bayesmlp.models.priors import PRIORS
+from bayesmlp.models.defaults.evidence import kernel
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(12, 4))
@@ -45,12 +44,53 @@ def test_classification_is_the_papers_model_with_fan_in_scaling():
     assert logp == pytest.approx(expected + special.log_softmax(f, axis=1)[np.arange(12), y].sum())
 
 
-@pytest.mark.parametrize("build", [regression_model, classification_model])
-def test_each_prior_gives_its_own_finite_density(build):
-    y = np.arange(12) % 3
-    densities = [at_random_point(build(X, y, prior=prior, prior_scale=1))[1] for prior in PRIORS]
-    assert np.isfinite(densities).all()
-    assert len(np.unique(densities)) == len(PRIORS)
+def one_layer(w, X=X, scales=(1, 1)):
+    hidden = np.maximum(X @ (w["W1"] * scales[0]) / 2 + w["b1"], 0)
+    return hidden @ w["W2"] * scales[1] * np.sqrt(2 / 5) + w["b2"]
+
+
+def under(prior):
+    """A random point, and its log density less that of σ² and of the likelihood of some f."""
+    options = {"hidden_layer_sizes": (5,), "prior_scale": 0.7, "noise_prior": (3, 0.5)}
+    point, logp = at_random_point(regression_model(X, X[:, 0], prior=prior, **options))
+    w = {n.removesuffix("_log__"): np.exp(v) if "_log__" in n else v for n, v in point.items()}
+    noise = w.pop("sigma2")
+    logp -= stats.invgamma.logpdf(noise, 3, scale=0.5)
+    return w, lambda f: logp - stats.norm.logpdf(X[:, 0], f, np.sqrt(noise)).sum()
+
+
+def normal_weights(w):
+    return sum(stats.norm.logpdf(w[name], 0, 0.7).sum() for name in ("W1", "b1", "W2", "b2"))
+
+
+def test_the_laplace_prior_is_scipys_at_the_normals_variance():
+    w, log_prior = under("laplace")
+    exact = stats.laplace(0, 0.7 / np.sqrt(2))
+    assert exact.std() == pytest.approx(0.7)
+    assert log_prior(one_layer(w)) == pytest.approx(sum(exact.logpdf(v).sum() for v in w.values()))
+
+
+def test_the_horseshoe_is_the_regularised_one():
+    w, log_prior = under("horseshoe")
+    scale = w["global_scale"] * w["local_scale"]
+    f = w["network_scale"] * one_layer(w) + X @ (w["beta_raw"] * scale / np.hypot(1, scale))
+    terms = [
+        stats.halfnorm.logpdf(w["global_scale"], scale=2 / (4 - 2) / np.sqrt(12)),
+        stats.halfcauchy.logpdf(w["local_scale"]),
+        stats.norm.logpdf(w["beta_raw"]),
+        stats.halfnorm.logpdf(w["network_scale"]),
+    ]
+    assert log_prior(f) == pytest.approx(normal_weights(w) + sum(term.sum() for term in terms))
+
+
+def test_the_hierarchical_prior_scales_each_layer_and_ard_each_input():
+    w, log_prior = under("hierarchical")
+    scales = [w["W1_scale"], w["W2_scale"]]
+    expected = normal_weights(w) + stats.lognorm.logpdf(scales, 1).sum()
+    assert log_prior(one_layer(w, scales=scales)) == pytest.approx(expected)
+    w, log_prior = under("ard")
+    expected = normal_weights(w) + np.log(2 * stats.t.pdf(w["relevance"], 3, scale=0.5)).sum()
+    assert log_prior(one_layer(w, X * w["relevance"])) == pytest.approx(expected)
 
 
 def test_the_richest_prior_and_likelihood_are_the_documented_ones():

@@ -7,7 +7,7 @@ import openpyxl
 import pandas as pd
 import pytest
 
-from bayesmlp.features import TableWarning
+from bayesmlp.features.encoder import TableWarning
 from bayesmlp.tables import read_table
 
 pytestmark = pytest.mark.filterwarnings("error")

@@ -1,0 +1,149 @@
+"""Outcomes that are class labels."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from bayesmlp.families.base import Family, present, target_names
+from bayesmlp.features.codings import Category
+from bayesmlp.labels import from_json_labels, quote, quote_some, to_json_labels
+from bayesmlp.limits import check_size
+
+_PLAIN = ("boolean", "integer", "floating", "mixed-integer-float")
+
+
+@dataclass(frozen=True)
+class Classification(Family):
+    """Class labels. The model sees their positions in `classes`."""
+
+    classes: np.ndarray
+
+    task = "classification"
+    labelled = True
+
+    @classmethod
+    def learn(cls, y: Any, transform: str | None = None, standardize: bool = True) -> Self:
+        from sklearn.utils import check_array, column_or_1d
+        from sklearn.utils.multiclass import type_of_target
+
+        labels = column_or_1d(cls._labels(y), warn=True)
+        if labels.dtype.kind in "fc":
+            check_array(labels, ensure_2d=False, input_name="y")
+            if type_of_target(labels) == "continuous":
+                raise ValueError(
+                    "Unknown label type: continuous. For quantities, use BayesianMLPRegressor."
+                )
+        try:
+            classes = np.unique(labels)
+        except TypeError:
+            raise ValueError("The class labels mix words and numbers. Use one kind.") from None
+        if len(classes) < 2:
+            raise ValueError(
+                f"The target has one class, {quote(classes[0])}, and needs two or more."
+            )
+        check_size(len(labels), 1, len(classes))
+        return cls(target_names(y, 1), classes)
+
+    @staticmethod
+    def _labels(y: Any) -> np.ndarray:
+        labels = present(y)
+        if labels.dtype == object and pd.api.types.infer_dtype(labels.ravel()) in _PLAIN:
+            return np.array(labels.tolist())
+        return labels
+
+    def encode(self, y: Any) -> tuple[np.ndarray, np.ndarray]:
+        from sklearn.utils import column_or_1d
+
+        position = {label: code for code, label in enumerate(self.classes.tolist())}
+        labels = column_or_1d(self._labels(y)).tolist()
+        codes = np.array([position.get(label, -1) for label in labels], dtype=np.int64)
+        return np.maximum(codes, 0), np.where(codes < 0, -np.inf, 0.0)
+
+    def decode(self, values: np.ndarray) -> np.ndarray:
+        return self.classes[values]
+
+    @property
+    def outputs(self) -> list:
+        return list(self.classes)
+
+    @property
+    def levels(self) -> int:
+        return len(self.classes)
+
+    def meaning(self, standardized: bool) -> str:
+        return ", where f(x) gives the class probabilities"
+
+    def to_state(self) -> dict[str, Any]:
+        return super().to_state() | {"classes": to_json_labels(self.classes)}
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> Self:
+        return super().from_state(state | {"classes": from_json_labels(state["classes"])})
+
+    def means(self, predictor: Any, draws: np.ndarray, data: Mapping) -> np.ndarray:
+        return predictor.mean(draws, data)
+
+    def uncertainty(self, predictor: Any, draws: np.ndarray, data: Mapping) -> tuple:
+        p = predictor.mean(draws, data)
+        noise = special.entr(p).sum(axis=-1).mean(axis=0)
+        return noise, np.maximum(special.entr(p.mean(axis=0)).sum(axis=-1) - noise, 0)
+
+    @classmethod
+    def baselines(cls, candidates: Collection[Any], seed: int) -> dict[str, Any]:
+        from bayesmlp.evaluation.baselines import classification_baselines
+
+        return classification_baselines(random_state=seed)
+
+    @classmethod
+    def scores(cls, model: Any, X: Any, y: Any, y_train: Any) -> dict[str, float]:
+        from bayesmlp.evaluation.metrics import classification_scores
+
+        return classification_scores(y, model.predict_proba(X), model.classes_)
+
+    @classmethod
+    def shown(cls, scores: Collection[str]) -> list[str]:
+        return ["log_loss", "accuracy", "f_measure", "auc"]
+
+    def report_parts(self) -> Any:
+        from bayesmlp.evaluation.report.classification import ClassificationParts
+
+        return ClassificationParts(self.classes)
+
+    @classmethod
+    def from_table(cls, y: pd.DataFrame) -> pd.Series:
+        if y.shape[1] > 1:
+            raise ValueError("Classification takes one target. Fit a model for each.")
+        labels = pd.Series(y.iloc[:, 0].tolist(), index=y.index, name=y.columns[0])
+        if labels.dtype.kind == "f":
+            return labels.astype(np.int64 if (labels % 1 == 0).all() else "str")
+        if alike := Category(labels.unique().tolist()).lookalikes():
+            raise ValueError(
+                f"The target {quote(labels.name)} holds {quote_some(alike)}, which look like one "
+                "class. Spell them alike, or more differently."
+            )
+        return labels
+
+    def like_training(self, y: pd.DataFrame) -> pd.Series:
+        codes, values = pd.factorize(y.iloc[:, 0])
+        found = Category(self.classes.tolist()).find(values.tolist())
+        if (found < 0).any():
+            raise ValueError(
+                f"The target {quote(y.columns[0])} holds {quote_some(values[found < 0])}, but the "
+                f"model's classes are {quote_some(self.classes.tolist())}. Leave such rows out."
+            )
+        return pd.Series(self.classes[found[codes]], index=y.index, name=y.columns[0])
+
+    def prediction_table(self, model: Any, X: pd.DataFrame, prob: float | None) -> pd.DataFrame:
+        if prob is not None:
+            raise ValueError(
+                "--prob sets a regression's intervals, and this model is a classifier."
+            )
+        probabilities = model.predict_proba(X)
+        names = [f"probability_{label}" for label in self.classes]
+        table = pd.DataFrame(probabilities, index=X.index, columns=names)
+        table.insert(0, "prediction", self.classes[probabilities.argmax(axis=1)])
+        return table

@@ -1,0 +1,193 @@
+"""Numeric outcomes."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+
+from bayesmlp.families.base import Family, present, refuse, target_names
+from bayesmlp.labels import quote
+
+LOG_HINT = (
+    "The target is positive, but some intervals reach below zero: "
+    "try target_transform='log' (--log-target)."
+)
+_NOISE_HINT = (
+    "The targets share one noise level, as in the paper, but some are far noisier than others, so "
+    "their intervals will be too narrow: try likelihood='heteroscedastic', or fit them apart."
+)
+
+
+def _numbers(y: Any) -> np.ndarray:
+    from sklearn.utils import check_array
+
+    values = present(y)
+    try:
+        values = values if values.dtype.kind == "c" else values.astype(float)
+    except (TypeError, ValueError) as error:
+        raise ValueError(
+            f"The target must be numbers ({error}). For classes, use BayesianMLPClassifier."
+        ) from None
+    if values.dtype.kind == "f":
+        refuse(y, np.isinf(values), "The target is infinite", "Replace infinity with a number")
+    return check_array(values, ensure_2d=False, order="C", input_name="y")
+
+
+@dataclass(frozen=True)
+class Regression(Family):
+    """Numeric targets. The model sees (y − center) / scale, or the same of log y."""
+
+    center: np.ndarray
+    scale: np.ndarray
+    log: bool
+    positive: bool
+
+    task = "regression"
+    settings: ClassVar[dict[str, Any]] = {"noise_prior": "auto"}
+
+    @classmethod
+    def learn(cls, y: Any, transform: str | None = None, standardize: bool = True) -> Self:
+        if transform not in (None, "log"):
+            raise ValueError(f"target_transform={transform!r} is unknown. Use None or 'log'.")
+        values = _numbers(y)
+        positive = bool((values > 0).all())
+        if transform and not positive:
+            raise ValueError(
+                f"target_transform='log' needs a positive target, and its least value is "
+                f"{values.min():g}. Shift it, or leave the transform out."
+            )
+        values = np.log(values) if transform else values
+        center, scale = np.zeros(values.shape[1:]), np.ones(values.shape[1:])
+        if standardize:
+            constant = np.ptp(values, axis=0) == 0
+            center = np.where(constant, values[0], values.mean(axis=0))
+            # A constant comes back as itself, to within rounding, whatever the draws.
+            scale = np.where(constant, 1e-13 * np.where(center, abs(center), 1), values.std(axis=0))
+        return cls(target_names(y, center.size), center, scale, bool(transform), positive)
+
+    def read(self, y: Any) -> np.ndarray:
+        """The user's targets as an array of the training shape."""
+        if isinstance(y, pd.DataFrame) and set(self.names) <= set(y.columns):
+            y = y[self.names]
+        values = _numbers(y)
+        if values[0].size != self.center.size:
+            raise ValueError(f"y has {values[0].size} columns, and the model {self.center.size}.")
+        return values.reshape(-1, *self.center.shape)
+
+    def encode(self, y: Any) -> tuple[np.ndarray, np.ndarray]:
+        values = self.read(y)
+        jacobian = np.broadcast_to(-np.log(self.scale), values.shape)
+        if self.log:
+            possible, values = values > 0, np.log(np.where(values > 0, values, 1))
+            jacobian = np.where(possible, jacobian - values, -np.inf)
+        return (values - self.center) / self.scale, jacobian.reshape(len(values), -1).sum(axis=1)
+
+    def decode(self, values: np.ndarray) -> np.ndarray:
+        if not (self.log or self.center.any() or (self.scale != 1).any()):
+            return values  # counts stay integers
+        values = values * self.scale + self.center
+        with np.errstate(over="ignore"):
+            return np.exp(values) if self.log else values
+
+    @property
+    def outputs(self) -> list | None:
+        return self.names if self.center.ndim else None
+
+    def meaning(self, standardized: bool) -> str:
+        seen = "the log of the target" if self.log else "the target"
+        return f", where y is {seen}{', standardised' * standardized}" * (self.log or standardized)
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> Self:
+        return super().from_state(state | {n: np.array(state[n]) for n in ("center", "scale")})
+
+    def means(self, predictor: Any, draws: np.ndarray, data: Mapping) -> np.ndarray:
+        if not self.log:
+            return self.decode(predictor.mean(draws, data))
+        weights, values = predictor.nodes(draws, data, light_tails=True)
+        return np.einsum("m,sm...->s...", weights, self.decode(values))
+
+    def uncertainty(self, predictor: Any, draws: np.ndarray, data: Mapping) -> tuple:
+        means = self.means(predictor, draws, data)
+        weights, values = predictor.nodes(draws, data, light_tails=self.log)
+        squares = (self.decode(values) - means[:, None]) ** 2
+        return np.tensordot(weights, squares.mean(axis=0), 1), means.var(axis=0)
+
+    def stretch(self, means: np.ndarray) -> np.ndarray:
+        return self.scale * (means if self.log else np.ones_like(means))
+
+    def hints(self, posterior: Any) -> list[str]:
+        rows, hints = posterior.blueprint.rows, []
+        if rows.y[0].size > 1 and posterior.noise.shared:
+            some = rows[posterior.subsample[:200]]
+            means = posterior.predictor.mean(posterior.draws[::10], posterior.blueprint.data(some))
+            noise = (some.y - means.mean(axis=0)).std(axis=0)
+            hints += [_NOISE_HINT] if noise.max() > 1.5 * noise.min() else []
+        if self.positive and not self.log:
+            lowest = np.argsort(rows.y.reshape(len(rows), -1).min(axis=1))[:50]
+            hints += [LOG_HINT] if (posterior.interval(rows[lowest], 0.9) < 0).any() else []
+        return hints
+
+    @classmethod
+    def baselines(cls, candidates: Collection[Any], seed: int) -> dict[str, Any]:
+        from bayesmlp.evaluation.baselines import regression_baselines
+
+        found: dict[str, Any] = {}
+        for transform in dict.fromkeys(getattr(c, "target_transform", None) for c in candidates):
+            ending = "" if transform is None else f" on {transform} y"
+            models = regression_baselines(target_transform=transform, random_state=seed)
+            found |= {name + ending: model for name, model in models.items()}
+        return found
+
+    @classmethod
+    def scores(cls, model: Any, X: Any, y: Any, y_train: Any) -> dict[str, float]:
+        from bayesmlp.evaluation.metrics import regression_scores
+
+        mean, targets = np.asarray(model.predict(X)), pd.DataFrame(y).astype(float)
+        interval = model.predict_interval(X) if hasattr(model, "predict_interval") else None
+        knows_density = hasattr(model, "log_predictive_density")
+        density = model.log_predictive_density(X, y) if knows_density else None
+        scores = regression_scores(y, mean, interval=interval, log_density=density)
+        if targets.shape[1] > 1:
+            # Outputs may differ in units, so the measure that pools them is a ratio.
+            variances, ratios = np.asarray(y_train, dtype=float).var(axis=0), []
+            for i, name in enumerate(targets.columns):
+                ends = None if interval is None else np.asarray(interval)[:, i]
+                own = regression_scores(targets.iloc[:, i], mean[:, i], interval=ends)
+                scores |= {f"{metric} ({name})": value for metric, value in own.items()}
+                ratios.append(own["mse"] / (variances[i] or 1.0))
+            scores["relative_mse"] = float(np.mean(ratios))
+        return scores
+
+    @classmethod
+    def shown(cls, scores: Collection[str]) -> list[str]:
+        own = [name for name in scores if name.startswith("rmse (")]
+        errors = ["relative_mse", *own] if own else ["mse", "rmse", "mae"]
+        return [*errors, "log_density", "coverage"]
+
+    def report_parts(self) -> Any:
+        from bayesmlp.evaluation.report.regression import RegressionParts
+
+        return RegressionParts()
+
+    @classmethod
+    def from_table(cls, y: pd.DataFrame) -> Any:
+        for name, column in y.items():
+            if column.dtype.kind not in "biuf":
+                raise ValueError(
+                    f"The target {quote(name)} holds {quote(column.iloc[0])}, and {cls.task} needs "
+                    "numbers. For labels, give one target and --task classification."
+                )
+        return y.astype(float).squeeze(axis=1)
+
+    def prediction_table(self, model: Any, X: pd.DataFrame, prob: float | None) -> pd.DataFrame:
+        means = model.predict(X).reshape(len(X), -1)
+        bounds = model.predict_interval(X, prob=prob or 0.9).reshape(len(X), -1, 2)
+        columns = {}
+        for output, name in enumerate(self.names):
+            prefix = f"{name}_" if means.shape[1] > 1 else ""
+            columns[f"{prefix}prediction"] = means[:, output]
+            columns[f"{prefix}lower"], columns[f"{prefix}upper"] = bounds[:, output].T
+        return pd.DataFrame(columns, index=X.index)

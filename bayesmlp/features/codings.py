@@ -1,0 +1,287 @@
+"""How one column of words, dates or mixed objects becomes numbers."""
+
+import datetime
+import decimal
+import numbers
+import unicodedata
+import warnings
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from bayesmlp.features import cells
+from bayesmlp.labels import counted, from_json_labels, quote, quote_some, to_json_labels
+
+_EPOCH = np.datetime64("1970-01-01", "us")
+_DAY = np.timedelta64(1, "D")
+_TRUTH = {"true": "1", "yes": "1", "false": "0", "no": "0"}
+
+
+class TableWarning(UserWarning):
+    """Something in a table was worked around, and the user should know."""
+
+
+@dataclass
+class Number:
+    """A quantity. Durations count in seconds."""
+
+    kind: ClassVar[str] = "number"
+    width: ClassVar[int] = 1
+
+    def encode(self, column: pd.Series) -> NDArray[np.float64]:
+        """(n_rows, width), with NaN where a value is missing."""
+        if column.dtype.kind in "biuf":
+            return column.to_numpy(dtype=np.float64, na_value=np.nan)[:, None]
+        if column.dtype.kind == "m":
+            return self.encode(column.dt.total_seconds())
+        text = _spell_column(column)
+        values = cells.parse_numbers(text)
+        _refuse_unread(column, text, ~np.isnan(values), "a number")
+        return values[:, None]
+
+    def to_state(self) -> dict[str, Any]:
+        return {}
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> Self:
+        return cls()
+
+
+@dataclass
+class Empty(Number):
+    """A column with no value in training, which is 0 whatever it holds later."""
+
+    kind: ClassVar[str] = "empty"
+
+    def encode(self, column: pd.Series) -> NDArray[np.float64]:
+        return np.zeros((len(column), 1))
+
+
+@dataclass
+class Date:
+    """A moment, in days since 1970. `dayfirst` is how the training rows wrote it, if known."""
+
+    dayfirst: bool | None = None
+    kind: ClassVar[str] = "date"
+    width: ClassVar[int] = 1
+
+    def encode(self, column: pd.Series) -> NDArray[np.float64]:
+        if isinstance(column.dtype, pd.PeriodDtype):
+            column = column.dt.to_timestamp()
+        if column.dtype.kind == "M":
+            dates = pd.to_datetime(column, utc=True).dt.tz_localize(None).to_numpy("datetime64[us]")
+        else:
+            dates = self._parse(column)
+        return ((dates - _EPOCH) / _DAY)[:, None]
+
+    def _parse(self, column: pd.Series) -> NDArray[np.datetime64]:
+        text = _spell_column(column)
+        dates = cells.parse_dates(text, dayfirst=bool(self.dayfirst))
+        if self.dayfirst is None:
+            # Judge each cell alone: its meaning must not depend on the rows beside it.
+            other = cells.parse_dates(text, dayfirst=True)
+            dates = np.where(np.isnat(dates), other, dates)
+            if (doubtful := ~np.isnat(other) & (other != dates)).any():
+                raise ValueError(
+                    f"{_point_at(column, doubtful)}, where the day or the month could come "
+                    "first. Write dates as 2024-01-31, or convert them with pandas.to_datetime."
+                )
+        _refuse_unread(column, text, ~np.isnat(dates), "a date")
+        return dates
+
+    def decode(self, days: NDArray[np.float64]) -> NDArray[np.datetime64]:
+        """The moments that these encoded values stand for, to the millisecond."""
+        return _EPOCH + np.round(days * 86_400_000).astype("timedelta64[ms]")
+
+    def to_state(self) -> dict[str, Any]:
+        return {"dayfirst": self.dayfirst}
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> Self:
+        return cls(state["dayfirst"])
+
+
+@dataclass
+class Category:
+    """One indicator for each level. Of two levels, only the second needs one."""
+
+    levels: list[Any]
+    kind: ClassVar[str] = "category"
+
+    @property
+    def width(self) -> int:
+        return 1 if len(self.levels) == 2 else len(self.levels)
+
+    def indicators(self, codes: NDArray[np.intp]) -> NDArray[np.float64]:
+        """The rows for these positions among the levels; NaN for a negative one."""
+        shown = np.arange(len(self.levels))[-self.width :]
+        encoded = (codes[:, None] == shown).astype(np.float64)
+        encoded[codes < 0] = np.nan
+        return encoded
+
+    def find(self, values: list[Any]) -> NDArray[np.intp]:
+        """Each value's position among the levels, by its spelling or else its meaning; or -1."""
+        spelled = cells.as_text([_spell(value) for value in values])
+        known = cells.as_text([_spell(level) for level in self.levels])
+        found = pd.Index(known.to_pylist()).get_indexer(spelled.to_pylist())
+        if (found < 0).any():
+            meanings = pd.Series(range(len(known)), index=_meanings(known))
+            meanings = meanings[~meanings.index.duplicated(keep=False)]
+            loose = meanings.reindex(_meanings(spelled), fill_value=-1).to_numpy()
+            found = np.where(found < 0, loose, found)
+        return found
+
+    def lookalikes(self) -> list[Any]:
+        """Levels that differ from another only in letter case, width or a closing full stop."""
+        plain = [unicodedata.normalize("NFKC", _spell(level)) for level in self.levels]
+        keys = pd.Index([text.casefold().rstrip(". ") for text in plain])
+        # Short codes such as the genotypes AA, Aa and aa differ on purpose.
+        alike = keys.duplicated(keep=False) & (keys.str.len() > 2)
+        return [self.levels[place] for place in np.flatnonzero(alike)]
+
+    def encode(self, column: pd.Series) -> NDArray[np.float64]:
+        """As `Number.encode`. An unseen level warns, and counts as missing."""
+        codes, values = _factorize(column)
+        found = self.find(values)
+        missing = cells.is_missing(cells.as_text([_spell(value) for value in values]))
+        unseen = np.flatnonzero((found < 0) & ~missing)
+        if len(unseen):
+            warnings.warn(
+                f"Column {quote(column.name)} holds {quote_some(values[i] for i in unseen)}, not "
+                f"seen in training, in {counted(int(np.isin(codes, unseen).sum()), 'row')}. "
+                "The training rows' mix of categories stands in.",
+                TableWarning,
+                stacklevel=2,
+            )
+        return self.indicators(np.append(found, -1)[codes])
+
+    def to_state(self) -> dict[str, Any]:
+        return {"levels": to_json_labels(self.levels)}
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> Self:
+        return cls(list(from_json_labels(state["levels"])))
+
+
+type Coding = Number | Date | Category
+CODINGS: dict[str, type[Coding]] = {c.kind: c for c in (Number, Empty, Date, Category)}
+
+
+def choose_coding(column: pd.Series) -> Coding:
+    """The coding that suits a training column."""
+    if column.dtype.kind == "c":
+        raise ValueError(f"Complex data not supported, in column {quote(column.name)}.")
+    if column.isna().all():
+        return Empty()
+    if column.dtype.kind == "b" or isinstance(column.dtype, pd.CategoricalDtype):
+        return _categories(column)
+    if column.dtype.kind in "iufm":
+        return Number()
+    if column.dtype.kind == "M" or isinstance(column.dtype, pd.PeriodDtype):
+        return Date()
+
+    text = _spell_column(column)
+    if cells.is_missing(text).all():
+        return Empty()
+    present = ~cells.is_missing(text, among_numbers=True)
+
+    def suits(parsed: NDArray[np.bool_]) -> bool:
+        words = present & ~parsed
+        return cells.words_are_strays(text, parsed, words) or bool(parsed.any() and not words.any())
+
+    # Strays and decimal commas are refused, with their row, when the column is encoded.
+    for marks in ((".", ""), (".", ","), (",", ".")):
+        if suits(~np.isnan(cells.parse_numbers(text, *marks))):
+            return Number()
+    dates, dayfirst, _ = cells.infer_dates(text)
+    return Date(dayfirst) if suits(~np.isnat(dates)) else _categories(column)
+
+
+def _categories(column: pd.Series) -> Category | Empty:
+    _, values = _factorize(column)
+    spelled = cells.as_text([_spell(value) for value in values]).to_pylist()
+    levels = {text: value for text, value in zip(spelled, values, strict=True) if text}
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        order = cells.as_text([_spell(value) for value in column.cat.categories]).to_pylist()
+    else:
+        order = sorted(levels)
+    kept = [levels[text] for text in dict.fromkeys(order) if text in levels]
+    return Category(kept) if kept else Empty()
+
+
+def _factorize(column: pd.Series) -> tuple[NDArray[np.intp], list[Any]]:
+    """Each cell's place among the distinct values, or -1 if it is missing; and those values."""
+    try:
+        codes, values = pd.factorize(column)
+    except (TypeError, NotImplementedError):
+        nested = ~column.astype(object).map(pd.api.types.is_scalar).to_numpy(dtype=bool)
+        raise _NestedCellError(
+            f"{_point_at(column, nested)}, but each argument must be a string, a date or a "
+            "number. Give every value a column of its own."
+        ) from None
+    return codes, values.tolist()
+
+
+class _NestedCellError(TypeError, ValueError):
+    """A list or a dict in a cell: a TypeError to scikit-learn, and a refusal like any other."""
+
+
+def _spell(value: Any) -> str:
+    """One spelling for 3, 3.0 and "3"."""
+    if isinstance(value, str | bool | np.bool_ | numbers.Integral):
+        return str(value)
+    if isinstance(value, numbers.Real | decimal.Decimal):
+        return repr(float(value)).removesuffix(".0")
+    if isinstance(value, datetime.timedelta):
+        return _spell(value.total_seconds())
+    return str(value)
+
+
+def _spell_column(column: pd.Series) -> pa.Array:
+    codes, values = _factorize(column)
+    text = cells.as_text([*map(_spell, values), ""])
+    return text.take(np.where(codes < 0, len(values), codes))
+
+
+def _meanings(text: pa.Array) -> list[str]:
+    """Keys under which "3.0" meets "3", "TRUE" meets "1", and two spellings of a date meet."""
+    quantities = cells.parse_numbers(text)
+    dates, _, doubtful = cells.infer_dates(text)
+    keys = [_TRUTH.get(cell.lower(), cell) for cell in text.to_pylist()]
+    # Past 2**53 a float no longer tells whole numbers apart.
+    for place in np.flatnonzero(np.abs(quantities) < 2**53):
+        keys[place] = _spell(quantities[place])
+    for place in np.flatnonzero(~np.isnat(dates) & ~doubtful):
+        keys[place] = str(dates[place])
+    return keys
+
+
+def _point_at(column: pd.Series, wrong: NDArray[np.bool_]) -> str:
+    row = int(np.argmax(wrong))
+    return (
+        f"Column {quote(column.name)} holds {quote(column.iloc[row])} "
+        f"in row {quote(column.index[row])}"
+    )
+
+
+def _refuse_unread(column: pd.Series, text: pa.Array, read: NDArray[np.bool_], what: str) -> None:
+    wrong = ~read & ~cells.is_missing(text, among_numbers=True)
+    if not wrong.any():
+        return
+    first = text.slice(int(np.argmax(wrong)), 1)
+    if what == "a number" and not all(
+        np.isnan(cells.parse_numbers(first, *marks)[0]) for marks in (".,", ",.")
+    ):
+        raise ValueError(
+            f"{_point_at(column, wrong)}: a number kept as text, with a decimal comma or a "
+            "thousands separator. Convert the column, or read the file with bayesmlp.read_table."
+        )
+    raise ValueError(
+        f"{_point_at(column, wrong)}, which is not {what} ({counted(int(wrong.sum()), 'such cell')}"
+        "). Correct it or leave it empty. If the column holds categories, fit with its dtype set "
+        "to 'category'."
+    )

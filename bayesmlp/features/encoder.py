@@ -1,0 +1,348 @@
+"""From a table as the user keeps it to an array of numbers with nothing missing."""
+
+import warnings
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from bayesmlp.features.codings import (
+    CODINGS,
+    Category,
+    Coding,
+    Date,
+    Empty,
+    Number,
+    TableWarning,
+    choose_coding,
+)
+from bayesmlp.features.identifiers import is_distinct_text, is_id_name, is_named_id
+from bayesmlp.labels import counted, from_json_labels, quote, quote_some, to_json_labels
+from bayesmlp.limits import check_size
+
+_MANY_LEVELS = 50
+_NUMBER = Number()
+
+
+class TableEncoder:
+    """Encode arrays, lists and DataFrames as unscaled numbers, each row as it would be alone.
+
+    Numbers stay numbers, dates become days, and words, categories and booleans become
+    indicators. A missing cell or an unseen category gets the mean of the training rows.
+
+    Attributes
+    ----------
+    input_names_ : list
+        Every column seen in training; x0, x1, ... for an array.
+    by_name_ : bool
+        Whether those names are the user's, so that DataFrames are matched by them.
+    columns_, id_columns_ : list
+        The columns that are features, and those that only name rows.
+    index_names_ : list of str
+        The names of the training frame's index, which identify new rows too.
+    kinds_ : list of str
+        For each of `columns_`: "number", "date", "category" or "empty".
+    groups_ : list of integer arrays
+        For each of `columns_`, its positions in the encoded array.
+    indicators_ : boolean array of shape (n_encoded,)
+        The positions that encode categories.
+    notes_ : list of str
+        How the table was read.
+    """
+
+    def fit(self, X: Any) -> Self:
+        """Learn each column's kind, levels and fill value."""
+        self.fit_transform(X)
+        return self
+
+    def fit_transform(self, X: Any) -> NDArray[np.float64]:
+        """`fit` and `transform` in one pass."""
+        table, self.by_name_ = _as_frame(X, min_rows=2)
+        check_size(*table.shape)
+        if not self.by_name_:
+            table = table.set_axis([f"x{i}" for i in range(table.shape[1])], axis=1)
+        _refuse_repeats(table.columns)
+        self.input_names_ = table.columns.tolist()
+        self.index_names_ = [str(name) for name in table.index.names if name is not None]
+        codings = self._choose_codings(table)
+        self._lay_out(codings)
+        self._check_width(len(table))
+
+        features = table.iloc[:, list(codings)]
+        encoded = self._encode(features)
+        gaps = np.isnan(encoded)
+        self._fill = _column_means(encoded, gaps)
+        np.copyto(encoded, self._fill, where=gaps)
+        n_missing = gaps.sum(axis=0)[self._starts]
+        for place in np.flatnonzero(n_missing == len(table)):
+            self._codings[place], self.kinds_[place] = Empty(), Empty.kind
+            n_missing[place] = 0
+        self._had_gaps = n_missing > 0
+        self.notes_ = self._describe(encoded, n_missing)
+        return encoded
+
+    def transform(self, X: Any) -> NDArray[np.float64]:
+        """A C-ordered (n_rows, n_encoded) array of float64.
+
+        Warns of unseen categories, and of missing cells in columns that had none in training.
+        """
+        features = self._select(X)
+        encoded = self._encode(features)
+        gaps = np.isnan(encoded)
+        if gaps.any():
+            np.copyto(encoded, self._fill, where=gaps)
+            n_missing = gaps.sum(axis=0)[self._starts] * ~self._had_gaps
+            for place in np.flatnonzero(n_missing):
+                if isinstance(self._codings[place], Category):  # Unseen levels have had their say.
+                    n_missing[place] = features.iloc[:, place].isna().sum()
+            if n_missing.any():
+                message = f"{self._describe_gaps(n_missing)} Training had none there."
+                warnings.warn(message, TableWarning, stacklevel=2)
+        return encoded
+
+    def grid(
+        self, column: Any, encoded_training_rows: NDArray[np.float64], n_points: int = 20
+    ) -> tuple[NDArray[Any], NDArray[np.float64]]:
+        """Values of one column for partial dependence, and their encodings (n_values, n_group).
+
+        These are all its levels, or its distinct values if there are at most `n_points`, or else
+        even steps between its 2.5th and 97.5th percentiles.
+        """
+        if column not in self.columns_:
+            raise ValueError(
+                f"{quote(column)} is not a feature. The features are {quote_some(self.columns_)}."
+            )
+        if n_points < 2:
+            raise ValueError(f"n_points must be at least 2, not {n_points}.")
+        place = self.columns_.index(column)
+        coding = self._codings[place]
+        if isinstance(coding, Category):
+            levels = np.fromiter(coding.levels, dtype=object, count=len(coding.levels))
+            return levels, coding.indicators(np.arange(len(levels)))
+        seen = encoded_training_rows[:, self._starts[place]]
+        values = np.unique(seen)
+        if len(values) > n_points:
+            low, high = np.quantile(seen, [0.025, 0.975])
+            if low == high:
+                low, high = values[0], values[-1]
+            values = np.linspace(low, high, n_points)
+        return (coding.decode(values) if isinstance(coding, Date) else values), values[:, None]
+
+    def to_state(self) -> dict[str, Any]:
+        """What was learned, as plain values for JSON.
+
+        Positions count along `names`. A column that is in neither `ids` nor `codings` is a number.
+        `fill` has one value for each encoded position.
+        """
+        places = zip(self._positions, self._codings, strict=True)
+        return {
+            "names": to_json_labels(self.input_names_),
+            "by_name": self.by_name_,
+            "index_names": list(self.index_names_),
+            "ids": sorted(set(range(len(self.input_names_))) - set(self._positions)),
+            "codings": [
+                {"position": position, "kind": coding.kind, **coding.to_state()}
+                for position, coding in places
+                if coding.kind != Number.kind
+            ],
+            "fill": self._fill.tolist(),
+            "had_gaps": [self._positions[place] for place in np.flatnonzero(self._had_gaps)],
+            "notes": list(self.notes_),
+        }
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> Self:
+        """The fitted encoder that gave this `to_state()`."""
+        encoder = cls()
+        encoder.input_names_ = list(from_json_labels(state["names"]))
+        encoder.by_name_ = state["by_name"]
+        encoder.index_names_ = list(state["index_names"])
+        codings: dict[int, Coding] = dict.fromkeys(range(len(encoder.input_names_)), _NUMBER)
+        for entry in state["codings"]:
+            codings[entry["position"]] = CODINGS[entry["kind"]].from_state(entry)
+        for position in state["ids"]:
+            del codings[position]
+        encoder._lay_out(codings)
+        encoder._fill = np.array(state["fill"], dtype=np.float64)
+        encoder._had_gaps = np.isin(encoder._positions, state["had_gaps"])
+        encoder.notes_ = list(state["notes"])
+        return encoder
+
+    def _choose_codings(self, table: pd.DataFrame) -> dict[int, Coding]:
+        """A coding for the position of each feature. Identifiers get none."""
+        codings: dict[int, Coding] = {}
+        for position, (name, dtype) in enumerate(zip(self.input_names_, table.dtypes, strict=True)):
+            leading = position == 0 and table.shape[1] > 2
+            if dtype.kind in "iuf" and not leading and not is_id_name(name):
+                codings[position] = _NUMBER
+                continue
+            column = table.iloc[:, position]
+            if self.by_name_ and is_named_id(name, column, leading=leading):
+                continue
+            coding = choose_coding(column)
+            if isinstance(coding, Category):
+                if self.by_name_ and is_distinct_text(column):
+                    _warn_of_levels(name, coding, "one for each row, so it is not used")
+                    continue
+                if len(coding.levels) > min(_MANY_LEVELS, max(10, len(table) / 2)):
+                    _warn_of_levels(name, coding, "each with its own weights. Merge or drop them")
+                if alike := coding.lookalikes():
+                    _warn_of_levels(name, coding, f"among them {quote_some(alike)}, kept apart")
+            codings[position] = coding
+        if not codings:
+            raise ValueError(
+                f"The table has no features: {quote_some(self.input_names_)} only name its rows. "
+                "If such a column is a measurement, give it another name."
+            )
+        return codings
+
+    def _lay_out(self, codings: dict[int, Coding]) -> None:
+        self._positions, self._codings = list(codings), list(codings.values())
+        self.columns_ = [self.input_names_[position] for position in codings]
+        self.id_columns_ = [n for i, n in enumerate(self.input_names_) if i not in codings]
+        self.kinds_ = [coding.kind for coding in self._codings]
+        widths = np.array([coding.width for coding in self._codings])
+        self._starts = np.cumsum(widths) - widths
+        self.groups_ = [np.arange(a, a + w) for a, w in zip(self._starts, widths, strict=True)]
+        self.indicators_ = np.repeat(np.array(self.kinds_) == Category.kind, widths)
+
+    def _check_width(self, n_rows: int) -> None:
+        try:
+            check_size(n_rows, len(self.indicators_))
+        except ValueError as error:
+            widest = int(np.argmax([len(group) for group in self.groups_]))
+            if len(self.groups_[widest]) == 1:
+                raise
+            raise ValueError(
+                f"{error} Each category counts as a column, and {quote(self.columns_[widest])} "
+                f"has {len(self.groups_[widest]):,}."
+            ) from None
+
+    def _select(self, X: Any) -> pd.DataFrame:
+        """The feature columns of new rows, in the order of training."""
+        table, named = _as_frame(X, min_rows=1)
+        self._check_width(len(table))
+        if not (named and self.by_name_):
+            if table.shape[1] != len(self.input_names_):
+                raise ValueError(
+                    f"X has {table.shape[1]} features, but bayesmlp is expecting "
+                    f"{len(self.input_names_)} features as input."
+                )
+            return table.iloc[:, self._positions].set_axis(_flat_index(self.columns_), axis=1)
+        # By spelling, so that a column 3 is found in a table read from a file as "3".
+        given = pd.Index([str(name) for name in table.columns.tolist()])
+        wanted = pd.Index([str(name) for name in self.columns_])
+        needed = np.flatnonzero(given.isin(wanted))
+        _refuse_repeats(given[needed])
+        found = given[needed].get_indexer(wanted)
+        if (found < 0).any():
+            absent = [self.columns_[place] for place in np.flatnonzero(found < 0)]
+            raise ValueError(
+                f"The table lacks {counted(len(absent), 'column')} that the model was fitted "
+                f"with: {quote_some(absent)}. It has {quote_some(table.columns)}."
+            )
+        return table.iloc[:, needed[found]]
+
+    def _encode(self, features: pd.DataFrame) -> NDArray[np.float64]:
+        """The encoded rows, with NaN where a cell is missing."""
+        numeric = np.array([dtype.kind in "biuf" for dtype in features.dtypes])
+        block = numeric & (np.array(self.kinds_) == Number.kind)
+        encoded = np.empty((len(features), len(self.indicators_)))
+        numbers = features if block.all() else features.iloc[:, block]
+        encoded[:, self._starts[block]] = numbers.to_numpy(dtype=np.float64, na_value=np.nan)
+        for place in np.flatnonzero(~block):
+            encoded[:, self.groups_[place]] = self._codings[place].encode(features.iloc[:, place])
+        if (infinite := np.isinf(encoded)).any():
+            row, position = np.unravel_index(np.argmax(infinite), infinite.shape)
+            name = self.columns_[np.searchsorted(self._starts, position)]
+            raise ValueError(
+                f"Column {quote(name)} holds infinity in row {quote(features.index[row])}. "
+                "Replace it with a number, or leave it missing."
+            )
+        return encoded
+
+    def _named(self, mask: NDArray[np.bool_]) -> str:
+        return quote_some(self.columns_[place] for place in np.flatnonzero(mask))
+
+    def _describe_gaps(self, n_missing: NDArray[np.intp]) -> str:
+        return (
+            f"Filled {counted(int(n_missing.sum()), 'missing cell')} from the training rows, "
+            f"in {self._named(n_missing > 0)}."
+        )
+
+    def _describe(self, encoded: NDArray[np.float64], n_missing: NDArray[np.intp]) -> list[str]:
+        kinds = np.array(self.kinds_)
+        empty = kinds == Empty.kind
+        constant = (encoded == encoded[0]).all(axis=0)[self._starts] & ~empty
+        size = f"{counted(len(encoded), 'row')} and {counted(len(kinds), 'feature')}"
+        if encoded.shape[1] != len(kinds):
+            size += f", which make {encoded.shape[1]:,} inputs"
+        notes = [f"{size}."]
+        if self.id_columns_:
+            notes.append(f"Row names, not features: {quote_some(self.id_columns_)}.")
+        for title, mask in {
+            "Categories": kinds == Category.kind,
+            "Dates, counted in days": kinds == Date.kind,
+            "Constant": constant,
+            "Empty, so ignored": empty,
+        }.items():
+            if mask.any():
+                notes.append(f"{title}: {self._named(mask)}.")
+        if n_missing.any():
+            notes.append(self._describe_gaps(n_missing))
+        return notes
+
+
+def _as_frame(X: Any, *, min_rows: int) -> tuple[pd.DataFrame, bool]:
+    """The input as a DataFrame, and whether it came with column names."""
+    if hasattr(X, "to_pandas") and hasattr(X, "columns"):  # Polars and Arrow
+        X = X.to_pandas()
+    if isinstance(X, pd.DataFrame):
+        if len(X) < min_rows or not X.shape[1]:
+            raise ValueError(
+                f"The table has {counted(len(X), 'sample')} (rows) and "
+                f"{counted(X.shape[1], 'feature')}, and needs at least {counted(min_rows, 'row')} "
+                "and 1 feature."
+            )
+        return X, True
+    from sklearn.utils import check_array  # slow to import, and a DataFrame does not need it
+
+    if len(getattr(X, "shape", ())) == 2:
+        check_size(*X.shape)
+    if isinstance(X, np.ma.MaskedArray):
+        X = np.where(np.ma.getmaskarray(X), np.nan, X.data.astype(object))
+    if isinstance(X, list | tuple) and X and isinstance(X[0], list | tuple):
+        if len({len(row) for row in X if hasattr(row, "__len__")}) > 1:
+            raise ValueError("The rows of X differ in length. Give each one value a column.")
+        X = np.array(X, dtype=object)  # Or one word would turn every number into text.
+    array = check_array(
+        X, dtype=None, ensure_all_finite=False, ensure_min_samples=min_rows, input_name="X"
+    )
+    if array.dtype.kind == "S":
+        array = np.char.decode(array)
+    table = pd.DataFrame(array, copy=False)
+    return (table.infer_objects() if array.dtype.kind == "O" else table), False
+
+
+def _flat_index(names: list[Any]) -> pd.Index:
+    return pd.Index(names, dtype=object, tupleize_cols=False)
+
+
+def _refuse_repeats(names: pd.Index) -> None:
+    spelled = pd.Index([str(name) for name in names.tolist()])
+    if spelled.has_duplicates:
+        repeated = quote_some(spelled[spelled.duplicated()].unique())
+        raise ValueError(f"Column names are repeated: {repeated}. Give each column its own name.")
+
+
+def _warn_of_levels(name: Any, coding: Category, outcome: str) -> None:
+    message = f"Column {quote(name)} has {len(coding.levels):,} levels, {outcome}."
+    warnings.warn(message, TableWarning, stacklevel=2)
+
+
+def _column_means(values: NDArray[np.float64], gaps: NDArray[np.bool_]) -> NDArray[np.float64]:
+    """Means of the cells that are present, or 0. A constant column gives exactly its value."""
+    first = np.nan_to_num(values[gaps.argmin(axis=0), np.arange(values.shape[1])])
+    present = ~gaps
+    return first + (values - first).sum(axis=0, where=present) / np.maximum(present.sum(axis=0), 1)

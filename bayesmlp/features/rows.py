@@ -1,0 +1,29 @@
+"""Rows as a model sees them."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Scaled inputs, encoded targets if they are known, and named extras with a value a row."""
+
+    X: np.ndarray
+    y: Any = None
+    extras: dict[str, np.ndarray] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if self.y is not None and len(self.X) != len(self.y):
+            raise ValueError(
+                "Found input variables with inconsistent numbers of samples: X has "
+                f"{len(self.X):,} rows and y has {len(self.y):,}."
+            )
+
+    def __len__(self) -> int:
+        return len(self.X)
+
+    def __getitem__(self, which: slice | np.ndarray) -> "Rows":
+        extras = {name: values[which] for name, values in self.extras.items()}
+        return Rows(self.X[which], None if self.y is None else self.y[which], extras)

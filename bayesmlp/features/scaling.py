@@ -1,0 +1,143 @@
+"""Put the columns of a numeric table on the scale that the priors expect."""
+
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+SCALINGS: dict[str, str] = {
+    "standard": "each column divided by its own sd",
+    "common": "all columns divided by one number",
+    "none": "columns used as given",
+}
+# Gene expression in one unit reaches 5.7 and 3.7 on these two ratios, and ordered codes 2.9
+# and 4.7. A change of unit is usually a factor of 10 or more.
+_FURTHEST_FROM_MEDIAN = 8.0
+_SPREAD_OF_BULK = 6.0
+
+
+class Scaler(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
+    """Centre and scale columns, by their own sd or by one that they share.
+
+    Parameters
+    ----------
+    scaling
+        `"standard"` gives each column mean 0 and variance 1. `"common"` centres the columns and
+        divides all by one number, so that their mean variance is 1. `"none"` changes nothing.
+        `"auto"` is `"common"` for a table with more columns than rows whose sds look like one
+        unit: all within a factor of 8 of their median, and the 95th percentile at most 6 times
+        the 5th. Otherwise it is `"standard"`.
+
+    Attributes
+    ----------
+    method_ : str
+        The scaling that was used.
+    center_, scale_ : arrays of shape (n_columns,)
+        `transform` gives `(X - center_) / scale_`.
+    constant_ : boolean array of shape (n_columns,)
+        Columns that did not vary in training. Nothing is known of their unit or their effect, so
+        they become 0 in new rows too, unless the method is `"none"`.
+    note_ : str
+        What was chosen, and why.
+    """
+
+    def __init__(self, scaling: str = "auto") -> None:
+        self.scaling = scaling
+
+    def fit(self, X: ArrayLike, y: Any = None, indicators: ArrayLike | None = None) -> Self:
+        """Learn from (n_rows, n_columns). Columns in the mask `indicators` are only centred."""
+        if not isinstance(self.scaling, str) or self.scaling not in ("auto", *SCALINGS):
+            raise ValueError(
+                f"scaling must be 'auto', 'standard', 'common' or 'none', not {self.scaling!r}."
+            )
+        values = validate_data(self, X, dtype=np.float64)
+        n_rows, n_columns = values.shape
+        measured = np.ones(n_columns, bool) if indicators is None else ~np.asarray(indicators, bool)
+        if measured.shape != (n_columns,):
+            raise ValueError(f"indicators must hold one boolean for each of {n_columns} columns.")
+
+        mean, sd = _moments(values)
+        varying = measured & (sd > 0)
+        if self.scaling == "auto":
+            self.method_, reason = _choose(n_rows, sd[varying], int(measured.sum()))
+        else:
+            self.method_, reason = self.scaling, "as asked"
+        self.note_ = f"Scaling: {self.method_} ({SCALINGS[self.method_]}), {reason}."
+
+        self.center_ = np.zeros(n_columns) if self.method_ == "none" else mean
+        self.constant_ = (sd == 0) & (self.method_ != "none")
+        self.scale_ = np.ones(n_columns)
+        if self.method_ == "standard":
+            self.scale_[varying] = sd[varying]
+        if self.method_ == "common" and varying.any():
+            largest = sd[varying].max()
+            self.scale_[measured] = largest * np.sqrt(np.mean((sd[measured] / largest) ** 2))
+        return self
+
+    def transform(self, X: ArrayLike) -> NDArray[np.float64]:
+        """Scale (n_rows, n_columns) into a new, C-ordered array."""
+        check_is_fitted(self)
+        values = validate_data(self, X, dtype=np.float64, order="C", copy=True, reset=False)
+        values -= self.center_
+        values /= self.scale_
+        values[:, self.constant_] = 0.0
+        return values
+
+    def inverse_transform(self, X: ArrayLike) -> NDArray[np.float64]:
+        """Return scaled values, of shape (..., n_columns), to their own units."""
+        check_is_fitted(self)
+        values = np.asarray(X, dtype=np.float64)
+        if values.shape[-1:] != self.scale_.shape:
+            raise ValueError(f"X has shape {values.shape}, not (..., {len(self.scale_)}).")
+        return values * self.scale_ + self.center_
+
+    def to_state(self) -> dict[str, Any]:
+        """What was learned, as plain values for JSON."""
+        check_is_fitted(self)
+        return {
+            "scaling": self.scaling,
+            "method": self.method_,
+            "center": self.center_.tolist(),
+            "scale": self.scale_.tolist(),
+            "constant": np.flatnonzero(self.constant_).tolist(),
+            "note": self.note_,
+        }
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> Self:
+        """The fitted scaler that gave this `to_state()`."""
+        scaler = cls(state["scaling"])
+        scaler.method_, scaler.note_ = state["method"], state["note"]
+        scaler.center_ = np.array(state["center"], dtype=np.float64)
+        scaler.scale_ = np.array(state["scale"], dtype=np.float64)
+        scaler.n_features_in_ = len(scaler.center_)
+        scaler.constant_ = np.isin(np.arange(scaler.n_features_in_), state["constant"])
+        return scaler
+
+
+def _moments(values: NDArray[np.float64]) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """Column means and sds. The sd is exactly 0 where only rounding error varies."""
+    low, high = values.min(axis=0), values.max(axis=0)
+    constant = high - low <= 4 * np.spacing(np.maximum(np.abs(low), np.abs(high)))
+    # Work on [0, 1], so that squares neither overflow nor vanish.
+    span = np.where(constant, 1.0, high - low)
+    unit = values - low
+    unit /= span
+    mean = unit.mean(axis=0)
+    unit -= mean
+    sd = np.sqrt(np.einsum("ij,ij->j", unit, unit) / len(unit))
+    return np.where(constant, low, low + span * mean), np.where(constant, 0.0, span * sd)
+
+
+def _choose(n_rows: int, sds: NDArray[np.float64], n_measured: int) -> tuple[str, str]:
+    """The rule behind "auto": a method, and the reason for it."""
+    if n_measured <= n_rows or not len(sds):
+        return "standard", "since the table is not wide"
+    low, median, high = np.quantile(sds, [0.05, 0.5, 0.95])
+    furthest = max(sds.max() / median, median / sds.min())
+    spread = f"sds from {sds.min():.2g} to {sds.max():.2g}"
+    if furthest <= _FURTHEST_FROM_MEDIAN and high / low <= _SPREAD_OF_BULK:
+        return "common", f"since the table is wide and looks like one unit ({spread})"
+    return "standard", f"since the table is wide but looks like mixed units ({spread})"

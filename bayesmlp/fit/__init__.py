@@ -1,0 +1,1 @@
+"""One fit: fitting, monitoring, prediction and explanation."""

@@ -1,0 +1,112 @@
+"""Which columns matter, and how: importance and partial dependence."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesmlp.features.encoder import TableEncoder
+from bayesmlp.features.scaling import Scaler
+from bayesmlp.fit.posterior import Posterior, tail_probabilities
+
+_DRAWS, _ROWS = 200, 300
+_SHUFFLED_UP_TO_COLUMNS = 100
+
+
+def importance(posterior: Posterior, encoder: TableEncoder, prob: float) -> pd.DataFrame:
+    """Each draw's RMS change in output when one column is shuffled, summarised."""
+    tails = tail_probabilities(prob)
+    measure = _measure(posterior, encoder.groups_)
+    draws = np.concatenate([measure(batch) for batch in posterior.whole_draws(_DRAWS)])
+    try:
+        with np.errstate(all="ignore"):
+            prior = np.concatenate([measure(b) for b in posterior.prior_draws(_DRAWS, 0)]).mean(0)
+    except NotImplementedError:  # a flat prior has no draws
+        prior = np.full(draws.shape[1:], np.nan)
+    lower, upper = np.quantile(draws, tails, axis=0)
+    mean, family = draws.mean(axis=0), posterior.family
+    frame = labelled(
+        np.stack([mean, lower, upper, prior], axis=-1),
+        pd.Index(encoder.columns_, name="column", tupleize_cols=False),
+        None if family.levels else family.outputs,
+        ["mean", "lower", "upper", "prior"],
+    )
+    # Several outputs, each in its own units, count alike in the order.
+    shares = (mean / np.maximum(mean.max(axis=0), 1e-300)).sum(axis=1)
+    return frame.iloc[np.argsort(-shares, kind="stable")]
+
+
+def _measure(posterior: Posterior, groups: list[np.ndarray]) -> Callable[[np.ndarray], np.ndarray]:
+    """A function from draws to their importances, (draws, columns, outputs)."""
+    table, rng = posterior.blueprint.rows.X, np.random.default_rng(0)
+    wide = len(groups) > _SHUFFLED_UP_TO_COLUMNS and len(posterior.blueprint.full.inputs) == 1
+    count = min(len(table), _ROWS, max(20, 2_000_000 // table.shape[1])) if wide else _ROWS
+    # A small table is shuffled several times over, so that no one shuffle decides.
+    chosen = np.resize(rng.permutation(len(table)), count)
+    rows, shuffled = posterior.blueprint.rows[chosen], table[rng.permutation(chosen)]
+    X, pooled = rows.X, posterior.family.levels
+
+    def rms(squares: np.ndarray) -> np.ndarray:
+        return np.sqrt(squares.mean(axis=-1, keepdims=True) if pooled else squares)
+
+    def by_shuffling(draws: np.ndarray) -> np.ndarray:
+        before, squares = posterior.whole_means(draws, rows), []
+        for group in groups:
+            changed = X.copy()
+            changed[:, group] = shuffled[:, group]
+            change = posterior.whole_means(draws, replace(rows, X=changed)) - before
+            squares.append((change**2).mean(axis=1).reshape(len(draws), -1))
+        return rms(np.stack(squares, axis=1))
+
+    if not wide:
+        return by_shuffling
+
+    # One of thousands of columns moves the output little, so its slope gives the change.
+    full, moves, starts = posterior.blueprint.full, shuffled - X, [group[0] for group in groups]
+    slopes = full.predictor.slopes(full.inputs[0], full.data(rows))
+
+    def squared_changes(draw: np.ndarray) -> Iterator[np.ndarray]:
+        units = posterior.family.stretch(posterior.whole_means(draw[None], rows)).reshape(count, -1)
+        for slope, unit in zip(slopes(draw), units.T, strict=True):
+            change = slope * moves
+            if len(starts) < X.shape[1]:
+                change = np.add.reduceat(change, starts, axis=1)
+            yield unit**2 @ change**2 / count
+
+    return lambda draws: np.array([rms(np.column_stack([*squared_changes(d)])) for d in draws])
+
+
+def partial_dependence(
+    posterior: Posterior, encoder: TableEncoder, scaler: Scaler, column: Any, prob: float
+) -> pd.DataFrame:
+    """The mean output over training rows as one column is set to each of its values."""
+    tails, table = tail_probabilities(prob), posterior.blueprint.rows[posterior.subsample]
+    values, encodings = encoder.grid(column, scaler.inverse_transform(table.X))
+    group = encoder.groups_[encoder.columns_.index(column)]
+    encoded = np.tile(scaler.center_, (len(values), 1))
+    encoded[:, group] = encodings
+    settings = scaler.transform(encoded)[:, group]
+    count = min(_ROWS, max(10, 300_000 // table.X.shape[1]))
+    rows = table[np.random.default_rng(0).permutation(len(table))[:count]]
+
+    def curves(draws: np.ndarray) -> np.ndarray:
+        points = []
+        for setting in settings:
+            rows.X[:, group] = setting
+            points.append(posterior.whole_means(draws, rows).mean(axis=1))
+        return np.stack(points, axis=1)
+
+    draws = np.concatenate([curves(batch) for batch in posterior.whole_draws(2 * _DRAWS)])
+    summary = np.stack([draws.mean(axis=0), *np.quantile(draws, tails, axis=0)], axis=-1)
+    index = pd.Index(values, name=column)
+    return labelled(summary, index, posterior.family.outputs, ["mean", "lower", "upper"])
+
+
+def labelled(
+    values: np.ndarray, index: Any, outputs: list | None, parts: list[str]
+) -> pd.DataFrame:
+    """(rows[, outputs], parts) as a frame, whose columns have two levels if there are outputs."""
+    columns = parts if outputs is None else pd.MultiIndex.from_product([outputs, parts])
+    return pd.DataFrame(values.reshape(len(values), -1), index=index, columns=columns)

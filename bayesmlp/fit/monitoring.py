@@ -1,0 +1,76 @@
+"""What must converge: σ, and the predictions at fixed rows."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from bayesmlp.inference.convergence import bulk_ess
+from bayesmlp.specification.blueprint import Blueprint
+from bayesmlp.specification.noise import Noise
+
+_ROWS, _PREDICTIONS, _SHOWN = 100, 300, 12
+
+
+def in_user_units(sigma: xr.DataArray, family: Any) -> xr.DataArray:
+    """σ in the target's units, or in those of its log: one for each output."""
+    scale = getattr(family, "scale", np.ones(()))
+    if sigma.shape[2:] not in ((), scale.shape):
+        return sigma
+    if not scale.ndim:
+        return sigma * scale
+    values = sigma.values.reshape(*sigma.shape[:2], -1) * scale
+    coords = {
+        "chain": sigma["chain"],
+        "draw": sigma["draw"],
+        "output": list(map(str, family.names)),
+    }
+    return xr.DataArray(values, coords=coords)
+
+
+class Monitor:
+    """Maps draws to σ and to the mean, or the class probabilities, on up to 100 rows.
+
+    Half are training rows and half lie between two of them, where the data pin the network less.
+    """
+
+    def __init__(self, blueprint: Blueprint, noise: Noise) -> None:
+        self._predictor, self._family = blueprint.sampled.predictor, blueprint.family
+        self._noise, X, rng = noise, blueprint.rows.X, np.random.default_rng(0)
+        count = int(np.clip(_PREDICTIONS // self._predictor.outputs, 4, _ROWS))
+        chosen = np.sort(rng.permutation(len(X))[: count // 2])
+        first = rng.integers(len(X), size=count - len(chosen))
+        second = (first + rng.integers(1, len(X), size=len(first))) % len(X)
+        share = rng.uniform(0.2, 0.8, size=(len(first), 1))
+        points = np.vstack([X[chosen], share * X[first] + (1 - share) * X[second]])
+        self._data = blueprint.data(replace(blueprint.rows[np.r_[chosen, first]], X=points))
+        places = [f"row {i}" for i in chosen]
+        places += [f"between {i + 1}" for i in range(len(first))]
+        outputs = [f", {name}" for name in self._family.outputs or []] or [""]
+        self._labels = [place + output for place in places for output in outputs]
+
+    def __call__(self, posterior: xr.Dataset) -> xr.Dataset:
+        means = self._predictor.mean(self._predictor.stack(posterior), self._data)
+        means = means.reshape(posterior.sizes["chain"], posterior.sizes["draw"], -1)
+        monitored = xr.Dataset(
+            {"prediction": (("chain", "draw", "point"), means)},
+            coords={"chain": posterior["chain"], "draw": posterior["draw"], "point": self._labels},
+        )
+        sigma = self._noise.sd(posterior)
+        return monitored if sigma is None else monitored.assign(sigma=sigma)
+
+    def shown(self, posterior: xr.Dataset) -> xr.Dataset:
+        """σ and the dozen predictions that mix most slowly, in the user's units."""
+        monitored, family = self(posterior), self._family
+        prediction = monitored["prediction"]
+        with np.errstate(all="ignore"):
+            slowest = np.argsort(bulk_ess(prediction), kind="stable")[:_SHOWN]
+        values = prediction.values.reshape(*prediction.shape[:2], -1, *self._predictor.shape)
+        prediction = prediction.copy(data=family.as_numbers(values).reshape(prediction.shape))
+        shown = xr.Dataset({"prediction": prediction.isel(point=slowest)})
+        if "sigma" not in monitored:
+            return shown
+        sigma = in_user_units(monitored["sigma"], family)
+        sigma = sigma.isel(output=slice(_SHOWN), missing_dims="ignore")
+        return xr.Dataset({"sigma": sigma, **shown.data_vars})

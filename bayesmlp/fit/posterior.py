@@ -1,0 +1,204 @@
+"""A finished fit: draws from a model, and what follows from them in the user's units."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from scipy import special
+
+from bayesmlp.families import Family
+from bayesmlp.features.rows import Rows
+from bayesmlp.inference.parameters import for_each_draw, seeded
+from bayesmlp.inference.predictive import Data, Predictor
+from bayesmlp.pickling import Rebuilt
+from bayesmlp.specification.blueprint import Blueprint
+from bayesmlp.specification.noise import Noise
+
+_BLOCK_ROWS, _BLOCK_NUMBERS = 1000, 4_000_000
+_MOST_NUMBERS = 400_000_000
+_SUBSAMPLE_ROWS = 1000
+_NODES = 12  # the most values of y that a family holds for each draw and row
+
+
+@dataclass
+class Posterior(Rebuilt):
+    """`variables` holds the draws of `blueprint.sampled`'s model.
+
+    With `at_mode` they are optima, so the part of the weights that no row sees is zero.
+    """
+
+    blueprint: Blueprint
+    variables: xr.Dataset
+    seed: int
+    at_mode: bool
+
+    @property
+    def family(self) -> Family:
+        return self.blueprint.family
+
+    @cached_property
+    def noise(self) -> Noise:
+        return Noise.find(self.blueprint, self.variables.isel(chain=[0], draw=[0]))
+
+    @property
+    def predictor(self) -> Predictor:
+        return self.blueprint.sampled.predictor
+
+    @cached_property
+    def draws(self) -> np.ndarray:
+        return self.predictor.stack(self.variables)
+
+    @property
+    def subsample(self) -> np.ndarray:
+        """The training rows that per-row results use: all, or a fixed 1,000 of a tall table."""
+        order = np.random.default_rng(0).permutation(len(self.blueprint.rows))
+        return np.sort(order[:_SUBSAMPLE_ROWS])
+
+    # Each row on its own
+
+    def by_block(
+        self, rows: Rows, compute: Callable[[Data, Rows], np.ndarray], copies: int = 1
+    ) -> np.ndarray:
+        """Join `compute` over blocks of rows, small enough for `copies` numbers a draw."""
+        per_row = max(len(self.draws) * copies, 2000) * self.predictor.outputs
+        blocks = (rows[part] for part in _blocks(len(rows), per_row))
+        return np.concatenate([compute(self.blueprint.data(block), block) for block in blocks])
+
+    def mean(self, rows: Rows) -> np.ndarray:
+        """The predictive mean, or the class probabilities."""
+        means = partial(self.family.means, self.predictor, self.draws)
+        return self.by_block(rows, lambda data, _: means(data).mean(axis=0), _NODES)
+
+    def interval(self, rows: Rows, prob: float) -> np.ndarray:
+        """Equal-tailed predictive intervals, with their ends on the last axis."""
+        tails = tail_probabilities(prob)
+
+        def ends(data: Data, _: Rows) -> np.ndarray:
+            values = np.moveaxis(self.predictor.spread(self.draws, data), 0, -1).copy()
+            values.sort()  # faster than the partitions that np.quantile would make
+            at = np.clip(np.round(tails * values.shape[-1] - 0.5), 0, values.shape[-1] - 1)
+            return np.stack([self.family.decode(values[..., int(i)]) for i in at], axis=-1)
+
+        return self.by_block(rows, ends).astype(float)
+
+    def log_density(self, rows: Rows, y: Any) -> np.ndarray:
+        """The log posterior predictive density of each row."""
+        values, jacobian = self.family.encode(y)
+        rows = Rows(rows.X, values, rows.extras | self.family.extras(y))
+        if self.blueprint.sampled.model["y"].dtype.startswith("int"):
+            whole = ~np.any(values.reshape(len(rows), -1) % 1, axis=1)
+            jacobian = np.where(whole, jacobian, -np.inf)
+
+        def mixed(data: Data, block: Rows) -> np.ndarray:
+            densities = self.predictor.log_density(self.draws, data, block.y)
+            return special.logsumexp(densities, axis=0) - np.log(len(densities))
+
+        return self.by_block(rows, mixed) + jacobian
+
+    def uncertainty(self, rows: Rows) -> np.ndarray:
+        """Total, noise and model parts, on the last axis."""
+
+        def parts(data: Data, _: Rows) -> np.ndarray:
+            noise, model = self.family.uncertainty(self.predictor, self.draws, data)
+            return np.stack([noise + model, noise, model], axis=-1)
+
+        return self.by_block(rows, parts, _NODES)
+
+    # Several rows jointly: in a reduced model, these need the unseen weights in full
+
+    def whole_draws(self, most: int | None = None) -> Iterator[np.ndarray]:
+        """Evenly spaced draws of the unreduced model, a batch at a time."""
+        total = len(self.draws)
+        chosen = np.linspace(0, total - 1, min(total, most or total)).round().astype(int)
+        basis, full = self.blueprint.basis, self.blueprint.full
+        if basis is None:
+            yield self.draws[chosen]
+            return
+        flat = {
+            name: array.values.reshape(total, *array.shape[2:])
+            for name, array in self.variables.items()
+        }
+        sds = self._unseen_sds(flat)
+        for part in _blocks(len(chosen), full.size):
+            batch = {name: values[chosen[part]] for name, values in flat.items()}
+            rngs = [np.random.default_rng([self.seed, 2, i]) for i in chosen[part]]
+            for name in self.blueprint.reduced:
+                shape = full.shapes[name]
+                unseen = np.empty((len(rngs), shape[0], int(np.prod(shape[1:]))))
+                for rng, weights, sd in zip(rngs, unseen, sds[name][chosen[part]], strict=True):
+                    rng.standard_normal(out=weights)
+                    weights *= sd.ravel()
+                inside = batch[name][:, :-1].reshape(len(rngs), basis.shape[1], -1)
+                batch[name] = unseen + basis @ (inside - basis.T @ unseen)
+            yield full.predictor.stack(batch, leading=1)
+
+    def prior_draws(self, count: int, seed: int) -> Iterator[np.ndarray]:
+        """Draws from the unreduced model's prior, a batch at a time."""
+        full = self.blueprint.full
+        draw = seeded(full.model.free_RVs, seed)
+        for part in _blocks(count, full.size):
+            columns = zip(*(draw() for _ in range(count)[part]), strict=True)
+            names = (rv.name for rv in full.model.free_RVs)
+            yield full.predictor.stack(dict(zip(names, columns, strict=True)), leading=1)
+
+    def whole_means(self, draws: np.ndarray, rows: Rows) -> np.ndarray:
+        """The family's `means` under the unreduced model: (draws, rows, ...)."""
+        full = self.blueprint.full
+        parts = _blocks(len(rows), len(draws) * _NODES * full.predictor.outputs)
+        means = partial(self.family.means, full.predictor, draws)
+        return np.hstack([means(full.data(rows[part])) for part in parts])
+
+    def sample_mean(self, rows: Rows) -> np.ndarray:
+        self._check_room(rows, self.predictor.outputs)
+        return np.concatenate([self.whole_means(draws, rows) for draws in self.whole_draws()])
+
+    def simulate(self, batches: Iterator[np.ndarray], rows: Rows, seed: int) -> np.ndarray:
+        """One y for each of the unreduced model's draws and each row, as the model codes it."""
+        self._check_room(rows, self.blueprint.rows.y[0].size)
+        full, seeds = self.blueprint.full, np.random.default_rng(seed)
+        return np.concatenate(
+            [
+                full.predictor.simulate(draws, full.data(rows), int(seeds.integers(2**31)))
+                for draws in batches
+            ]
+        )
+
+    def _check_room(self, rows: Rows, outputs: int) -> None:
+        if len(self.draws) * len(rows) * outputs > _MOST_NUMBERS:
+            raise ValueError(
+                f"{len(self.draws):,} draws for each of {len(rows):,} rows would not fit in "
+                "memory. Ask for fewer rows at a time."
+            )
+
+    def _unseen_sds(self, flat: dict[Any, np.ndarray]) -> dict[str, np.ndarray]:
+        """Each draw's prior sd for a row of each reduced variable."""
+        model, names = self.blueprint.sampled.model, self.blueprint.reduced
+        sds = [model[name].owner.op.dist_params(model[name].owner)[1] for name in names]
+        values = for_each_draw(sds, {rv: flat[rv.name] for rv in model.free_RVs})
+        return {
+            name: np.broadcast_to(sd, flat[name].shape)[:, -1] * (not self.at_mode)
+            for name, sd in zip(names, values, strict=True)
+        }
+
+    def redraw_unseen(self) -> None:
+        """Draw the weights of the distance column from their prior, which is their posterior."""
+        rng = np.random.default_rng([self.seed, 3])
+        flat = {name: a.values.reshape(-1, *a.shape[2:]) for name, a in self.variables.items()}
+        for name, sd in self._unseen_sds(flat).items():
+            weights = self.variables[name].values[:, :, -1]
+            weights[:] = (sd * rng.standard_normal(sd.shape)).reshape(weights.shape)
+
+
+def tail_probabilities(prob: float) -> np.ndarray:
+    """The two quantiles that bound an equal-tailed interval."""
+    if not (isinstance(prob, float | np.floating) and 0 < prob < 1):
+        raise ValueError(f"prob={prob!r} must lie between 0 and 1, such as 0.9 for 90%.")
+    return np.array([1 - prob, 1 + prob]) / 2
+
+
+def _blocks(count: int, numbers_each: float) -> list[slice]:
+    size = int(np.clip(_BLOCK_NUMBERS // numbers_each, 1, _BLOCK_ROWS))
+    return [slice(start, start + size) for start in range(0, count, size)]

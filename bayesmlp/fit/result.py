@@ -1,0 +1,100 @@
+"""All that a fit has learned, and the same as ArviZ takes it."""
+
+from copy import deepcopy
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import xarray as xr
+from pymc.logprob.basic import conditional_logp
+from pytensor.graph.replace import graph_replace
+
+from bayesmlp.features import TableEncoder
+from bayesmlp.features.scaling import Scaler
+from bayesmlp.fit.monitoring import in_user_units
+from bayesmlp.fit.posterior import Posterior
+from bayesmlp.inference.convergence import Convergence
+from bayesmlp.inference.parameters import interpreted
+from bayesmlp.pickling import Rebuilt
+from bayesmlp.specification.blueprint import Blueprint
+
+
+@dataclass
+class Fit(Rebuilt):
+    """All that a fit has learned. It is what a saved file holds."""
+
+    encoder: TableEncoder
+    scaler: Scaler
+    posterior: Posterior
+    stats: xr.Dataset
+    monitored: xr.Dataset
+    convergence: Convergence
+    notes: list[str]
+
+    @property
+    def stored_groups(self) -> dict[str, xr.Dataset]:
+        """The groups of `idata` that need no computing."""
+        posterior, family = self.posterior, self.posterior.family
+        variables, rows = posterior.variables, posterior.subsample
+        sigma = posterior.noise.sd(variables)
+        # A model's own `sigma` keeps the model's scale: PyMC would read it back from here.
+        if sigma is not None and "sigma" not in posterior.blueprint.sampled.model:
+            variables = variables.assign(sigma=in_user_units(sigma, family))
+        y = family.as_numbers(posterior.blueprint.rows.y[rows])
+        coords: dict[str, Any] = {"row": rows}
+        coords |= {"output": list(map(str, family.names))} if y.ndim > 1 else {}
+        attrs = {"rows": f"{len(rows):,} of the {len(posterior.blueprint.rows):,} training rows"}
+        groups = {
+            "posterior": variables,
+            "observed_data": xr.Dataset({"y": (list(coords), y)}, coords, attrs),
+        }
+        return groups | ({"sample_stats": self.stats} if self.stats else {})
+
+    @cached_property
+    def model(self) -> pm.Model:
+        """A build of the sampled model that the user may change, as with `pm.set_data`."""
+        blueprint = self.posterior.blueprint
+        return replace(blueprint, rows=deepcopy(blueprint.rows)).sampled.model
+
+    @cached_property
+    def idata(self) -> xr.DataTree:
+        posterior, groups = self.posterior, self.stored_groups
+        blueprint, family, index = posterior.blueprint, posterior.family, posterior.subsample
+        rows, names = blueprint.rows[index], list(map(str, family.names))
+        simulated = posterior.predictor.simulate(
+            posterior.draws, blueprint.data(rows), posterior.seed
+        )
+        densities = posterior.predictor.log_density(posterior.draws, blueprint.data(rows), rows.y)
+        for name, values in {
+            "posterior_predictive": family.as_numbers(simulated),
+            "log_likelihood": densities + family.encode(family.decode(rows.y))[1],
+        }.items():
+            group = per_draw(values, self.convergence.chains, index, names).to_dataset()
+            groups[name] = group.assign_attrs(groups["observed_data"].attrs)
+        # PyMC compares these with the model's, before it reuses the draws.
+        settings = {v.name: v.get_value() for v in blueprint.sampled.model.data_vars if not v.ndim}
+        return xr.DataTree.from_dict(groups | {"constant_data": xr.Dataset(settings)})
+
+
+def per_draw(values: np.ndarray, chains: int, rows: Any, outputs: list | None) -> xr.DataArray:
+    """(draws, rows, ...) as a DataArray named y, of (chain, draw, row[, output])."""
+    coords = {"chain": np.arange(chains), "draw": np.arange(len(values) // chains), "row": rows}
+    coords |= {"output": outputs} if values.ndim > 2 else {}
+    values = values.reshape(chains, -1, *values.shape[1:])
+    return xr.DataArray(values, coords=coords, dims=list(coords), name="y")
+
+
+def joint_log_density(blueprint: Blueprint, points: list[dict[str, Any]]) -> np.ndarray:
+    """The sampled model's log prior and log likelihood at untransformed points: (points, 2)."""
+    model = blueprint.sampled.model
+    values = {rv: rv.type(rv.name) for rv in model.free_RVs}
+    observed = model.rvs_to_values[model["y"]]
+    terms = conditional_logp(values | {model["y"]: observed})
+    potentials = graph_replace(model.potentials, values, strict=False) if model.potentials else []
+    likelihood = terms.pop(observed).sum()
+    prior = sum(term.sum() for term in [*terms.values(), *potentials])
+    density = interpreted(list(values.values()), [prior, likelihood])
+    with np.errstate(all="ignore"):
+        return np.array([density(*(point[rv.name] for rv in values)) for point in points])

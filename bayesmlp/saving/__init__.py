@@ -1,0 +1,1 @@
+"""The saved format, and the frozen builders of older ones."""

@@ -1,0 +1,1 @@
+"""A model file, its options and its contract."""

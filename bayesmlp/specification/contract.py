@@ -1,0 +1,126 @@
+"""Find the inputs and targets in a model file's model, and check that it keeps the contract."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pymc as pm
+from pytensor.graph.traversal import ancestors
+
+from bayesmlp.features.rows import Rows
+from bayesmlp.inference.parameters import seeded
+from bayesmlp.inference.predictive import Predictor
+from bayesmlp.specification.model_file import ModelFile
+
+
+@dataclass
+class BoundModel:
+    """A model, and the names of its `pm.Data` for X, for a wide table's `unreduced` X, and y."""
+
+    model: pm.Model
+    inputs: list[str]
+    unreduced: list[str]
+    targets: str
+    levels: int | None
+
+    def data(self, rows: Rows, unreduced: np.ndarray | None = None) -> dict[str, Any]:
+        """New values for those data. An extra is held under its own name."""
+        inputs = dict.fromkeys(self.inputs, rows.X) | dict.fromkeys(self.unreduced, unreduced)
+        return inputs | rows.extras
+
+    @cached_property
+    def shapes(self) -> dict[str, tuple[int, ...]]:
+        """Of every free variable and `Deterministic`."""
+        return _shapes(self.model)
+
+    @property
+    def size(self) -> int:
+        """How many numbers one draw holds."""
+        return sum(int(np.prod(shape)) for shape in self.shapes.values())
+
+    @cached_property
+    def predictor(self) -> Predictor:
+        return Predictor(self.model, self.shapes, self.targets, self.levels)
+
+
+def bind(file: ModelFile, rows: Rows, options: dict[str, Any], levels: int | None) -> BoundModel:
+    """Build the file's model, and recognise its data by their values."""
+    model, X, y = file.build(rows, options), rows.X, rows.y
+    for name in rows.extras.keys() - {data.name for data in model.data_vars}:
+        raise file.error(f'{name} must be held as pm.Data("{name}", {name}), as X is')
+    if [rv.name for rv in model.observed_RVs] != ["y"]:
+        found = ", ".join(rv.name for rv in model.observed_RVs) or "none"
+        raise file.error(f"the model needs exactly one observed variable, named y; it has {found}")
+    if not model.free_RVs:
+        raise file.error("the model has no free variables, so nothing to learn")
+
+    def holding(array: np.ndarray | None, root: Any) -> list[str]:
+        used = set(ancestors([root]))
+        held = {v.name: v.get_value(borrow=True) for v in model.data_vars if v in used}
+        return [
+            name
+            for name, value in held.items()
+            if name not in rows.extras
+            if array is not None and value.shape == array.shape and np.allclose(value, array)
+        ]
+
+    if model["y"].dtype.startswith("int") and np.any(y % 1):
+        raise file.error(
+            "y's distribution is of whole numbers, and the targets that it got are not. "
+            "For counts, set STANDARDIZE_Y = False in the file, and use no target_transform"
+        )
+    targets = holding(y, model.rvs_to_values[model["y"]])
+    if len(targets) != 1:
+        raise file.error(
+            'y must observe the targets as given, as in observed=pm.Data("targets", y)'
+        )
+    inputs = [name for name in holding(X, model["y"]) if name not in targets]
+    if not inputs:
+        raise file.error(
+            'y must depend on the inputs as given, held as pm.Data("X", X), so that new rows can '
+            "take their place. Transform them after that, with pm.math"
+        )
+    unreduced = holding(options.get("unreduced_X"), model["y"])
+    return BoundModel(model, inputs, unreduced, targets[0], levels)
+
+
+def check_no_rows(file: ModelFile, bound: BoundModel, one_more_row: pm.Model) -> None:
+    """Refuse variables whose shape follows the number of rows."""
+    for name, shape in _shapes(one_more_row).items():
+        if bound.shapes.get(name, shape) == shape:
+            continue
+        if bound.model[name] in bound.model.deterministics:
+            raise file.error(
+                f"the Deterministic {name} has a value for each row, which would be stored for "
+                "every draw. Use the plain expression; sample_mean gives draws of f(x)"
+            )
+        raise file.error(f"the free variable {name} has a value for each row, so new rows get none")
+
+
+def check_predicts(file: ModelFile, bound: BoundModel, draw: np.ndarray, data: dict) -> None:
+    """Refuse a model that cannot predict new rows, each on its own."""
+    with file.blamed():
+        predictor = bound.predictor
+    count = len(next(iter(data.values())))
+    more = np.arange(count + 1) % count
+    try:
+        together = predictor.mean(draw, {name: value[more] for name, value in data.items()})
+        alone = predictor.mean(draw, {name: value[:1] for name, value in data.items()})
+    except (ValueError, AssertionError, IndexError) as error:
+        raise file.error(
+            "the model cannot predict another number of rows. y needs one row for each row of "
+            "the inputs' pm.Data, and the shape of the targets; use that pm.Data everywhere, not "
+            "the array X or its length"
+        ) from error
+    if not np.allclose(together[:, :1], alone, equal_nan=True):
+        raise file.error("a row's prediction depends on the other rows, as it must not")
+
+
+def _shapes(model: pm.Model) -> dict[str, tuple[int, ...]]:
+    variables = [*model.free_RVs, *model.deterministics]
+    shapes = {variable.name: variable.type.shape for variable in variables}
+    if unknown := [variable for variable in variables if None in shapes[variable.name]]:
+        found = seeded([variable.shape for variable in unknown], 0)()
+        shapes |= {v.name: tuple(map(int, shape)) for v, shape in zip(unknown, found, strict=True)}
+    return shapes

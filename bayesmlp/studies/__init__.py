@@ -1,0 +1,1 @@
+"""Many fits: cross-validation, the paper's experiments and the demo."""

@@ -1,0 +1,121 @@
+"""One job of a comparison: fit a model to some rows, and score it on others."""
+
+import tempfile
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone, is_classifier
+from sklearn.exceptions import ConvergenceWarning
+
+from bayesmlp.evaluation.baselines.base import Baseline
+from bayesmlp.families import Classification, Family, Regression
+from bayesmlp.features.encoder import TableEncoder, TableWarning
+
+
+@dataclass(frozen=True)
+class Fold:
+    """All that a worker needs. With `details` it also returns predictions, and a report."""
+
+    family: type[Family]
+    estimator: Any
+    X: Any
+    y: Any
+    train: np.ndarray
+    test: np.ndarray
+    model_files: dict[str, bytes]
+    details: bool = False
+
+
+def final_step(estimator: Any) -> Any:
+    """A pipeline's last step, or the estimator itself."""
+    return estimator[-1] if hasattr(estimator, "steps") else estimator
+
+
+def family_of(estimator: Any) -> type[Family]:
+    """The kind of outcome that one of our estimators, or of scikit-learn's, predicts."""
+    usual = Classification if is_classifier(estimator) else Regression
+    return getattr(final_step(estimator), "_family", usual)
+
+
+def prepare(estimator: Any, seed: int) -> tuple[Any, dict[str, bytes]]:
+    """A quiet, seeded copy of `estimator`, and the present content of its model files."""
+    copy, model_files = clone(estimator), {}
+    for name, value in copy.get_params().items():
+        setting = name.rpartition("__")[2]
+        if setting == "progressbar":
+            copy.set_params(**{name: False})
+        elif setting == "random_state" and value is None:
+            copy.set_params(**{name: seed})
+        elif setting == "model_file" and value is not None:
+            path = Path(value).expanduser()
+            if not path.is_file():
+                raise ValueError(f"The model file {path} does not exist. Check its path.")
+            model_files[name] = path.read_bytes()
+    return copy, model_files
+
+
+def run_fold(fold: Fold) -> dict[str, Any]:
+    """Fit and score, and return plain values: `scores`, `warnings`, and any details."""
+    X_train, X_test = _take(fold.X, fold.train), _take(fold.X, fold.test)
+    y_train, y_test = _take(fold.y, fold.train), _take(fold.y, fold.test)
+    with _with_model_files(fold) as model, warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", UserWarning)
+        if isinstance(model, Baseline):
+            encoder = TableEncoder()
+            X_train, X_test = encoder.fit_transform(X_train), encoder.transform(X_test)
+        model.fit(X_train, y_train)
+        result: dict[str, Any] = {
+            "scores": score_model(fold.family, model, X_test, y_test, y_train)
+        }
+        if fold.details:
+            result["predictions"] = getattr(model, "predict_proba", model.predict)(X_test).tolist()
+            result["classes"] = np.asarray(getattr(model, "classes_", [])).tolist()
+            if hasattr(model, "convergence_"):
+                result["report"] = model.report(None, X_test, y_test).html
+    # Convergence is in the scores, and rare categories are bound to be missed by some folds.
+    result["warnings"] = [
+        str(warning.message)
+        for warning in caught
+        if issubclass(warning.category, UserWarning)
+        and not issubclass(warning.category, ConvergenceWarning | TableWarning)
+    ]
+    return result
+
+
+def score_model(family: type[Family], model: Any, X: Any, y: Any, y_train: Any) -> dict[str, float]:
+    """Every score that a fitted model allows on the rows `X` and `y`, and its convergence."""
+    scores = family.scores(model, X, y, y_train)
+    run = getattr(final_step(model), "convergence_", None)
+    if run is not None and run.approximate:
+        scores["approximate"] = 1.0
+    elif run is not None:
+        names = ("converged", "max_rhat", "min_ess", "acceptance")
+        scores |= {name: float(getattr(run, name)) for name in names}
+    return scores
+
+
+def _take(table: Any, rows: np.ndarray) -> Any:
+    return table.iloc[rows] if hasattr(table, "iloc") else table[rows]
+
+
+@contextmanager
+def _with_model_files(fold: Fold) -> Iterator[Any]:
+    """A fresh estimator whose model files read as they did when the run began.
+
+    A worker on another machine may not have them, and the user may have edited them since.
+    """
+    model = clone(fold.estimator)
+    with tempfile.TemporaryDirectory() as folder:
+        for name, content in fold.model_files.items():
+            path = Path(model.get_params()[name]).expanduser()
+            if not path.is_file() or path.read_bytes() != content:
+                copy = Path(folder, name, path.name)
+                copy.parent.mkdir()
+                copy.write_bytes(content)
+                model.set_params(**{name: str(copy)})
+        yield model

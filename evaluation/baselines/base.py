@@ -1,0 +1,92 @@
+"""What the baselines share: their scaling, and the ordinary networks."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
+from sklearn.decomposition import PCA
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+HIDDEN_UNITS = 32
+BAGGED_NETWORKS = 10
+
+_SCALINGS = ("standard", "common", "none")
+
+NETWORKS = {
+    "network (unscaled)": ("default_network", "none"),
+    "network (scaled)": ("network", "standard"),
+    "bagged networks": ("bagging", "standard"),
+}
+
+
+def default_network(kind: Any, X: np.ndarray, seed: int) -> Any:
+    epochs = int(np.clip(1_000_000 // len(X), 20, 500))
+    return kind(hidden_layer_sizes=(HIDDEN_UNITS,), max_iter=epochs, random_state=seed)
+
+
+def decayed_network(kind: Any, X: np.ndarray, seed: int) -> Any:
+    """A network with fixed weight decay."""
+    network = default_network(kind, X, seed).set_params(alpha=0.01)
+    if X.shape[1] <= len(X):
+        return network.set_params(learning_rate_init=0.003)
+    # On a wide table most weights never meet the data, and their random start would ruin the
+    # predictions. Decay takes them to 0 in the end; dropping them gets there at once.
+    network.set_params(solver="lbfgs", alpha=1.0, max_iter=200)
+    return make_pipeline(PCA(svd_solver="full"), network)
+
+
+def bag(kind: Any, X: np.ndarray, y: np.ndarray, seed: int) -> list[Any]:
+    rng = np.random.default_rng(seed)
+    return [
+        decayed_network(kind, X, int(rng.integers(2**31))).fit(X[rows], y[rows])
+        for rows in rng.integers(len(y), size=(BAGGED_NETWORKS, len(y)))
+    ]
+
+
+def centre_and_scale(values: np.ndarray, scaling: str) -> tuple[np.ndarray, np.ndarray]:
+    if scaling == "none":
+        return np.zeros(values.shape[1]), np.ones(values.shape[1])
+    moments = StandardScaler().fit(values)
+    if scaling == "common":
+        return moments.mean_, np.full(values.shape[1], np.sqrt(moments.var_.mean()) or 1.0)
+    return moments.mean_, moments.scale_
+
+
+@contextmanager
+def fixed_budget() -> Iterator[None]:
+    """The solvers' iteration limits are part of each baseline, so reaching one is no news."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        yield
+
+
+class Baseline(BaseEstimator):
+    method: str
+    scaling: str
+
+    @property
+    def role(self) -> str:
+        """Its part in a verdict: "trivial", "linear", "rival", or "none" if nobody would use it."""
+        if self.scaling == "none" or self.method == "bagging":
+            return "none"
+        roles = {"mean": "trivial", "shares": "trivial", "ridge": "linear", "logistic": "linear"}
+        return roles.get(self.method, "rival")
+
+    def _learn_scaling(self, X: ArrayLike, methods: dict[str, Any]) -> np.ndarray:
+        for name, value, choices in [
+            ("method", self.method, methods),
+            ("scaling", self.scaling, _SCALINGS),
+        ]:
+            if value not in choices:
+                raise ValueError(f"{name} is {value!r}. Choose from {', '.join(choices)}.")
+        self.centre_, self.scale_ = centre_and_scale(np.asarray(X, dtype=float), self.scaling)
+        return self._scaled(X)
+
+    def _scaled(self, X: ArrayLike) -> np.ndarray:
+        return (np.asarray(X, dtype=float) - self.centre_) / self.scale_

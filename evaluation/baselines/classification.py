@@ -1,0 +1,113 @@
+"""Baselines for classes."""
+
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import ClassifierMixin
+from sklearn.dummy import DummyClassifier
+from sklearn.linear_model import LogisticRegression
+from sklearn.neural_network import MLPClassifier
+
+from bayesmlp.evaluation.baselines.base import (
+    NETWORKS,
+    Baseline,
+    bag,
+    decayed_network,
+    default_network,
+    fixed_budget,
+)
+
+
+def _class_shares(X: np.ndarray, y: np.ndarray, seed: int) -> list[Any]:
+    return [DummyClassifier().fit(X, y)]
+
+
+def _logistic(X: np.ndarray, y: np.ndarray, seed: int) -> list[Any]:
+    """Logistic regression, with the L2 penalty that has the best cross-validated log loss."""
+    n, p = X.shape
+    penalties = X.size * np.logspace(0, -7, 15)
+    # An L2 penalty sees a wide table only through its row space, where the search is quick.
+    Z = np.linalg.qr(X.T, mode="r").T if p > n else X
+    shuffled = np.random.default_rng(seed).permutation(n)
+    fold = np.empty(n, dtype=int)
+    fold[shuffled[np.argsort(y[shuffled], kind="stable")]] = np.arange(n) % 5
+    fold[np.bincount(y)[y] == 1] = -1  # a class of one row always trains
+    loss = np.zeros(len(penalties))
+    for held_out in (fold == number for number in np.unique(fold[fold >= 0])):
+        model = LogisticRegression(warm_start=True)
+        for i, alpha in enumerate(penalties):
+            model.set_params(alpha=alpha).fit(Z[~held_out], y[~held_out])
+            given = model.predict_proba(Z[held_out])[np.arange(held_out.sum()), y[held_out]]
+            loss[i] -= np.log(np.maximum(given, 1e-15)).sum()
+    return [LogisticRegression(alpha=penalties[loss.argmin()], max_iter=1000).fit(X, y)]
+
+
+def _default_classification_network(X: np.ndarray, y: np.ndarray, seed: int) -> list[Any]:
+    return [default_network(MLPClassifier, X, seed).fit(X, y)]
+
+
+def _one_classification_network(X: np.ndarray, y: np.ndarray, seed: int) -> list[Any]:
+    return [decayed_network(MLPClassifier, X, seed).fit(X, y)]
+
+
+def _bagged_classification_networks(X: np.ndarray, y: np.ndarray, seed: int) -> list[Any]:
+    return bag(MLPClassifier, X, y, seed)
+
+
+_CLASSIFICATION: dict[str, Callable[[np.ndarray, np.ndarray, int], list[Any]]] = {
+    "shares": _class_shares,
+    "logistic": _logistic,
+    "default_network": _default_classification_network,
+    "network": _one_classification_network,
+    "bagging": _bagged_classification_networks,
+}
+
+
+class BaselineClassifier(ClassifierMixin, Baseline):
+    """One of "shares", "logistic", "default_network", "network" and "bagging".
+
+    `scaling` is as in `BaselineRegressor`.
+    """
+
+    def __init__(
+        self, method: str = "logistic", *, scaling: str = "standard", random_state: int = 0
+    ) -> None:
+        self.method = method
+        self.scaling = scaling
+        self.random_state = random_state
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Fit to `X`, (n, d), and the labels `y`, (n,)."""
+        Z = self._learn_scaling(X, _CLASSIFICATION)
+        self.classes_, codes = np.unique(np.ravel(y), return_inverse=True)
+        with fixed_budget():
+            self.models_ = _CLASSIFICATION[self.method](Z, codes, self.random_state)
+        return self
+
+    def predict_proba(self, X: ArrayLike) -> np.ndarray:
+        """The probability of each of `classes_`, (n, k)."""
+        Z = self._scaled(X)
+        total = np.zeros((len(Z), len(self.classes_)))
+        for model in self.models_:  # a bootstrap sample may have lacked a class
+            total[:, model.classes_] += model.predict_proba(Z) if len(model.classes_) > 1 else 1.0
+        return total / len(self.models_)
+
+    def predict(self, X: ArrayLike) -> np.ndarray:
+        """The most probable class, (n,)."""
+        return self.classes_[self.predict_proba(X).argmax(axis=1)]
+
+
+def classification_baselines(*, random_state: int = 0) -> dict[str, BaselineClassifier]:
+    """Every classification baseline, unfitted, by name."""
+    recipes = {
+        "class shares": ("shares", "standard"),
+        "logistic regression (centred)": ("logistic", "common"),
+        "logistic regression (standardised)": ("logistic", "standard"),
+        **NETWORKS,
+    }
+    return {
+        name: BaselineClassifier(method, scaling=scaling, random_state=random_state)
+        for name, (method, scaling) in recipes.items()
+    }

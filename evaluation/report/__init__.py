@@ -1,0 +1,1 @@
+"""The HTML report: what was found, its sections, and the page."""

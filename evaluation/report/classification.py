@@ -1,0 +1,92 @@
+"""The report's parts for classes."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from bayesmlp.evaluation import metrics, plots
+from bayesmlp.evaluation.plots.explanations import first_outputs
+from bayesmlp.evaluation.report.findings import Findings, Parts, Predictions
+from bayesmlp.evaluation.report.page import Block, Chart, Table, on_axes
+
+MOST_CLASSES = 7  # in a plot of partial dependence
+
+
+class ClassificationParts(Parts):
+    title, spread = "classification", "Predictive entropy"
+    classes: np.ndarray
+
+    def __init__(self, classes: np.ndarray) -> None:
+        self.classes = classes
+
+    def predict(self, estimator: Any, X: Any, y: pd.DataFrame) -> Predictions:
+        return Predictions(y, np.asarray(estimator.predict_proba(X)))
+
+    def summary(self, fit: Findings) -> pd.DataFrame:
+        summary = metrics.class_table(fit.training.y, fit.training.mean, self.classes)[["rows"]]
+        return summary.assign(share=summary["rows"] / len(fit.training.y))
+
+    def held_out_findings(self, fit: Findings, rows: Predictions) -> tuple[list[str], list[str]]:
+        n, findings, warnings = len(rows.y), [], []
+        shares = metrics.encode_labels(fit.training.y, fit.training.mean, self.classes)[0]
+        shares = np.bincount(shares, minlength=len(self.classes)) / len(shares)
+        ours = metrics.classification_scores(rows.y, rows.mean, self.classes)
+        plain = metrics.classification_scores(rows.y, np.tile(shares, (n, 1)), self.classes)
+        findings.append(
+            f"On {n:,} held-out rows the accuracy is {ours['accuracy']:.0%}; always naming the "
+            f"commonest class gives {plain['accuracy']:.0%}."
+        )
+        if ours["log_loss"] >= plain["log_loss"]:
+            warnings.append(
+                "Its probabilities are no better than the class shares there. Cross-validate it "
+                "with evaluate before you rely on it."
+            )
+        return findings, warnings
+
+    def performance(self, fit: Findings) -> list[Block]:
+        classes = self.classes
+        scores = {
+            label: metrics.classification_scores(rows.y, rows.mean, classes)
+            for label, rows in fit.row_sets.items()
+        }
+        word, rows = fit.judged
+        data = (rows.y.iloc[:, 0], rows.mean, classes)
+
+        def draw(axes: np.ndarray) -> None:
+            plots.plot_roc(*data, ax=axes[0])
+            plots.plot_calibration(*data, ax=axes[1])
+
+        return [
+            Table(
+                pd.DataFrame(scores).T.drop(columns="log_density"),
+                f"Higher is better, except for log loss. F-beta has β = {metrics.BETA}.",
+            ),
+            Chart(
+                f"ROC curves and calibration, {word} rows",
+                "A curve near the top left corner separates its class from the rest. Points near "
+                "the diagonal mean that the probabilities can be taken at their word.",
+                draw,
+                2,
+                (4.6, 4.2),
+            ),
+            Chart(
+                f"Confusion matrix, {word} rows",
+                "Each row is given its most probable class. Those on the diagonal are right.",
+                on_axes(plots.plot_confusion, *data),
+                size=(4.6, 3.8) if len(classes) <= 8 else (7.5, 6.5),
+            ),
+            Table(metrics.class_table(*data), f"Each class against the rest, {word} rows."),
+        ]
+
+    def curves(self, fit: Findings) -> list[tuple[pd.DataFrame, str]]:
+        frames = [first_outputs(frame, MOST_CLASSES) for frame in fit.partial_dependence]
+        return [(frame, "Average probability") for frame in frames]
+
+    def traced(self, monitored: xr.DataTree) -> xr.DataTree:
+        """Log odds: near 0 or 1, the traces of probabilities would be flat lines and spikes."""
+        draws = monitored["posterior"].to_dataset()
+        p = draws["prediction"].clip(1e-300, 1 - 1e-16)
+        draws = draws.drop_vars("prediction").assign({"log odds": np.log(p / (1 - p))})
+        return xr.DataTree.from_dict({"posterior": draws})

@@ -1,0 +1,84 @@
+"""Gather what the diagnostic report shows from a fitted estimator."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesmlp.evaluation.report.findings import PROB, Findings, Parts, Predictions
+
+
+def gather(estimator: Any, parts: Parts, X_test: Any = None, y_test: Any = None) -> Findings:
+    """Predictions are judged on `X_test` and `y_test` if they are given, else on training rows."""
+    if (X_test is None) != (y_test is None):
+        raise ValueError("Give both X_test and y_test, or neither.")
+    # What the estimator warns of, such as a category that is new in the test rows, belongs on
+    # the page, where every reader sees it.
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", UserWarning)
+        fit = _gather(estimator, parts, X_test, y_test)
+    hints = dict.fromkeys(str(w.message) for w in caught if issubclass(w.category, UserWarning))
+    return replace(fit, hints=list(hints))
+
+
+def _gather(estimator: Any, parts: Parts, X_test: Any, y_test: Any) -> Findings:
+    X, y = estimator.training_data()
+    held_out = None if X_test is None else _predict(estimator, parts, X_test, y_test)
+    simulated = estimator.idata_["posterior_predictive"]["y"]
+    if parts.classes is not None:
+        some = simulated.isel(draw=slice(None, None, max(1, simulated.sizes["draw"] // 100)))
+        simulated = some.copy(data=parts.classes[some.to_numpy().astype(int)])
+    omissions: list[str] = []
+
+    def optional(what: str, compute: Callable[[], Any]) -> Any:
+        """A user's model file may not allow this part: a flat prior cannot be sampled."""
+        try:
+            return compute()
+        except (ValueError, NotImplementedError) as error:
+            omissions.append(f"{what}: {error}")
+            return None
+
+    importance = optional("Importance", estimator.importance)
+    most = 4 if len(estimator.target_names_) == 1 else 2
+    columns = [] if importance is None else importance.index[:most]
+    dependence = optional(
+        "Partial dependence", lambda: [estimator.partial_dependence(c, prob=PROB) for c in columns]
+    )
+    return Findings(
+        parts=parts,
+        notes=list(estimator.notes_),
+        formulas=list(estimator.formulas_),
+        sampling=estimator.convergence_,
+        monitored=estimator.monitored_,
+        training=_predict(estimator, parts, X, y),
+        held_out=held_out,
+        posterior_predictive=simulated,
+        prior_predictive=optional("Prior predictive check", estimator.sample_prior_predictive),
+        importance=importance,
+        partial_dependence=dependence or [],
+        uncertainty=optional(
+            "Uncertainty", lambda: estimator.uncertainty(X if X_test is None else X_test)
+        ),
+        omissions=omissions,
+    )
+
+
+def _predict(estimator: Any, parts: Parts, X: Any, y: Any) -> Predictions:
+    names = list(estimator.target_names_)
+    if isinstance(y, pd.DataFrame) and set(names) <= set(y.columns):
+        y = y[names]
+    targets = pd.DataFrame(y).reset_index(drop=True)
+    shape = (np.shape(X)[0] if hasattr(X, "shape") else len(X), len(names))
+    if targets.shape != shape:
+        raise ValueError(
+            f"y_test has shape {np.shape(y)}. It needs {shape[0]:,} rows, as X_test has, and a "
+            f"column for each target: {', '.join(map(str, names))}."
+        )
+    missing = np.flatnonzero(targets.isna().any(axis=1))
+    if len(missing):
+        raise ValueError(f"y_test is missing in row {missing[0] + 1}. Leave such rows out.")
+    targets.columns = pd.Index(names)
+    return parts.predict(estimator, X, targets)

@@ -1,0 +1,145 @@
+"""One self-contained HTML page from plain text, tables and pictures."""
+
+import base64
+import html
+import io
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from importlib.metadata import version
+from importlib.resources import files
+from numbers import Integral, Real
+from typing import Any, ClassVar, Literal
+
+import jinja2
+import numpy as np
+import pandas as pd
+
+from bayesmlp.evaluation.plots.canvas import new_panels
+
+
+def format_cell(value: object) -> str:
+    """A table's cell: four significant digits, and a dash where there is no value."""
+    if isinstance(value, bool | np.bool_):
+        return "yes" if value else "no"
+    if isinstance(value, Integral):
+        return f"{int(value):,}"
+    if isinstance(value, Real):
+        number = float(value)
+        if np.isnan(number):
+            return "–"
+        return f"{number:,.0f}" if 1000 <= abs(number) < 1e9 else f"{number:.4g}"
+    return str(value)
+
+
+@dataclass(frozen=True)
+class Text:
+    """A paragraph."""
+
+    kind: ClassVar[str] = "text"
+    text: str
+
+
+@dataclass(frozen=True)
+class Items:
+    """A list of sentences, or of formulas whose spacing is kept."""
+
+    kind: ClassVar[str] = "items"
+    lines: Sequence[str]
+    formulas: bool = False
+
+
+@dataclass(frozen=True)
+class Table:
+    """A frame, with its index as the first column."""
+
+    kind: ClassVar[str] = "table"
+    frame: pd.DataFrame
+    caption: str
+
+    def rows(self) -> list[tuple[str, list[str]]]:
+        return [
+            (str(label), [format_cell(cell) for cell in cells])
+            for label, *cells in self.frame.itertuples(name=None)
+        ]
+
+
+@dataclass(frozen=True)
+class Chart:
+    """A picture. `draw` gets an array of `panels` axes, each of `size` inches."""
+
+    kind: ClassVar[str] = "chart"
+    title: str
+    caption: str
+    draw: Callable[[np.ndarray], object]
+    panels: int = 1
+    size: tuple[float, float] | None = None
+    columns: int = 2
+
+    def image(self) -> tuple[str, int]:
+        """The picture as a data URI, and its width on the page in pixels."""
+        axes = new_panels(self.panels, columns=self.columns, size=self.size)
+        self.draw(axes)
+        figure, png = axes[0].figure, io.BytesIO()
+        figure.savefig(png, format="png", dpi=130, metadata={"Software": None})
+        uri = "data:image/png;base64," + base64.b64encode(png.getvalue()).decode("ascii")
+        return uri, round(92 * figure.get_figwidth())
+
+
+def on_axes(plot: Callable[..., object], *data: Any, **options: Any) -> Callable[..., object]:
+    """A `Chart`'s `draw`, from a function of `bayesmlp.evaluation.plots`."""
+    return lambda axes: plot(*data, ax=axes, **options)
+
+
+Block = Text | Items | Table | Chart
+
+
+@dataclass(frozen=True)
+class Section:
+    """A heading and what stands under it."""
+
+    title: str
+    blocks: Sequence[Block]
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """What the page opens with: a finding in plain words, and what to do about it."""
+
+    text: str
+    advice: Sequence[str] = ()
+    tone: Literal["good", "caution", "bad", "neutral"] = "neutral"
+
+
+@dataclass(frozen=True, repr=False)
+class Report:
+    """A finished page. `html` is its text, and a notebook displays it."""
+
+    html: str
+    verdict: str
+
+    def __repr__(self) -> str:
+        return f"<Report: {self.verdict}>"
+
+    def _repr_html_(self) -> str:
+        # In a frame of its own, the page's styles cannot reach the notebook.
+        return (
+            f'<iframe title="Report" sandbox="" srcdoc="{html.escape(self.html)}" '
+            'style="width: 100%; height: 50rem; border: 1px solid #ccc"></iframe>'
+        )
+
+
+def render(title: str, verdict: Verdict, sections: Sequence[Section]) -> Report:
+    """Lay out the page. All text is escaped, and the page loads nothing from anywhere."""
+    folder = files("bayesmlp.evaluation.report")
+    environment = jinja2.Environment(
+        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    template = environment.from_string((folder / "page.html").read_text(encoding="utf-8"))
+    content: dict[str, Any] = {
+        "title": title,
+        "verdict": verdict,
+        "sections": [section for section in sections if section.blocks],
+        "footer": f"Made by bayesmlp {version('bayesmlp')}.",
+        "style": (folder / "page.css").read_text(encoding="utf-8"),
+    }
+    return Report(template.render(content), verdict.text)

@@ -1,0 +1,191 @@
+"""The diagnostic report of one fit, from plain data about it."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from bayesmlp.evaluation import plots
+from bayesmlp.evaluation.plots.draws import scalar_chains
+from bayesmlp.evaluation.plots.explanations import first_outputs, split_outputs
+from bayesmlp.evaluation.report.findings import MOST_OUTPUTS, PROB, Findings, judge
+from bayesmlp.evaluation.report.page import (
+    Block,
+    Chart,
+    Items,
+    Report,
+    Section,
+    Table,
+    Text,
+    on_axes,
+    render,
+)
+
+
+def fit_report(fit: Findings) -> Report:
+    """Render the page."""
+    names = ", ".join(map(str, fit.targets[:MOST_OUTPUTS]))
+    if len(fit.targets) > MOST_OUTPUTS:
+        names += f" and {len(fit.targets) - MOST_OUTPUTS} more"
+    sections = [
+        Section("The data", _data(fit)),
+        Section("The model", [Items(fit.formulas, formulas=True)]),
+        Section("Sampling", _sampling(fit)),
+        Section("Predictive checks", _checks(fit)),
+        Section(f"Predictions on {fit.judged[0]} rows", fit.parts.performance(fit)),
+        Section("What the predictions rest on", _explanations(fit)),
+        Section("Left out of this report", [Items(fit.omissions)] if fit.omissions else []),
+    ]
+    return render(f"Bayesian neural network: {fit.parts.title} of {names}", judge(fit), sections)
+
+
+def _data(fit: Findings) -> list[Block]:
+    y = fit.training.y
+    caption = f"The target, in the {len(y):,} training rows that the fit keeps for diagnostics."
+    return [Items(fit.notes), Table(fit.parts.summary(fit), caption)]
+
+
+def _sampling(fit: Findings) -> list[Block]:
+    run = fit.sampling
+    figures = {"Sampler": run.sampler, "Chains": run.chains, "Kept draws a chain": run.draws}
+    if run.approximate:
+        note = (
+            "This fit is an approximation, and not a Markov chain. Acceptance, R-hat, ESS and "
+            "plots of chains cannot tell how close it is to the posterior."
+        )
+        return [_figures(figures), Text(note)]
+    figures |= {
+        "Proposals for each kept draw": run.thin,
+        "Acceptance rate": run.acceptance,
+        "Divergences": run.divergences,
+        "Largest R-hat (should be at most 1.01)": run.max_rhat,
+        "Smallest bulk ESS (should be at least 400)": float(np.floor(run.min_ess)),
+    }
+    blocks: list[Block] = [_figures(figures)]
+    sizes = fit.monitored["posterior"].sizes
+    if sizes["draw"] < 4:
+        return [*blocks, Text("The chains are too short to plot.")]
+
+    caption = (
+        "The noise, if the model has any, and the predictions that mix most slowly, at training "
+        "rows and at points between them. Weights are not judged: swapping two hidden units "
+        "changes them and leaves the network the same."
+    )
+    blocks.append(Table(_mixing(fit.monitored), caption))
+    charts: list[tuple[str, Callable[..., object], str]] = [
+        (
+            "Trace",
+            plots.plot_trace,
+            "The chains, one to a colour, should overlap without drifts or flat stretches.",
+        ),
+        (
+            "Rank",
+            plots.plot_rank,
+            "Chains that agree stay near zero. Black dots mark any that clearly differ.",
+        ),
+        (
+            "Autocorrelation (ACF)",
+            plots.plot_acf,
+            "The sooner it falls into the grey band, the more each draw is worth.",
+        ),
+    ]
+    count, plotted = len(scalar_chains(fit.monitored, 4)), fit.parts.traced(fit.monitored)
+    for title, plot, caption in charts:
+        if plot is not plots.plot_rank or sizes["chain"] > 1:
+            blocks.append(Chart(title, caption, on_axes(plot, plotted), count, (4.6, 2.4)))
+    return blocks
+
+
+def _figures(figures: dict[str, Any]) -> Table:
+    return Table(pd.Series(figures, dtype=object).to_frame("value"), "The run.")
+
+
+def _mixing(monitored: xr.DataTree) -> pd.DataFrame:
+    import arviz as az
+
+    rows = {}
+    for name, values in scalar_chains(monitored, 16).items():
+        moved = (np.ptp(values, axis=1) > 0).all()  # ArviZ gives a stuck chain a full ESS
+        rows[name] = {
+            "mean": values.mean(),
+            "sd": values.std(),
+            "R-hat": float(az.rhat(values)) if moved and len(values) > 1 else np.nan,
+            "bulk ESS": np.floor(float(az.ess(values))) if moved else np.nan,
+        }
+    return pd.DataFrame(rows).T.rename_axis("quantity")
+
+
+def _checks(fit: Findings) -> list[Block]:
+    y = fit.training.y.iloc[:, :MOST_OUTPUTS]
+    checks = [
+        (
+            "Prior predictive check",
+            plots.plot_prior_predictive,
+            fit.prior_predictive,
+            "Targets simulated before the model has seen any. They should range widely around "
+            "the observed ones, without being absurd.",
+        ),
+        (
+            "Posterior predictive check",
+            plots.plot_posterior_predictive,
+            fit.posterior_predictive,
+            "Targets simulated from the fit, for the training rows. The observed ones should "
+            "look like one of the simulations; if not, another likelihood may suit them better.",
+        ),
+    ]
+    blocks: list[Block] = []
+    for title, plot, draws, caption in checks:
+        if draws is not None:
+            shown = draws[..., :MOST_OUTPUTS] if draws.ndim == 4 else draws
+            draw = on_axes(plot, shown, y, classes=fit.parts.classes)
+            blocks.append(Chart(title, caption, draw, y.shape[1], _size(y.shape[1])))
+    return blocks
+
+
+def _size(panels: int) -> tuple[float, float]:
+    return (6.0, 3.2) if panels == 1 else (4.6, 3.2)
+
+
+def _explanations(fit: Findings) -> list[Block]:
+    blocks: list[Block] = []
+    if fit.importance is not None:
+        frame = first_outputs(fit.importance, MOST_OUTPUTS)
+        count = len(split_outputs(frame))
+        blocks.append(
+            Chart(
+                "Importance",
+                "How much the output changes when a column is shuffled. A column near its cross "
+                "matters no more than the prior assumed. Correlated columns share their credit.",
+                on_axes(plots.plot_importance, frame, top=15),
+                count,
+                (6.5, 1.5 + 0.25 * min(15, len(frame))),
+                columns=1,
+            )
+        )
+    if fit.partial_dependence:
+        curves = fit.parts.curves(fit)
+
+        def draw(axes: np.ndarray) -> None:
+            for ax, (frame, ylabel) in zip(axes, curves, strict=True):
+                plots.plot_partial_dependence(frame, ylabel=ylabel, ax=ax)
+
+        caption = (
+            f"The average prediction as one column varies, with a {PROB:.0%} band, for the most "
+            "important columns. It describes the model, and does not show cause."
+        )
+        blocks.append(Chart("Partial dependence", caption, draw, len(curves), _size(len(curves))))
+    if fit.uncertainty is not None:
+        frame = first_outputs(fit.uncertainty, MOST_OUTPUTS)
+        count = len(split_outputs(frame))
+        blocks.append(
+            Chart(
+                f"Uncertainty, {fit.judged[0]} rows",
+                "More rows would shrink the model's part. The noise would stay.",
+                on_axes(plots.plot_uncertainty, frame, ylabel=fit.parts.spread),
+                count,
+                _size(count),
+            )
+        )
+    return blocks

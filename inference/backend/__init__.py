@@ -1,0 +1,1 @@
+"""The only code that knows PyTensor's and Numba's internals."""

@@ -1,0 +1,1 @@
+"""One run: its sampler, its chains and their rounds."""

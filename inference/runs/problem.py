@@ -1,0 +1,89 @@
+"""What every sampler is given, and what every sampler returns."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from numbers import Integral
+from typing import NamedTuple
+
+import numpy as np
+import pymc as pm
+import xarray as xr
+
+from bayesmlp.inference.convergence import Convergence
+from bayesmlp.inference.parameters import Parameters
+from bayesmlp.inference.runs.progress import Progress
+
+SECOND = 1.3e10
+"""The work, in the units of `Problem.work`, that a recent core does in about a second.
+
+Budgets count work and not time, so that a seed gives the same draws on a slower machine."""
+
+
+@dataclass(frozen=True)
+class Lengths:
+    """How long to run. None lets the sampler choose; a number is obeyed."""
+
+    chains: int = 4
+    draws: int | None = None
+    tune: int | None = None
+    thin: int | None = None
+
+    def __post_init__(self) -> None:
+        for name, least in {"chains": 1, "draws": 1, "tune": 0, "thin": 1}.items():
+            value = getattr(self, name)
+            if value is None and name != "chains":
+                continue
+            if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < least:
+                raise ValueError(f"{name}={value!r} must be a whole number, at least {least}.")
+
+
+@dataclass
+class Problem:
+    """A model of `rows` observations, and `monitor`, which maps draws to what must converge."""
+
+    model: pm.Model
+    rows: int
+    monitor: Callable[[xr.Dataset], xr.Dataset]
+    lengths: Lengths = field(default_factory=Lengths)
+    seed: int = 0
+    n_jobs: int | None = None
+    progress: Progress = field(default_factory=lambda: Progress(shown=False))
+    initvals: dict = field(default_factory=dict)
+    """Centres for the chains' starts, for variables whose model gives none."""
+    late: list[str] = field(default_factory=list)
+    """Value variables that an optimiser holds still until it has fitted the others."""
+
+    @cached_property
+    def parameters(self) -> Parameters:
+        return Parameters(self.model, self.initvals)
+
+    @property
+    def work(self) -> float:
+        """The rough cost of one gradient or one random-walk proposal, in multiplications."""
+        return self.work_on(self.rows)
+
+    def work_on(self, rows: int) -> float:
+        """The same on a minibatch."""
+        return (rows + 40) * (self.parameters.size + 100) + 10_000
+
+    @property
+    def most_draws(self) -> int:
+        """How many draws a chain keeps unasked: 320 MB for all chains, if that allows 10 each."""
+        return int(np.clip(4e7 / (self.lengths.chains * self.parameters.size), 10, 10_000))
+
+    def generators(self, purpose: int) -> list[np.random.Generator]:
+        """Independent random streams, one for each chain."""
+        return np.random.default_rng([self.seed, purpose]).spawn(self.lengths.chains)
+
+    def monitored(self, q: np.ndarray) -> xr.Dataset:
+        """The monitored quantities at unconstrained draws of shape (chain, draw, size)."""
+        return self.monitor(self.parameters.posterior(q))
+
+
+class Result(NamedTuple):
+    """Unconstrained draws (chain, draw, size), and statistics (chain, draw) about them."""
+
+    q: np.ndarray
+    stats: dict[str, np.ndarray]
+    convergence: Convergence

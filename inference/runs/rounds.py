@@ -1,0 +1,105 @@
+"""The rounds of a run: burn in, choose the thinning, and extend until the chains converge."""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bayesmlp.inference.convergence import (
+    MAX_RHAT,
+    MIN_ESS,
+    Convergence,
+    acf_lag,
+    as_columns,
+    diagnose,
+)
+from bayesmlp.inference.runs.chains import Chains, Draws
+from bayesmlp.inference.runs.nuts import NutsChains
+from bayesmlp.inference.runs.problem import SECOND, Problem, Result
+
+_SETTLED_ACF = 0.35  # draws need not be independent, only worth their memory
+
+
+class Plan(NamedTuple):
+    """A sampler's own choice of lengths. Budgets are a chain's work, in `SECOND`s."""
+
+    name: str
+    tune: int
+    draws: int
+    thin: int
+    """In warm-up; the ACF then raises it, as far as `first_round` allows."""
+    first_round: float
+    cap: float
+    """For all the kept draws."""
+
+
+class TooSlowError(Exception):
+    """Warm-up has shown that this sampler would not converge within its cap."""
+
+
+def run_step(
+    problem: Problem, step: Any, starts: np.ndarray, plan: Plan, *, or_give_up: bool = False
+) -> Result:
+    """Sample with a PyMC step method, from burn-in to the verdict."""
+    lengths = problem.lengths
+    chains = Chains(problem, step, starts, lengths.thin or plan.thin)
+    warm_up = chains.warm_up(plan.tune if lengths.tune is None else lengths.tune)
+    if lengths.thin is None and warm_up is not None and len(warm_up) >= 40:
+        # By the last part of warm-up, the chains have forgotten their starts.
+        settled = slice(len(warm_up) * 6 // 10, None)
+        columns = as_columns(problem.monitored(warm_up.q[:, settled]))
+        lag = acf_lag(columns, _SETTLED_ACF) if columns.size else 1
+        per_step = chains.work * warm_up.stats["evaluations"][:, settled].mean()
+        affordable = max(1, int(plan.first_round * SECOND / (plan.draws * per_step)))
+        if or_give_up and lag > 2 * affordable:
+            raise TooSlowError
+        chains.thin *= min(lag, affordable)
+    del warm_up
+    return run_rounds(problem, chains, plan)
+
+
+def run_rounds(problem: Problem, chains: Chains | NutsChains, plan: Plan) -> Result:
+    """Draw, judge and extend. An interrupt ends the run, with the draws that it has."""
+    lengths, most = problem.lengths, problem.most_draws
+    try:
+        chains.extend(lengths.draws or min(plan.draws, most), "Sampling")
+        while True:
+            kept, verdict = _judge(problem, chains, plan)
+            more = 0 if lengths.draws else _extension(verdict, kept, chains, plan.cap)
+            if lengths.thin is None and more and len(kept) + more > min(most, 1000):
+                # Thin further instead of storing more, so that memory stays bounded.
+                chains.kept, chains.thin, more = kept.every(2), 2 * chains.thin, -(-more // 2)
+            elif not more or len(kept) >= most:
+                return Result(kept.q, kept.stats, verdict)
+            chains.extend(
+                more, f"R-hat {verdict.max_rhat:.3f}, ESS {verdict.min_ess:.0f}: extending"
+            )
+    except KeyboardInterrupt:
+        if chains.kept is None:
+            raise
+        kept, verdict = _judge(problem, chains, plan)
+        return Result(kept.q, kept.stats, replace(verdict, interrupted=True))
+
+
+def _judge(problem: Problem, chains: Chains | NutsChains, plan: Plan) -> tuple[Draws, Convergence]:
+    kept = chains.kept
+    assert kept is not None
+    return kept, Convergence(
+        sampler=plan.name,
+        thin=chains.thin,
+        acceptance=float(kept.stats["accepted"].mean()),
+        divergences=int(kept.stats["divergences"].sum()),
+        **diagnose(problem.monitored(kept.q)),
+    )
+
+
+def _extension(verdict: Convergence, kept: Draws, chains: Chains | NutsChains, cap: float) -> int:
+    """How many draws to add to each chain: 0 when they suffice, or when the cap rules it out."""
+    # ESS grows, and R-hat² − 1 shrinks, in proportion to the length. One chain has no R-hat.
+    by_rhat = (verdict.max_rhat**2 - 1) / (MAX_RHAT**2 - 1) if verdict.chains > 1 else 0
+    needed = max(MIN_ESS / verdict.min_ess, by_rhat)
+    affordable = cap * SECOND / (chains.work * kept.stats["evaluations"].sum(axis=1).mean())
+    if not 1 < needed < 2.5 * affordable or affordable < 1.1:
+        return 0
+    growth = min(max(1.1 * needed, chains.least_growth), 2, affordable)
+    return int(np.ceil(len(kept) * (growth - 1)))

@@ -1,0 +1,162 @@
+"""The samplers by name, their default lengths, and the rule behind "auto"."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from pymc.sampling.mcmc import assign_step_methods, instantiate_steppers
+from pymc.step_methods import STEP_METHODS
+from pymc.step_methods.compound import BlockedStep, CompoundStep
+
+from bayesmlp.inference.metropolis import JointMetropolis
+from bayesmlp.inference.proposals.hamiltonian import Hamiltonian
+from bayesmlp.inference.proposals.langevin import Langevin
+from bayesmlp.inference.proposals.random_walk import RandomWalk
+from bayesmlp.inference.runs.nuts import NutsChains
+from bayesmlp.inference.runs.optimise import maximise, starts, variational
+from bayesmlp.inference.runs.problem import SECOND, Problem, Result
+from bayesmlp.inference.runs.rounds import Plan, TooSlowError, run_rounds, run_step
+
+_LARGE_ROWS = 200
+_WALK_ROWS, _WALK_WORK, _WALK_VARIABLES = 500, 2e5, 5
+_MCMC_WORK = 1.3e7
+_MOST_NUMBERS = 5e8
+
+
+def _large(problem: Problem) -> bool:
+    return problem.rows >= _LARGE_ROWS
+
+
+def _starts(problem: Problem) -> np.ndarray:
+    return starts(problem, optimised=_large(problem))
+
+
+def _affordable(problem: Problem, seconds: float, least: int) -> float:
+    """Evaluations of the log density in so much work, but no fewer than `least`."""
+    return max(seconds * SECOND / problem.work, least)
+
+
+def _metropolis(problem: Problem, or_give_up: bool = False) -> Result:
+    # A random walk needs several times as many proposals as dimensions for one new draw.
+    thin = min(problem.parameters.size // 2 + 10, int(_affordable(problem, 3, 3000) / 300))
+    plan = Plan("metropolis", tune=300, draws=300, thin=thin, first_round=8, cap=45)
+    step = JointMetropolis(proposal=RandomWalk(), model=problem.model)
+    # Up to its usual size it starts at random: an optimiser would need the gradient compiled too.
+    points = starts(problem, optimised=problem.rows > _WALK_ROWS)
+    return run_step(problem, step, points, plan, or_give_up=or_give_up)
+
+
+def _langevin(problem: Problem) -> Result:
+    thin = min(50, int(_affordable(problem, 2, 15_000) / 300))
+    plan = Plan("langevin", tune=300, draws=300, thin=thin, first_round=5, cap=30)
+    step = JointMetropolis(proposal=Langevin(), model=problem.model)
+    return run_step(problem, step, _starts(problem), plan)
+
+
+def _path_plan(problem: Problem, name: str) -> Plan:
+    """Few long paths explore further than many short ones, so a dear model gets fewer."""
+    paths = min(600, int(_affordable(problem, 3.2, 40_000) / 170))
+    return Plan(name, tune=paths * 4 // 10, draws=paths * 6 // 10, thin=1, first_round=2, cap=20)
+
+
+def _hamiltonian(problem: Problem) -> Result:
+    # Short windows understate the scales of a stiff posterior, so its paths must be longer.
+    proposal = Hamiltonian(path_length=6.0) if _large(problem) else Hamiltonian()
+    step = JointMetropolis(proposal=proposal, model=problem.model)
+    return run_step(problem, step, _starts(problem), _path_plan(problem, "hamiltonian"))
+
+
+def _nuts(problem: Problem) -> Result:
+    plan, lengths = _path_plan(problem, "nuts"), problem.lengths
+    tune = plan.tune if lengths.tune is None else lengths.tune
+    chains = NutsChains(problem, _starts(problem), tune, lengths.thin or 1)
+    return run_rounds(problem, chains, plan)
+
+
+def _own_step(problem: Problem, make: Callable[[], Any]) -> Result:
+    model = problem.model
+    with model:
+        made = make()
+        steps = list(made) if isinstance(made, list | tuple) else [made]
+        if not steps or not all(isinstance(step, BlockedStep | CompoundStep) for step in steps):
+            raise ValueError(f"The sampler returned {made!r}, which is not a PyMC step method.")
+        # As in pm.sample, PyMC picks steps for any variables that these leave out.
+        step = instantiate_steppers(model, *assign_step_methods(model, steps, STEP_METHODS))
+    step = CompoundStep(step) if isinstance(step, list) else step
+    name = getattr(make, "__name__", "")
+    name = name if name.isidentifier() else type(step).__name__
+    plan = Plan(name, tune=500, draws=500, thin=getattr(step, "thin", 1), first_round=5, cap=30)
+    return run_step(problem, step, _starts(problem), plan)
+
+
+SAMPLERS: dict[str, Callable[[Problem], Result]] = {
+    "metropolis": _metropolis,
+    "langevin": _langevin,
+    "hamiltonian": _hamiltonian,
+    "nuts": _nuts,
+    "advi": variational,
+    "map": maximise,
+}
+
+
+def check_sampler(sampler: Any) -> None:
+    """Refuse what is neither a sampler's name nor a callable."""
+    if not callable(sampler) and not (isinstance(sampler, str) and sampler in ("auto", *SAMPLERS)):
+        raise ValueError(
+            f"sampler={sampler!r} is unknown. Use one of 'auto', {', '.join(map(repr, SAMPLERS))}, "
+            "or a callable that returns a PyMC step method, such as pm.Metropolis."
+        )
+
+
+def sample(problem: Problem, sampler: str | Callable[[], Any]) -> tuple[Result, str]:
+    """Run a sampler. Also returns the reason for it, which matters under "auto"."""
+    check_sampler(sampler)
+    lengths = problem.lengths
+    if (numbers := lengths.chains * (lengths.draws or 1) * problem.parameters.size) > _MOST_NUMBERS:
+        raise ValueError(
+            f"So many draws would take {8e-9 * numbers:.0f} GB. Lower draws, and raise thin."
+        )
+    if callable(sampler):
+        return _own_step(problem, sampler), "as asked"
+    if sampler != "auto":
+        return SAMPLERS[sampler](problem), "as asked"
+    name, reason = choose_sampler(problem)
+    if name in ("map", "advi") and (lengths.tune is not None or lengths.thin):
+        # They were meant for chains: as an optimiser's steps they would be far too few.
+        problem = replace(problem, lengths=replace(lengths, tune=None, thin=None))
+        reason += "; tune and thin do not apply"
+    if name != "metropolis" or lengths.draws:
+        return SAMPLERS[name](problem), reason
+    return _walk_first(problem, reason)
+
+
+def _walk_first(problem: Problem, reason: str) -> tuple[Result, str]:
+    """The paper's random walk, and then Hamiltonian paths if it does not converge."""
+    too_slow = "since the paper's random walk mixed too slowly here"
+    try:
+        walked = _metropolis(problem, or_give_up=True)
+    except TooSlowError:
+        return _hamiltonian(problem), too_slow
+    verdict = walked.convergence
+    if verdict.converged or verdict.interrupted or verdict.chains == 1:
+        return walked, reason
+    try:
+        return _hamiltonian(problem), too_slow
+    except KeyboardInterrupt:  # in warm-up, so the walk's draws are all that there is
+        return walked._replace(convergence=replace(verdict, interrupted=True)), reason
+
+
+def choose_sampler(problem: Problem) -> tuple[str, str]:
+    """The rule behind "auto": a sampler, and the reason for it."""
+    parameters = problem.parameters
+    if problem.work > _MCMC_WORK:
+        if problem.rows >= 10 * parameters.size:
+            return "map", "since the table is tall, and its rows leave little doubt of the fit"
+        return "advi", "since MCMC on so large a model would take too long"
+    scales = [v for v in parameters.shapes if parameters.transformed(v)]
+    if len(parameters.shapes) > _WALK_VARIABLES or any(parameters.shapes[v] for v in scales):
+        return "hamiltonian", "since a random walk is slow on deep or hierarchical models"
+    if problem.rows > _WALK_ROWS or problem.work > _WALK_WORK:
+        return "hamiltonian", "since a random walk is slow at this size"
+    return "metropolis", "the paper's, since the problem is small"

@@ -1,0 +1,1 @@
+"""What a model file calls: the network, its priors and the likelihoods."""

@@ -1,0 +1,90 @@
+"""Priors on the network. Each returns f(x), given the model file's own `weights`, of sd `tau`.
+
+To add one, write such a function and list it in `PRIORS`. Learned scales multiply the weights
+instead of standing inside their prior, which spares the sampler a funnel.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from pytensor.tensor import TensorVariable as Tensor
+
+from bayesmlp.models.parts.network import Network, Weights, lookup
+
+
+def normal(network: Network, weights: Weights, tau: Tensor) -> Tensor:
+    """The model file's prior as it stands: the paper's θ ~ N(0, τ₀² I)."""
+    return network(weights)
+
+
+def laplace(network: Network, weights: Weights, tau: Tensor) -> Tensor:
+    """Heavier tails at the same variance."""
+    return network(lambda name, shape: pm.Laplace(name, 0, tau / np.sqrt(2), shape=shape))
+
+
+def hierarchical(network: Network, weights: Weights, tau: Tensor) -> Tensor:
+    """A learned scale for each layer's weights."""
+    return network(_by_layer(weights))
+
+
+def ard(network: Network, weights: Weights, tau: Tensor) -> Tensor:
+    """Automatic relevance determination: a learned scale for each input (Neal, 1996)."""
+    return network(_by_input(weights))
+
+
+def hierarchical_ard(network: Network, weights: Weights, tau: Tensor) -> Tensor:
+    """Both: a learned scale for each input, and one for each later layer."""
+    return network(_by_input(_by_layer(weights, but="W1")))
+
+
+def horseshoe(network: Network, weights: Weights, tau: Tensor) -> Tensor:
+    """A sparse linear path beside the network, which gets a learned share of the signal.
+
+    The path has the regularised horseshoe of Piironen and Vehtari (2017), with a slab of sd 1
+    and a global scale that expects about five columns to matter.
+    """
+    rows, columns = network.table_shape
+    X = network.inputs if network.unreduced is None else pm.Data("X_unreduced", network.unreduced)
+    expected = min(5, columns / 2)
+    guess = pm.Data("global_guess", expected / (columns - expected) / np.sqrt(rows))
+    overall = pm.HalfNormal("global_scale", guess)
+    local = pm.HalfCauchy("local_scale", 1, shape=columns)
+    z = pm.Normal("beta_raw", 0, 1, shape=(columns, *network.outputs))
+    scale = overall * local
+    beta = (z.T * scale / pt.sqrt(1 + scale**2)).T
+    return pm.HalfNormal("network_scale", 1) * network(weights) + pt.dot(X, beta)
+
+
+def _by_layer(weights: Weights, but: str = "") -> Weights:
+    def scaled(name: str, shape: tuple[int, ...]) -> Tensor:
+        learned = name.startswith("W") and name != but
+        return (pm.LogNormal(f"{name}_scale", 0, 1) if learned else 1) * weights(name, shape)
+
+    return scaled
+
+
+def _by_input(weights: Weights) -> Weights:
+    def scaled(name: str, shape: tuple[int, ...]) -> Tensor:
+        if name != "W1":
+            return weights(name, shape)
+        relevance = pm.HalfStudentT("relevance", nu=3, sigma=0.5, shape=shape[0])
+        return (weights(name, shape).T * relevance).T
+
+    return scaled
+
+
+PRIORS: dict[str, Callable[[Network, Weights, Tensor], Tensor]] = {
+    "normal": normal,
+    "laplace": laplace,
+    "hierarchical": hierarchical,
+    "ard": ard,
+    "hierarchical_ard": hierarchical_ard,
+    "horseshoe": horseshoe,
+}
+
+
+def with_prior(prior: str, network: Network, weights: Weights, tau: Tensor) -> Tensor:
+    """f(x) under the prior of that name."""
+    return lookup(PRIORS, prior, "prior")(network, weights, tau)

@@ -1,0 +1,1 @@
+"""Exact shortcuts, each decided from the built model."""
