@@ -6,7 +6,7 @@ UV := .tools/uv/bin/uv
 BIN := $(VENV)/bin
 INSTALL = $(UV) pip install --quiet --python $(BIN)/python --constraint constraints.txt
 
-.PHONY: demo install test lint paper notebooks bench bench-accuracy bench-calibration wheel-check
+.PHONY: demo install test lint paper notebooks bench bench-accuracy bench-tables bench-calibration wheel-check
 
 demo: install
 	$(BIN)/bayesmlp demo --out out/demo
@@ -33,6 +33,9 @@ bench: $(VENV)/.peers
 bench-accuracy: install
 	$(BIN)/python -m benchmarks.accuracy $(ARGS)
 
+bench-tables: $(VENV)/.tables
+	$(BIN)/python -m benchmarks.tables $(ARGS)
+
 bench-calibration: install
 	$(BIN)/python -m benchmarks.calibration
 
@@ -56,4 +59,8 @@ $(VENV)/.dev: $(VENV)/.installed
 
 $(VENV)/.peers: $(VENV)/.installed
 	$(INSTALL) --group peers
+	touch $@
+
+$(VENV)/.tables: $(VENV)/.installed
+	$(INSTALL) --group tables
 	touch $@

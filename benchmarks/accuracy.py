@@ -10,6 +10,7 @@ import pandas as pd
 from bayesmlp import BayesianMLPRegressor
 from bayesmlp.evaluation.baselines import regression_baselines
 from bayesmlp.evaluation.datasets import load_dataset, split_rows
+from bayesmlp.families import Regression
 from bayesmlp.studies.folds import Fold, prepare, run_fold
 from bayesmlp.studies.jobs import fingerprint, run_jobs
 from bayesmlp.studies.paper import run_paper
@@ -17,17 +18,6 @@ from benchmarks.generated import TABLES, TEST_ROWS
 
 OUT = Path("out/accuracy")
 UCI_SPLITS = {"yacht": 20, "energy": 20, "concrete": 20, "wine-red": 20, "power": 5}
-UCI_SETTING = {
-    "hidden_layer_sizes": (16, 16, 16),
-    "activation": "smooth_relu",
-    "prior": "hierarchical_ard",
-    "likelihood": "heteroscedastic_t",
-    "sampler": "hamiltonian",
-    "chains": 10,
-    "tune": 50,
-    "draws": 20,
-    "thin": 1,
-}
 SHORT_PATHS = {"sampler": "hamiltonian", "tune": 150, "draws": 150, "thin": 1}
 WIDE_SETTING = {"prior": "horseshoe", **SHORT_PATHS}
 LINEAR = {
@@ -54,7 +44,9 @@ def compare(tables: list[tuple], models: dict, metrics: list[str]) -> pd.DataFra
     for name, number, X, y, train, test in tables:
         for label, estimator in models.items():
             model = prepare(estimator, number)[0]
-            jobs.append((fingerprint(X, y, model, train), Fold(model, X, y, train, test, {})))
+            jobs.append(
+                (fingerprint(X, y, model, train), Fold(Regression, model, X, y, train, test, {}))
+            )
             labels.append((name, label, number))
     done = run_jobs(run_fold, jobs, n_jobs=-1, checkpoint=OUT / "fits")
     index = pd.MultiIndex.from_tuples(labels, names=["table", "model", "split"])
@@ -70,22 +62,18 @@ def ratios(scores: pd.DataFrame, to: str) -> None:
     print(mse.div(mse.filter(regex=to).min(axis=1), axis=0).round(3).T.to_string(), flush=True)
 
 
-def _uci(arguments: argparse.Namespace, models: dict) -> None:
+def uci(arguments: argparse.Namespace) -> None:
     tables = [
         table
         for name, count in UCI_SPLITS.items()
         if name in arguments.tables
         for table in splits(name, min(count, arguments.splits), arguments.validate)
     ]
-    compare(tables, models, ["rmse", "log_density", "coverage", "converged"])
-
-
-def uci(arguments: argparse.Namespace) -> None:
-    _uci(arguments, {"chosen": BayesianMLPRegressor(**UCI_SETTING)})
-
-
-def uci_defaults(arguments: argparse.Namespace) -> None:
-    _uci(arguments, {"defaults": BayesianMLPRegressor()})
+    compare(
+        tables,
+        {"defaults": BayesianMLPRegressor()},
+        ["rmse", "log_density", "coverage", "converged"],
+    )
 
 
 def wide(arguments: argparse.Namespace) -> None:
@@ -94,10 +82,10 @@ def wide(arguments: argparse.Namespace) -> None:
         for name in ("riboflavin", "eye")
         for t in splits(name, arguments.splits, arguments.validate)
     ]
-    models = {"chosen": BayesianMLPRegressor(**WIDE_SETTING)}
-    for scaling in ("common", "standard"):
-        models[f"Normal prior, {scaling}"] = BayesianMLPRegressor(scaling=scaling, **SHORT_PATHS)
-    ratios(compare(tables, models | LINEAR, ["mse", "coverage"]), to="ridge|lasso")
+    models = {"defaults": BayesianMLPRegressor()}
+    if arguments.horseshoe:
+        models["horseshoe"] = BayesianMLPRegressor(**WIDE_SETTING)
+    ratios(compare(tables, models | LINEAR, ["mse", "coverage", "converged"]), to="ridge|lasso")
 
 
 def generated(arguments: argparse.Namespace) -> None:
@@ -116,12 +104,13 @@ def paper(arguments: argparse.Namespace) -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (paper, uci, uci_defaults, wide, generated)}
+    parts = {part.__name__: part for part in (paper, uci, wide, generated)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", choices=parts, help="default: all")
     parser.add_argument("--splits", type=int, default=20, help="at most so many of each table")
     parser.add_argument("--tables", nargs="+", choices=UCI_SPLITS, default=list(UCI_SPLITS))
     parser.add_argument("--validate", action="store_true", help="touch no test rows")
+    parser.add_argument("--horseshoe", action="store_true", help="also fit it to the wide tables")
     chosen = parser.parse_args()
     for part in chosen.parts or parts:
         parts[part](chosen)

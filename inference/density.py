@@ -1,35 +1,36 @@
 """A model's log density, compiled from its own graph."""
 
-from collections.abc import Callable, Mapping, Sequence
+import math
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 import pymc as pm
 import pytensor
-from numba import njit, types
+import pytensor.tensor as pt
 from pytensor.graph import Variable
-from pytensor.graph.traversal import ancestors, toposort
-from pytensor.tensor.subtensor import AdvancedIncSubtensor, AdvancedSubtensor
+from pytensor.graph.traversal import ancestors
 
-from bayesmlp.inference.backend.compiled import FUNCTION, LAYOUTS, VECTOR, Program, specialised
+from bayesmlp.inference.backend.assembly import aligned
+from bayesmlp.inference.backend.compiled import Program, stabilised
 
 BLOCK_ROWS = 1000  # a block's hidden layers then stay in the processor's cache
-DATA = types.Tuple((VECTOR, LAYOUTS))
 
 
-@njit(cache=True)
-def evaluate(function: Callable, q: np.ndarray, data: tuple) -> np.ndarray:
-    """The log density at q, followed by its gradient if that was compiled: a sum over blocks."""
-    values, layouts = data
-    total = function(q, values, layouts[0])
-    for block in range(1, len(layouts)):
-        total += function(q, values, layouts[block])
-    return total
+class Marginal(NamedTuple):
+    """A log likelihood with its own gradients, `slopes`, and a further result, `extra`."""
+
+    value: Variable
+    slopes: dict[Variable, Variable]
+    extra: Variable
 
 
 class LogDensity:
     """log p(q, y) as a function of the variables in `shapes`, laid end to end.
 
-    Value variables in `held` belong to another step method, and are read from shared ones.
+    The variables in `held`, such as those of another step method, are set with `hold`. A `marginal`
+    takes the place of the model's likelihood, and its extra result follows the gradient.
     The data are copied when this is made: later calls of `pm.set_data` do not reach it.
     """
 
@@ -40,74 +41,96 @@ class LogDensity:
         *,
         gradient: bool,
         jacobian: bool = True,
-        held: Mapping[Variable, Variable] | None = None,
+        held: Mapping[Variable, tuple[int, ...]] | None = None,
+        marginal: Marginal | None = None,
     ) -> None:
-        held = held or {}
+        inputs = {**shapes, **(held or {})}
+        ends = np.cumsum([math.prod(shape) for shape in inputs.values()])
+        self.held = {
+            v.name: slice(end - math.prod(inputs[v]), end)
+            for v, end in zip(inputs, ends, strict=True)
+            if v not in shapes
+        }
+        self._inputs = np.zeros(ends[-1])
         # Each block of rows carries its share of the prior, so the blocks sum to the whole.
-        share = pytensor.shared(np.float64(1))
-        terms = [model.logp(model.free_RVs + model.potentials, jacobian=jacobian) * share]
-        terms += [model.logp(model.observed_RVs)] if model.observed_RVs else []
-        logp = pytensor.graph.graph_replace(sum(terms[1:], terms[0]), dict(held), strict=False)
-        program = Program([logp], shapes, gradient=gradient)
+        self._share = pytensor.shared(np.float64(1))
+        free = [rv for rv in model.free_RVs if model.rvs_to_values[rv] in inputs]
+        observed = [] if marginal else model.observed_RVs
+        terms = model.logp(free + model.potentials + observed, jacobian=jacobian, sum=False)
+        self._row_data = {} if marginal else _row_data(model)
+        by_row = observed + [
+            p for p in model.potentials if self._row_data.keys() & set(ancestors([p]))
+        ]
+        shares = [1 if v in by_row else self._share for v in free + model.potentials + observed]
+        logp = stabilised(
+            sum(share * term.sum() for share, term in zip(shares, terms, strict=True))
+        )
+        options = {"known_grads": marginal and marginal.slopes, "disconnected_inputs": "ignore"}
+        slopes = pt.grad(logp, list(shapes), **options) if gradient else []
+        outputs = [logp + marginal.value, *slopes, marginal.extra] if marginal else [logp, *slopes]
+        self._program = Program(outputs, inputs)
+        self.rows = min(map(len, self._row_data.values()), default=0)
+        self.separable = self.rows > BLOCK_ROWS and self._split(int(ends[len(shapes) - 1]))
+        if not self.separable:
+            self.use_blocks(1)
 
-        self.compiled, self.packed = program.compiled, program.pack()
-        self.layouts = self.packed.layout[None]
-        self._share = program.data.index(share)
-        self._held = {v.name: program.data.index(s) for v, s in held.items() if s in program.data}
-        self.row_data = program.positions(_row_data(model))
-        self.rows = len(self.packed.array(self.row_data[0])) if self.row_data else 0
-        self.separable = self.rows > BLOCK_ROWS // 2 and self._split(list(shapes.values()))
+    def __getstate__(self) -> dict[str, Any]:
+        return {"held": self.held, "_inputs": self._inputs, "blocks": self.blocks}
 
-    @property
-    def arguments(self) -> tuple:
-        """What compiled code passes to `evaluate`, apart from q: the function and its data."""
-        return self.compiled.function, (self.packed.values, self.layouts)
+    @cached_property
+    def data(self) -> tuple:
+        """What compiled loops pass to `evaluate`. Its addresses hold in this process only."""
+        table = [(block.machine.address, block.values.ctypes.data) for block in self.blocks]
+        size = self.blocks[0].size
+        work = aligned(max(block.work for block in self.blocks) + size)
+        return np.array(table, dtype=np.int64), self._inputs, work, size
 
-    def __call__(self, q: np.ndarray) -> np.ndarray:
-        """The log density, followed by its gradient if that was compiled."""
-        function, data = self.arguments
-        return specialised(evaluate, VECTOR(FUNCTION, VECTOR, DATA))(function, q, data)
+    def __call__(self, q: np.ndarray, blocks: Sequence[int] | None = None) -> np.ndarray:
+        """The log density, followed by its gradient if that was compiled; or some blocks' part."""
+        self._inputs[: len(q)] = q
+        total, out = 0.0, np.empty(self.blocks[0].size)
+        for number in range(len(self.blocks)) if blocks is None else blocks:
+            self.blocks[number].machine(
+                self._inputs[None], self.blocks[number].values, self.data[2], out
+            )
+            total = total + out
+        return np.asarray(total)
 
     def hold(self, point: Mapping[str, np.ndarray]) -> None:
-        """Set the variables that another step method samples."""
-        for name, position in self._held.items():
-            self.packed.array(position)[...] = point[name]
+        """Set the variables that are held."""
+        for name, place in self.held.items():
+            self._inputs[place] = np.ravel(point[name])
 
-    def use_blocks(self, count: int) -> None:
-        """Sum over `count` blocks of rows, of nearly equal size."""
-        edges = np.linspace(0, self.rows, count + 1).astype(int)
-        self.layouts = np.array(
-            [self.packed.window(self.row_data, *edges[i : i + 2]) for i in range(count)]
-        )
-        self.packed.array(self._share)[...] = 1 / count
+    def use_blocks(self, count: int, order: np.ndarray | None = None) -> None:
+        """Sum over `count` blocks of nearly equal size, of the rows in this `order`."""
+        parts = np.array_split(np.arange(self.rows) if order is None else order, count)
+        share = {self._share: np.array(1 / count)}
+        self.blocks = [
+            self._program.bind(share | {v: value[part] for v, value in self._row_data.items()})
+            for part in parts
+        ]
+        self.__dict__.pop("data", None)
 
-    def _split(self, shapes: Sequence[tuple[int, ...]]) -> bool:
+    def _split(self, size: int) -> bool:
         """Go over to blocks, if the model's rows turn out to be independent terms."""
-        q = 0.1 * np.random.default_rng(0).normal(size=sum(int(np.prod(s)) for s in shapes))
+        q = 0.1 * np.random.default_rng(0).normal(size=size)
+        self.use_blocks(1)
         whole = self(q)
         try:
-            self.use_blocks(2)
-            separable = np.isfinite(whole[0]) and np.allclose(self(q), whole, rtol=1e-9, atol=1e-7)
+            self.use_blocks(-(-self.rows // BLOCK_ROWS))
         except (ValueError, AssertionError, IndexError):  # some other term has a row's shape
-            separable = False
-        self.use_blocks(-(-self.rows // BLOCK_ROWS) if separable else 1)
-        return bool(separable)
+            return False
+        return bool(np.isfinite(whole[0]) and np.allclose(self(q), whole, rtol=1e-9, atol=1e-7))
 
 
-def _row_data(model: pm.Model) -> list[Variable]:
+def _row_data(model: pm.Model) -> dict[Variable, np.ndarray]:
     """The `pm.Data` that has a row for each observation, when one variable is observed."""
-    if len(model.observed_RVs) != 1:
-        return []
-    observed = model.rvs_to_values[model.observed_RVs[0]]
-    data = [v for v in model.data_vars if v.ndim and hasattr(v, "get_value")]
-    sources = [v for v in ancestors([observed]) if v in data]
-    if len(sources) != 1:
-        return []
-    rows = len(sources[0].get_value(borrow=True))
-    data = [v for v in data if len(v.get_value(borrow=True)) == rows]
-    # Numba does not check indices, so data is never cut if the model picks rows out of it.
-    for node in toposort(model.observed_RVs):
-        picks = isinstance(node.op, AdvancedSubtensor | AdvancedIncSubtensor)
-        if picks and set(data) & set(ancestors(node.inputs[:1])):
-            return []
-    return data
+    data = {
+        v: v.get_value(borrow=True) for v in model.data_vars if v.ndim and hasattr(v, "get_value")
+    }
+    sources = [
+        v for v in ancestors([model.rvs_to_values[y] for y in model.observed_RVs]) if v in data
+    ]
+    if len(model.observed_RVs) != 1 or len(sources) != 1:
+        return {}
+    return {v: value for v, value in data.items() if len(value) == len(data[sources[0]])}

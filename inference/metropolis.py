@@ -1,5 +1,6 @@
 """Algorithm 1 of Monemi, Taheri and Amini (2025): propose everything, accept or reject once."""
 
+import warnings
 from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
 from numbers import Integral
@@ -7,18 +8,17 @@ from typing import Any, ClassVar
 
 import numpy as np
 import pymc as pm
-from numba import njit, types
+from numba import NumbaExperimentalFeatureWarning, njit, types
 from numba.experimental import structref
 from pymc.blocking import RaveledVars
-from pymc.pytensorf import make_shared_replacements
 from pymc.step_methods.arraystep import ArrayStepShared
 from pymc.step_methods.compound import Competence, StepMethodState
 from pymc.step_methods.state import dataclass_state
 from pymc.util import get_value_vars_from_user_vars
 from pymc.vartypes import continuous_types
 
-from bayesmlp.inference.backend.compiled import FUNCTION, VECTOR, specialised
-from bayesmlp.inference.density import DATA, LogDensity, evaluate
+from bayesmlp.inference.backend.calling import DATA, VECTOR, evaluate
+from bayesmlp.inference.density import LogDensity
 from bayesmlp.inference.parameters import Parameters
 from bayesmlp.inference.proposals.base import (
     GENERATOR,
@@ -37,41 +37,50 @@ _DIVERGENCE = 1000.0  # Stan's and PyMC's threshold for the error in a path's en
 
 # Numba takes 20 µs to look up each function that is passed to it, and no time for this holder.
 @structref.register
-class _FunctionsType(types.StructRef):
+class _HeldType(types.StructRef):
     pass
 
 
-class _Functions(structref.StructRefProxy):
+class _Held(structref.StructRefProxy):
     pass
 
 
-structref.define_proxy(_Functions, _FunctionsType, ["kernel", "density"])
-_FUNCTIONS = _FunctionsType([("kernel", types.FunctionType(KERNEL)), ("density", FUNCTION)])
+structref.define_proxy(_Held, _HeldType, ["kernel"])
+_HELD = _HeldType([("kernel", types.FunctionType(KERNEL))])
 
 
 @njit(cache=True)
-def _hold(kernel: Callable, density: Callable) -> _Functions:
-    return _Functions(kernel, density)
+def _hold(kernel: Callable) -> _Held:
+    return _Held(kernel)
+
+
+def _specialised(dispatcher: Any, signature: Any) -> Callable:
+    """Compile a Numba function for one signature. Calls to the result skip type dispatch."""
+    if signature.args not in dispatcher.overloads:
+        with warnings.catch_warnings(action="ignore", category=NumbaExperimentalFeatureWarning):
+            dispatcher.compile(signature)
+    return dispatcher.overloads[signature.args].entry_point
 
 
 @lru_cache(maxsize=16)
-def _loop(kernel: Callable, density: Callable) -> Callable:
-    specialised(kernel, KERNEL)
-    held = specialised(_hold, _FUNCTIONS(types.FunctionType(KERNEL), FUNCTION))(kernel, density)
-    return partial(specialised(_metropolis_hastings, _LOOP), held)
+def _loop(kernel: Callable) -> Callable:
+    _specialised(kernel, KERNEL)
+    held = _specialised(_hold, _HELD(types.FunctionType(KERNEL)))(kernel)
+    return partial(_specialised(_metropolis_hastings, _LOOP), held)
 
 
-_LOOP = types.Tuple((VECTOR, types.float64, types.int64, types.int64, types.int64))(
-    *(_FUNCTIONS, DATA, VECTOR, types.int64),
+_LOOP = types.Tuple((VECTOR, VECTOR, types.float64, types.int64, types.int64, types.int64))(
+    *(_HELD, DATA, VECTOR, VECTOR, types.int64),
     *(VECTOR, VECTOR, types.float64, VECTOR, types.float64[:, ::1], GENERATOR),
 )
 
 
 @njit(cache=True)
 def _metropolis_hastings(
-    functions: Any,
+    held: Any,
     data: tuple,
     q: np.ndarray,
+    density: np.ndarray,
     proposals: int,
     scales: np.ndarray,
     settings: np.ndarray,
@@ -81,12 +90,13 @@ def _metropolis_hastings(
     rng: np.random.Generator,
 ) -> tuple:
     """Make `proposals` proposals from q. With a `target` acceptance rate, tune on the way."""
-    kernel, function = functions.kernel, functions.density
-    density = evaluate(function, q, data)
+    kernel = held.kernel
+    if not len(density):
+        density = evaluate(data, q)
     probabilities, accepted, divergences, evaluations = 0.0, 0, 0, 1
     for _ in range(proposals):
         state = State(q, density, np.exp(adaptation[LOG_STEP]), scales, settings)
-        new, new_density, log_hastings, spent = kernel(function, data, state, rng)
+        new, new_density, log_hastings, spent = kernel(data, state, rng)
         log_ratio = new_density[0] - density[0] + log_hastings
         if not (np.isfinite(new_density[0]) and log_ratio > -_DIVERGENCE):
             log_ratio, divergences = -np.inf, divergences + 1
@@ -96,7 +106,7 @@ def _metropolis_hastings(
         probabilities, evaluations = probabilities + probability, evaluations + spent
         if target:
             _adapt(adaptation, moments, probability - target, q, density)
-    return q, probabilities, accepted, divergences, evaluations
+    return q, density, probabilities, accepted, divergences, evaluations
 
 
 @njit(cache=True)
@@ -191,9 +201,10 @@ class JointMetropolis(pm.Metropolis):
                 "Pass the continuous ones as `vars`, and PyMC picks a step for the rest."
             )
         parameters = Parameters(model)
-        held = make_shared_replacements(initial_point or parameters.initial, vars, model)
+        held = {v: shape for v, shape in parameters.shapes.items() if v not in vars}
         shapes = {variable: parameters.shapes[variable] for variable in vars}
-        self.density = LogDensity(model, shapes, gradient=self.proposal.uses_gradient, held=held)
+        self.density, self._last = self._log_density(model, shapes, held), (np.empty(0),) * 2
+        self._shapes = list(shapes.values())
         self._transformed = np.concatenate(
             [np.full(shape, parameters.transformed(v)).ravel() for v, shape in shapes.items()]
         )
@@ -201,6 +212,9 @@ class JointMetropolis(pm.Metropolis):
         self.reset_tuning()
         # pm.Metropolis's own set-up would compile a second log density, for single elements.
         ArrayStepShared.__init__(self, vars, {}, blocked=blocked, rng=rng)
+
+    def _log_density(self, model: pm.Model, shapes: dict, held: dict) -> LogDensity:
+        return LogDensity(model, shapes, gradient=self.proposal.uses_gradient, held=held)
 
     def setup_chain(self, rng: Any, tune: int, draws: int) -> None:
         super().setup_chain(rng, tune, draws)
@@ -210,6 +224,7 @@ class JointMetropolis(pm.Metropolis):
     def reset_tuning(self) -> None:
         self.tune, self.steps_done = True, 0
         self.tuning = self.proposal.start(self._transformed)
+        self.tuning.found["shapes"] = self._shapes
 
     def stop_tuning(self) -> None:
         if self.tune and self.steps_done:
@@ -222,8 +237,14 @@ class JointMetropolis(pm.Metropolis):
             self.tuning.stage += 1
             self.proposal.next_stage(self.tuning)
 
-    def step(self, point: dict[str, np.ndarray]) -> tuple[dict[str, np.ndarray], list[dict]]:
+    def _hold(self, point: dict[str, np.ndarray]) -> bool:
+        """Tell the density of the variables that this step leaves alone, if there are any."""
         self.density.hold(point)
+        return bool(self.density.held)
+
+    def step(self, point: dict[str, np.ndarray]) -> tuple[dict[str, np.ndarray], list[dict]]:
+        if self._hold(point):
+            self._last = np.empty(0), np.empty(0)
         moved, stats = super().step({name: point[name] for name in self.var_names})
         return point | moved, stats
 
@@ -231,13 +252,16 @@ class JointMetropolis(pm.Metropolis):
         if self.tune and self.warm_up:
             self._enter_stages(self.steps_done / self.warm_up)
         self.steps_done += 1
-        tuning, (function, data) = self.tuning, self.density.arguments
-        loop = _loop(self.proposal.kernel, function)
-        q, probabilities, accepted, divergences, evaluations = loop(
-            *(data, q0.data.astype(float), self.thin),
+        tuning, data, loop = self.tuning, self.density.data, _loop(self.proposal.kernel)
+        # The last step's density still holds, unless another step method has moved since.
+        q, density = self._last
+        known = np.array_equal(q, q0.data)
+        q, density, probabilities, accepted, divergences, evaluations = loop(
+            *(data, q0.data.astype(float), density if known else np.empty(0), self.thin),
             *(tuning.scales, tuning.settings, tuning.target if self.tune else 0.0),
             *(tuning.adaptation, tuning.moments, self.rng),
         )
+        self._last = q, density
         # A random walk has no path to diverge from: a hopeless proposal is just a rejection.
         divergences *= self.proposal.uses_gradient
         stats = {

@@ -3,7 +3,7 @@
 These graphs run a few times a fit, so they are interpreted: compiling them would take longer.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -22,7 +22,7 @@ INTERPRETED = Mode("py", "minimum_compile")
 
 
 def interpreted(
-    inputs: Sequence[Variable], outputs: Sequence[Variable], updates: dict | None = None
+    inputs: Iterable[Variable], outputs: Sequence[Variable], updates: dict | None = None
 ) -> Callable:
     """A function of the graph that needs no compilation."""
     return pytensor.function(

@@ -1,13 +1,13 @@
 """Predictions at posterior draws, all from the distribution of the model's observed `y`."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, Literal
+from collections.abc import Callable, Iterator, Mapping
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pymc as pm
 import pytensor
 import pytensor.tensor as pt
-from numba import njit, types
 from pymc.distributions.moments.means import mean as mean_of
 from pytensor.graph import Variable
 from pytensor.graph.replace import graph_replace
@@ -15,48 +15,17 @@ from pytensor.graph.traversal import ancestors
 from pytensor.tensor.random.basic import CategoricalRV
 from scipy import special
 
-from bayesmlp.inference.backend.compiled import (
-    FUNCTION,
-    LAYOUT,
-    VECTOR,
-    Packed,
-    Program,
-    specialised,
-)
+from bayesmlp.inference.backend.compiled import Program, stabilised
 from bayesmlp.inference.parameters import seeded
 
 Data = Mapping[str, np.ndarray]
 """New values for the model's per-row `pm.Data`, by name."""
 
-_MATRIX = types.float64[:, ::1]
+BLOCK_ROWS = 256
 _INTERVAL_DRAWS = 2000  # the fewest values of y behind an interval
 # Gauss–Hermite nodes on the probability scale: exact moments for a Normal, close for others.
 _Z, _WEIGHTS = special.roots_hermitenorm(12)
 _NODES, _WEIGHTS = special.ndtr(_Z), _WEIGHTS / _WEIGHTS.sum()
-
-
-@njit(cache=True)
-def _over_draws(
-    function: Callable,
-    draws: np.ndarray,
-    shifts: np.ndarray,
-    values: np.ndarray,
-    layout: np.ndarray,
-    start: int,
-    end: int,
-) -> np.ndarray:
-    out, q = np.empty((len(draws), end - start)), np.empty(draws.shape[1] + 1)
-    for i in range(len(draws)):
-        for j in range(draws.shape[1]):
-            q[j] = draws[i, j]
-        q[-1] = shifts[i]
-        result = function(q, values, layout)
-        for j in range(end - start):
-            out[i, j] = result[start + j]
-    return out
-
-
-_OVER_DRAWS = _MATRIX(FUNCTION, _MATRIX, VECTOR, VECTOR, LAYOUT, types.int64, types.int64)
 
 
 class Predictor:
@@ -85,14 +54,14 @@ class Predictor:
         ]
         lengths = dict.fromkeys(row_dims, model[targets].shape[0])
         self._y = y = graph_replace(model["y"], inputs | lengths, strict=False)
-        self._offsets, shift = pytensor.shared(np.zeros(2)), pt.dscalar("shift")
-        quantiles = None if classes else _quantiles(y, self._offsets + shift)
-        self._has_quantiles = quantiles is not None
         self._mean = _probabilities(y, classes) if classes else _mean(y)
-        logp = pm.logp(y, model.rvs_to_values[model["y"]])
-        outputs = [self._mean, logp.sum(axis=tuple(range(1, logp.ndim)))]
-        outputs += [quantiles] if self._has_quantiles else []
-        self._program = Program(outputs, self._shapes | {shift: ()})
+        self._programs: dict[Any, Program] = {}
+
+    @cached_property
+    def _has_quantiles(self) -> bool:
+        return (
+            self.shape == self._filler.shape[1:] and _quantiles(self._y, pt.dvector()) is not None
+        )
 
     def stack(self, variables: Mapping[Any, Any], leading: int = 2) -> np.ndarray:
         """Named draws, with `leading` axes such as (chain, draw), as one (draws, size) array."""
@@ -102,7 +71,7 @@ class Predictor:
 
     def mean(self, draws: np.ndarray, data: Data) -> np.ndarray:
         """The mean of y, or the class probabilities: (draws, rows, ...)."""
-        return self._run(draws, data, "mean").reshape(len(draws), -1, *self.shape)
+        return self._run(draws, data, "mean")
 
     def log_density(self, draws: np.ndarray, data: Data, y: np.ndarray) -> np.ndarray:
         """log p(y | draw): (draws, rows)."""
@@ -118,7 +87,7 @@ class Predictor:
         if not self._has_quantiles:
             return self.simulate(np.repeat(draws, each, axis=0), data, seed=0)
         shifts = (np.random.default_rng(0).permutation(len(draws)) + 0.5) / (each * len(draws))
-        values = self._run(draws, data, "quantiles", np.arange(each) / each, shifts)
+        values = self._run(draws, data, "quantiles", np.arange(each) / each + shifts[:, None])
         return values.reshape(each * len(draws), -1, *self.shape)
 
     def nodes(
@@ -156,18 +125,14 @@ class Predictor:
 
     def slopes(self, name: str, data: Data) -> Callable[[np.ndarray], Iterator[np.ndarray]]:
         """A function of one draw that yields each output's gradient in the data `name`."""
-        direction = pytensor.shared(np.zeros(self.outputs))
+        direction = pt.dvector("direction")
         total = (self._mean.reshape((self._mean.shape[0], -1)) * direction).sum()
-        program = Program([pt.grad(total, self._model[name])], self._shapes)
-        packed = program.pack(self._filled(data))
-        chosen, shape = packed.array(program.data.index(direction)), data[name].shape
-
-        def at(draw: np.ndarray) -> Iterator[np.ndarray]:
-            for unit in np.eye(len(chosen)):
-                chosen[:] = unit
-                yield program.compiled.call(draw, packed.values, packed.layout).reshape(shape)
-
-        return at
+        inputs = self._shapes | {direction: (self.outputs,)}
+        bound = Program([pt.grad(total, self._model[name])], inputs).bind(self._filled(data))
+        return lambda draw: (
+            bound(np.append(draw, unit)[None]).reshape(data[name].shape)
+            for unit in np.eye(self.outputs)
+        )
 
     def _filled(self, data: Data) -> dict[Variable, np.ndarray]:
         count = len(next(iter(data.values())))
@@ -177,30 +142,38 @@ class Predictor:
             for name, value in data.items()
         }
 
-    def _run(
-        self,
-        draws: np.ndarray,
-        data: Data,
-        part: Literal["mean", "log_density", "quantiles"],
-        offsets: Sequence[float] | np.ndarray = (),
-        shifts: np.ndarray | None = None,
-    ) -> np.ndarray:
-        count = len(next(iter(data.values())))
-        size = count * self.outputs
-        edges = np.cumsum([0, size, count, size * len(offsets)])
-        at = ("mean", "log_density", "quantiles").index(part)
-        packed = self._program.pack(self._filled(data) | {self._offsets: np.array(offsets)})
-        self._check_size(draws[0], packed, edges[-1])
-        return specialised(_over_draws, _OVER_DRAWS)(
-            *(self._program.compiled.function, draws),
-            np.zeros(len(draws)) if shifts is None else shifts,
-            *(packed.values, packed.layout, edges[at], edges[at + 1]),
-        )
+    def _program(self, part: str, count: int) -> Program:
+        """Each part is compiled when it is first asked for. Quantiles take `count` more inputs."""
+        if (part, count) not in self._programs:
+            at = pt.dvector("probabilities")
+            if part == "log_density":
+                logp = pm.logp(self._y, self._model.rvs_to_values[self._model["y"]])
+                result = stabilised(logp.sum(axis=tuple(range(1, logp.ndim))))
+            else:
+                result = self._mean if part == "mean" else _quantiles(self._y, at)
+            self._programs[part, count] = Program([result], self._shapes | {at: (count,)})
+        return self._programs[part, count]
 
-    def _check_size(self, draw: np.ndarray, packed: Packed, expected: int) -> None:
-        result = self._program.compiled.call(np.append(draw, 0), packed.values, packed.layout)
-        if len(result) != expected:
-            raise ValueError("The distribution of y does not take its shape from the inputs' rows.")
+    def _run(self, draws: np.ndarray, data: Data, part: str, at: Any = None) -> np.ndarray:
+        """(draws, [probabilities `at`,] rows, ...), from blocks of rows that all have one size."""
+        rows, count = len(next(iter(data.values()))), 0 if at is None else at.shape[-1]
+        if count:
+            draws = np.hstack([draws, np.broadcast_to(at, (len(draws), count))])
+        size, program = min(BLOCK_ROWS, -(-rows // 32) * 32), self._program(part, count)
+        shape = (len(draws), count or 1, size, *(() if part == "log_density" else self.shape))
+        blocks = []
+        for start in range(0, rows, size):
+            chosen = np.arange(start, start + size) % rows
+            bound = program.bind(
+                self._filled({name: value[chosen] for name, value in data.items()})
+            )
+            if bound.size != np.prod(shape[1:]):
+                raise ValueError(
+                    "The distribution of y does not take its shape from the inputs' rows."
+                )
+            blocks.append(bound(draws).reshape(shape)[:, :, : rows - start])
+        result = np.concatenate(blocks, axis=2) if blocks[1:] else blocks[0]
+        return result if count else result[:, 0]
 
 
 def _quantiles(y: Variable, probabilities: Variable) -> Variable | None:

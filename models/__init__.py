@@ -1,6 +1,6 @@
 """PyMC models: the files that a statistician edits, and the parts that they call."""
 
-from bayesmlp.models.defaults.settings import choose_settings, class_codes
+from bayesmlp.models.defaults.settings import choose_settings, class_codes, usual_activation
 from bayesmlp.models.parts.likelihoods import with_likelihood
 from bayesmlp.models.parts.network import Network
 from bayesmlp.models.parts.priors import with_prior
@@ -18,6 +18,7 @@ __all__ = [
     "class_codes",
     "classification_model",
     "regression_model",
+    "usual_activation",
     "with_likelihood",
     "with_prior",
 ]

@@ -2,6 +2,8 @@
 
     θ ~ N(0, τ₀² I),   y ~ Categorical(softmax f(x; θ))
 
+The "adaptive" prior multiplies these weights by learned scales: see parts/adaptive.py.
+
 Copy this file, edit it, and pass it as `model_file=` or `--model-file`. Keep the inputs and
 targets in `pm.Data`, and one observed variable `y`; give no other variable a value for each row.
 """
@@ -12,8 +14,9 @@ import numpy as np
 import pymc as pm
 from pytensor.tensor import TensorVariable
 
-from bayesmlp.models import Network, choose_settings, class_codes, with_prior
+from bayesmlp.models import Network, choose_settings, class_codes, usual_activation, with_prior
 
+PRIOR = "adaptive"  # what an estimator passes as `prior`, unless told otherwise or on a wide table
 SAMPLER = "auto"  # or "metropolis", "hamiltonian", "nuts", a step method such as pm.Slice...
 
 
@@ -22,7 +25,7 @@ def build(
     y: np.ndarray,
     *,
     hidden_layer_sizes: Sequence[int] | None = None,
-    activation: str = "relu",
+    activation: str | None = None,
     prior: str = "normal",
     prior_scale: float | str = "auto",
     fan_in: bool = True,
@@ -36,8 +39,9 @@ def build(
     """
     X, y = np.ascontiguousarray(X, dtype=float), class_codes(y)
     table = X if unreduced_X is None else unreduced_X
+    activation = activation or usual_activation(prior)
     sizes, tau, gain, _ = choose_settings(
-        table, y, hidden_layer_sizes, activation, fan_in, prior_scale, input_gain
+        table, y, hidden_layer_sizes, activation, fan_in, prior_scale, input_gain, prior=prior
     )
 
     def weights(name: str, shape: tuple[int, ...]) -> TensorVariable:
@@ -47,8 +51,13 @@ def build(
         inputs, targets = pm.Data("X", X), pm.Data("targets", y)
         # Settings held as data can change without a new compilation.
         tau, gain = pm.Data("tau", tau), pm.Data("input_gain", gain)
-        network = Network(inputs, (int(y.max()) + 1,), sizes, activation, fan_in, gain, unreduced_X)
+        # The paper has an output for each class. For two classes, one log odds is enough.
+        outputs = () if prior == "adaptive" and y.max() == 1 else (int(y.max()) + 1,)
+        network = Network(inputs, outputs, sizes, activation, fan_in, gain, unreduced_X)
         f = with_prior(prior, network, weights, tau)
 
-        pm.Categorical("y", logit_p=f, observed=targets, shape=f.shape[:1])
+        if outputs:
+            pm.Categorical("y", logit_p=f, observed=targets, shape=f.shape[:1])
+        else:
+            pm.Bernoulli("y", logit_p=f, observed=targets, shape=f.shape)
     return model

@@ -2,6 +2,8 @@
 
     θ ~ N(0, τ₀² I),   σ² ~ InverseGamma(α₀, β₀),   y ~ N(f(x; θ), σ² I)
 
+The "adaptive" prior multiplies these weights by learned scales: see parts/adaptive.py.
+
 Copy this file, edit it, and pass it as `model_file=` or `--model-file`. Keep the inputs and
 targets in `pm.Data`, and one observed variable `y`; give no other variable a value for each row.
 """
@@ -12,8 +14,9 @@ import numpy as np
 import pymc as pm
 from pytensor.tensor import TensorVariable
 
-from bayesmlp.models import Network, choose_settings, with_likelihood, with_prior
+from bayesmlp.models import Network, choose_settings, usual_activation, with_likelihood, with_prior
 
+PRIOR = "adaptive"  # what an estimator passes as `prior`, unless told otherwise or on a wide table
 SAMPLER = "auto"  # or "metropolis", "hamiltonian", "nuts", a step method such as pm.Slice...
 STANDARDIZE_Y = True  # False when the likelihood needs y as it is: Poisson, Gamma
 
@@ -23,7 +26,7 @@ def build(
     y: np.ndarray,
     *,
     hidden_layer_sizes: Sequence[int] | None = None,
-    activation: str = "relu",
+    activation: str | None = None,
     prior: str = "normal",
     prior_scale: float | str = "auto",
     noise_prior: tuple[float, float] | str = "auto",
@@ -40,8 +43,17 @@ def build(
     """
     X, y = np.ascontiguousarray(X, dtype=float), np.ascontiguousarray(y, dtype=float)
     table = X if unreduced_X is None else unreduced_X
+    activation = activation or usual_activation(prior)
     sizes, tau, gain, (alpha, beta) = choose_settings(
-        table, y, hidden_layer_sizes, activation, fan_in, prior_scale, input_gain, noise_prior
+        table,
+        y,
+        hidden_layer_sizes,
+        activation,
+        fan_in,
+        prior_scale,
+        input_gain,
+        noise_prior,
+        prior,
     )
 
     def weights(name: str, shape: tuple[int, ...]) -> TensorVariable:

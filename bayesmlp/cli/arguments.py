@@ -181,12 +181,12 @@ def _add_model(parser: argparse.ArgumentParser, *, several: bool = False) -> Non
         metavar="N[,N...]",
         help="units in each hidden layer; 0 for a linear model (default: by the table's shape)",
     )
-    add("--activation", choices=choices.ACTIVATIONS, help="default: relu")
+    add("--activation", choices=choices.ACTIVATIONS, help="default: by the prior")
     add(
         "--prior",
         action=action,
         choices=choices.PRIORS,
-        help=f"of the weights (default: normal){again}",
+        help=f"of the weights (default: adaptive){again}",
     )
     add(
         "--prior-scale",

@@ -25,6 +25,7 @@ from bayesmlp.fit import explaining
 from bayesmlp.fit.fitting import fit_table
 from bayesmlp.fit.posterior import Posterior
 from bayesmlp.fit.result import Fit, per_draw
+from bayesmlp.inference.backend.compiled import untraced
 from bayesmlp.inference.runs.problem import Lengths
 from bayesmlp.inference.runs.progress import Progress
 from bayesmlp.saving import storage
@@ -44,10 +45,10 @@ ARGUMENTS = """
     Parameters
     ----------
     hidden_layer_sizes : tuple of int. () gives a linear model; None chooses from the table.
-    activation : "relu" (the default), "smooth_relu", "sigmoid" or "tanh".
-    prior : "normal" (the default), "laplace", "hierarchical", "ard", "hierarchical_ard" or
-        "horseshoe".
-    prior_scale : τ₀, the prior sd of every weight. By default it is chosen from the training rows.
+    activation : "relu", "smooth_relu", "sigmoid" or "tanh". By default it follows the prior.
+    prior : "adaptive" (the default), "normal" (the paper's, and the default on a wide table),
+        "laplace", "hierarchical", "ard", "hierarchical_ard" or "horseshoe".
+    prior_scale : τ₀, the prior sd of every weight. Giving it makes "normal" the default prior.
     fan_in : whether a layer's input is divided by √fan-in. True by default.{own}
     scaling : of the inputs: "auto", "standard", "common" or "none".
     sampler : "auto" (the default), "metropolis", "langevin", "hamiltonian", "nuts", "advi", "map",
@@ -132,7 +133,7 @@ class BayesianMLP(BaseEstimator):
         transform = getattr(self, "target_transform", None)
         options = {name: getattr(self, name) for name in self._options}
         # One thread: small products gain nothing from more, and a seed then repeats anywhere.
-        with closing(Progress(self.progressbar)) as progress, threadpool_limits(1):
+        with closing(Progress(self.progressbar)) as progress, threadpool_limits(1), untraced():
             fit = fit_table(
                 X,
                 y,

@@ -51,6 +51,14 @@ class Family(ABC):
     def decode(self, values: np.ndarray) -> np.ndarray:
         """The model's values, with the outputs last, as the user knows them."""
 
+    def adapt(self, y: Any, tables: list[np.ndarray]) -> tuple[Self, int, list[str]]:
+        """The encoding that suits y best, which of the scaled `tables` does, and notes on that."""
+        return self, 0, []
+
+    def bounded(self, quantiles: np.ndarray) -> np.ndarray:
+        """Decoded quantiles, within the range that y can take."""
+        return quantiles
+
     def extras(self, y: Any) -> dict[str, np.ndarray]:
         """What else y says of each row. A model file asks for each by naming it as an argument."""
         return {}

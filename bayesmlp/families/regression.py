@@ -1,19 +1,21 @@
 """Numeric outcomes."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 
 from bayesmlp.families.base import Family, present, refuse, target_names
+from bayesmlp.features.warps import Warp
 from bayesmlp.labels import quote
 
 LOG_HINT = (
     "The target is positive, but some intervals reach below zero: "
     "try target_transform='log' (--log-target)."
 )
+_PLAINER = 3.0  # the log density that a warp must gain
 _NOISE_HINT = (
     "The targets share one noise level, as in the paper, but some are far noisier than others, so "
     "their intervals will be too narrow: try likelihood='heteroscedastic', or fit them apart."
@@ -37,12 +39,13 @@ def _numbers(y: Any) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Regression(Family):
-    """Numeric targets. The model sees (y − center) / scale, or the same of log y."""
+    """Numeric targets. The model sees (y − center) / scale, or that of log y or `warp`(y)."""
 
     center: np.ndarray
     scale: np.ndarray
     log: bool
     positive: bool
+    warp: Warp | None = None
 
     task = "regression"
     settings: ClassVar[dict[str, Any]] = {"noise_prior": "auto"}
@@ -67,6 +70,40 @@ class Regression(Family):
             scale = np.where(constant, 1e-13 * np.where(center, abs(center), 1), values.std(axis=0))
         return cls(target_names(y, center.size), center, scale, bool(transform), positive)
 
+    def adapt(self, y: Any, tables: list[np.ndarray]) -> tuple[Self, int, list[str]]:
+        """Take the warp and the table under which a pilot gives y the highest density.
+
+        A warp must not raise the pilot's squared error by more than a tenth.
+        """
+        from bayesmlp.models.defaults.pilot import Pilot
+
+        values = self.read(y)
+        if values[0].size > 1 or not np.ptp(values):
+            return self, 0, []
+        values, options, found = values.ravel(), [self], []
+        for warp in [] if self.log else Warp.candidates(values):
+            center, scale = (np.full_like(self.center, f(warp(values))) for f in (np.mean, np.std))
+            options.append(replace(self, center=center, scale=scale, warp=warp))
+        for number, pilot in enumerate(map(Pilot, tables) if options[1:] or tables[1:] else []):
+            seen = values[pilot.rows]
+            for option in options:
+                z, jacobian = option.encode(seen)
+                errors = pilot.residuals(z.ravel())[1]
+                draws = z.ravel() - errors + errors.std() * np.array([[-1], [1]])
+                miss = np.mean((option.decode(draws).mean(axis=0) - seen) ** 2)
+                density = jacobian.sum() - len(z) * np.log(errors.std() + 1e-12)
+                found.append((density - _PLAINER * bool(option.warp), miss, option, number))
+        if not found:
+            return self, 0, []
+        plain = min(miss for _, miss, option, _ in found if not option.warp)
+        *_, best, number = max((f for f in found if f[1] <= 1.1 * plain), key=lambda f: f[0])
+        name = best.warp and best.warp.name
+        return (
+            best,
+            number,
+            [f"The model sees the target's {name}, which fits better."] * bool(name),
+        )
+
     def read(self, y: Any) -> np.ndarray:
         """The user's targets as an array of the training shape."""
         if isinstance(y, pd.DataFrame) and set(self.names) <= set(y.columns):
@@ -82,29 +119,40 @@ class Regression(Family):
         if self.log:
             possible, values = values > 0, np.log(np.where(values > 0, values, 1))
             jacobian = np.where(possible, jacobian - values, -np.inf)
+        if self.warp:
+            values, jacobian = self.warp(values), jacobian + np.log(self.warp.slope(values))
         return (values - self.center) / self.scale, jacobian.reshape(len(values), -1).sum(axis=1)
 
     def decode(self, values: np.ndarray) -> np.ndarray:
+        if self.warp:
+            return self.warp.inverse(values * self.scale + self.center)
         if not (self.log or self.center.any() or (self.scale != 1).any()):
             return values  # counts stay integers
         values = values * self.scale + self.center
         with np.errstate(over="ignore"):
             return np.exp(values) if self.log else values
 
+    def bounded(self, quantiles: np.ndarray) -> np.ndarray:
+        # A warp is of a target that is never negative. Its tangent leaves a sliver below zero.
+        return np.maximum(quantiles, 0) if self.warp else quantiles
+
     @property
     def outputs(self) -> list | None:
         return self.names if self.center.ndim else None
 
     def meaning(self, standardized: bool) -> str:
-        seen = "the log of the target" if self.log else "the target"
+        name = self.warp.name if self.warp else "log" * self.log
+        seen = f"the {name} of the target" if name else "the target"
         return f", where y is {seen}{', standardised' * standardized}" * (self.log or standardized)
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
-        return super().from_state(state | {n: np.array(state[n]) for n in ("center", "scale")})
+        arrays = {name: np.array(state[name]) for name in ("center", "scale")}
+        warp = Warp(*state["warp"]) if state.get("warp") else None
+        return super().from_state(state | arrays | {"warp": warp})
 
     def means(self, predictor: Any, draws: np.ndarray, data: Mapping) -> np.ndarray:
-        if not self.log:
+        if not (self.log or self.warp):
             return self.decode(predictor.mean(draws, data))
         weights, values = predictor.nodes(draws, data, light_tails=True)
         return np.einsum("m,sm...->s...", weights, self.decode(values))
@@ -116,6 +164,8 @@ class Regression(Family):
         return np.tensordot(weights, squares.mean(axis=0), 1), means.var(axis=0)
 
     def stretch(self, means: np.ndarray) -> np.ndarray:
+        if self.warp:
+            return self.scale / self.warp.slope(means)
         return self.scale * (means if self.log else np.ones_like(means))
 
     def hints(self, posterior: Any) -> list[str]:
@@ -125,7 +175,7 @@ class Regression(Family):
             means = posterior.predictor.mean(posterior.draws[::10], posterior.blueprint.data(some))
             noise = (some.y - means.mean(axis=0)).std(axis=0)
             hints += [_NOISE_HINT] if noise.max() > 1.5 * noise.min() else []
-        if self.positive and not self.log:
+        if self.positive and not (self.log or self.warp):
             lowest = np.argsort(rows.y.reshape(len(rows), -1).min(axis=1))[:50]
             hints += [LOG_HINT] if (posterior.interval(rows[lowest], 0.9) < 0).any() else []
         return hints

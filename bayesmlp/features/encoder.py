@@ -82,6 +82,20 @@ class TableEncoder:
         self.notes_ = self._describe(encoded, n_missing)
         return encoded
 
+    def mark_gaps(self) -> list[str]:
+        """From now on, add an indicator to each column that had missing cells. Returns a note."""
+        ends = [self.groups_[place][-1] + 1 for place in np.flatnonzero(self._had_gaps)]
+        self._fill = np.insert(self._fill, np.array(ends, dtype=int), 0.0)
+        self._lay_out(dict(zip(self._positions, self._codings, strict=True)), self._had_gaps)
+        return [
+            f"The model sees where cells are missing, in {self._named(self._had_gaps)}."
+        ] * bool(ends)
+
+    def setting(self, column: Any, values: pd.Series) -> NDArray[np.float64]:
+        """The encodings (n_values, n_group) of values of one column. None may be missing."""
+        place = self.columns_.index(column)
+        return np.pad(self._codings[place].encode(values), [(0, 0), (0, int(self._marked[place]))])
+
     def transform(self, X: Any) -> NDArray[np.float64]:
         """A C-ordered (n_rows, n_encoded) array of float64.
 
@@ -119,7 +133,7 @@ class TableEncoder:
         coding = self._codings[place]
         if isinstance(coding, Category):
             levels = np.fromiter(coding.levels, dtype=object, count=len(coding.levels))
-            return levels, coding.indicators(np.arange(len(levels)))
+            return levels, self.setting(column, pd.Series(levels))
         seen = encoded_training_rows[:, self._starts[place]]
         values = np.unique(seen)
         if len(values) > n_points:
@@ -127,7 +141,8 @@ class TableEncoder:
             if low == high:
                 low, high = values[0], values[-1]
             values = np.linspace(low, high, n_points)
-        return (coding.decode(values) if isinstance(coding, Date) else values), values[:, None]
+        values = coding.decode(values) if isinstance(coding, Date) else values
+        return values, self.setting(column, pd.Series(values))
 
     def to_state(self) -> dict[str, Any]:
         """What was learned, as plain values for JSON.
@@ -148,6 +163,7 @@ class TableEncoder:
             ],
             "fill": self._fill.tolist(),
             "had_gaps": [self._positions[place] for place in np.flatnonzero(self._had_gaps)],
+            "marks_gaps": bool(self._marked.any()),
             "notes": list(self.notes_),
         }
 
@@ -163,9 +179,9 @@ class TableEncoder:
             codings[entry["position"]] = CODINGS[entry["kind"]].from_state(entry)
         for position in state["ids"]:
             del codings[position]
-        encoder._lay_out(codings)
+        encoder._had_gaps = np.isin(list(codings), state["had_gaps"])
+        encoder._lay_out(codings, encoder._had_gaps & state.get("marks_gaps", False))
         encoder._fill = np.array(state["fill"], dtype=np.float64)
-        encoder._had_gaps = np.isin(encoder._positions, state["had_gaps"])
         encoder.notes_ = list(state["notes"])
         return encoder
 
@@ -197,15 +213,18 @@ class TableEncoder:
             )
         return codings
 
-    def _lay_out(self, codings: dict[int, Coding]) -> None:
+    def _lay_out(self, codings: dict[int, Coding], marked: Any = False) -> None:
+        self._marked = np.broadcast_to(marked, len(codings))
         self._positions, self._codings = list(codings), list(codings.values())
         self.columns_ = [self.input_names_[position] for position in codings]
         self.id_columns_ = [n for i, n in enumerate(self.input_names_) if i not in codings]
         self.kinds_ = [coding.kind for coding in self._codings]
-        widths = np.array([coding.width for coding in self._codings])
+        widths = np.array([coding.width for coding in self._codings]) + self._marked
         self._starts = np.cumsum(widths) - widths
         self.groups_ = [np.arange(a, a + w) for a, w in zip(self._starts, widths, strict=True)]
         self.indicators_ = np.repeat(np.array(self.kinds_) == Category.kind, widths)
+        self._marks = (self._starts + widths - 1)[self._marked]
+        self.indicators_[self._marks] = True
 
     def _check_width(self, n_rows: int) -> None:
         try:
@@ -252,7 +271,9 @@ class TableEncoder:
         numbers = features if block.all() else features.iloc[:, block]
         encoded[:, self._starts[block]] = numbers.to_numpy(dtype=np.float64, na_value=np.nan)
         for place in np.flatnonzero(~block):
-            encoded[:, self.groups_[place]] = self._codings[place].encode(features.iloc[:, place])
+            coding = self._codings[place]
+            encoded[:, self.groups_[place][: coding.width]] = coding.encode(features.iloc[:, place])
+        encoded[:, self._marks] = np.isnan(encoded[:, self._starts[self._marked]])
         if (infinite := np.isinf(encoded)).any():
             row, position = np.unravel_index(np.argmax(infinite), infinite.shape)
             name = self.columns_[np.searchsorted(self._starts, position)]

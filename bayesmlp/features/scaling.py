@@ -1,5 +1,6 @@
 """Put the columns of a numeric table on the scale that the priors expect."""
 
+from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -93,6 +94,10 @@ class Scaler(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
             raise ValueError(f"X has shape {values.shape}, not (..., {len(self.scale_)}).")
         return values * self.scale_ + self.center_
 
+    def notes(self, names: Sequence[Any]) -> list[str]:
+        """What was done, given the name of each column."""
+        return [self.note_]
+
     def to_state(self) -> dict[str, Any]:
         """What was learned, as plain values for JSON."""
         check_is_fitted(self)
@@ -108,7 +113,8 @@ class Scaler(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
         """The fitted scaler that gave this `to_state()`."""
-        scaler = cls(state["scaling"])
+        scaler = cls()
+        scaler.scaling = state["scaling"]
         scaler.method_, scaler.note_ = state["method"], state["note"]
         scaler.center_ = np.array(state["center"], dtype=np.float64)
         scaler.scale_ = np.array(state["scale"], dtype=np.float64)

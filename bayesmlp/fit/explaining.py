@@ -85,7 +85,7 @@ def partial_dependence(
     tails, table = tail_probabilities(prob), posterior.blueprint.rows[posterior.subsample]
     values, encodings = encoder.grid(column, scaler.inverse_transform(table.X))
     group = encoder.groups_[encoder.columns_.index(column)]
-    encoded = np.tile(scaler.center_, (len(values), 1))
+    encoded = np.tile(scaler.inverse_transform(table.X[0]), (len(values), 1))
     encoded[:, group] = encodings
     settings = scaler.transform(encoded)[:, group]
     count = min(_ROWS, max(10, 300_000 // table.X.shape[1]))

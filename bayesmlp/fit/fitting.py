@@ -1,21 +1,21 @@
 """From a raw table to a `Fit`: encode, scale, build, sample."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from bayesmlp.families import Family
-from bayesmlp.features import TableEncoder
-from bayesmlp.features.rows import Rows
-from bayesmlp.features.scaling import Scaler
 from bayesmlp.fit.monitoring import Monitor
 from bayesmlp.fit.posterior import Posterior
+from bayesmlp.fit.preparing import prepare_table
 from bayesmlp.fit.result import Fit, joint_log_density
 from bayesmlp.inference.parameters import Parameters
 from bayesmlp.inference.runs.problem import Lengths, Problem
 from bayesmlp.inference.runs.progress import Progress
 from bayesmlp.inference.runs.samplers import check_sampler, sample
+from bayesmlp.models.reductions.output_layer import output_layer
 from bayesmlp.specification.blueprint import Blueprint
 from bayesmlp.specification.contract import check_predicts
 from bayesmlp.specification.model_file import ModelFile
@@ -38,14 +38,12 @@ def fit_table(
 ) -> Fit:
     """Fit the file's model to a raw table."""
     check_sampler(sampler)
-    encoder = TableEncoder()
-    encoded = encoder.fit_transform(X)
-    scaler = Scaler(scaling).fit(encoded, indicators=encoder.indicators_)
-    rows = Rows(scaler.transform(encoded), family.encode(y)[0], family.extras(y))
-    del encoded
-
+    progress.phase("Reading the table")
+    encoder, scaler, family, rows, options, notes = prepare_table(
+        X, y, file, family, options, scaling
+    )
     progress.phase("Building the model")
-    blueprint, notes = Blueprint.draw_up(file, options, rows, family)
+    blueprint, chosen = Blueprint.draw_up(file, options, rows, family)
     progress.phase("Compiling")
     with file.blamed():
         model = blueprint.sampled.model
@@ -62,13 +60,15 @@ def fit_table(
             # From its prior's tiny mean, every row would be an outlier.
             start = np.full(blueprint.sampled.shapes[noise.level], rows.y.var() or 1.0)
             problem.initvals = {model[noise.level]: start}
+        problem.find_layer = partial(output_layer, model)
         result, reason = sample(problem, sampler)
 
     variables, convergence = problem.parameters.posterior(result.q), result.convergence
     posterior = Posterior(blueprint, variables, seed, at_mode=convergence.sampler == "map")
     if blueprint.reduced:
         posterior.redraw_unseen()
-    notes = [*encoder.notes_, scaler.note_, *notes, f"Sampler: {convergence.sampler}, {reason}."]
+    notes = [*notes, *chosen, f"Sampler: {convergence.sampler}, {reason}."]
+    notes += problem.remarks
     notes += family.hints(posterior)
     stats = xr.Dataset({key: (("chain", "draw"), stat) for key, stat in result.stats.items()})
     if stats:

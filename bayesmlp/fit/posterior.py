@@ -82,7 +82,7 @@ class Posterior(Rebuilt):
             at = np.clip(np.round(tails * values.shape[-1] - 0.5), 0, values.shape[-1] - 1)
             return np.stack([self.family.decode(values[..., int(i)]) for i in at], axis=-1)
 
-        return self.by_block(rows, ends).astype(float)
+        return self.family.bounded(self.by_block(rows, ends).astype(float))
 
     def log_density(self, rows: Rows, y: Any) -> np.ndarray:
         """The log posterior predictive density of each row."""

@@ -16,6 +16,7 @@ from bayesmlp.families import FAMILIES
 from bayesmlp.features.encoder import TableEncoder
 from bayesmlp.features.rows import Rows
 from bayesmlp.features.scaling import Scaler
+from bayesmlp.features.taming import Tamer
 from bayesmlp.fit.posterior import Posterior
 from bayesmlp.fit.result import Fit, joint_log_density
 from bayesmlp.inference.convergence import Convergence
@@ -150,7 +151,7 @@ def _restore(tree: xr.DataTree, state: dict[str, Any], file: ModelFile) -> Fit:
         variables = variables.drop_vars(["sigma", "output"], errors="ignore")
     return Fit(
         TableEncoder.from_state(state["encoder"]),
-        Scaler.from_state(state["scaler"]),
+        (Tamer if "warps" in state["scaler"] else Scaler).from_state(state["scaler"]),
         Posterior(blueprint, variables, state["seed"], convergence.sampler == "map"),
         tree["sample_stats"].to_dataset() if "sample_stats" in tree else xr.Dataset(),
         tree["monitored"].to_dataset(),

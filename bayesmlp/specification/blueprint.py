@@ -9,7 +9,7 @@ import numpy as np
 from bayesmlp.families import Family
 from bayesmlp.features.rows import Rows
 from bayesmlp.limits import check_weights
-from bayesmlp.models import RowSpace, choose_settings
+from bayesmlp.models import RowSpace, choose_settings, usual_activation
 from bayesmlp.models.reductions.row_space import NotReducibleError, coordinates, reduced_variables
 from bayesmlp.pickling import Rebuilt
 from bayesmlp.specification.contract import BoundModel, bind, check_no_rows
@@ -95,13 +95,16 @@ def _choose(file: ModelFile, given: dict[str, Any], rows: Rows, family: Family) 
     open_ = [name for name in open_ if name in ("prior_scale", "input_gain", "noise_prior")]
     if asked.get("hidden_layer_sizes", ()) is None:
         open_.insert(0, "hidden_layer_sizes")
+    if asked.get("activation", "") is None:
+        asked["activation"] = usual_activation(asked.get("prior", "normal"))
+        open_.append("activation")
     if not open_:
         return {}
     # What a file of the user's own is assumed to do about the options that it does not name.
     assumed: dict[str, Any] = {"hidden_layer_sizes": (16,), "activation": "relu", "fan_in": True}
-    assumed |= {"prior_scale": 1.0, "input_gain": 1.0} | family.settings
+    assumed |= {"prior_scale": 1.0, "input_gain": 1.0, "prior": "normal"} | family.settings
     asked = {name: asked.get(name, value) for name, value in assumed.items()}
     if not file.standardize_y and "prior_scale" in open_:
         asked["prior_scale"] = 1.0  # the evidence is of Normal noise, and would misread counts
-    settings = choose_settings(rows.X, rows.y, **asked)._asdict()
+    settings = asked | choose_settings(rows.X, rows.y, **asked)._asdict()
     return {name: settings[name] for name in open_}

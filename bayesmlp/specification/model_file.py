@@ -22,7 +22,7 @@ class ModelFileError(ValueError):
 
 
 class ModelFile:
-    """A model file's text, run once: its `build`, `SAMPLER` and `STANDARDIZE_Y`."""
+    """A model file's text, run once: its `build`, `PRIOR`, `SAMPLER` and `STANDARDIZE_Y`."""
 
     def __init__(self, text: str, name: str, shipped: bool) -> None:
         self.text, self.name, self.shipped = text, name, shipped
@@ -35,6 +35,7 @@ class ModelFile:
             raise self.error("it defines no function build(X, y, **options)")
         self._build = names["build"]
         self.sampler = names.get("SAMPLER", "auto")
+        self.prior = names.get("PRIOR")
         self.standardize_y = bool(names.get("STANDARDIZE_Y", True))
         self._parameters = list(inspect.signature(self._build).parameters.values())[2:]
 

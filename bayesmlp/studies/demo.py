@@ -13,7 +13,7 @@ from bayesmlp.evaluation.baselines import classification_baselines, regression_b
 from bayesmlp.evaluation.report.page import format_cell
 from bayesmlp.studies.folds import family_of, score_model
 from bayesmlp.studies.jobs import make_folder
-from bayesmlp.studies.tasks import share_options
+from bayesmlp.studies.tasks import share_options, with_the_paper
 
 
 def run_demo(
@@ -25,6 +25,7 @@ def run_demo(
 ) -> dict[str, pd.DataFrame]:
     """Fit to three quarters of the diabetes and the wine data, and score on the rest.
 
+    The first fit has the defaults, and the second the paper's model and sampler.
     Prints and returns each table of scores, with the baselines. The folder `out` gets a report
     and a saved model for each data set.
     """
@@ -46,7 +47,7 @@ def run_demo(
             wine.data,
             pd.Series(wine.target_names[wine.target], name="cultivar"),
             {
-                "bnn": BayesianMLPClassifier(**classifier),
+                "bnn": BayesianMLPClassifier(**with_the_paper(classifier)),
                 **classification_baselines(random_state=seed),
             },
             ["accuracy", "f_measure", "auc", "log_loss"],
@@ -54,6 +55,7 @@ def run_demo(
     }
     tables = {}
     for name, (X, y, models, metrics) in tasks.items():
+        models = {k: model for k, model in models.items() if getattr(model, "role", "") != "none"}
         network = models["bnn"]
         family = family_of(network)
         X_train, X_test, y_train, y_test = train_test_split(

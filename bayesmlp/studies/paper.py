@@ -16,7 +16,7 @@ from bayesmlp.evaluation.plots import plot_residuals, plot_roc
 from bayesmlp.evaluation.plots.canvas import new_panels
 from bayesmlp.studies.folds import Fold, family_of, prepare, run_fold
 from bayesmlp.studies.jobs import fingerprint, make_folder, run_jobs
-from bayesmlp.studies.tasks import share_options
+from bayesmlp.studies.tasks import share_options, with_the_paper
 
 # Monemi, Taheri and Amini (2025), section 8. Each figure comes from one split.
 PUBLISHED = {
@@ -63,7 +63,7 @@ def run_paper(
     """
     counts = _split_counts(splits)
     data = {name: load_dataset(name) for name in counts}
-    regressor, classifier = share_options(estimator_options)
+    regressor, classifier = map(with_the_paper, share_options(estimator_options))
     options = {"riboflavin": regressor, "lung_cancer": classifier}
     folder = make_folder(out)
 

@@ -8,6 +8,15 @@ from typing import Any
 _CLASSES = re.compile(rb"""(Categorical|Bernoulli|Ordered\w+)\(\s*["']y["']""")
 
 
+def with_the_paper(options: dict[str, Any]) -> dict[str, Any]:
+    """The paper's prior and sampler, unless the user has chosen otherwise, as in a model file."""
+    return (
+        options
+        if options.get("model_file")
+        else {"prior": "normal", "sampler": "metropolis"} | options
+    )
+
+
 def observes_classes(model_file: str | os.PathLike[str]) -> bool:
     """Whether the file's `y` has a distribution over classes."""
     path = Path(model_file).expanduser()

@@ -1,4 +1,4 @@
-"""What the baselines share: their scaling, and the ordinary networks."""
+"""What the baselines share: their scaling, the ordinary networks and the trees."""
 
 import warnings
 from collections.abc import Iterator
@@ -7,18 +7,22 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, clone, is_regressor
 from sklearn.decomposition import PCA
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics import log_loss
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 HIDDEN_UNITS = 32
 BAGGED_NETWORKS = 10
+TREES = 200
 
 _SCALINGS = ("standard", "common", "none")
 
-NETWORKS = {
+NONLINEAR = {
+    "random forest": ("forest", "standard"),
+    "gradient boosting": ("boosting", "standard"),
     "network (unscaled)": ("default_network", "none"),
     "network (scaled)": ("network", "standard"),
     "bagged networks": ("bagging", "standard"),
@@ -47,6 +51,37 @@ def bag(kind: Any, X: np.ndarray, y: np.ndarray, seed: int) -> list[Any]:
         decayed_network(kind, X, int(rng.integers(2**31))).fit(X[rows], y[rows])
         for rows in rng.integers(len(y), size=(BAGGED_NETWORKS, len(y)))
     ]
+
+
+def forest(kind: Any, X: np.ndarray, y: np.ndarray, seed: int) -> Any:
+    """A random forest. Each tree sees at most 10,000 rows, and a third of very many columns."""
+    model = kind(TREES, max_samples=10_000 if len(y) > 10_000 else None, random_state=seed)
+    if X.shape[1] > 50 and is_regressor(model):
+        model.set_params(max_features=1 / 3 if X.shape[1] <= 500 else "sqrt")
+    return model.fit(X, y)
+
+
+def boosting(kind: Any, X: np.ndarray, y: np.ndarray, seed: int) -> Any:
+    """Gradient boosting, with as many trees as suit a fifth of the rows when those are held out."""
+    model = kind(
+        learning_rate=0.05,
+        max_depth=4,
+        min_samples_leaf=int(np.clip(len(y) // 50, 1, 20)),
+        subsample=min(0.7, 5000 / len(y)),
+        max_features=0.5 if X.shape[1] <= 100 else "sqrt",
+        random_state=seed,
+    )
+    held = np.random.default_rng(seed).permutation(len(y)) % 5 == 0
+    if not is_regressor(model):
+        held[np.unique(y, return_index=True)[1]] = False  # every class trains
+    trial, losses = clone(model).set_params(warm_start=True), [np.inf]
+    while held.any() and len(losses) <= min(40, np.argmin(losses) + 2):
+        trial.set_params(n_estimators=25 * len(losses)).fit(X[~held], y[~held])
+        if is_regressor(model):
+            losses.append(np.mean((trial.predict(X[held]) - y[held]) ** 2))
+        else:
+            losses.append(log_loss(y[held], trial.predict_proba(X[held]), labels=trial.classes_))
+    return model.set_params(n_estimators=25 * max(1, int(np.argmin(losses)))).fit(X, y)
 
 
 def centre_and_scale(values: np.ndarray, scaling: str) -> tuple[np.ndarray, np.ndarray]:

@@ -5,18 +5,22 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn import ensemble
 from sklearn.base import ClassifierMixin
 from sklearn.dummy import DummyClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.neural_network import MLPClassifier
 
 from bayesmlp.evaluation.baselines.base import (
-    NETWORKS,
+    NONLINEAR,
+    TREES,
     Baseline,
     bag,
+    boosting,
     decayed_network,
     default_network,
     fixed_budget,
+    forest,
 )
 
 
@@ -62,11 +66,14 @@ _CLASSIFICATION: dict[str, Callable[[np.ndarray, np.ndarray, int], list[Any]]] =
     "default_network": _default_classification_network,
     "network": _one_classification_network,
     "bagging": _bagged_classification_networks,
+    "forest": lambda *rows: [forest(ensemble.RandomForestClassifier, *rows)],
+    "boosting": lambda *rows: [boosting(ensemble.GradientBoostingClassifier, *rows)],
 }
 
 
 class BaselineClassifier(ClassifierMixin, Baseline):
-    """One of "shares", "logistic", "default_network", "network" and "bagging".
+    """One of "shares", "logistic", "default_network", "network", "bagging", "forest"
+    and "boosting".
 
     `scaling` is as in `BaselineRegressor`.
     """
@@ -92,6 +99,8 @@ class BaselineClassifier(ClassifierMixin, Baseline):
         total = np.zeros((len(Z), len(self.classes_)))
         for model in self.models_:  # a bootstrap sample may have lacked a class
             total[:, model.classes_] += model.predict_proba(Z) if len(model.classes_) > 1 else 1.0
+        if self.method == "forest":  # one more vote, shared out, so that no class is impossible
+            return (TREES * total + 1 / len(self.classes_)) / (TREES + 1)
         return total / len(self.models_)
 
     def predict(self, X: ArrayLike) -> np.ndarray:
@@ -105,7 +114,7 @@ def classification_baselines(*, random_state: int = 0) -> dict[str, BaselineClas
         "class shares": ("shares", "standard"),
         "logistic regression (centred)": ("logistic", "common"),
         "logistic regression (standardised)": ("logistic", "standard"),
-        **NETWORKS,
+        **NONLINEAR,
     }
     return {
         name: BaselineClassifier(method, scaling=scaling, random_state=random_state)

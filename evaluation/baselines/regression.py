@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import stats
+from sklearn import ensemble
 from sklearn.base import RegressorMixin
 from sklearn.dummy import DummyRegressor
 from sklearn.linear_model import LassoCV, RidgeCV
@@ -14,13 +15,15 @@ from sklearn.neural_network import MLPRegressor
 from sklearn.utils.metaestimators import available_if
 
 from bayesmlp.evaluation.baselines.base import (
-    NETWORKS,
+    NONLINEAR,
     Baseline,
     bag,
+    boosting,
     centre_and_scale,
     decayed_network,
     default_network,
     fixed_budget,
+    forest,
 )
 
 # A regression method fits one target. It returns the models to average, and the mean squared
@@ -65,6 +68,8 @@ _REGRESSION: dict[str, Callable[[np.ndarray, np.ndarray, int], Fitted]] = {
     "default_network": _default_regression_network,
     "network": _one_regression_network,
     "bagging": _bagged_regression_networks,
+    "forest": lambda *rows: ([forest(ensemble.RandomForestRegressor, *rows)], None),
+    "boosting": lambda *rows: ([boosting(ensemble.GradientBoostingRegressor, *rows)], None),
 }
 
 
@@ -73,7 +78,8 @@ def _knows_its_error(baseline: "BaselineRegressor") -> bool:
 
 
 class BaselineRegressor(RegressorMixin, Baseline):
-    """One of "mean", "ridge", "lasso", "default_network", "network" and "bagging".
+    """One of "mean", "ridge", "lasso", "default_network", "network", "bagging", "forest"
+    and "boosting".
 
     `scaling` is "standard", "common" (centred, with one scale for all columns) or "none", which
     leaves the target unscaled too. The first three methods also give Normal intervals and
@@ -165,7 +171,7 @@ def regression_baselines(
         "ridge (standardised)": ("ridge", "standard"),
         "lasso (centred)": ("lasso", "common"),
         "lasso (standardised)": ("lasso", "standard"),
-        **NETWORKS,
+        **NONLINEAR,
     }
     return {
         name: BaselineRegressor(

@@ -1,1 +1,5 @@
-"""The only code that knows PyTensor's and Numba's internals."""
+"""From a PyTensor graph to machine code. Only this folder knows PyTensor's and LLVM's internals.
+
+PyTensor's own Numba backend takes half a minute to compile a network. Here every shape is known,
+so the graph becomes plain vector loops, which LLVM compiles in a fraction of a second.
+"""

@@ -7,8 +7,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 from numba import typeof, types
 
-from bayesmlp.inference.backend.compiled import FUNCTION, VECTOR
-from bayesmlp.inference.density import DATA
+from bayesmlp.inference.backend.calling import DATA, VECTOR
 
 GENERATOR = typeof(np.random.default_rng(0))
 
@@ -24,10 +23,8 @@ class State(NamedTuple):
 
 
 _STATE = types.NamedTuple([VECTOR, VECTOR, types.float64, VECTOR, VECTOR], State)
-KERNEL = types.Tuple((VECTOR, VECTOR, types.float64, types.int64))(
-    FUNCTION, DATA, _STATE, GENERATOR
-)
-"""kernel(function, data, state, rng), where `evaluate(function, q, data)` gives a `density`.
+KERNEL = types.Tuple((VECTOR, VECTOR, types.float64, types.int64))(DATA, _STATE, GENERATOR)
+"""kernel(data, state, rng), where `evaluate(data, q)` gives a `density`.
 
 The kernel returns the proposed point, `density` there, log q(old | new) − log q(new | old), and
 how many evaluations it spent.
@@ -85,6 +82,9 @@ class Proposal(ABC):
     @abstractmethod
     def next_stage(self, tuning: Tuning) -> None:
         """Stage number `tuning.stage` begins: use what the last one found."""
+
+    def compare(self, tunings: list[Tuning]) -> None:  # noqa: B027
+        """Warm-up is over: the chains may learn from one another's tuning."""
 
 
 def positive(name: str, value: float | None) -> None:

@@ -36,9 +36,17 @@ class GradientProposal(Proposal):
         tuning.restart(self.step_size or 0.02)
         return tuning
 
+    def compare(self, tunings: list[Tuning]) -> None:
+        """A short warm-up sees only a part of the posterior, so each stride moves to the mean."""
+        strides = np.log([tuning.scales * tuning.settled_step for tuning in tunings])
+        step = float(np.exp(np.mean([np.log(tuning.settled_step) for tuning in tunings])))
+        for tuning, own in zip(tunings, strides, strict=True):
+            tuning.scales = np.exp(0.3 * own + 0.7 * strides.mean(axis=0)) / step
+            tuning.restart(step)
+
     def next_stage(self, tuning: Tuning) -> None:
         step, count = tuning.settled_step, tuning.adaptation[UPDATES]
-        *_, draws, gradients = tuning.moments
+        draws, gradients = (_pooled(sums, tuning.found["shapes"]) for sums in tuning.moments[2:])
         # The first window only finds the posterior.
         if tuning.stage > 1 and count >= 10 and draws.all():
             # A weight of a dead unit sees a nearly constant gradient: bound the outliers.
@@ -50,3 +58,13 @@ class GradientProposal(Proposal):
             step *= np.linalg.norm(tuning.scales * stiffness) / np.linalg.norm(scales * stiffness)
             tuning.scales = scales
         tuning.restart(step if np.isfinite(step) else tuning.settled_step)
+
+
+def _pooled(sums: np.ndarray, shapes: list[tuple[int, ...]]) -> np.ndarray:
+    """Move each matrix's values most of the way to their row's mean: units swap their roles."""
+    parts = np.split(sums.copy(), np.cumsum([int(np.prod(shape)) for shape in shapes])[:-1])
+    for part, shape in zip(parts, shapes, strict=True):
+        if len(shape) == 2:
+            rows = part.reshape(shape)
+            rows += 0.9 * (rows.mean(axis=1, keepdims=True) - rows)
+    return np.concatenate(parts)

@@ -1,24 +1,25 @@
 """Hamiltonian Monte Carlo (Neal, 2011) as a Metropolis–Hastings proposal."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 from numba import njit
 
-from bayesmlp.inference.density import evaluate
+from bayesmlp.inference.backend.calling import evaluate
 from bayesmlp.inference.proposals.base import State, positive
 from bayesmlp.inference.proposals.gradient import GradientProposal
 from bayesmlp.inference.proposals.normals import standard_normals
 
 
 @njit(cache=True, fastmath={"contract", "reassoc"})
-def _leapfrog(function: Callable, data: tuple, state: State, rng: np.random.Generator) -> tuple:
+def _leapfrog(data: tuple, state: State, rng: np.random.Generator) -> tuple:
     q, density, step, scales = state.q, state.density, state.step, state.scales
     path_length, max_steps = state.settings
     # A path of random length cannot fall in step with the posterior's own period.
     steps = min(path_length / step, max_steps / 1.5) * rng.uniform(0.5, 1.5)
     steps = max(1, int(steps + rng.random()))
+    if rng.random() < 0.2:
+        step *= rng.uniform(0.2, 0.7)  # so that a chain can leave a corner that is too stiff for it
     new, momentum, kinetic = q.copy(), standard_normals(len(q), rng), 0.0
     for i in range(len(q)):
         kinetic += 0.5 * momentum[i] ** 2
@@ -27,7 +28,7 @@ def _leapfrog(function: Callable, data: tuple, state: State, rng: np.random.Gene
         for i in range(len(q)):
             momentum[i] += kick * scales[i] * density[1 + i]
             new[i] += step * scales[i] * momentum[i]
-        density, kick = evaluate(function, new, data), step
+        density, kick = evaluate(data, new), step
         if not np.isfinite(density[0]):
             return new, density, 0.0, taken
     for i in range(len(q)):

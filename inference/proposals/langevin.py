@@ -1,26 +1,25 @@
 """The Metropolis-adjusted Langevin algorithm (Roberts and Tweedie, 1996)."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 from numba import njit
 
-from bayesmlp.inference.density import evaluate
+from bayesmlp.inference.backend.calling import evaluate
 from bayesmlp.inference.proposals.base import State
 from bayesmlp.inference.proposals.gradient import GradientProposal
 from bayesmlp.inference.proposals.normals import standard_normals
 
 
 @njit(cache=True)
-def _drift(function: Callable, data: tuple, state: State, rng: np.random.Generator) -> tuple:
+def _drift(data: tuple, state: State, rng: np.random.Generator) -> tuple:
     q, density, step, scales = state.q, state.density, state.step, state.scales
     new, forward, backward = standard_normals(len(q), rng), 0.0, 0.0
     for i in range(len(q)):
         sd, z = step * scales[i], new[i]
         new[i] = q[i] + 0.5 * sd * sd * density[1 + i] + sd * z
         forward += z * z
-    new_density = evaluate(function, new, data)
+    new_density = evaluate(data, new)
     for i in range(len(q)):
         sd = step * scales[i]
         backward += ((q[i] - new[i]) / sd - 0.5 * sd * new_density[1 + i]) ** 2

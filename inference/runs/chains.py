@@ -125,6 +125,8 @@ class Chains:
             self._chains.append(_Chain(self.problem.parameters.split(start), step.sampling_state))
         self._run(steps, "Warming up", tuning=True)
         warm_up, self.kept = self.kept, None
+        if isinstance(step, JointMetropolis):
+            step.proposal.compare([chain.state.tuning for chain in self._chains])
         return warm_up
 
     def extend(self, draws: int, label: str) -> None:

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bayesmlp.inference.backend.calling import evaluate
 from bayesmlp.inference.density import LogDensity
 from bayesmlp.inference.runs.chains import Draws
 from bayesmlp.inference.runs.problem import Problem
@@ -23,12 +24,8 @@ def _run_chain(density: LogDensity, task: _Task) -> Draws:
     import nutpie  # slow to import, and only this sampler needs it
     from nutpie.compiled_pyfunc import from_pyfunc
 
-    call, values, (first, *rest) = density.compiled.call, density.packed.values, density.layouts
-
     def logp(q: np.ndarray) -> tuple[float, np.ndarray]:
-        total = call(q, values, first)
-        for layout in rest:
-            total += call(q, values, layout)
+        total = evaluate(density.data, q)
         return total[0], total[1:]
 
     size = len(task.start)

@@ -47,22 +47,20 @@ class _Objective:
         self.batched = self.density.separable and problem.rows > _FULL_BATCH_ROWS
         self.work = problem.work_on(_BATCH_ROWS) if self.batched else problem.work
         if self.batched:
-            self.density.use_blocks(problem.rows // _BATCH_ROWS)
+            order = np.random.default_rng(problem.seed).permutation(problem.rows)
+            self.density.use_blocks(problem.rows // _BATCH_ROWS, order)
 
     def gradient(self, rng: np.random.Generator) -> Gradient:
         density = self.density
         if not self.batched:
             return lambda q: density(q)[1:]
-        order = rng.permutation(density.rows)
-        for position in density.row_data:
-            density.packed.array(position)[:] = density.packed.array(position)[order]
 
-        def epochs() -> Iterator[np.ndarray]:
+        def epochs() -> Iterator[int]:
             while True:
-                yield from rng.permutation(density.layouts)
+                yield from rng.permutation(count)
 
-        batches, count = epochs(), len(density.layouts)
-        return lambda q: count * density.compiled.call(q, density.packed.values, next(batches))[1:]
+        batches, count = epochs(), len(density.blocks)
+        return lambda q: count * density(q, [next(batches)])[1:]
 
     def steps(self, seconds: float, least: int, most: int) -> int:
         return int(np.clip(seconds * SECOND / self.work, least, most))

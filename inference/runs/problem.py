@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from numbers import Integral
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pymc as pm
@@ -18,6 +18,7 @@ SECOND = 1.3e10
 """The work, in the units of `Problem.work`, that a recent core does in about a second.
 
 Budgets count work and not time, so that a seed gives the same draws on a slower machine."""
+STEP_WORK = 5e-5 * SECOND  # what Python adds to each kept step, which on a tiny table is most
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,11 @@ class Problem:
     """Centres for the chains' starts, for variables whose model gives none."""
     late: list[str] = field(default_factory=list)
     """Value variables that an optimiser holds still until it has fitted the others."""
+    find_layer: Callable[[], Any] = lambda: None
+    """Gives the model's `OutputLayer`, if that can be integrated out."""
+    extra_work: float = 0.0
+    remarks: list[str] = field(default_factory=list)
+    """What the sampler has to tell the user."""
 
     @cached_property
     def parameters(self) -> Parameters:
@@ -61,11 +67,11 @@ class Problem:
     @property
     def work(self) -> float:
         """The rough cost of one gradient or one random-walk proposal, in multiplications."""
-        return self.work_on(self.rows)
+        return self.work_on(self.rows) + self.extra_work
 
     def work_on(self, rows: int) -> float:
         """The same on a minibatch."""
-        return (rows + 40) * (self.parameters.size + 100) + 10_000
+        return (rows + 40) * (self.parameters.size + 100) + 30_000
 
     @property
     def most_draws(self) -> int:

@@ -15,7 +15,7 @@ from bayesmlp.inference.convergence import (
 )
 from bayesmlp.inference.runs.chains import Chains, Draws
 from bayesmlp.inference.runs.nuts import NutsChains
-from bayesmlp.inference.runs.problem import SECOND, Problem, Result
+from bayesmlp.inference.runs.problem import SECOND, STEP_WORK, Problem, Result
 
 _SETTLED_ACF = 0.35  # draws need not be independent, only worth their memory
 
@@ -33,26 +33,18 @@ class Plan(NamedTuple):
     """For all the kept draws."""
 
 
-class TooSlowError(Exception):
-    """Warm-up has shown that this sampler would not converge within its cap."""
-
-
-def run_step(
-    problem: Problem, step: Any, starts: np.ndarray, plan: Plan, *, or_give_up: bool = False
-) -> Result:
+def run_step(problem: Problem, step: Any, starts: np.ndarray, plan: Plan) -> Result:
     """Sample with a PyMC step method, from burn-in to the verdict."""
     lengths = problem.lengths
     chains = Chains(problem, step, starts, lengths.thin or plan.thin)
     warm_up = chains.warm_up(plan.tune if lengths.tune is None else lengths.tune)
-    if lengths.thin is None and warm_up is not None and len(warm_up) >= 40:
+    if lengths.thin is None and plan.first_round and warm_up is not None and len(warm_up) >= 40:
         # By the last part of warm-up, the chains have forgotten their starts.
         settled = slice(len(warm_up) * 6 // 10, None)
         columns = as_columns(problem.monitored(warm_up.q[:, settled]))
         lag = acf_lag(columns, _SETTLED_ACF) if columns.size else 1
         per_step = chains.work * warm_up.stats["evaluations"][:, settled].mean()
         affordable = max(1, int(plan.first_round * SECOND / (plan.draws * per_step)))
-        if or_give_up and lag > 2 * affordable:
-            raise TooSlowError
         chains.thin *= min(lag, affordable)
     del warm_up
     return run_rounds(problem, chains, plan)
@@ -98,7 +90,8 @@ def _extension(verdict: Convergence, kept: Draws, chains: Chains | NutsChains, c
     # ESS grows, and R-hat² − 1 shrinks, in proportion to the length. One chain has no R-hat.
     by_rhat = (verdict.max_rhat**2 - 1) / (MAX_RHAT**2 - 1) if verdict.chains > 1 else 0
     needed = max(MIN_ESS / verdict.min_ess, by_rhat)
-    affordable = cap * SECOND / (chains.work * kept.stats["evaluations"].sum(axis=1).mean())
+    spent = chains.work * kept.stats["evaluations"].sum(axis=1).mean() + STEP_WORK * len(kept)
+    affordable = cap * SECOND / spent
     if not 1 < needed < 2.5 * affordable or affordable < 1.1:
         return 0
     growth = min(max(1.1 * needed, chains.least_growth), 2, affordable)

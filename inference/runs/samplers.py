@@ -9,6 +9,7 @@ from pymc.sampling.mcmc import assign_step_methods, instantiate_steppers
 from pymc.step_methods import STEP_METHODS
 from pymc.step_methods.compound import BlockedStep, CompoundStep
 
+from bayesmlp.inference.collapsing import CollapsedMetropolis
 from bayesmlp.inference.metropolis import JointMetropolis
 from bayesmlp.inference.proposals.hamiltonian import Hamiltonian
 from bayesmlp.inference.proposals.langevin import Langevin
@@ -16,10 +17,10 @@ from bayesmlp.inference.proposals.random_walk import RandomWalk
 from bayesmlp.inference.runs.nuts import NutsChains
 from bayesmlp.inference.runs.optimise import maximise, starts, variational
 from bayesmlp.inference.runs.problem import SECOND, Problem, Result
-from bayesmlp.inference.runs.rounds import Plan, TooSlowError, run_rounds, run_step
+from bayesmlp.inference.runs.rounds import Plan, run_rounds, run_step
 
 _LARGE_ROWS = 200
-_WALK_ROWS, _WALK_WORK, _WALK_VARIABLES = 500, 2e5, 5
+_WALK_ROWS = 500
 _MCMC_WORK = 1.3e7
 _MOST_NUMBERS = 5e8
 
@@ -37,14 +38,14 @@ def _affordable(problem: Problem, seconds: float, least: int) -> float:
     return max(seconds * SECOND / problem.work, least)
 
 
-def _metropolis(problem: Problem, or_give_up: bool = False) -> Result:
+def _metropolis(problem: Problem) -> Result:
     # A random walk needs several times as many proposals as dimensions for one new draw.
     thin = min(problem.parameters.size // 2 + 10, int(_affordable(problem, 3, 3000) / 300))
     plan = Plan("metropolis", tune=300, draws=300, thin=thin, first_round=8, cap=45)
     step = JointMetropolis(proposal=RandomWalk(), model=problem.model)
-    # Up to its usual size it starts at random: an optimiser would need the gradient compiled too.
+    # Up to the size of the paper's tables it starts at random, as the paper's does.
     points = starts(problem, optimised=problem.rows > _WALK_ROWS)
-    return run_step(problem, step, points, plan, or_give_up=or_give_up)
+    return run_step(problem, step, points, plan)
 
 
 def _langevin(problem: Problem) -> Result:
@@ -54,21 +55,23 @@ def _langevin(problem: Problem) -> Result:
     return run_step(problem, step, _starts(problem), plan)
 
 
-def _path_plan(problem: Problem, name: str) -> Plan:
-    """Few long paths explore further than many short ones, so a dear model gets fewer."""
-    paths = min(600, int(_affordable(problem, 3.2, 40_000) / 170))
-    return Plan(name, tune=paths * 4 // 10, draws=paths * 6 // 10, thin=1, first_round=2, cap=20)
-
-
 def _hamiltonian(problem: Problem) -> Result:
-    # Short windows understate the scales of a stiff posterior, so its paths must be longer.
-    proposal = Hamiltonian(path_length=6.0) if _large(problem) else Hamiltonian()
-    step = JointMetropolis(proposal=proposal, model=problem.model)
-    return run_step(problem, step, _starts(problem), _path_plan(problem, "hamiltonian"))
+    proposal, step = Hamiltonian(target_accept=0.85, path_length=4.0, max_steps=160), None
+    if layer := problem.find_layer():
+        step = CollapsedMetropolis(proposal=proposal, model=problem.model, layer=layer)
+        problem.remarks.append("The output layer is integrated out, and drawn exactly afterwards.")
+        problem = replace(problem, extra_work=layer.work(problem.rows))
+    # Warm-up finds a small table's posterior by itself, unless the noise could excuse its errors.
+    climb = not step and (problem.rows > 1000 or (_large(problem) and bool(problem.late)))
+    step = step or JointMetropolis(proposal=proposal, model=problem.model)
+    paths = int(np.clip(_affordable(problem, 4, 0) / 64, 100, 220))
+    plan = Plan("hamiltonian", paths * 4 // 11, paths * 7 // 11, thin=1, first_round=0, cap=8)
+    return run_step(problem, step, starts(problem, optimised=climb), plan)
 
 
 def _nuts(problem: Problem) -> Result:
-    plan, lengths = _path_plan(problem, "nuts"), problem.lengths
+    paths, lengths = min(600, int(_affordable(problem, 3.2, 40_000) / 170)), problem.lengths
+    plan = Plan("nuts", paths * 4 // 10, paths * 6 // 10, thin=1, first_round=2, cap=20)
     tune = plan.tune if lengths.tune is None else lengths.tune
     chains = NutsChains(problem, _starts(problem), tune, lengths.thin or 1)
     return run_rounds(problem, chains, plan)
@@ -126,37 +129,13 @@ def sample(problem: Problem, sampler: str | Callable[[], Any]) -> tuple[Result, 
         # They were meant for chains: as an optimiser's steps they would be far too few.
         problem = replace(problem, lengths=replace(lengths, tune=None, thin=None))
         reason += "; tune and thin do not apply"
-    if name != "metropolis" or lengths.draws:
-        return SAMPLERS[name](problem), reason
-    return _walk_first(problem, reason)
-
-
-def _walk_first(problem: Problem, reason: str) -> tuple[Result, str]:
-    """The paper's random walk, and then Hamiltonian paths if it does not converge."""
-    too_slow = "since the paper's random walk mixed too slowly here"
-    try:
-        walked = _metropolis(problem, or_give_up=True)
-    except TooSlowError:
-        return _hamiltonian(problem), too_slow
-    verdict = walked.convergence
-    if verdict.converged or verdict.interrupted or verdict.chains == 1:
-        return walked, reason
-    try:
-        return _hamiltonian(problem), too_slow
-    except KeyboardInterrupt:  # in warm-up, so the walk's draws are all that there is
-        return walked._replace(convergence=replace(verdict, interrupted=True)), reason
+    return SAMPLERS[name](problem), reason
 
 
 def choose_sampler(problem: Problem) -> tuple[str, str]:
     """The rule behind "auto": a sampler, and the reason for it."""
-    parameters = problem.parameters
-    if problem.work > _MCMC_WORK:
-        if problem.rows >= 10 * parameters.size:
-            return "map", "since the table is tall, and its rows leave little doubt of the fit"
-        return "advi", "since MCMC on so large a model would take too long"
-    scales = [v for v in parameters.shapes if parameters.transformed(v)]
-    if len(parameters.shapes) > _WALK_VARIABLES or any(parameters.shapes[v] for v in scales):
-        return "hamiltonian", "since a random walk is slow on deep or hierarchical models"
-    if problem.rows > _WALK_ROWS or problem.work > _WALK_WORK:
-        return "hamiltonian", "since a random walk is slow at this size"
-    return "metropolis", "the paper's, since the problem is small"
+    if problem.work <= _MCMC_WORK:
+        return "hamiltonian", "the fastest proposal; the paper's is sampler='metropolis'"
+    if problem.rows >= 10 * problem.parameters.size:
+        return "map", "since the table is tall, and its rows leave little doubt of the fit"
+    return "advi", "since MCMC on so large a model would take too long"

@@ -10,11 +10,12 @@ import numpy as np
 from scipy import optimize
 
 from bayesmlp.models.defaults.evidence import classification_evidence, kernel, regression_evidence
+from bayesmlp.models.defaults.pilot import Pilot
 from bayesmlp.models.parts.network import ACTIVATIONS, layer_widths, lookup
 
 # The search costs the cube of its rows, so it sees a fixed sample of a taller table.
 _REGRESSION_ROWS, _CLASSIFICATION_ROWS = 400, 200
-_LINEAR_GAIN = 0.3
+_LINEAR_GAIN, _CURVED = 0.3, 0.71
 _CLEAR, _DECISIVE = 2.0, 5.0  # in log evidence
 
 
@@ -25,6 +26,16 @@ class Settings(NamedTuple):
     prior_scale: float
     input_gain: float
     noise_prior: tuple[float, float]
+
+
+def suits_adaptive(rows: int, columns: int) -> bool:
+    """A wide table needs the row-space reduction, and a very large one an optimiser."""
+    return columns <= rows <= 20_000 and rows * columns <= 400_000
+
+
+def usual_activation(prior: str) -> str:
+    """The paper's ReLU; or for the adaptive prior its smooth form, which allows longer steps."""
+    return "smooth_relu" if prior == "adaptive" else "relu"
 
 
 def class_codes(y: np.ndarray) -> np.ndarray:
@@ -47,6 +58,7 @@ def choose_settings(
     prior_scale: float | str = "auto",
     input_gain: float | str = "auto",
     noise_prior: tuple[float, float] | str | None = None,
+    prior: str = "normal",
 ) -> Settings:
     """Check the settings that are given, and choose those that are None or "auto".
 
@@ -64,6 +76,13 @@ def choose_settings(
         # A constant has nothing to teach, and would pull σ² to zero.
         known = {"tau": 1.0, "gain": 1.0} | known
         noise_prior = (rows, rows) if isinstance(noise_prior, str) else noise_prior
+    if prior == "adaptive":  # the sampler learns the scales, so nothing is searched for
+        if isinstance(noise_prior, str):
+            noise_prior = (0.5, _rounded(0.005 * y.var()))
+        if hidden_layer_sizes is None:
+            hidden_layer_sizes = _adaptive_layers(X, y if regression else None)
+        # Log odds range more widely than a standardised target does.
+        known = {"tau": 1.0 if regression else 1.4, "gain": 1.0} | known
 
     @cache
     def search(sizes: tuple[int, ...]) -> dict[str, float]:
@@ -93,6 +112,18 @@ def choose_settings(
         )
     alpha, beta = (np.nan, np.nan) if noise_prior is None else noise_prior
     return Settings(sizes, found["tau"], found["gain"], (float(alpha), float(beta)))
+
+
+def _adaptive_layers(X: np.ndarray, y: np.ndarray | None) -> tuple[int, ...]:
+    """A second layer slows the chains, so it needs many rows, or a signal far from linear."""
+    rows, columns = X.shape
+    if rows < max(150, 10 * columns):
+        return (16,)
+    if rows <= 2000 and y is not None:
+        pilot = Pilot(X)
+        line, curve = pilot.residuals(y.reshape(rows, -1)[pilot.rows, 0])
+        return (16, 16) if curve.std() < _CURVED * line.std() else (16,)
+    return (16, 16) if rows > 2000 else (16,)
 
 
 def _choose_layers(

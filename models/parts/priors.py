@@ -11,6 +11,7 @@ import pymc as pm
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable as Tensor
 
+from bayesmlp.models.parts.adaptive import adaptive
 from bayesmlp.models.parts.network import Network, Weights, lookup
 
 
@@ -76,6 +77,7 @@ def _by_input(weights: Weights) -> Weights:
 
 
 PRIORS: dict[str, Callable[[Network, Weights, Tensor], Tensor]] = {
+    "adaptive": adaptive,
     "normal": normal,
     "laplace": laplace,
     "hierarchical": hierarchical,

@@ -11,7 +11,7 @@ from numba import njit
 from scipy import stats
 
 from bayesmlp.inference import JointMetropolis, Langevin
-from bayesmlp.inference.density import evaluate
+from bayesmlp.inference.backend.calling import evaluate
 from bayesmlp.inference.runs.problem import Lengths, Problem
 from bayesmlp.inference.runs.samplers import sample
 from bayesmlp.models import regression_model
@@ -107,13 +107,13 @@ def test_leaving_out_the_jacobian_fails(sampler, monkeypatch):
 
 
 @njit
-def drift_without_hastings(function, data, state, rng):
+def drift_without_hastings(data, state, rng):
     q, density, step, scales, _ = state
     new = q.copy()
     for i in range(len(q)):
         sd = step * scales[i]
         new[i] += 0.5 * sd**2 * density[1 + i] + sd * rng.standard_normal()
-    return new, evaluate(function, new, data), 0.0, 1
+    return new, evaluate(data, new), 0.0, 1
 
 
 class WrongLangevin(Langevin):

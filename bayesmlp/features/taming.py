@@ -1,0 +1,91 @@
+"""Scaling that also takes the sting out of skewed and outlying columns."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy import stats
+
+from bayesmlp.features.scaling import Scaler
+from bayesmlp.features.warps import Warp
+from bayesmlp.labels import quote_some
+
+_SKEWED, _CLIP = 0.75, 3.0
+
+
+class Tamer(Scaler):
+    """Standardise each column by the bulk of its values, and compress what lies beyond 3 sd.
+
+    With `warps`, a skewed column that is never negative first gets the square root or the log,
+    whichever is more symmetric. Every step is monotone and unbounded, so a far row stays far.
+    """
+
+    def __init__(self, warps: bool = True) -> None:
+        self.scaling, self.warps = "standard", warps
+
+    def fit(self, X: ArrayLike, y: Any = None, indicators: ArrayLike | None = None) -> Self:
+        values = np.array(X, dtype=float)
+        super().fit(values, indicators=indicators)
+        measured = (
+            ~self.constant_ if indicators is None else ~self.constant_ & ~np.array(indicators)
+        )
+        self.warps_: dict[int, Warp] = {}
+        for column in np.flatnonzero(measured).tolist():
+            x = values[:, column]
+            if self.warps and (warp := _least_skewed(x)):
+                self.warps_[column], x = warp, warp(x)
+            # A lone wild cell would otherwise squeeze all the others into one point.
+            low, high = np.quantile(x, [0.05, 0.95], method="nearest")
+            x = np.clip(x, 2 * low - high, 2 * high - low) if high > low else x
+            own = Scaler("standard").fit(x[:, None])
+            self.center_[column], self.scale_[column] = own.center_[0], own.scale_[0]
+        self.note_ = "Scaling: each column divided by its own sd, and compressed beyond 3 sd."
+        return self
+
+    def transform(self, X: ArrayLike) -> NDArray[np.float64]:
+        values = np.array(X, dtype=float)
+        for column, warp in self.warps_.items():
+            values[:, column] = warp(values[:, column])
+        return _beyond_clip(super().transform(values), np.arcsinh)
+
+    def inverse_transform(self, X: ArrayLike) -> NDArray[np.float64]:
+        values = super().inverse_transform(_beyond_clip(np.array(X, dtype=float), np.sinh))
+        for column, warp in self.warps_.items():
+            values[..., column] = warp.inverse(values[..., column])
+        return values
+
+    def notes(self, names: Sequence[Any]) -> list[str]:
+        """What was done, given the name of each column."""
+        taken: dict[str, list] = {}
+        for column, warp in self.warps_.items():
+            taken.setdefault(warp.name, []).append(names[column])
+        skewed = (
+            f"Skewed, so the model sees their {k}: {quote_some(v)}." for k, v in taken.items()
+        )
+        return [self.note_, *skewed]
+
+    def to_state(self) -> dict[str, Any]:
+        return super().to_state() | {"warps": list(self.warps_.items())}
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> Self:
+        tamer = super().from_state(state)
+        tamer.warps_ = {column: Warp(*warp) for column, warp in state["warps"]}
+        return tamer
+
+
+def _least_skewed(x: np.ndarray) -> Warp | None:
+    def skew(values: np.ndarray) -> float:
+        unit = (values - values.min()) / np.ptp(values)
+        return float(stats.skew(np.clip(unit, *np.quantile(unit, [0.005, 0.995])) + 1e-9 * unit))
+
+    if not (candidates := Warp.candidates(x)) or not skew(x) > _SKEWED:
+        return None
+    return min(candidates, key=lambda warp: abs(skew(warp(x))))
+
+
+def _beyond_clip(values: np.ndarray, bend: np.ufunc) -> np.ndarray:
+    far = np.abs(values) > _CLIP
+    values[far] = np.sign(values[far]) * (_CLIP + bend(np.abs(values[far]) - _CLIP))
+    return values

@@ -1,0 +1,197 @@
+"""PyTensor's scalar operations as vector instructions. Truth values are the doubles 0 and 1."""
+
+import ctypes
+import math
+import re
+from collections.abc import Callable, Sequence
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+from scipy.special import cython_special
+
+from bayesmlp.inference.backend.assembly import Code
+
+type Operand = str | float
+DEAR = 20  # the cost of a function such as exp, in additions
+
+_LN2_HIGH, _LN2_LOW = 0.693147180369123816490, 1.90821492927058770002e-10
+_COMPARISONS = {"GT": "ogt", "GE": "oge", "LT": "olt", "LE": "ole", "EQ": "oeq", "NEQ": "une"}
+
+
+class Arithmetic:
+    """Each method writes one operation, and returns its result's name."""
+
+    def __init__(self, code: Code) -> None:
+        self.code = code
+
+    def named(self, x: Operand) -> str:
+        return x if isinstance(x, str) else self.code.constant(x)
+
+    def _binary(self, instruction: str, *operands: Operand) -> str:
+        kind = self.code.vector()
+        return reduce(
+            lambda a, b: self.code.value(f"{instruction} {kind} {a}, {b}"),
+            map(self.named, operands),
+        )
+
+    def add(self, *terms: Operand) -> str:
+        return self._binary("fadd contract", *terms)
+
+    def sub(self, a: Operand, b: Operand) -> str:
+        return self._binary("fsub contract", a, b)
+
+    def mul(self, *factors: Operand) -> str:
+        return self._binary("fmul contract", *factors)
+
+    def div(self, a: Operand, b: Operand) -> str:
+        return self._binary("fdiv", a, b)
+
+    def call(self, name: str, *operands: Operand) -> str:
+        return self.code.intrinsic(name, *map(self.named, operands))
+
+    def compare(self, how: str, a: Operand, b: Operand) -> str:
+        return self._number(self._binary(f"fcmp {how}", a, b))
+
+    def logical(self, how: str, *operands: Operand) -> str:
+        kind, truths = self.code.vector("i1"), map(self._truth, operands)
+        return self._number(reduce(lambda a, b: self.code.value(f"{how} {kind} {a}, {b}"), truths))
+
+    def _number(self, truth: str) -> str:
+        number = self.code.value(f"uitofp {self.code.vector('i1')} {truth} to {self.code.vector()}")
+        self.code.truths[number] = truth
+        return number
+
+    def _truth(self, x: Operand) -> str:
+        return self.code.truths.get(self.named(x)) or self._binary("fcmp une", x, 0.0)
+
+    def switch(self, condition: Operand, a: Operand, b: Operand) -> str:
+        kind, test = self.code.vector(), f"{self.code.vector('i1')} {self._truth(condition)}"
+        return self.code.value(f"select {test}, {kind} {self.named(a)}, {kind} {self.named(b)}")
+
+    def maximum(self, x: Operand, floor: Operand) -> str:
+        return self.switch(self.compare("olt", x, floor), floor, x)
+
+    def minimum(self, x: Operand, ceiling: Operand) -> str:
+        return self.switch(self.compare("ogt", x, ceiling), ceiling, x)
+
+    def power(self, x: Operand, y: Operand) -> str:
+        if y in (1, 2, 3, 4):
+            return self.mul(*[x] * int(y))
+        if y in (-0.5, -1, -2, -3):
+            return self.div(1.0, self.power(x, -float(y)))
+        return self.call("sqrt", x) if y == 0.5 else self.call("pow", x, y)
+
+    def _polynomial(self, x: str, coefficients: Sequence[float]) -> str:
+        highest, *rest = reversed(coefficients)
+        return reduce(lambda sum_, c: self.add(self.mul(sum_, x), c), rest, self.named(highest))
+
+    def _bits(self, instruction: str, bits: str, other: str | int) -> str:
+        other = other if isinstance(other, str) else self.code.constant(other, "i64")
+        return self.code.value(f"{instruction} {self.code.vector('i64')} {bits}, {other}")
+
+    def _cast(self, x: str, source: str, target: str, how: str = "bitcast") -> str:
+        return self.code.value(
+            f"{how} {self.code.vector(source)} {x} to {self.code.vector(target)}"
+        )
+
+    def exp(self, x: Operand) -> str:
+        """2ⁿ eʳ with |r| ≤ ½ log 2, and Taylor's series for eʳ. The C library's is not a vector."""
+        safe = self.minimum(self.maximum(x, -708.0), 709.0)
+        n = self.call("rint", self.mul(safe, 1 / math.log(2)))
+        r = self.sub(self.sub(safe, self.mul(n, _LN2_HIGH)), self.mul(n, _LN2_LOW))
+        exponent = self._bits("shl", self._cast(self.add(n, 2.0**52 + 1023), "double", "i64"), 52)
+        series = self._polynomial(r, [1 / math.factorial(k) for k in range(14)])
+        inside = self.mul(series, self._cast(exponent, "i64", "double"))
+        inside = self.switch(self.compare("olt", x, -708.0), 0.0, inside)
+        return self.switch(self.compare("ogt", x, 709.0), math.inf, inside)
+
+    def log(self, x: Operand) -> str:
+        """Of 2ⁿ m with √½ ≤ m < √2, by the series for 2 artanh((m − 1) / (m + 1))."""
+        bits = self._cast(self.named(x), "double", "i64")
+        n = self._bits("ashr", self._bits("sub", bits, int(np.sqrt(0.5).view(np.int64))), 52)
+        m = self._cast(self._bits("sub", bits, self._bits("shl", n, 52)), "i64", "double")
+        s = self.div(self.sub(m, 1.0), self.add(m, 1.0))
+        series = self.mul(s, self._polynomial(self.mul(s, s), [2 / (2 * k + 1) for k in range(11)]))
+        whole = self._cast(self._cast(n, "i64", "i32", "trunc"), "i32", "double", "sitofp")
+        inside = self.add(self.mul(whole, math.log(2)), series)
+        inside = self.switch(self.compare("olt", x, float(np.finfo(float).tiny)), -math.inf, inside)
+        inside = self.switch(self.compare("ult", x, 0.0), math.nan, inside)
+        return self.switch(self.compare("oeq", x, math.inf), math.inf, inside)
+
+    def log1p(self, x: Operand) -> str:
+        rounded = self._binary("fadd", x, 1.0)
+        error = self.div(self.sub(self.sub(rounded, 1.0), x), rounded)
+        return self.sub(self.log(rounded), self.switch(self.compare("ord", error, 0.0), error, 0.0))
+
+    def softplus(self, x: Operand) -> str:
+        small = self.exp(self.mul(self.call("fabs", x), -1.0))
+        return self.add(self.maximum(x, 0.0), self.log1p(small))
+
+    def sigmoid(self, x: Operand) -> str:
+        small = self.exp(self.mul(self.call("fabs", x), -1.0))  # which softplus may have computed
+        return self.div(self.switch(self.compare("ogt", x, 0.0), 1.0, small), self.add(small, 1.0))
+
+    def special(self, name: str, *operands: Operand) -> str:
+        """A function of `scipy.special`, one lane at a time."""
+        code, routine = self.code, self.code.routine(partial(scipy_address, name))
+        lanes = ([code.lane(self.named(x), i) for x in operands] for i in range(code.width))
+        calls = (", ".join(f"double {x}" for x in lane) for lane in lanes)
+        return code.from_lanes([code.fresh(f"call double {routine}({x}, i32 0)") for x in calls])
+
+
+def operation(
+    m: Arithmetic, op: Any, dtypes: Sequence[str]
+) -> tuple[Callable[..., str], int] | None:
+    """The method for a scalar `op` that gives `dtypes[-1]`, and its cost; or None if it has none."""
+    name = type(op).__name__
+    cheap: dict[str, Callable[..., str]] = {
+        **{"Add": m.add, "Sub": m.sub, "Mul": m.mul, "Switch": m.switch, "Pow": m.power},
+        **{"Maximum": m.maximum, "Minimum": m.minimum, "Identity": m.named},
+        **{key: partial(m.compare, how) for key, how in _COMPARISONS.items()},
+        **{key: partial(m.call, key.lower()) for key in ("Floor", "Ceil", "Trunc")},
+        "Abs": partial(m.call, "fabs"),
+        "Neg": lambda x: m.mul(x, -1.0),
+        "Sqr": lambda x: m.mul(x, x),
+        "Clip": lambda x, low, high: m.minimum(m.maximum(x, low), high),
+        "Sign": lambda x: m.sub(m.compare("ogt", x, 0.0), m.compare("olt", x, 0.0)),
+        "IsNan": lambda x: m.compare("uno", x, 0.0),
+        "IsInf": lambda x: m.compare("oeq", m.call("fabs", x), math.inf),
+        "Cast": m.named if "float" in dtypes[-1] else partial(m.call, "trunc"),
+    }
+    if dtypes[-1] == "bool":
+        cheap |= {key: partial(m.logical, key.lower()) for key in ("AND", "OR", "XOR")}
+        cheap |= {"Invert": lambda x: m.logical("xor", x, 1.0), "Add": cheap["OR"]}
+        cheap["Cast"] = lambda x: m.compare("une", x, 0.0)
+    dear: dict[str, Callable[..., str]] = {
+        **{"Exp": m.exp, "Log": m.log, "Log1p": m.log1p, "Softplus": m.softplus},
+        **{"Sigmoid": m.sigmoid, "TrueDiv": m.div, "Sqrt": partial(m.call, "sqrt")},
+        "Reciprocal": partial(m.div, 1.0),
+        "Tanh": lambda x: m.sub(m.mul(2.0, m.sigmoid(m.mul(2.0, x))), 1.0),
+        "Log1mexp": lambda x: m.log(m.mul(m.special("expm1", x), -1.0)),
+        **{key: partial(m.call, key.lower()) for key in ("Sin", "Cos")},
+    }
+    if any("complex" in dtype for dtype in dtypes):
+        return None
+    if name in cheap or name in dear:
+        return (cheap[name], 1) if name in cheap else (dear[name], DEAR)
+    function = (getattr(op, "nfunc_spec", None) or ("",))[0].removeprefix("scipy.special.")
+    return (partial(m.special, function), DEAR) if scipy_address(function) else None
+
+
+def scipy_address(name: str) -> int:
+    """Where `scipy.special`'s C interface has that function of doubles; or 0."""
+    for capsule in (cython_special.__pyx_capi__.get(f"{fused}{name}") for fused in ["", *_FUSED]):
+        signature = _capsule_name(capsule) if capsule else b""
+        if re.fullmatch(rb"double \((double, )+int __pyx_skip_dispatch\)", signature):
+            return _capsule_pointer(capsule, signature)
+    return 0
+
+
+_FUSED = [f"__pyx_fuse_{number}" for number in range(3)]
+_capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(
+    ("PyCapsule_GetName", ctypes.pythonapi)
+)
+_capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)

@@ -1,0 +1,92 @@
+"""The default prior: a straight line, a curve for each column, and the network, added together.
+
+    f(x) = x·β + Σⱼ gⱼ(xⱼ) + network(x)
+
+Every weight is one of the model file's own, multiplied by half-Normal scales that the sampler
+learns: one for each of the three parts, and for each column its `relevance` and its `curvature`. So
+the rows decide which columns matter, and whether they act in lines, along curves, or together.
+"""
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from pymc.distributions.transforms import log_exp_m1
+from pytensor.compile import Mode
+from pytensor.tensor import TensorVariable as Tensor
+from scipy import linalg
+
+from bayesmlp.models.parts.network import Network, Weights, layer_widths
+
+_KNOTS, _SHAPES_A_COLUMN, _SHAPES = 13, 6, 64
+
+
+def adaptive(network: Network, weights: Weights, tau: Tensor) -> Tensor:
+    """f(x). Without hidden layers it is the line alone."""
+    X, outputs, sizes = network.inputs, network.outputs, layer_widths(network.hidden_layer_sizes)
+    table = X.eval(mode=Mode("py", None))
+    columns, last = table.shape[1], len(sizes) + 1
+
+    def scaled(name: str, scales: Tensor, count: int) -> Tensor:
+        return (weights(name, (count, *outputs)).T * scales).T
+
+    relevance = learned_scale("relevance", shape=columns)
+    slopes = scaled("slopes", learned_scale("line_scale") * relevance / columns**0.5, columns)
+    f = pt.dot(X, slopes)
+    if not sizes:
+        return f + 3 * weights("b1", outputs)
+
+    basis, membership, sds = column_curves(X, table)
+    if len(sds):
+        count = membership.shape[1]
+        scales = pt.dot(membership, learned_scale("curvature", shape=count)) * sds / count**0.5
+        f += pt.dot(basis, scaled("curves", 0.6 * learned_scale("curve_scale") * scales, len(sds)))
+
+    def layers(name: str, shape: tuple[int, ...]) -> Tensor:
+        if name == "W1":
+            return weights(name, shape) * (1.25 * relevance[:, None])
+        if name == f"W{last}":
+            return weights(name, shape) * (1.25 * learned_scale("network_scale"))
+        return weights(name, shape) * (3 if name == f"b{last}" else 1)
+
+    return f + network(layers)
+
+
+def learned_scale(name: str, sd: float = 1.0, **shape: int) -> Tensor:
+    """Half-Normal, and sampled through softplus.
+
+    Sampled as a log, a scale's effect would grow exponentially, and force tiny steps on a chain.
+    """
+    return pm.HalfNormal(name, sd, default_transform=log_exp_m1, **shape)
+
+
+def column_curves(X: Tensor, table: np.ndarray) -> tuple[Tensor, np.ndarray, np.ndarray]:
+    """Shapes that each bend along one column; which column that is; and their prior sds.
+
+    A curve is a random walk over a column's quantiles, joined by straight lines, less its linear
+    trend and flat beyond the training rows. Its leading principal components are the shapes.
+    """
+    knots = {}
+    for column, x in enumerate(table.T):
+        at = np.unique(np.quantile(x, np.linspace(0, 1, _KNOTS), method="nearest"))
+        if len(at) > 2 and np.diff(at).min() > 1e-9:
+            knots[column] = at
+    each = min(_SHAPES_A_COLUMN, _SHAPES // max(1, len(knots)), len(table) // 20)
+    if not (knots and each):
+        return X, np.zeros((0, 0)), np.zeros(0)
+    mixes, sds, centres = [], [], []
+    for column, at in knots.items():
+        ramps = np.clip((table[:, [column]] - at[:-1]) / np.diff(at), 0, 1)
+        centres.append(ramps.mean(axis=0))
+        ramps -= centres[-1]
+        line = ramps @ np.diff(at)
+        detrend = np.eye(len(at) - 1) - np.outer(np.diff(at), line @ ramps / (line @ line))
+        _, sd, axes = linalg.svd(ramps @ detrend / np.sqrt(len(table)), full_matrices=False)
+        count = min(each, len(at) - 2)
+        mixes.append(detrend @ axes[:count].T / sd[:count])
+        sds.append(sd[:count] / np.linalg.norm(sd[:count]))
+    owner = np.concatenate([np.full(len(at) - 1, column) for column, at in knots.items()])
+    starts = np.concatenate([at[:-1] for at in knots.values()])
+    widths = np.concatenate([np.diff(at) for at in knots.values()])
+    ramps = pt.clip((X[:, owner] - starts) / widths, 0, 1) - np.concatenate(centres)
+    membership = linalg.block_diag(*(np.ones((len(sd), 1)) for sd in sds))
+    return pt.dot(ramps, linalg.block_diag(*mixes)), membership, np.concatenate(sds)
