@@ -7,7 +7,12 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from bayesmlp.estimators import BayesianMLPClassifier, BayesianMLPRegressor, load
+    from bayesmlp.estimators import (
+        BayesianMLPClassifier,
+        BayesianMLPRegressor,
+        BayesianMLPSurvival,
+        load,
+    )
     from bayesmlp.features.scaling import Scaler
     from bayesmlp.studies.cross_validation import evaluate
     from bayesmlp.tables import read_table
@@ -16,6 +21,7 @@ __version__ = "0.1.0"
 __all__ = [
     "BayesianMLPClassifier",
     "BayesianMLPRegressor",
+    "BayesianMLPSurvival",
     "Scaler",
     "evaluate",
     "load",
@@ -25,6 +31,7 @@ __all__ = [
 _HOMES = {
     "BayesianMLPClassifier": "estimators",
     "BayesianMLPRegressor": "estimators",
+    "BayesianMLPSurvival": "estimators",
     "Scaler": "features.scaling",
     "evaluate": "studies.cross_validation",
     "load": "estimators",
@@ -33,6 +40,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
+    if name in ("evaluation", "features", "inference", "models", "tables"):
+        return import_module(f"bayesmlp.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'bayesmlp' has no attribute {name!r}")
     return getattr(import_module(f"bayesmlp.{_HOMES[name]}"), name)

@@ -147,5 +147,6 @@ if __name__ == "__main__":
     fits = pd.DataFrame(done, pd.MultiIndex.from_tuples(jobs, names=["table", "fold", "model"]))
     for title, names in {"The suite": SUITE, "Our own tables": OURS}.items():
         for folds in (chosen.folds, [1, 2]) if len(chosen.folds) == 3 else [chosen.folds]:
-            if len(part := fits.query("table in @names and fold in @folds")):
+            part = fits[fits.index.isin(names, "table") & fits.index.isin(folds, "fold")]
+            if len(part):
                 summarise(f"{title}, folds {folds}", part)

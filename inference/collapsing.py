@@ -50,7 +50,7 @@ def marginal(layer: Any, noise: Variable) -> Marginal:
         mix = -scales[:, None] * moments * relative[k:]
         by_known = pt.concatenate([mix[:k], mean[k:].T * relative[k:]])
         slopes[layer.moving] = root * (known @ by_known + moving @ mix[k:])
-    return Marginal(value, slopes, draw * layer.sds)
+    return Marginal(value, slopes, draw * layer.sds, layer.potentials)
 
 
 class CollapsedMetropolis(JointMetropolis):

@@ -131,7 +131,7 @@ class Convergence:
                 "Not converged: many paths diverged, so part of the posterior may be unexplored.",
                 "Raise tune, or use Hamiltonian(target_accept=0.95) for smaller steps.",
             ]
-        remedy = "Raise draws or thin, or leave draws at None so that the run extends itself."
+        remedy = "Call sample_more(), or run `bayesmlp continue`, to go on from here."
         if self.sampler in ("metropolis", "langevin"):
             remedy += " sampler='hamiltonian' mixes faster."
         if self.max_rhat <= 1.05 and self.min_ess >= 100:
@@ -148,9 +148,10 @@ class Convergence:
         if self.approximate:
             return f"{self.sampler}: {self.chains} independent runs."
         figures = [
-            f"{self.sampler}: {self.chains} × {self.draws:,} draws, thinned by {self.thin:,}",
-            f"R-hat {self.max_rhat:.3f} (needs ≤ {MAX_RHAT})",
-            f"ESS {self.min_ess:,.0f} (needs ≥ {MIN_ESS})",
+            f"{self.sampler}: {self.chains} chains of {self.draws:,} draws, "
+            f"thinned by {self.thin:,}",
+            f"R-hat {self.max_rhat:.3f} (needs at most {MAX_RHAT})",
+            f"ESS {self.min_ess:,.0f} (needs at least {MIN_ESS})",
         ]
         figures += [f"acceptance {self.acceptance:.2f}"] if np.isfinite(self.acceptance) else []
         figures += [f"{self.divergences:,} divergent"] if self.divergences else []

@@ -19,11 +19,12 @@ BLOCK_ROWS = 1000  # a block's hidden layers then stay in the processor's cache
 
 
 class Marginal(NamedTuple):
-    """A log likelihood with its own gradients, `slopes`, and a further result, `extra`."""
+    """A log likelihood with its own gradients, a further result, and the potentials that stay."""
 
     value: Variable
     slopes: dict[Variable, Variable]
     extra: Variable
+    potentials: list[Variable]
 
 
 class LogDensity:
@@ -55,13 +56,13 @@ class LogDensity:
         # Each block of rows carries its share of the prior, so the blocks sum to the whole.
         self._share = pytensor.shared(np.float64(1))
         free = [rv for rv in model.free_RVs if model.rvs_to_values[rv] in inputs]
-        observed = [] if marginal else model.observed_RVs
-        terms = model.logp(free + model.potentials + observed, jacobian=jacobian, sum=False)
+        observed, potentials = (
+            ([], marginal.potentials) if marginal else (model.observed_RVs, model.potentials)
+        )
+        terms = model.logp(free + potentials + observed, jacobian=jacobian, sum=False)
         self._row_data = {} if marginal else _row_data(model)
-        by_row = observed + [
-            p for p in model.potentials if self._row_data.keys() & set(ancestors([p]))
-        ]
-        shares = [1 if v in by_row else self._share for v in free + model.potentials + observed]
+        by_row = observed + [p for p in potentials if self._row_data.keys() & set(ancestors([p]))]
+        shares = [1 if v in by_row else self._share for v in free + potentials + observed]
         logp = stabilised(
             sum(share * term.sum() for share, term in zip(shares, terms, strict=True))
         )

@@ -1,6 +1,5 @@
 """Algorithm 1 of Monemi, Taheri and Amini (2025): propose everything, accept or reject once."""
 
-import warnings
 from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
 from numbers import Integral
@@ -8,7 +7,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 import pymc as pm
-from numba import NumbaExperimentalFeatureWarning, njit, types
+from numba import njit, types
 from numba.experimental import structref
 from pymc.blocking import RaveledVars
 from pymc.step_methods.arraystep import ArrayStepShared
@@ -17,7 +16,7 @@ from pymc.step_methods.state import dataclass_state
 from pymc.util import get_value_vars_from_user_vars
 from pymc.vartypes import continuous_types
 
-from bayesmlp.inference.backend.calling import DATA, VECTOR, evaluate
+from bayesmlp.inference.backend.calling import DATA, VECTOR, evaluate, kept, specialised
 from bayesmlp.inference.density import LogDensity
 from bayesmlp.inference.parameters import Parameters
 from bayesmlp.inference.proposals.base import (
@@ -49,24 +48,16 @@ structref.define_proxy(_Held, _HeldType, ["kernel"])
 _HELD = _HeldType([("kernel", types.FunctionType(KERNEL))])
 
 
-@njit(cache=True)
+@kept
 def _hold(kernel: Callable) -> _Held:
     return _Held(kernel)
 
 
-def _specialised(dispatcher: Any, signature: Any) -> Callable:
-    """Compile a Numba function for one signature. Calls to the result skip type dispatch."""
-    if signature.args not in dispatcher.overloads:
-        with warnings.catch_warnings(action="ignore", category=NumbaExperimentalFeatureWarning):
-            dispatcher.compile(signature)
-    return dispatcher.overloads[signature.args].entry_point
-
-
 @lru_cache(maxsize=16)
 def _loop(kernel: Callable) -> Callable:
-    _specialised(kernel, KERNEL)
-    held = _specialised(_hold, _HELD(types.FunctionType(KERNEL)))(kernel)
-    return partial(_specialised(_metropolis_hastings, _LOOP), held)
+    specialised(kernel, KERNEL)
+    held = specialised(_hold, _HELD(types.FunctionType(KERNEL)))(kernel)
+    return partial(specialised(_metropolis_hastings, _LOOP), held)
 
 
 _LOOP = types.Tuple((VECTOR, VECTOR, types.float64, types.int64, types.int64, types.int64))(
@@ -75,7 +66,7 @@ _LOOP = types.Tuple((VECTOR, VECTOR, types.float64, types.int64, types.int64, ty
 )
 
 
-@njit(cache=True)
+@kept
 def _metropolis_hastings(
     held: Any,
     data: tuple,
@@ -109,7 +100,7 @@ def _metropolis_hastings(
     return q, density, probabilities, accepted, divergences, evaluations
 
 
-@njit(cache=True)
+@njit
 def _adapt(
     adaptation: np.ndarray, moments: np.ndarray, excess: float, q: np.ndarray, density: np.ndarray
 ) -> None:

@@ -16,7 +16,7 @@ from pymc.pytensorf import collect_default_updates, find_rng_nodes, reseed_rngs
 from pymc.vartypes import continuous_types
 from pytensor.compile import Mode
 from pytensor.graph import Variable, vectorize_graph
-from pytensor.graph.replace import clone_replace
+from pytensor.graph.replace import clone_replace, graph_replace
 
 INTERPRETED = Mode("py", "minimum_compile")
 
@@ -42,14 +42,15 @@ def for_each_draw(
     outputs: Sequence[Variable], draws: Mapping[Variable, np.ndarray]
 ) -> list[np.ndarray]:
     """The `outputs` at every draw of their inputs, stacked on a leading axis."""
-    stacks = {v: pt.tensor(dtype=v.dtype, shape=(None, *v.type.shape)) for v in draws}
-    values = interpreted(list(stacks.values()), vectorize_graph(list(outputs), stacks))(
-        *draws.values()
-    )
-    count = len(next(iter(draws.values())))
-    return [
-        np.broadcast_to(value, (count, *np.shape(value)[np.ndim(value) - output.ndim :]))
-        for output, value in zip(outputs, values, strict=True)
+    return _over_draws(outputs, list(draws))(*draws.values())
+
+
+def _over_draws(outputs: Sequence[Variable], inputs: Sequence[Variable]) -> Callable:
+    stacks = {v: pt.tensor(dtype=v.dtype, shape=(None, *v.type.shape)) for v in inputs}
+    function = interpreted(stacks.values(), vectorize_graph(list(outputs), stacks))
+    return lambda *draws: [
+        np.broadcast_to(value, (len(draws[0]), *np.shape(value)[np.ndim(value) - output.ndim :]))
+        for output, value in zip(outputs, function(*draws), strict=True)
     ]
 
 
@@ -116,20 +117,44 @@ class Parameters:
         """A random start. A network's usual one, all zeros, is a saddle point."""
         return self.flatten(self.initial) + 0.5 * self.spread * rng.standard_normal(self.size)
 
+    def unconstrained(self, variables: xr.Dataset) -> np.ndarray:
+        """The inverse of `posterior`."""
+        model, shape = self.model, (variables.sizes["chain"], variables.sizes["draw"])
+        inputs = {rv: rv.type() for rv in model.free_RVs}
+        graphs = [
+            transform.forward(rv, *rv.owner.inputs)
+            if (transform := model.rvs_to_transforms[rv])
+            else rv
+            for rv in inputs
+        ]
+        flat = {
+            v: variables[rv.name].values.reshape(-1, *variables[rv.name].shape[2:])
+            for rv, v in inputs.items()
+        }
+        values = for_each_draw(
+            [inputs[g] if g in inputs else graph_replace(g, inputs, strict=False) for g in graphs],
+            flat,
+        )
+        return np.concatenate([value.reshape(*shape, -1) for value in values], axis=-1, dtype=float)
+
     def posterior(self, q: np.ndarray) -> xr.Dataset:
         """Draws of shape (chain, draw, size) as the model's variables and `Deterministic`s."""
-        variables = [*self.model.free_RVs, *self.model.deterministics]
-        flat = self.split(q.reshape(-1, self.size))
-        values = for_each_draw(
-            self.model.replace_rvs_by_values(variables),
-            {v: flat[v.name] for v in self.shapes},
+        variables, flat = (
+            [*self.model.free_RVs, *self.model.deterministics],
+            self.split(q.reshape(-1, self.size)),
         )
+        values = self._constrained(*flat.values())
         return posterior_dataset(
             {
                 variable.name: np.array(value).reshape(*q.shape[:2], *value.shape[1:])
                 for variable, value in zip(variables, values, strict=True)
             }
         )
+
+    @cached_property
+    def _constrained(self) -> Callable[..., list[np.ndarray]]:
+        variables = [*self.model.free_RVs, *self.model.deterministics]
+        return _over_draws(self.model.replace_rvs_by_values(variables), list(self.shapes))
 
 
 def posterior_dataset(draws: Mapping[str, np.ndarray]) -> xr.Dataset:

@@ -1,7 +1,7 @@
 """Predictions at posterior draws, all from the distribution of the model's observed `y`."""
 
-from collections.abc import Callable, Iterator, Mapping
-from functools import cached_property
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from pytensor.graph import Variable
 from pytensor.graph.replace import graph_replace
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor.random.basic import CategoricalRV
+from pytensor.tensor.random.op import RandomVariable
 from scipy import special
 
 from bayesmlp.inference.backend.compiled import Program, stabilised
@@ -32,14 +33,20 @@ class Predictor:
     """The model's graph, compiled for one draw and looped over many.
 
     `draws` are (draws, size) arrays from `stack`. Results have the draws on their first axis and
-    the rows on their second, so give a few thousand rows at most. `targets` names the `pm.Data`
-    that `y` observes, and `classes` is the number of classes that it codes, if it does.
+    the rows on their second, so give a few thousand rows at most. `by_row` names the `pm.Data`
+    that `y` observes, and then the extras. `classes` is the number of classes that it codes, if it
+    does. `summary` may give a graph to predict in place of y's mean.
     """
 
     def __init__(
-        self, model: pm.Model, shapes: Mapping[str, tuple], targets: str, classes: int | None
+        self,
+        model: pm.Model,
+        shapes: Mapping[str, tuple],
+        by_row: Sequence[str],
+        classes: int | None,
+        summary: Callable[["Predictor"], Variable | None] = lambda _: None,
     ) -> None:
-        self._model, self._targets = model, targets
+        self._model, self._targets, targets = model, by_row[0], by_row[0]
         inputs = {rv: rv.type(rv.name) for rv in model.free_RVs}
         self._shapes = {variable: shapes[variable.name] for variable in inputs.values()}
         self._filler = model[targets].get_value()[:1]
@@ -54,14 +61,24 @@ class Predictor:
         ]
         lengths = dict.fromkeys(row_dims, model[targets].shape[0])
         self._y = y = graph_replace(model["y"], inputs | lengths, strict=False)
-        self._mean = _probabilities(y, classes) if classes else _mean(y)
+        self.distribution = getattr(y.owner.op, "name", None)
+        self._fillers = {name: model[name].get_value()[:1] for name in by_row}
         self._programs: dict[Any, Program] = {}
+        own = summary(self)
+        self._mean = own if own is not None else _probabilities(y, classes) if classes else _mean(y)
 
     @cached_property
     def _has_quantiles(self) -> bool:
         return (
             self.shape == self._filler.shape[1:] and _quantiles(self._y, pt.dvector()) is not None
         )
+
+    def log_density_at(self, values: Any, **constants: float) -> Variable:
+        """The graph of log p(y = value), with the values first, and these extras held constant."""
+        held = {
+            self._model[name]: pt.zeros_like(self._model[name]) + v for name, v in constants.items()
+        }
+        return pm.logp(graph_replace(self._y, held, strict=False), pt.shape_padright(values, 1))
 
     def stack(self, variables: Mapping[Any, Any], leading: int = 2) -> np.ndarray:
         """Named draws, with `leading` axes such as (chain, draw), as one (draws, size) array."""
@@ -71,11 +88,16 @@ class Predictor:
 
     def mean(self, draws: np.ndarray, data: Data) -> np.ndarray:
         """The mean of y, or the class probabilities: (draws, rows, ...)."""
-        return self._run(draws, data, "mean")
+        return self.run("mean", lambda _: self._mean, draws, data)
 
     def log_density(self, draws: np.ndarray, data: Data, y: np.ndarray) -> np.ndarray:
         """log p(y | draw): (draws, rows)."""
-        return self._run(draws, {**data, self._targets: y}, "log_density")
+
+        def graph(_: Variable) -> Variable:
+            logp = pm.logp(self._y, self._model.rvs_to_values[self._model["y"]])
+            return stabilised(logp.sum(axis=tuple(range(1, logp.ndim))))
+
+        return self.run("log_density", graph, draws, {**data, self._targets: y}, tail=())
 
     def spread(self, draws: np.ndarray, data: Data) -> np.ndarray:
         """Values of y, (many, rows, ...), whose quantiles are the posterior predictive's.
@@ -87,7 +109,8 @@ class Predictor:
         if not self._has_quantiles:
             return self.simulate(np.repeat(draws, each, axis=0), data, seed=0)
         shifts = (np.random.default_rng(0).permutation(len(draws)) + 0.5) / (each * len(draws))
-        values = self._run(draws, data, "quantiles", np.arange(each) / each + shifts[:, None])
+        at = np.arange(each) / each + shifts[:, None]
+        values = self.run("quantiles", partial(_quantiles, self._y), draws, data, at)
         return values.reshape(each * len(draws), -1, *self.shape)
 
     def nodes(
@@ -101,15 +124,68 @@ class Predictor:
         m, shape = len(_NODES), (len(draws), len(_NODES), -1, *self.shape)
         if not self._has_quantiles:
             return np.full(m, 1 / m), self.simulate(np.repeat(draws, m, 0), data, 0).reshape(shape)
-        values = self._run(draws, data, "quantiles", _NODES).reshape(shape)
-        if light_tails:
-            below, above = values[:, m // 2 - 1, None], values[:, m // 2, None]
-            middle, reach = (above + below) / 2, (above - below) / 2 * _Z[-1] / _Z[m // 2]
-            values = np.clip(values, middle - reach, middle + reach)
-        return _WEIGHTS, values
+        values = self.run("quantiles", partial(_quantiles, self._y), draws, data, _NODES)
+        return _WEIGHTS, _lightened(values.swapaxes(0, 1), np).swapaxes(
+            0, 1
+        ) if light_tails else values
+
+    def expected(
+        self, draws: np.ndarray, data: Data, of: Callable, *, light_tails: bool
+    ) -> np.ndarray:
+        """The mean of `of(y, library)` under each draw, by `nodes`. It is compiled if it can be."""
+        if not self._has_quantiles:
+            weights, values = self.nodes(draws, data, light_tails=light_tails)
+            return np.einsum("m,sm...->s...", weights, of(values, np))
+
+        def graph(_: Variable) -> Variable:
+            values = _quantiles(self._y, pt.constant(_NODES))
+            values = of(_lightened(values, pt) if light_tails else values, pt)
+            return (values * pt.shape_padright(_WEIGHTS, self._y.ndim)).sum(axis=0)
+
+        return self.run("expected", graph, draws, data)
+
+    def whole_quantiles(self, draws: np.ndarray, data: Data, tails: np.ndarray) -> np.ndarray:
+        """Exact predictive quantiles of a y that counts from 0, by bisection: (rows, tails)."""
+        mean, found = self.mean(draws, data).mean(axis=0), []
+        value = self._model.rvs_to_values[self._model["y"]]
+        for tail in tails:
+            low, high = (
+                np.full(len(mean), -1.0),
+                np.ceil(np.minimum(mean / (1 - tail), 1e15)),
+            )  # Markov
+            while (high - low > 1).any():
+                middle = np.where(high - low > 1, (low + high) // 2, high)
+                at = {**data, self._targets: middle}
+                below = self.run("cdf", lambda _: pt.exp(pm.logcdf(self._y, value)), draws, at)
+                enough = below.mean(axis=0) >= tail
+                low, high = np.where(enough, low, middle), np.where(enough, middle, high)
+            found.append(high)
+        return np.column_stack(found)
+
+    def parameters(self, draws: np.ndarray, data: Data) -> list[np.ndarray]:
+        """Each parameter of y's distribution: (draws, rows, ...)."""
+        op, zero, found = self._y.owner.op, pt.zeros(self._y.shape), []
+        for i, (value, core) in enumerate(
+            zip(op.dist_params(self._y.owner), op.ndims_params, strict=True)
+        ):
+            graph = value + pt.shape_padright(zero, core)
+            found.append(self.run(f"parameter {i}", lambda _, g=graph: g, draws, data, tail=(-1,)))
+            found[-1] = found[-1].reshape(
+                *found[-1].shape[:2], *self._filler.shape[1:], *[-1] * core
+            )
+        return found
 
     def simulate(self, draws: np.ndarray, data: Data, seed: int) -> np.ndarray:
         """One random y for each draw and row."""
+        op = self._y.owner.op
+        if isinstance(op, RandomVariable) and not op.ndim_supp:
+            rng, rows = np.random.default_rng(seed), len(next(iter(data.values())))
+            batches = np.array_split(draws, -(-len(draws) * rows * self.outputs // 500_000))
+            values = []
+            for batch in filter(len, batches):
+                size = (len(batch), rows, *self._filler.shape[1:])
+                values.append(op.rng_fn(rng, *self.parameters(batch, data), size))
+            return np.concatenate(values).astype(self._y.dtype)
         held = {
             v: v.type.filter_variable(pytensor.shared(a)) for v, a in self._filled(data).items()
         }
@@ -125,10 +201,12 @@ class Predictor:
 
     def slopes(self, name: str, data: Data) -> Callable[[np.ndarray], Iterator[np.ndarray]]:
         """A function of one draw that yields each output's gradient in the data `name`."""
-        direction = pt.dvector("direction")
-        total = (self._mean.reshape((self._mean.shape[0], -1)) * direction).sum()
-        inputs = self._shapes | {direction: (self.outputs,)}
-        bound = Program([pt.grad(total, self._model[name])], inputs).bind(self._filled(data))
+        if (name, "slopes") not in self._programs:
+            direction = pt.dvector("direction")
+            total = (self._mean.reshape((self._mean.shape[0], -1)) * direction).sum()
+            inputs = self._shapes | {direction: (self.outputs,)}
+            self._programs[name, "slopes"] = Program([pt.grad(total, self._model[name])], inputs)
+        bound = self._programs[name, "slopes"].bind(self._filled(data))
         return lambda draw: (
             bound(np.append(draw, unit)[None]).reshape(data[name].shape)
             for unit in np.eye(self.outputs)
@@ -136,44 +214,51 @@ class Predictor:
 
     def _filled(self, data: Data) -> dict[Variable, np.ndarray]:
         count = len(next(iter(data.values())))
-        data = {self._targets: np.repeat(self._filler, count, axis=0), **data}
+        data = {name: np.repeat(row, count, axis=0) for name, row in self._fillers.items()} | dict(
+            data
+        )
         return {
             self._model[name]: np.asarray(value, dtype=self._model[name].dtype)
             for name, value in data.items()
         }
 
-    def _program(self, part: str, count: int) -> Program:
-        """Each part is compiled when it is first asked for. Quantiles take `count` more inputs."""
-        if (part, count) not in self._programs:
-            at = pt.dvector("probabilities")
-            if part == "log_density":
-                logp = pm.logp(self._y, self._model.rvs_to_values[self._model["y"]])
-                result = stabilised(logp.sum(axis=tuple(range(1, logp.ndim))))
-            else:
-                result = self._mean if part == "mean" else _quantiles(self._y, at)
-            self._programs[part, count] = Program([result], self._shapes | {at: (count,)})
-        return self._programs[part, count]
-
-    def _run(self, draws: np.ndarray, data: Data, part: str, at: Any = None) -> np.ndarray:
-        """(draws, [probabilities `at`,] rows, ...), from blocks of rows that all have one size."""
-        rows, count = len(next(iter(data.values()))), 0 if at is None else at.shape[-1]
+    def run(
+        self,
+        name: str,
+        graph: Callable[..., Any],
+        draws: np.ndarray,
+        data: Data,
+        at: Any = None,
+        tail: tuple[int, ...] | None = None,
+    ) -> np.ndarray:
+        """Evaluate `graph(at)`, compiled once under its `name`: (draws, [at,] rows, *tail)."""
+        rows, count = len(next(iter(data.values()))), 0 if at is None else np.shape(at)[-1]
+        if (name, count) not in self._programs:
+            inputs = pt.dvector("at")
+            self._programs[name, count] = Program(
+                [graph(inputs)], self._shapes | {inputs: (count,)}
+            )
         if count:
             draws = np.hstack([draws, np.broadcast_to(at, (len(draws), count))])
-        size, program = min(BLOCK_ROWS, -(-rows // 32) * 32), self._program(part, count)
-        shape = (len(draws), count or 1, size, *(() if part == "log_density" else self.shape))
-        blocks = []
+        # Code is compiled for each size of block, so there are few sizes.
+        size, blocks = min(BLOCK_ROWS, max(16, 1 << (rows - 1).bit_length())), []
+        shape = (len(draws), count or 1, size, *(self.shape if tail is None else tail))
         for start in range(0, rows, size):
             chosen = np.arange(start, start + size) % rows
-            bound = program.bind(
-                self._filled({name: value[chosen] for name, value in data.items()})
+            block = self._filled({key: value[chosen] for key, value in data.items()})
+            blocks.append(
+                self._programs[name, count].bind(block)(draws).reshape(shape)[:, :, : rows - start]
             )
-            if bound.size != np.prod(shape[1:]):
-                raise ValueError(
-                    "The distribution of y does not take its shape from the inputs' rows."
-                )
-            blocks.append(bound(draws).reshape(shape)[:, :, : rows - start])
         result = np.concatenate(blocks, axis=2) if blocks[1:] else blocks[0]
         return result if count else result[:, 0]
+
+
+def _lightened(values: Any, library: Any) -> Any:
+    """Values at the nodes, within the range that a Normal of the same central spread would give."""
+    half = len(_NODES) // 2
+    below, above = values[half - 1], values[half]
+    middle, reach = (above + below) / 2, (above - below) / 2 * _Z[-1] / _Z[half]
+    return library.clip(values, middle - reach, middle + reach)
 
 
 def _quantiles(y: Variable, probabilities: Variable) -> Variable | None:

@@ -14,7 +14,14 @@ import numpy as np
 import pymc as pm
 from pytensor.tensor import TensorVariable
 
-from bayesmlp.models import Network, choose_settings, class_codes, usual_activation, with_prior
+from bayesmlp.models import (
+    Network,
+    choose_settings,
+    class_codes,
+    usual_activation,
+    with_groups,
+    with_prior,
+)
 
 PRIOR = "adaptive"  # what an estimator passes as `prior`, unless told otherwise or on a wide table
 SAMPLER = "auto"  # or "metropolis", "hamiltonian", "nuts", a step method such as pm.Slice...
@@ -31,6 +38,7 @@ def build(
     fan_in: bool = True,
     input_gain: float | str = "auto",
     unreduced_X: np.ndarray | None = None,
+    groups: np.ndarray | None = None,
 ) -> pm.Model:
     """The model for inputs X, (n, d), taken as given, and class codes y, (n,), from 0 to k − 1.
 
@@ -54,7 +62,7 @@ def build(
         # The paper has an output for each class. For two classes, one log odds is enough.
         outputs = () if prior == "adaptive" and y.max() == 1 else (int(y.max()) + 1,)
         network = Network(inputs, outputs, sizes, activation, fan_in, gain, unreduced_X)
-        f = with_prior(prior, network, weights, tau)
+        f = with_groups(with_prior(prior, network, weights, tau), groups, outputs)
 
         if outputs:
             pm.Categorical("y", logit_p=f, observed=targets, shape=f.shape[:1])

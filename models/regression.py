@@ -14,7 +14,14 @@ import numpy as np
 import pymc as pm
 from pytensor.tensor import TensorVariable
 
-from bayesmlp.models import Network, choose_settings, usual_activation, with_likelihood, with_prior
+from bayesmlp.models import (
+    Network,
+    choose_settings,
+    usual_activation,
+    with_groups,
+    with_likelihood,
+    with_prior,
+)
 
 PRIOR = "adaptive"  # what an estimator passes as `prior`, unless told otherwise or on a wide table
 SAMPLER = "auto"  # or "metropolis", "hamiltonian", "nuts", a step method such as pm.Slice...
@@ -35,6 +42,7 @@ def build(
     fan_in: bool = True,
     input_gain: float | str = "auto",
     unreduced_X: np.ndarray | None = None,
+    groups: np.ndarray | None = None,
 ) -> pm.Model:
     """The model for inputs X, (n, d), and targets y, (n,) or (n, p), taken as given.
 
@@ -65,7 +73,7 @@ def build(
         tau, gain = pm.Data("tau", tau), pm.Data("input_gain", gain)
         alpha, beta = pm.Data("alpha", alpha), pm.Data("beta", beta)
         network = Network(inputs, y.shape[1:], sizes, activation, fan_in, gain, unreduced_X)
-        f = with_prior(prior, network, weights, tau)
+        f = with_groups(with_prior(prior, network, weights, tau), groups, y.shape[1:])
 
         sigma2 = pm.InverseGamma("sigma2", alpha, beta)
         sigma = pm.math.sqrt(sigma2)

@@ -1,5 +1,6 @@
 """The `bayesmlp` command."""
 
+import keyword
 import os
 import sys
 from collections.abc import Sequence
@@ -17,7 +18,8 @@ def main(argv: Sequence[str] | None = None) -> int:
             arguments = build_parser().parse_args(argv)
             from bayesmlp.cli import commands  # Not before, so that --help is instant.
 
-            getattr(commands, arguments.command)(arguments)
+            name = arguments.command + "_" * keyword.iskeyword(arguments.command)
+            getattr(commands, name)(arguments)
             sys.stdout.flush()
     except KeyboardInterrupt:
         complain("Interrupted.")

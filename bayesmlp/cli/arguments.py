@@ -31,6 +31,8 @@ def build_parser() -> argparse.ArgumentParser:
     for declare, summary, example in (
         (_fit, "fit a model to a table, and save it", "data.csv --target yield -o model.nc"),
         (_predict, "predict each row of a table", "model.nc new.csv -o predictions.csv"),
+        (_effect, "show how much a column changes the prediction", "model.nc smoker --by sex"),
+        (_continue, "sample a saved model's chains further", "model.nc"),
         (_evaluate, "cross-validate beside the baselines", "data.csv --target yield -o cv.html"),
         (_report, "write a saved model's diagnostic report", "model.nc -o report.html"),
         (_template, "print a model file to copy and edit", "regression > mine.py"),
@@ -75,10 +77,37 @@ def _predict(parser: argparse.ArgumentParser) -> None:
         "--prob",
         type=_probability,
         metavar="P",
-        help="the probability between lower and upper, in regression (default: 0.9)",
+        help="the probability between lower and upper (default: 0.9)",
+    )
+    parser.add_argument(
+        "--explain", action="store_true", help="add each column's share of each prediction"
     )
     _add_columns(parser, "--id", "columns to copy beside the predictions (default: identifiers)")
     _add_reading(parser)
+
+
+def _effect(parser: argparse.ArgumentParser) -> None:
+    _add_saved_model(parser)
+    parser.add_argument("column", metavar="COLUMN", help="the column that changes")
+    parser.add_argument(
+        "--values", metavar="A,B", help="from A to each other (default: levels or quartiles)"
+    )
+    parser.add_argument("--by", metavar="COLUMN", help="within each level of this column")
+    parser.add_argument(
+        "--prob",
+        type=_probability,
+        default=0.9,
+        metavar="P",
+        help="of the intervals (default: 0.9)",
+    )
+
+
+def _continue(parser: argparse.ArgumentParser) -> None:
+    _add_saved_model(parser)
+    parser.add_argument(
+        "-o", "--out", metavar="MODEL.nc", help="where to save (default: in its place)"
+    )
+    _add_jobs(parser, "processes for the chains (default: one a chain, up to the cores)")
 
 
 def _evaluate(parser: argparse.ArgumentParser) -> None:
@@ -111,6 +140,7 @@ def _report(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-o", "--out", required=True, metavar="REPORT.html", help="the page")
     parser.add_argument("--test", metavar="TABLE", help="held-out rows, with their targets")
     _add_columns(parser, "--target", "the targets in that table (default: as in training)")
+    parser.add_argument("--event", metavar="COLUMN", help="its events, as for fit")
     _add_reading(parser)
 
 
@@ -157,6 +187,14 @@ def _add_training_table(parser: argparse.ArgumentParser) -> None:
     _add_columns(group, "--drop", "leave these out")
     _add_columns(group, "--id", "these name rows, and are not features")
     _add_columns(group, "--categorical", "these are categories, even if they are numbers")
+    for flag, meaning in {
+        "--event": "makes the target a censored time: 1 or true for an event, or as in status=2",
+        "--exposure": "a count's mean is proportional to this, such as years at risk",
+        "--random-effects": "rows that share a value here, such as a patient, share an intercept",
+        "--weights": "how many times each row counts",
+    }.items():
+        group.add_argument(flag, metavar="COLUMN", help=meaning)
+    group.add_argument("--order", metavar="LOW,...,HIGH", help="of an ordinal target's classes")
     group.add_argument("--task", choices=choices.TASKS, help="default: judged from the target")
 
 
@@ -213,7 +251,7 @@ def _add_model(parser: argparse.ArgumentParser, *, several: bool = False) -> Non
 
 
 def _add_regression(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument_group("regression only").add_argument
+    add = parser.add_argument_group("outcome").add_argument
     add(
         "--noise-prior",
         type=_positive,
@@ -221,7 +259,7 @@ def _add_regression(parser: argparse.ArgumentParser) -> None:
         metavar=("ALPHA", "BETA"),
         help="the InverseGamma prior of the noise variance",
     )
-    add("--likelihood", choices=choices.LIKELIHOODS, help="default: normal")
+    add("--likelihood", choices=choices.LIKELIHOODS, help="default: normal for numbers")
     add("--target-transform", choices=("log",), help="model the logarithm of a positive target")
     add(
         "--log-target",

@@ -20,9 +20,22 @@ def keys(package: str, file: str, table: str) -> list[str]:
     raise LookupError(f"{file} has no table {table}.")
 
 
+def _likelihoods(family: Path) -> list[str]:
+    nodes = (
+        node for node in ast.walk(ast.parse(family.read_bytes())) if isinstance(node, ast.Assign)
+    )
+    return [
+        n
+        for a in nodes
+        if ast.unparse(a.targets[0]) == "likelihoods"
+        for n in ast.literal_eval(a.value)
+    ]
+
+
 TASKS = sorted(path.stem for path in source("models", "").glob("[!_]*.py"))
 PRIORS = keys("models", "parts/priors.py", "PRIORS")
 ACTIVATIONS = keys("models", "parts/network.py", "ACTIVATIONS")
 LIKELIHOODS = ["normal", *keys("models", "parts/likelihoods.py", "LIKELIHOODS")]
+LIKELIHOODS += [name for file in source("families", "").glob("*.py") for name in _likelihoods(file)]
 SAMPLERS = ["auto", *keys("inference", "runs/samplers.py", "SAMPLERS")]
 SCALINGS = ["auto", *keys("features", "scaling.py", "SCALINGS")]

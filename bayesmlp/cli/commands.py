@@ -16,8 +16,8 @@ def fit(arguments: Namespace) -> None:
     _check_output(arguments.out, arguments.table, arguments.model_file)
     rows = _training_rows(arguments)
     options = _estimator_options(arguments)
-    model = _estimator(rows.family, **options, n_jobs=arguments.jobs, random_state=arguments.seed)
-    model.fit(rows.X, rows.y)
+    model = _estimator(rows, **options, n_jobs=arguments.jobs, random_state=arguments.seed)
+    model.fit(rows.X, rows.y, rows.weights)
     model.save(arguments.out)
     if not shows_progress():  # On a terminal, the estimator has printed these itself.
         say(model.notes_)
@@ -38,6 +38,8 @@ def predict(arguments: Namespace) -> None:
     rows = read_new_rows(arguments.table, model, arguments)
     with blaming(arguments.table):
         table = rows.family.prediction_table(model, rows.X, arguments.prob)
+        if arguments.explain:
+            table = _with_shares(table, model.explain(rows.X))
     if arguments.out:
         notes = write_table(table, arguments.out)
         say([*rows.notes, *notes, f"Wrote {counted(len(table), 'row')} to {arguments.out}."])
@@ -46,6 +48,52 @@ def predict(arguments: Namespace) -> None:
     for note in rows.notes + notes:
         complain(note)
     _print_exactly(table.to_csv(index=False, lineterminator="\n"))
+
+
+def _with_shares(table: Any, explained: Any) -> Any:
+    """The predictions, then the baseline and each column's share, for each output."""
+    import pandas as pd
+
+    baseline, columns = explained.attrs["baseline"], explained.index.unique("column")
+    several = isinstance(baseline, dict)
+    added = {}
+    for output, value in (baseline if several else {None: baseline}).items():
+        means, prefix = (explained[output], f"{output}_") if several else (explained, "")
+        shares = means["mean"].to_numpy().reshape(len(table), -1).T
+        added[f"{prefix}baseline"] = value
+        added |= {
+            f"{prefix}share_{name}": share for name, share in zip(columns, shares, strict=True)
+        }
+    return pd.concat([table, pd.DataFrame(added, table.index)], axis=1)
+
+
+def effect(arguments: Namespace) -> None:
+    from bayesmlp.tables.names import ColumnNames
+
+    model = bayesmlp.load(arguments.model, model_file=arguments.model_file)
+    names = model.encoder_.input_names_
+    column, *by = ColumnNames(list(map(str, names))).locate(
+        [arguments.column, *filter(None, [arguments.by])]
+    )
+    values = arguments.values and [value.strip() for value in arguments.values.split(",")]
+    table = model.effect(
+        names[column], values, by=names[by[0]] if by else None, prob=arguments.prob
+    )
+    what = model._posterior.family.report_parts().predicted(model.target_names_)
+    say([f"The average change in {what}, with {arguments.prob:.0%} intervals:"])
+    say([table.to_string(float_format="{:.4g}".format)])
+    if not model.convergence_.converged:
+        complain(model.convergence_.verdict)
+
+
+def continue_(arguments: Namespace) -> None:
+    out = arguments.out or arguments.model
+    _check_output(out, arguments.model_file)
+    model = bayesmlp.load(arguments.model, model_file=arguments.model_file)
+    model.set_params(n_jobs=arguments.jobs, progressbar=shows_progress()).sample_more().save(out)
+    if model.convergence_.converged and not shows_progress():
+        say([model.convergence_])
+    say([f"Saved the model to {out}."])
 
 
 def evaluate(arguments: Namespace) -> None:
@@ -61,7 +109,7 @@ def evaluate(arguments: Namespace) -> None:
     candidates |= {Path(file).name if by_name else file: {"model_file": file} for file in files}
     result = bayesmlp.evaluate(
         {
-            name: _estimator(rows.family, **options, **own)
+            name: _estimator(rows, **options, **own)
             for name, own in (candidates or {"bnn": {}}).items()
         },
         rows.X,
@@ -69,6 +117,7 @@ def evaluate(arguments: Namespace) -> None:
         folds=arguments.folds,
         repeats=arguments.repeats,
         groups=rows.groups,
+        sample_weight=rows.weights,
         random_state=arguments.seed,
         n_jobs=arguments.jobs,
         scheduler=arguments.scheduler,
@@ -138,7 +187,7 @@ def _training_rows(arguments: Namespace) -> Any:
     rows = read_training_rows(arguments)
     say(rows.notes)
     with blaming(arguments.table):
-        encoder = TableEncoder().fit(rows.X)
+        encoder = TableEncoder(**rows.aside).fit(rows.X)
     if arguments.command == "evaluate":  # A fitted estimator has these among its own notes.
         say(encoder.notes_)
     return rows
@@ -152,10 +201,13 @@ def _estimator_options(arguments: Namespace) -> dict[str, Any]:
     return options | {"progressbar": shows_progress()}
 
 
-def _estimator(family: Any, **options: Any) -> Any:
+def _estimator(rows: Any, **options: Any) -> Any:
     from bayesmlp.estimators.base import ESTIMATORS
 
+    family, options = rows.family, options | rows.aside
     estimator = ESTIMATORS[family.task]()
+    if estimator.set_params(model_file=options.get("model_file"))._family is not family:
+        options.setdefault("likelihood", family.likelihoods[-1])
     for name in options.keys() - estimator.get_params().keys():
         flag = name.replace("_", "-")
         raise ValueError(f"--{flag} does not apply to {family.task}. Leave it out, or set --task.")

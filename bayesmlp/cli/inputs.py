@@ -10,7 +10,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesmlp.families import FAMILIES
+from bayesmlp.families import FAMILIES, family_named
+from bayesmlp.features.codings import Category
+from bayesmlp.features.weights import checked_weights
 from bayesmlp.labels import counted, quote, quote_some
 from bayesmlp.studies.tasks import observes_classes
 from bayesmlp.tables.options import FileOptions
@@ -28,6 +30,8 @@ class Input:
     y: Any = None
     groups: Any = None
     family: Any = None
+    weights: Any = None
+    aside: dict[str, str] = dataclasses.field(default_factory=dict)
 
 
 @contextmanager
@@ -45,28 +49,98 @@ def read_training_rows(arguments: Namespace) -> Input:
     targets, dropped, ids, categorical = (
         _locate(file, getattr(arguments, name)) for name in ("target", "drop", "id", "categorical")
     )
-    group = file.locate([arguments.group]) if getattr(arguments, "group", None) else []
-    for flag, positions in {"--drop": dropped, "--id": ids, "--group": group}.items():
+    event = _event(file, arguments)
+    roles = {
+        name: file.locate([value])[0]
+        for name in ("group", "exposure", "random_effects", "weights")
+        if (value := getattr(arguments, name, None))
+    }
+    targets += list(event)
+    flags = {"drop": dropped, "id": ids} | {name: [i] for name, i in roles.items()}
+    for flag, positions in flags.items():
         if clash := [file.names[position] for position in positions if position in targets]:
-            raise ValueError(f"{quote_some(clash)} is given to both --target and {flag}.")
-    ids += file.guess_ids(besides={*targets, *dropped, *ids, *categorical, *group})
-    left_out = {*targets, *dropped, *ids, *group}
+            raise ValueError(
+                f"{quote_some(clash)} is given to both --target and --{flag.replace('_', '-')}."
+            )
+    ids += file.guess_ids(besides={*targets, *dropped, *ids, *categorical, *roles.values()})
+    left_out = {*targets, *dropped, *ids, *roles.values()}
     features = [position for position in range(len(file.names)) if position not in left_out]
     if not features:
         raise ValueError(f"{file.path}: No column is left to predict from. Drop fewer.")
-    labels = arguments.task and FAMILIES[arguments.task].labelled
-    labelled = [*categorical, *group, *(targets if labels else [])]
-    table = _to_frame(file, [*features, *targets, *group], ids, labelled)
+    aside = {name: roles[name] for name in ("exposure", "random_effects") if name in roles}
+    features += aside.values()
+    family = _asked_family(arguments)
+    labelled = [
+        *categorical,
+        *(roles[name] for name in ("group", "random_effects") if name in roles),
+    ]
+    labelled += targets if family is FAMILIES["classification"] or arguments.order else []
+    table = _to_frame(file, [*dict.fromkeys([*features, *targets, *roles.values()])], ids, labelled)
     notes = table.attrs.pop("notes")
     with blaming(arguments.table):
         table = _without_missing_targets(table, [file.names[i] for i in targets], notes)
-        y = table[[file.names[position] for position in targets]]
-        family = FAMILIES[arguments.task or _guess_task(y, arguments, notes)]
+        y = _with_events(table[[file.names[position] for position in targets]], event)
+        y = _ordered(y, arguments.order) if arguments.order else y
+        family = family or FAMILIES[_guess_task(y, arguments, notes)]
         rows = Input(table.iloc[:, : len(features)], notes, family.from_table(y), family=family)
         family.learn(rows.y)
-        if group:
-            rows.groups = _as_groups(table.iloc[:, -1])
+        rows.aside = {name: file.names[position] for name, position in aside.items()}
+        if "group" in roles:
+            rows.groups = _as_groups(table[file.names[roles["group"]]])
+        if "weights" in roles:
+            rows.weights = checked_weights(table[file.names[roles["weights"]]], len(table))
     return rows
+
+
+def _asked_family(arguments: Namespace) -> Any:
+    """The family that the options name or imply, if they do."""
+    files = arguments.model_file
+    named = family_named(arguments.likelihood, files[0] if isinstance(files, list) else files)
+    implied = {"survival": arguments.event, "ordinal": arguments.order}
+    asked = {FAMILIES[task] for task, given in implied.items() if given} | {named} - {None}
+    if arguments.exposure and not (asked or files or arguments.likelihood):
+        asked = {FAMILIES["counts"]}
+    if arguments.task and not any(issubclass(family, FAMILIES[arguments.task]) for family in asked):
+        asked.add(FAMILIES[arguments.task])
+    if len(asked) > 1:
+        tasks = " and ".join(sorted(family.task for family in asked))
+        raise ValueError(f"The options ask for both {tasks}. Leave one of them out.")
+    return asked.pop() if asked else None
+
+
+def _event(file: TableFile, arguments: Namespace) -> dict[int, str | None]:
+    """The position of --event's column, with the value that marks an event if one is given."""
+    if not (given := getattr(arguments, "event", None)):
+        return {}
+    name, equals, value = given.rpartition("=")
+    whole = not equals or file.lookup.find(given) is not None
+    return {file.locate([given if whole else name])[0]: None if whole else value}
+
+
+def _with_events(y: pd.DataFrame, event: dict[int, str | None]) -> pd.DataFrame:
+    for value in filter(None, event.values()):
+        codes, levels = pd.factorize(y.iloc[:, -1])
+        (found,) = Category(levels.tolist()).find([value])
+        if found < 0:
+            raise ValueError(
+                f"{quote(y.columns[-1])} holds {quote_some(levels)}, and never {value!r}."
+            )
+        y = y.copy()
+        y.isetitem(y.shape[1] - 1, codes == found)
+    return y
+
+
+def _ordered(y: pd.DataFrame, order: str) -> pd.DataFrame:
+    column, listed = y.iloc[:, 0], list(dict.fromkeys(part.strip() for part in order.split(",")))
+    levels = column.unique().tolist()
+    ranks = Category([name.casefold() for name in listed]).find([str(v).casefold() for v in levels])
+    if (ranks < 0).any():
+        absent = (level for level, rank in zip(levels, ranks, strict=True) if rank < 0)
+        raise ValueError(f"--order lacks {quote_some(absent)}, which {quote(column.name)} holds.")
+    codes = ranks[pd.Index(levels).get_indexer(column)]
+    spelled = dict(enumerate(listed)) | dict(zip(ranks.tolist(), levels, strict=True))
+    grades = pd.Categorical.from_codes(codes, pd.Index(list(spelled.values())), ordered=True)
+    return y.assign(**{str(column.name): grades})
 
 
 def read_new_rows(path: str, model: Any, arguments: Namespace, *, targets: bool = False) -> Input:
@@ -83,8 +157,15 @@ def read_new_rows(path: str, model: Any, arguments: Namespace, *, targets: bool 
             outcomes = (file.lookup.find(name) for name in model.target_names_)
             taken = {*features, *ids, *(i for i in outcomes if i is not None)}
             ids = sorted(ids + file.guess_ids(besides=taken))
-    kinds = zip(features, encoder.kinds_, strict=True)
-    labelled = [position for position, kind in kinds if kind in ("category", "empty")]
+    kinds = [
+        *encoder.kinds_,
+        *("category" if role == "groups" else "number" for role in encoder.aside_.names),
+    ]
+    labelled = [
+        position
+        for position, kind in zip(features, kinds, strict=True)
+        if kind in ("category", "empty")
+    ]
     table = _to_frame(
         file, features + answers, ids, labelled + (answers if family.labelled else [])
     )
@@ -93,10 +174,14 @@ def read_new_rows(path: str, model: Any, arguments: Namespace, *, targets: bool 
     if targets:
         with blaming(path):
             table = _without_missing_targets(table, [file.names[i] for i in answers], notes)
-            y = family.like_training(table.iloc[:, len(features) :])
-    X = table.iloc[:, : len(features)].set_axis(encoder.columns_, axis=1)
-    if n_missing := int(X.isna().to_numpy()[:, np.array(encoder.kinds_) != "empty"].sum()):
+            y = family.like_training(
+                _with_events(table.iloc[:, len(features) :], _event(file, arguments))
+            )
+    X = table.iloc[:, : len(features)].set_axis(_needed(encoder), axis=1)
+    if n_missing := int(X.isna().to_numpy()[:, np.array(kinds) != "empty"].sum()):
         notes.append(f"Filled {counted(n_missing, 'missing cell')} from the training rows.")
+    if not encoder.by_name_:  # then the model takes columns by position
+        X = X[encoder.input_names_]
     return Input(X, notes, y, family=family)
 
 
@@ -124,20 +209,28 @@ def _locate(file: TableFile, given: list[str] | None) -> list[int]:
 
 
 def _locate_targets(file: TableFile, model: Any, arguments: Namespace) -> list[int]:
-    found = _locate(file, arguments.target) or file.locate(model.target_names_)
+    event = list(_event(file, arguments))
+    found = _locate(file, arguments.target) or file.locate(
+        model.target_names_[: 1 if event else None]
+    )
+    found += event
     if len(found) != len(model.target_names_):
         raise ValueError(f"--target needs a column for each of {quote_some(model.target_names_)}.")
     return found
 
 
+def _needed(encoder: Any) -> list[Any]:
+    return [*encoder.columns_, *encoder.aside_.names.values()]
+
+
 def _match_features(file: TableFile, encoder: Any, besides: list[int]) -> list[int]:
     """The position in the file of each feature."""
-    found = [file.lookup.find(name) for name in encoder.columns_]
+    found = [file.lookup.find(name) for name in _needed(encoder)]
     # Of the features "a" and "A", a file's one column can only be the one that it spells.
-    exact = {i for i, name in zip(found, encoder.columns_, strict=True) if _spells(file, i, name)}
+    exact = {i for i, name in zip(found, _needed(encoder), strict=True) if _spells(file, i, name)}
     absent = [
         name
-        for i, name in zip(found, encoder.columns_, strict=True)
+        for i, name in zip(found, _needed(encoder), strict=True)
         if i is None or (i in exact and not _spells(file, i, name))
     ]
     headless = file.options.header is False
@@ -156,7 +249,7 @@ def _match_features(file: TableFile, encoder: Any, besides: list[int]) -> list[i
                 f"and the table has {len(rest):,}."
             )
         if rest != found:
-            used, needed = (file.names[i] for i in rest), encoder.columns_
+            used, needed = (file.names[i] for i in rest), _needed(encoder)
             file.notes.append(f"Matched in order: {quote_some(used)} as {quote_some(needed)}.")
         return rest
     raise ValueError(

@@ -4,36 +4,32 @@ import os
 import warnings
 from collections.abc import Callable, Sequence
 from contextlib import closing
-from html import escape
+from functools import partial
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
-import pandas as pd
 import pymc as pm
 import xarray as xr
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted
 from threadpoolctl import threadpool_limits
 
-from bayesmlp.atomic import check_writable, write_text
-from bayesmlp.families import Family
+from bayesmlp.estimators.questions import Questions, RandomState, as_seed
+from bayesmlp.estimators.summary import summary_html
+from bayesmlp.families import Family, family_named
+from bayesmlp.features import TableEncoder
 from bayesmlp.features.rows import Rows
-from bayesmlp.fit import explaining
-from bayesmlp.fit.fitting import fit_table
-from bayesmlp.fit.posterior import Posterior
-from bayesmlp.fit.result import Fit, per_draw
+from bayesmlp.fit.fitting import continue_fit, fit_table
+from bayesmlp.fit.preparing import Table
+from bayesmlp.fit.result import Fit
 from bayesmlp.inference.backend.compiled import untraced
 from bayesmlp.inference.runs.problem import Lengths
 from bayesmlp.inference.runs.progress import Progress
 from bayesmlp.saving import storage
 from bayesmlp.specification.formulas import formulas
 from bayesmlp.specification.model_file import ModelFile
-
-type RandomState = int | np.random.RandomState | np.random.Generator | None
-
 
 ESTIMATORS: dict[str, Any] = {}
 """The estimator of each family's `task`. Defining one lists it here."""
@@ -60,6 +56,7 @@ ARGUMENTS = """
     n_jobs : processes. None gives one a chain, up to the cores, and one inside a parallel job.
     progressbar : whether to show progress and the fit's notes. None: on a terminal or in Jupyter.
     random_state : an int, a `RandomState` or a `Generator`.
+    random_effects : the name or position of a column of groups, each with a random intercept.
 
     Attributes
     ----------
@@ -71,8 +68,8 @@ ARGUMENTS = """
     """
 
 
-class BayesianMLP(BaseEstimator):
-    """Fitting, sampling, explaining and saving, for any family."""
+class BayesianMLP(Questions, BaseEstimator):
+    """Fitting and saving, for any family."""
 
     _families: ClassVar[tuple[type[Family], ...]]
     _options: ClassVar[tuple[str, ...]] = (
@@ -101,6 +98,7 @@ class BayesianMLP(BaseEstimator):
         n_jobs: int | None = None,
         progressbar: bool | None = None,
         random_state: RandomState = None,
+        random_effects: Any = None,
     ) -> None:
         self._keep(locals())
 
@@ -117,12 +115,24 @@ class BayesianMLP(BaseEstimator):
     @property
     def _family(self) -> type[Family]:
         """Which of `_families` the arguments ask for."""
-        return self._families[0]
+        likelihood = getattr(self, "likelihood", None)
+        family = family_named(likelihood, self.model_file) or self._families[0]
+        if family not in self._families:
+            raise ValueError(
+                f"That likelihood or model file is for {family.task}, which "
+                f"{ESTIMATORS[family.task].__name__} fits."
+            )
+        return family
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def _model_options(self) -> dict[str, Any]:
+        given = {name: getattr(self, name) for name in self._options}
+        return {name: value for name, value in given.items() if value is not None}
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Sample the posterior, given a raw table X: an array or a DataFrame, unscaled.
 
-        Ctrl-C raises `KeyboardInterrupt` as usual, but the draws kept until then stay usable.
+        A `sample_weight` of 2 counts a row twice. Ctrl-C raises `KeyboardInterrupt` as usual, but
+        the draws kept until then stay usable.
         """
         lengths = Lengths(self.chains, self.draws, self.tune, self.thin)
         if self.n_jobs is not None and not (
@@ -131,34 +141,44 @@ class BayesianMLP(BaseEstimator):
             raise ValueError(f"n_jobs={self.n_jobs!r} must be a number of processes, -1 or None.")
         file = ModelFile.read(self.model_file, self._family.model_path())
         transform = getattr(self, "target_transform", None)
-        options = {name: getattr(self, name) for name in self._options}
+        learn = partial(self._family.learn, transform=transform, standardize=file.standardize_y)
+        encoder = TableEncoder(getattr(self, "exposure", None), self.random_effects)
         # One thread: small products gain nothing from more, and a seed then repeats anywhere.
         with closing(Progress(self.progressbar)) as progress, threadpool_limits(1), untraced():
             fit = fit_table(
-                X,
-                y,
+                Table(X, y, sample_weight, encoder, learn, self.scaling),
                 file=file,
-                family=self._family.learn(y, transform, file.standardize_y),
-                options={name: value for name, value in options.items() if value is not None},
-                scaling=self.scaling,
+                options=self._model_options(),
                 sampler=file.sampler if self.sampler is None else self.sampler,
                 lengths=lengths,
                 n_jobs=self.n_jobs,
-                seed=_seed(self.random_state),
+                seed=as_seed(self.random_state),
                 progress=progress,
             )
+        self._fitted_parameters = self.get_params()
+        return self._announce(fit, progress, fit.notes)
+
+    def sample_more(self) -> Self:
+        """Continue the chains for as long again, and further if need be, also after `load`."""
+        fit = self._fitted
+        sampler = self._fitted_parameters["sampler"] or fit.posterior.blueprint.file.sampler
+        with closing(Progress(self.progressbar)) as progress, threadpool_limits(1), untraced():
+            fit = continue_fit(fit, sampler, self.n_jobs, progress)
+        return self._announce(fit, progress, [])
+
+    def _announce(self, fit: Fit, progress: Progress, notes: list[str]) -> Self:
         self._adopt(fit)
         run = fit.convergence
         if run.interrupted:
             raise KeyboardInterrupt
         if progress.shown:
-            print(*fit.notes, *([run] if run.converged or run.approximate else []), sep="\n")
+            print(*notes, *([run] if run.converged or run.approximate else []), sep="\n")
         if not (run.converged or run.approximate):
-            warnings.warn(str(run), ConvergenceWarning, stacklevel=2)
+            warnings.warn(str(run), ConvergenceWarning, stacklevel=3)
         return self
 
     def _adopt(self, fit: Fit) -> None:
-        self._fit, self._fitted_parameters = fit, self.get_params()
+        self._fit = fit
         self.convergence_, self.notes_, self.encoder_ = fit.convergence, fit.notes, fit.encoder
         self.target_names_ = fit.posterior.family.names
         names = fit.encoder.input_names_
@@ -166,23 +186,6 @@ class BayesianMLP(BaseEstimator):
         self.__dict__.pop("feature_names_in_", None)
         if fit.encoder.by_name_ and all(isinstance(name, str) for name in names):
             self.feature_names_in_ = np.array(names, dtype=object)
-
-    @property
-    def _fitted(self) -> Fit:
-        check_is_fitted(self)
-        return self._fit
-
-    @property
-    def _posterior(self) -> Posterior:
-        return self._fitted.posterior
-
-    def _rows(self, X: Any) -> Rows:
-        fit = self._fitted
-        return X if isinstance(X, Rows) else Rows(fit.scaler.transform(fit.encoder.transform(X)))
-
-    @staticmethod
-    def _index(X: Any) -> pd.Index | None:
-        return X.index if isinstance(X, pd.DataFrame) else None
 
     @property
     def model_(self) -> pm.Model:
@@ -207,73 +210,7 @@ class BayesianMLP(BaseEstimator):
     def training_data(self) -> tuple[Rows, np.ndarray]:
         """The training rows of `idata_`: a handle that any method takes as X, and their y."""
         rows = self._posterior.blueprint.rows[self._posterior.subsample]
-        return rows, self._posterior.family.decode(rows.y)
-
-    def log_predictive_density(self, X: Any, y: Any) -> np.ndarray:
-        """log p(y | x, training rows) for each row, in y's own units: (n,)."""
-        return self._posterior.log_density(self._rows(X), y)
-
-    def sample_mean(self, X: Any) -> xr.DataArray:
-        """Draws of y's mean f(x), or of the class probabilities: (chain, draw, row[, output])."""
-        return self._per_draw(self._posterior.sample_mean(self._rows(X)), X).rename("mean")
-
-    def sample_predictive(self, X: Any, random_state: RandomState = None) -> xr.DataArray:
-        """Draws of y, noise included: (chain, draw, row[, output])."""
-        posterior = self._posterior
-        values = posterior.simulate(posterior.whole_draws(), self._rows(X), _seed(random_state))
-        return self._per_draw(posterior.family.decode(values), X)
-
-    def sample_prior_predictive(
-        self, draws: int = 200, random_state: RandomState = 0
-    ) -> xr.DataArray:
-        """Draws of y from the prior alone, on the rows of `idata_`: (1, draw, row[, output])."""
-        Lengths(draws=draws)
-        posterior, seed = self._posterior, _seed(random_state)
-        rows, batches = posterior.subsample, posterior.prior_draws(draws, seed)
-        values = posterior.simulate(batches, posterior.blueprint.rows[rows], seed + 1)
-        return per_draw(posterior.family.decode(values), 1, rows, posterior.family.outputs)
-
-    def _per_draw(self, values: np.ndarray, X: Any) -> xr.DataArray:
-        index = self._index(X)
-        rows = np.arange(values.shape[1]) if index is None else index.to_flat_index().to_numpy()
-        return per_draw(values, self.convergence_.chains, rows, self._posterior.family.outputs)
-
-    def uncertainty(self, X: Any) -> pd.DataFrame:
-        """Each row's `total` uncertainty, the `noise`'s part, and the `model`'s ignorance.
-
-        They are variances or, for classes, entropies in nats.
-        """
-        parts = self._posterior.uncertainty(self._rows(X))
-        outputs = self._posterior.family.outputs if parts.ndim > 2 else None
-        return explaining.labelled(parts, self._index(X), outputs, ["total", "noise", "model"])
-
-    def importance(self, prob: float = 0.9) -> pd.DataFrame:
-        """How much each column moves the output, largest first.
-
-        The measure is a draw's RMS change in output when the column is shuffled among the training
-        rows. `mean`, `lower` and `upper` summarise it, and `prior` is its mean under the prior.
-        """
-        return explaining.importance(self._posterior, self.encoder_, prob)
-
-    def partial_dependence(self, column: Any, prob: float = 0.9) -> pd.DataFrame:
-        """The mean output as `column` takes each of its values: `mean`, `lower` and `upper`."""
-        fit = self._fitted
-        return explaining.partial_dependence(fit.posterior, fit.encoder, fit.scaler, column, prob)
-
-    def report(
-        self, path: str | os.PathLike[str] | None = None, X_test: Any = None, y_test: Any = None
-    ) -> Any:
-        """Write the HTML diagnostic report, if given a path. The result displays in Jupyter."""
-        from bayesmlp.evaluation.report.gathering import gather  # a fit can spare Matplotlib
-        from bayesmlp.evaluation.report.sections import fit_report
-
-        parts = self._posterior.family.report_parts()
-        if path is not None:
-            check_writable(path)
-        report = fit_report(gather(self, parts, X_test, y_test))
-        if path is not None:
-            write_text(path, report.html)
-        return report
+        return rows, self._posterior.family.observed(rows)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one netCDF file that `load` opens. It holds the training rows."""
@@ -293,9 +230,7 @@ class BayesianMLP(BaseEstimator):
     def _repr_mimebundle_(self, **kwargs: Any) -> dict[str, str]:
         if not hasattr(self, "_fit"):
             return super()._repr_mimebundle_(**kwargs)
-        notes = "".join(f"<li>{escape(note)}</li>" for note in self.notes_)
-        html = f"<code>{escape(repr(self))}</code><ul>{notes}</ul>{self.convergence_._repr_html_()}"
-        return {"text/plain": repr(self), "text/html": html}
+        return {"text/plain": repr(self), "text/html": summary_html(self)}
 
 
 def load(path: str | os.PathLike[str], model_file: str | os.PathLike[str] | None = None) -> Any:
@@ -303,17 +238,5 @@ def load(path: str | os.PathLike[str], model_file: str | os.PathLike[str] | None
     fit, parameters = storage.read(path, model_file)
     estimator = ESTIMATORS[fit.posterior.family.task](**parameters | {"model_file": model_file})
     estimator._adopt(fit)
+    estimator._fitted_parameters = estimator.get_params()
     return estimator
-
-
-def _seed(random_state: RandomState) -> int:
-    """One integer: scikit-learn rejects a Generator, and PyMC a RandomState."""
-    if isinstance(random_state, np.random.RandomState):
-        return int(random_state.randint(2**31 - 1))
-    if random_state is None or isinstance(random_state, np.random.Generator):
-        return int(np.random.default_rng(random_state).integers(2**31 - 1))
-    if isinstance(random_state, Integral) and random_state >= 0:
-        return int(random_state)
-    raise ValueError(
-        f"random_state={random_state!r} must be a whole number, a RandomState or a Generator."
-    )

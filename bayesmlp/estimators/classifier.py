@@ -1,18 +1,53 @@
 """The estimator of class labels."""
 
+import os
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from sklearn.base import ClassifierMixin
+from sklearn.metrics import accuracy_score
 
 from bayesmlp.estimators.base import ARGUMENTS, BayesianMLP
-from bayesmlp.families import Classification
+from bayesmlp.estimators.questions import RandomState
+from bayesmlp.families import Classification, Ordinal
+from bayesmlp.labels import check_order
 
 
 class BayesianMLPClassifier(ClassifierMixin, BayesianMLP):
-    __doc__ = "A Bayesian neural network for class labels." + ARGUMENTS.format(own="")
+    __doc__ = "A Bayesian neural network for class labels." + ARGUMENTS.format(
+        own='\n    likelihood : None, or "ordinal" for ordered classes.'
+    )
 
-    _families = (Classification,)
+    _families = (Classification, Ordinal)
+
+    def __init__(
+        self,
+        hidden_layer_sizes: Sequence[int] | None = None,
+        *,
+        activation: str | None = None,
+        prior: str | None = None,
+        prior_scale: float | None = None,
+        fan_in: bool | None = None,
+        scaling: str = "auto",
+        sampler: str | Callable[[], Any] | None = None,
+        model_file: str | os.PathLike[str] | None = None,
+        chains: int = 4,
+        draws: int | None = None,
+        tune: int | None = None,
+        thin: int | None = None,
+        n_jobs: int | None = None,
+        progressbar: bool | None = None,
+        random_state: RandomState = None,
+        likelihood: str | None = None,
+        random_effects: Any = None,
+    ) -> None:
+        self._keep(locals())
+
+    def _model_options(self) -> dict[str, Any]:
+        if self.likelihood not in (None, "categorical", "ordinal"):
+            raise ValueError(f"likelihood={self.likelihood!r} is unknown. Use None or 'ordinal'.")
+        return super()._model_options()
 
     @property
     def classes_(self) -> np.ndarray:
@@ -21,8 +56,19 @@ class BayesianMLPClassifier(ClassifierMixin, BayesianMLP):
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Posterior predictive class probabilities: (n, classes)."""
-        return self._posterior.mean(self._rows(X))
+        return self._predict(X)
 
     def predict(self, X: Any) -> np.ndarray:
         """The most probable class."""
-        return self.classes_[self.predict_proba(X).argmax(axis=1)]
+        return self.classes_[self._predict(X).argmax(axis=1)]
+
+    def predict_interval(self, X: Any, prob: float = 0.9) -> np.ndarray:
+        """Equal-tailed intervals for each class's probability: (n, classes, 2)."""
+        return self._posterior.mean_interval(self._rows(X), prob)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of rows whose most probable class is right."""
+        check_order(X, y=y, sample_weight=sample_weight)
+        codes, possible = self._posterior.family.encode(y)
+        found = self._predict(X).argmax(axis=1)
+        return accuracy_score(np.where(possible < 0, -1, codes), found, sample_weight=sample_weight)

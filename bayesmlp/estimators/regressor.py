@@ -9,13 +9,19 @@ import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.utils import Tags
 
-from bayesmlp.estimators.base import ARGUMENTS, BayesianMLP, RandomState
+from bayesmlp.estimators.base import ARGUMENTS, BayesianMLP
+from bayesmlp.estimators.questions import RandomState
+from bayesmlp.families import Counts
 from bayesmlp.families.regression import LOG_HINT, Regression
+from bayesmlp.fit.posterior import checked_quantiles
+from bayesmlp.labels import check_order
 
 _REGRESSION = """
     noise_prior : (α₀, β₀) of the InverseGamma prior on σ², for a standardised target. By default
         it is chosen from the training rows.
-    likelihood : "normal" (the default), "student_t", "heteroscedastic" or "heteroscedastic_t".
+    likelihood : "normal" (the default), "student_t", "heteroscedastic", "heteroscedastic_t"; or
+        for counts "poisson" or "negative_binomial".
+    exposure : the name or position of a column to which a count's mean is proportional.
     target_transform : None or "log". Results stay in the target's own units."""
 
 
@@ -24,7 +30,7 @@ class BayesianMLPRegressor(RegressorMixin, BayesianMLP):
         own=_REGRESSION
     )
 
-    _families = (Regression,)
+    _families = (Regression, Counts)
     _options = (*BayesianMLP._options, "noise_prior", "likelihood")
 
     def __init__(
@@ -48,19 +54,39 @@ class BayesianMLPRegressor(RegressorMixin, BayesianMLP):
         n_jobs: int | None = None,
         progressbar: bool | None = None,
         random_state: RandomState = None,
+        exposure: Any = None,
+        random_effects: Any = None,
     ) -> None:
         self._keep(locals())
 
+    def _model_options(self) -> dict[str, Any]:
+        if self.exposure is not None and self._family is Regression and not self.model_file:
+            raise ValueError(
+                "exposure needs counts: set likelihood='poisson' or 'negative_binomial'."
+            )
+        return super()._model_options()
+
     def predict(self, X: Any) -> np.ndarray:
         """The predictive mean: (n,), or (n, p) for p targets."""
-        return self._posterior.mean(self._rows(X))
+        return self._predict(X)
 
-    def predict_interval(self, X: Any, prob: float = 0.9) -> np.ndarray:
-        """Equal-tailed intervals for y, noise included: (n, 2) or (n, p, 2)."""
+    def predict_interval(self, X: Any, prob: float = 0.9, noise: bool = True) -> np.ndarray:
+        """Equal-tailed intervals for y, or without `noise` for its mean: (n, 2) or (n, p, 2)."""
+        if not noise:
+            return self._posterior.mean_interval(self._rows(X), prob)
         ends = self._posterior.interval(self._rows(X), prob)
         if getattr(self._posterior.family, "positive", False) and (ends < 0).any():
             warnings.warn(LOG_HINT, stacklevel=2)
         return ends
+
+    def predict_quantiles(self, X: Any, quantiles: Any) -> np.ndarray:
+        """Quantiles of y, noise included: (n, q) or (n, p, q)."""
+        return self._posterior.quantiles(self._rows(X), checked_quantiles(quantiles))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R², averaged over the outputs. A DataFrame's outputs are matched by name."""
+        check_order(X, y=y, sample_weight=sample_weight)
+        return super().score(X, self._posterior.family.read(y), sample_weight)  # type: ignore[attr-defined]
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

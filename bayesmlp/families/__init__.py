@@ -1,9 +1,19 @@
 """The kinds of outcome, one a file. Nothing here imports PyMC until a fit needs it."""
 
-from bayesmlp.families.base import FAMILIES, Family
-from bayesmlp.families.regression import Regression
-
-# isort: split
+from bayesmlp.families.base import FAMILIES, Family, family_named
 from bayesmlp.families.classification import Classification
+from bayesmlp.families.counts import Counts
+from bayesmlp.families.ordinal import Ordinal
+from bayesmlp.families.regression import Regression
+from bayesmlp.families.survival import Survival
 
-__all__ = ["FAMILIES", "Classification", "Family", "Regression"]
+__all__ = [
+    "FAMILIES",
+    "Classification",
+    "Counts",
+    "Family",
+    "Ordinal",
+    "Regression",
+    "Survival",
+    "family_named",
+]

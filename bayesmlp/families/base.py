@@ -1,5 +1,7 @@
 """What estimators, commands, `evaluate` and the report ask of a kind of outcome."""
 
+import os
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, fields
@@ -9,7 +11,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 
-from bayesmlp.labels import from_json_labels, quote, to_json_labels
+from bayesmlp.labels import from_json_labels, refuse, to_json_labels
 
 FAMILIES: dict[str, type["Family"]] = {}
 """Every family by its `task`. Defining one lists it here."""
@@ -25,6 +27,8 @@ class Family(ABC):
     """Its name on the command line and in saved files, and that of its shipped model file."""
     labelled: ClassVar[bool] = False
     """Whether its values are labels: files keep their spelling, and folds are stratified."""
+    likelihoods: ClassVar[tuple[str, ...]] = ()
+    """The values of `likelihood` that ask for it, among an estimator's families."""
     settings: ClassVar[dict[str, Any]] = {}
     """What `choose_settings` must be told of it."""
 
@@ -55,13 +59,17 @@ class Family(ABC):
         """The encoding that suits y best, which of the scaled `tables` does, and notes on that."""
         return self, 0, []
 
-    def bounded(self, quantiles: np.ndarray) -> np.ndarray:
-        """Decoded quantiles, within the range that y can take."""
-        return quantiles
-
     def extras(self, y: Any) -> dict[str, np.ndarray]:
         """What else y says of each row. A model file asks for each by naming it as an argument."""
         return {}
+
+    def observed(self, rows: Any) -> Any:
+        """The targets of some `Rows`, as the user would give them."""
+        return self.decode(rows.y)
+
+    def doubts(self, y: Any, columns: list) -> list[str]:
+        """Signs, in a training target and the features' names, that it is of another kind."""
+        return []
 
     def as_numbers(self, values: np.ndarray) -> np.ndarray:
         """The same as `decode`, except that labels stay codes, which ArviZ needs."""
@@ -101,6 +109,19 @@ class Family(ABC):
     def uncertainty(self, predictor: Any, draws: np.ndarray, data: Mapping) -> tuple:
         """The noise's part of each row's uncertainty, and the model's."""
 
+    def summary(self, predictor: Any) -> Any:
+        """The graph of what is predicted, unless that is y's mean or the class probabilities."""
+        return None
+
+    def quantiles(
+        self, predictor: Any, draws: np.ndarray, data: Mapping, tails: np.ndarray
+    ) -> np.ndarray:
+        """Predictive quantiles, with `tails` on the last axis."""
+        values = np.moveaxis(predictor.spread(draws, data), 0, -1).copy()
+        values.sort()  # faster than the partitions that np.quantile would make
+        at = np.clip(np.round(tails * values.shape[-1] - 0.5), 0, values.shape[-1] - 1)
+        return np.stack([self.decode(values[..., int(i)]) for i in at], axis=-1).astype(float)
+
     def stretch(self, means: np.ndarray) -> np.ndarray:
         """How far `means` move when the mean of the model's y moves by 1."""
         return np.ones_like(means)
@@ -115,6 +136,11 @@ class Family(ABC):
     @abstractmethod
     def baselines(cls, candidates: Collection[Any], seed: int) -> dict[str, Any]:
         """The `Baseline`s, by name, that these estimators have to beat."""
+
+    @classmethod
+    def for_baselines(cls, y: Any) -> Any:
+        """A target in the form that those take."""
+        return y
 
     @classmethod
     @abstractmethod
@@ -163,6 +189,8 @@ def present(y: Any) -> np.ndarray:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
     if hasattr(y, "toarray"):
         raise ValueError("The target is a sparse matrix. Pass y.toarray().")
+    if isinstance(y, np.ma.MaskedArray):
+        refuse(y, np.ma.getmaskarray(y), "The target is missing (masked)", "Leave those rows out")
     values = np.asarray(y)
     as_given = np.array(y, dtype=object) if isinstance(y, list | tuple) else values
     if values.dtype.kind == "U" and not all(isinstance(label, str) for label in as_given.flat):
@@ -173,12 +201,13 @@ def present(y: Any) -> np.ndarray:
     return values
 
 
-def refuse(column: Any, wrong: np.ndarray, fault: str, remedy: str) -> None:
-    """If any cell is `wrong`, raise an error that names the first such row of `column`."""
-    if wrong.any():
-        rows = np.flatnonzero(wrong.reshape(len(wrong), -1).any(axis=1))
-        first = column.index[rows[0]] if hasattr(column, "iloc") else rows[0]
-        raise ValueError(
-            f"{fault} in {len(rows):,} of {len(wrong):,} rows, first in row {quote(first)}. "
-            f"{remedy}."
-        )
+def family_named(likelihood: Any, model_file: Any) -> type[Family] | None:
+    """The family that a likelihood asks for, or that a model file's `TASK` names."""
+    for family in FAMILIES.values():
+        if isinstance(likelihood, str) and likelihood in family.likelihoods:
+            return family
+    if isinstance(model_file, str | os.PathLike) and Path(model_file).expanduser().is_file():
+        text = Path(model_file).expanduser().read_bytes().replace(b"\0", b"")  # UTF-16 too
+        if found := re.search(rb"""(?m)^TASK *= *["'](\w+)""", text):
+            return FAMILIES.get(found[1].decode())
+    return None

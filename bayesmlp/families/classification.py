@@ -1,15 +1,16 @@
 """Outcomes that are class labels."""
 
+import warnings
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
 from bayesmlp.families.base import Family, present, target_names
-from bayesmlp.features.codings import Category
+from bayesmlp.features.codings import Category, TableWarning
 from bayesmlp.labels import from_json_labels, quote, quote_some, to_json_labels
 from bayesmlp.limits import check_size
 
@@ -24,19 +25,15 @@ class Classification(Family):
 
     task = "classification"
     labelled = True
+    likelihoods: ClassVar[tuple[str, ...]] = ("categorical",)
 
     @classmethod
     def learn(cls, y: Any, transform: str | None = None, standardize: bool = True) -> Self:
         from sklearn.utils import check_array, column_or_1d
-        from sklearn.utils.multiclass import type_of_target
 
         labels = column_or_1d(cls._labels(y), warn=True)
         if labels.dtype.kind in "fc":
-            check_array(labels, ensure_2d=False, input_name="y")
-            if type_of_target(labels) == "continuous":
-                raise ValueError(
-                    "Unknown label type: continuous. For quantities, use BayesianMLPRegressor."
-                )
+            cls._refuse_quantities(check_array(labels, ensure_2d=False, input_name="y"))
         try:
             classes = np.unique(labels)
         except TypeError:
@@ -47,6 +44,22 @@ class Classification(Family):
             )
         check_size(len(labels), 1, len(classes))
         return cls(target_names(y, 1), classes)
+
+    @staticmethod
+    def _refuse_quantities(labels: np.ndarray) -> None:
+        if (labels % 1).any():
+            raise ValueError(
+                "Unknown label type: continuous. For quantities, use BayesianMLPRegressor."
+            )
+
+    def doubts(self, y: Any, columns: list) -> list[str]:
+        alone = self.classes[np.bincount(self.encode(y)[0]) == 1].tolist()
+        if alone:
+            message = (
+                f"Only one row has the class {quote_some(alone)}, so little can be learned of it."
+            )
+            warnings.warn(message, TableWarning, stacklevel=2)
+        return []
 
     @staticmethod
     def _labels(y: Any) -> np.ndarray:

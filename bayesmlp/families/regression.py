@@ -1,5 +1,6 @@
 """Numeric outcomes."""
 
+import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
@@ -7,14 +8,16 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 
-from bayesmlp.families.base import Family, present, refuse, target_names
+from bayesmlp.families.base import Family, present, target_names
 from bayesmlp.features.warps import Warp
-from bayesmlp.labels import quote
+from bayesmlp.labels import quote, refuse
 
 LOG_HINT = (
     "The target is positive, but some intervals reach below zero: "
     "try target_transform='log' (--log-target)."
 )
+_TIME = re.compile(r"time|surv|days|weeks|months|years|duration|follow", re.IGNORECASE)
+_EVENT = re.compile(r"^(status|fustat|dead|died|death)$|event|cens", re.IGNORECASE)
 _PLAINER = 3.0  # the log density that a warp must gain
 _NOISE_HINT = (
     "The targets share one noise level, as in the paper, but some are far noisier than others, so "
@@ -22,10 +25,17 @@ _NOISE_HINT = (
 )
 
 
-def _numbers(y: Any) -> np.ndarray:
+def numbers(y: Any) -> np.ndarray:
     from sklearn.utils import check_array
 
     values = present(y)
+    if values.dtype.kind in "mM" or pd.api.types.infer_dtype(values.ravel()[:99]).startswith(
+        ("date", "time", "period")
+    ):
+        raise ValueError(
+            "The target holds dates or durations. Convert it to a number in a unit of your "
+            "choice, as y / pandas.Timedelta(days=1) does for durations."
+        )
     try:
         values = values if values.dtype.kind == "c" else values.astype(float)
     except (TypeError, ValueError) as error:
@@ -54,7 +64,7 @@ class Regression(Family):
     def learn(cls, y: Any, transform: str | None = None, standardize: bool = True) -> Self:
         if transform not in (None, "log"):
             raise ValueError(f"target_transform={transform!r} is unknown. Use None or 'log'.")
-        values = _numbers(y)
+        values = numbers(y)
         positive = bool((values > 0).all())
         if transform and not positive:
             raise ValueError(
@@ -108,7 +118,7 @@ class Regression(Family):
         """The user's targets as an array of the training shape."""
         if isinstance(y, pd.DataFrame) and set(self.names) <= set(y.columns):
             y = y[self.names]
-        values = _numbers(y)
+        values = numbers(y)
         if values[0].size != self.center.size:
             raise ValueError(f"y has {values[0].size} columns, and the model {self.center.size}.")
         return values.reshape(-1, *self.center.shape)
@@ -123,18 +133,36 @@ class Regression(Family):
             values, jacobian = self.warp(values), jacobian + np.log(self.warp.slope(values))
         return (values - self.center) / self.scale, jacobian.reshape(len(values), -1).sum(axis=1)
 
-    def decode(self, values: np.ndarray) -> np.ndarray:
-        if self.warp:
-            return self.warp.inverse(values * self.scale + self.center)
-        if not (self.log or self.center.any() or (self.scale != 1).any()):
+    def decode(self, values: Any, library: Any = np) -> Any:
+        """With PyTensor as the `library`, this gives a graph."""
+        if not (self.log or self.warp or self.center.any() or (self.scale != 1).any()):
             return values  # counts stay integers
         values = values * self.scale + self.center
         with np.errstate(over="ignore"):
-            return np.exp(values) if self.log else values
+            if self.warp:
+                return self.warp.inverse(values, library)
+            return library.exp(values) if self.log else values
 
-    def bounded(self, quantiles: np.ndarray) -> np.ndarray:
+    def quantiles(
+        self, predictor: Any, draws: np.ndarray, data: Mapping, tails: np.ndarray
+    ) -> np.ndarray:
+        found = super().quantiles(predictor, draws, data, tails)
         # A warp is of a target that is never negative. Its tangent leaves a sliver below zero.
-        return np.maximum(quantiles, 0) if self.warp else quantiles
+        return np.maximum(found, 0) if self.warp else found
+
+    def doubts(self, y: Any, columns: list) -> list[str]:
+        values, names = self.read(y).reshape(len(self.read(y)), -1), [*self.names, *columns]
+        first = values[:, 0]
+        events = [name for name in names[1:] if _EVENT.search(str(name))]
+        if first.min() >= 0 and events and _TIME.search(str(names[0])):
+            return [
+                f"{quote(names[0])} looks like a time, censored where {quote(events[0])} says so. "
+                "A regression takes every time for an event: see BayesianMLPSurvival (--event)."
+            ]
+        whole = values.shape[1] == 1 and not (first % 1).any() and len(np.unique(first)) > 2
+        if whole and 0 <= first.min() <= 1 and np.median(first) < first.max() / 2:
+            return ["The target looks like counts: try likelihood='negative_binomial'."]
+        return []
 
     @property
     def outputs(self) -> list | None:
@@ -154,12 +182,11 @@ class Regression(Family):
     def means(self, predictor: Any, draws: np.ndarray, data: Mapping) -> np.ndarray:
         if not (self.log or self.warp):
             return self.decode(predictor.mean(draws, data))
-        weights, values = predictor.nodes(draws, data, light_tails=True)
-        return np.einsum("m,sm...->s...", weights, self.decode(values))
+        return predictor.expected(draws, data, self.decode, light_tails=True)
 
     def uncertainty(self, predictor: Any, draws: np.ndarray, data: Mapping) -> tuple:
         means = self.means(predictor, draws, data)
-        weights, values = predictor.nodes(draws, data, light_tails=self.log)
+        weights, values = predictor.nodes(draws, data, light_tails=bool(self.log or self.warp))
         squares = (self.decode(values) - means[:, None]) ** 2
         return np.tensordot(weights, squares.mean(axis=0), 1), means.var(axis=0)
 

@@ -135,6 +135,11 @@ class Category:
             found = np.where(found < 0, loose, found)
         return found
 
+    def unseen(self, values: list[Any]) -> NDArray[np.intp]:
+        """The positions of the values that are neither a level nor missing."""
+        missing = cells.is_missing(cells.as_text([_spell(value) for value in values]))
+        return np.flatnonzero((self.find(values) < 0) & ~missing)
+
     def lookalikes(self) -> list[Any]:
         """Levels that differ from another only in letter case, width or a closing full stop."""
         plain = [unicodedata.normalize("NFKC", _spell(level)) for level in self.levels]
@@ -145,10 +150,8 @@ class Category:
 
     def encode(self, column: pd.Series) -> NDArray[np.float64]:
         """As `Number.encode`. An unseen level warns, and counts as missing."""
-        codes, values = _factorize(column)
-        found = self.find(values)
-        missing = cells.is_missing(cells.as_text([_spell(value) for value in values]))
-        unseen = np.flatnonzero((found < 0) & ~missing)
+        codes, values = factorize(column)
+        found, unseen = self.find(values), self.unseen(values)
         if len(unseen):
             warnings.warn(
                 f"Column {quote(column.name)} holds {quote_some(values[i] for i in unseen)}, not "
@@ -178,7 +181,7 @@ def choose_coding(column: pd.Series) -> Coding:
     if column.isna().all():
         return Empty()
     if column.dtype.kind == "b" or isinstance(column.dtype, pd.CategoricalDtype):
-        return _categories(column)
+        return categories(column)
     if column.dtype.kind in "iufm":
         return Number()
     if column.dtype.kind == "M" or isinstance(column.dtype, pd.PeriodDtype):
@@ -198,11 +201,11 @@ def choose_coding(column: pd.Series) -> Coding:
         if suits(~np.isnan(cells.parse_numbers(text, *marks))):
             return Number()
     dates, dayfirst, _ = cells.infer_dates(text)
-    return Date(dayfirst) if suits(~np.isnat(dates)) else _categories(column)
+    return Date(dayfirst) if suits(~np.isnat(dates)) else categories(column)
 
 
-def _categories(column: pd.Series) -> Category | Empty:
-    _, values = _factorize(column)
+def categories(column: pd.Series) -> Category | Empty:
+    _, values = factorize(column)
     spelled = cells.as_text([_spell(value) for value in values]).to_pylist()
     levels = {text: value for text, value in zip(spelled, values, strict=True) if text}
     if isinstance(column.dtype, pd.CategoricalDtype):
@@ -213,7 +216,7 @@ def _categories(column: pd.Series) -> Category | Empty:
     return Category(kept) if kept else Empty()
 
 
-def _factorize(column: pd.Series) -> tuple[NDArray[np.intp], list[Any]]:
+def factorize(column: pd.Series) -> tuple[NDArray[np.intp], list[Any]]:
     """Each cell's place among the distinct values, or -1 if it is missing; and those values."""
     try:
         codes, values = pd.factorize(column)
@@ -242,7 +245,7 @@ def _spell(value: Any) -> str:
 
 
 def _spell_column(column: pd.Series) -> pa.Array:
-    codes, values = _factorize(column)
+    codes, values = factorize(column)
     text = cells.as_text([*map(_spell, values), ""])
     return text.take(np.where(codes < 0, len(values), codes))
 

@@ -1,12 +1,14 @@
 """From a table as the user keeps it to an array of numbers with nothing missing."""
 
 import warnings
+from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from bayesmlp.features.aside import Aside
 from bayesmlp.features.codings import (
     CODINGS,
     Category,
@@ -16,6 +18,7 @@ from bayesmlp.features.codings import (
     Number,
     TableWarning,
     choose_coding,
+    factorize,
 )
 from bayesmlp.features.identifiers import is_distinct_text, is_id_name, is_named_id
 from bayesmlp.labels import counted, from_json_labels, quote, quote_some, to_json_labels
@@ -47,9 +50,14 @@ class TableEncoder:
         For each of `columns_`, its positions in the encoded array.
     indicators_ : boolean array of shape (n_encoded,)
         The positions that encode categories.
+    aside_ : Aside
+        The columns that `exposure` and `random_effects` name, which are not features.
     notes_ : list of str
         How the table was read.
     """
+
+    def __init__(self, exposure: Any = None, random_effects: Any = None) -> None:
+        self._asked = {"exposure": exposure, "groups": random_effects}
 
     def fit(self, X: Any) -> Self:
         """Learn each column's kind, levels and fill value."""
@@ -65,6 +73,8 @@ class TableEncoder:
         _refuse_repeats(table.columns)
         self.input_names_ = table.columns.tolist()
         self.index_names_ = [str(name) for name in table.index.names if name is not None]
+        names = {role: self._named_column(c) for role, c in self._asked.items() if c is not None}
+        self.aside_ = Aside.learn(table, names)
         codings = self._choose_codings(table)
         self._lay_out(codings)
         self._check_width(len(table))
@@ -91,10 +101,60 @@ class TableEncoder:
             f"The model sees where cells are missing, in {self._named(self._had_gaps)}."
         ] * bool(ends)
 
+    def unseen(self, X: Any) -> NDArray[np.bool_]:
+        """The rows that hold a category which training did not."""
+        features = self._select(X)
+        found = np.zeros(len(features), bool)
+        for place, coding in enumerate(self._codings):
+            if isinstance(coding, Category):
+                codes, values = factorize(features.iloc[:, place])
+                found |= np.isin(codes, coding.unseen(values))
+        return found
+
+    def place(self, column: Any) -> int:
+        """A feature's position in `columns_`."""
+        if column not in self.columns_:
+            raise ValueError(
+                f"{quote(column)} is not a feature. The features are {quote_some(self.columns_)}."
+            )
+        return self.columns_.index(column)
+
+    def values(self, column: Any, encoded: NDArray[np.float64]) -> pd.Series:
+        """One column of encoded rows, as the user gave it. Filled cells are missing again."""
+        place = self.place(column)
+        coding, own = self._codings[place], encoded[:, self.groups_[place]]
+        filled = np.isclose(own, self._fill[self.groups_[place]], 1e-9, 0)[:, : coding.width].all(
+            axis=1
+        )
+        if isinstance(coding, Category):
+            codes = (
+                own[:, 0].round()
+                if len(coding.levels) == 2
+                else own[:, : coding.width].argmax(axis=1)
+            )
+            values = pd.Series(
+                pd.Categorical.from_codes(codes.astype(int), _flat_index(coding.levels))
+            )
+        elif isinstance(coding, Date):
+            values = pd.Series(coding.decode(own[:, 0]))
+        else:  # without the rounding error of scaling them and back
+            values = pd.Series(
+                own[:, 0].round(11 - int(np.log10(np.abs(own[:, 0]).max() or 1))) + 0.0
+            )
+        return values.mask(filled & self._had_gaps[place]).rename(column)
+
     def setting(self, column: Any, values: pd.Series) -> NDArray[np.float64]:
-        """The encodings (n_values, n_group) of values of one column. None may be missing."""
-        place = self.columns_.index(column)
-        return np.pad(self._codings[place].encode(values), [(0, 0), (0, int(self._marked[place]))])
+        """The encodings (n_values, n_group) of some values of one column."""
+        place = self.place(column)
+        coding = self._codings[place]
+        with warnings.catch_warnings(action="ignore", category=TableWarning):
+            encoded = coding.encode(values.rename(column))
+        if (wrong := ~np.isfinite(encoded).all(axis=1)).any():
+            known = (
+                f" It has {quote_some(coding.levels, 12)}." if isinstance(coding, Category) else ""
+            )
+            raise ValueError(f"{quote(column)} cannot be {quote_some(values[wrong])}.{known}")
+        return np.pad(encoded, [(0, 0), (0, int(self._marked[place]))])
 
     def transform(self, X: Any) -> NDArray[np.float64]:
         """A C-ordered (n_rows, n_encoded) array of float64.
@@ -123,18 +183,15 @@ class TableEncoder:
         These are all its levels, or its distinct values if there are at most `n_points`, or else
         even steps between its 2.5th and 97.5th percentiles.
         """
-        if column not in self.columns_:
-            raise ValueError(
-                f"{quote(column)} is not a feature. The features are {quote_some(self.columns_)}."
-            )
         if n_points < 2:
             raise ValueError(f"n_points must be at least 2, not {n_points}.")
-        place = self.columns_.index(column)
+        place = self.place(column)
         coding = self._codings[place]
         if isinstance(coding, Category):
             levels = np.fromiter(coding.levels, dtype=object, count=len(coding.levels))
             return levels, self.setting(column, pd.Series(levels))
         seen = encoded_training_rows[:, self._starts[place]]
+        seen = seen.round(11 - int(np.log10(np.abs(seen).max() or 1)))
         values = np.unique(seen)
         if len(values) > n_points:
             low, high = np.quantile(seen, [0.025, 0.975])
@@ -163,6 +220,8 @@ class TableEncoder:
             ],
             "fill": self._fill.tolist(),
             "had_gaps": [self._positions[place] for place in np.flatnonzero(self._had_gaps)],
+            "aside": {role: self.input_names_.index(n) for role, n in self.aside_.names.items()},
+            "levels": to_json_labels(self.aside_.levels),
             "marks_gaps": bool(self._marked.any()),
             "notes": list(self.notes_),
         }
@@ -173,6 +232,8 @@ class TableEncoder:
         encoder = cls()
         encoder.input_names_ = list(from_json_labels(state["names"]))
         encoder.by_name_ = state["by_name"]
+        names = {role: encoder.input_names_[i] for role, i in state.get("aside", {}).items()}
+        encoder.aside_ = Aside(names, list(from_json_labels(state["levels"])) if names else [])
         encoder.index_names_ = list(state["index_names"])
         codings: dict[int, Coding] = dict.fromkeys(range(len(encoder.input_names_)), _NUMBER)
         for entry in state["codings"]:
@@ -189,6 +250,8 @@ class TableEncoder:
         """A coding for the position of each feature. Identifiers get none."""
         codings: dict[int, Coding] = {}
         for position, (name, dtype) in enumerate(zip(self.input_names_, table.dtypes, strict=True)):
+            if name in self.aside_.names.values():
+                continue
             leading = position == 0 and table.shape[1] > 2
             if dtype.kind in "iuf" and not leading and not is_id_name(name):
                 codings[position] = _NUMBER
@@ -217,7 +280,8 @@ class TableEncoder:
         self._marked = np.broadcast_to(marked, len(codings))
         self._positions, self._codings = list(codings), list(codings.values())
         self.columns_ = [self.input_names_[position] for position in codings]
-        self.id_columns_ = [n for i, n in enumerate(self.input_names_) if i not in codings]
+        unused = (name for i, name in enumerate(self.input_names_) if i not in codings)
+        self.id_columns_ = [name for name in unused if name not in self.aside_.names.values()]
         self.kinds_ = [coding.kind for coding in self._codings]
         widths = np.array([coding.width for coding in self._codings]) + self._marked
         self._starts = np.cumsum(widths) - widths
@@ -238,8 +302,31 @@ class TableEncoder:
                 f"has {len(self.groups_[widest]):,}."
             ) from None
 
-    def _select(self, X: Any) -> pd.DataFrame:
-        """The feature columns of new rows, in the order of training."""
+    def _named_column(self, given: Any) -> Any:
+        """The training column that has this name, or else this position."""
+        if np.ndim(given) == 0 and given in self.input_names_:
+            return given
+        if isinstance(given, Integral) and -len(self.input_names_) <= int(given) < len(
+            self.input_names_
+        ):
+            return self.input_names_[given]
+        shown = quote(given) if np.ndim(given) == 0 else "The value given"
+        raise ValueError(
+            f"{shown} is not a column of X. `exposure` and `random_effects` each take the name or "
+            f"the position of one of {quote_some(self.input_names_)}."
+        )
+
+    def extras(self, X: Any) -> dict[str, np.ndarray]:
+        """What the columns that were set aside say of each row."""
+        if not (names := self.aside_.names):
+            return {}
+        table = self._select(X, list(names.values()))
+        return self.aside_.encode({role: table.iloc[:, i] for i, role in enumerate(names)})
+
+    def _select(self, X: Any, columns: list[Any] | None = None) -> pd.DataFrame:
+        """These columns of new rows, by default the features in the order of training."""
+        positions = list(map(self.input_names_.index, columns)) if columns else self._positions
+        columns = columns or self.columns_
         table, named = _as_frame(X, min_rows=1)
         self._check_width(len(table))
         if not (named and self.by_name_):
@@ -248,15 +335,15 @@ class TableEncoder:
                     f"X has {table.shape[1]} features, but bayesmlp is expecting "
                     f"{len(self.input_names_)} features as input."
                 )
-            return table.iloc[:, self._positions].set_axis(_flat_index(self.columns_), axis=1)
+            return table.iloc[:, positions].set_axis(_flat_index(columns), axis=1)
         # By spelling, so that a column 3 is found in a table read from a file as "3".
         given = pd.Index([str(name) for name in table.columns.tolist()])
-        wanted = pd.Index([str(name) for name in self.columns_])
+        wanted = pd.Index([str(name) for name in columns])
         needed = np.flatnonzero(given.isin(wanted))
         _refuse_repeats(given[needed])
         found = given[needed].get_indexer(wanted)
         if (found < 0).any():
-            absent = [self.columns_[place] for place in np.flatnonzero(found < 0)]
+            absent = [columns[place] for place in np.flatnonzero(found < 0)]
             raise ValueError(
                 f"The table lacks {counted(len(absent), 'column')} that the model was fitted "
                 f"with: {quote_some(absent)}. It has {quote_some(table.columns)}."
@@ -299,7 +386,7 @@ class TableEncoder:
         size = f"{counted(len(encoded), 'row')} and {counted(len(kinds), 'feature')}"
         if encoded.shape[1] != len(kinds):
             size += f", which make {encoded.shape[1]:,} inputs"
-        notes = [f"{size}."]
+        notes = [f"{size}.", *self.aside_.notes]
         if self.id_columns_:
             notes.append(f"Row names, not features: {quote_some(self.id_columns_)}.")
         for title, mask in {

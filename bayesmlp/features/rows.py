@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+WEIGHTS = "sample_weight"  # the one extra that a model file need not know of
+
 
 @dataclass(frozen=True)
 class Rows:
@@ -27,3 +29,10 @@ class Rows:
     def __getitem__(self, which: slice | np.ndarray) -> "Rows":
         extras = {name: values[which] for name, values in self.extras.items()}
         return Rows(self.X[which], None if self.y is None else self.y[which], extras)
+
+
+def take(table: Any, rows: np.ndarray) -> Any:
+    """Some rows of a user's table or target, in the form that it has."""
+    if hasattr(table, "iloc"):
+        return table.iloc[rows]
+    return table[rows] if hasattr(table, "ordered") else np.asanyarray(table)[rows]

@@ -1,6 +1,6 @@
 """Monotone maps that take the skew out of a positive column or target."""
 
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy import special
@@ -41,15 +41,17 @@ class Warp(NamedTuple):
             self.power - 1
         ) / self.high
 
-    def inverse(self, z: np.ndarray) -> np.ndarray:
+    def inverse(self, z: Any, library: Any = np) -> Any:
         ends = np.array([self.low, self.high])
         (bottom, top), (steep, gentle) = self._curve(ends), self.slope(ends)
-        inside = np.clip(z, bottom, top)
+        inside = library.clip(z, bottom, top)
         curved = (
-            np.exp(inside) if self.power == 0 else (1 + self.power * inside) ** (1 / self.power)
+            library.exp(inside)
+            if self.power == 0
+            else (1 + self.power * inside) ** (1 / self.power)
         )
         beyond = z - inside
-        return self.high * curved - self.shift + beyond / np.where(beyond > 0, gentle, steep)
+        return self.high * curved - self.shift + beyond / library.where(beyond > 0, gentle, steep)
 
     def _curve(self, x: np.ndarray) -> np.ndarray:
         return special.boxcox((x + self.shift) / self.high, self.power)

@@ -2,16 +2,19 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from itertools import product
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from bayesmlp.families import Family
 from bayesmlp.features.encoder import TableEncoder
-from bayesmlp.features.scaling import Scaler
+from bayesmlp.features.rows import WEIGHTS, Rows
 from bayesmlp.fit.posterior import Posterior, tail_probabilities
+from bayesmlp.fit.result import Fit
 
-_DRAWS, _ROWS = 200, 300
+_DRAWS, _ROWS = 200, 256
 _SHUFFLED_UP_TO_COLUMNS = 100
 
 
@@ -78,30 +81,62 @@ def _measure(posterior: Posterior, groups: list[np.ndarray]) -> Callable[[np.nda
     return lambda draws: np.array([rms(np.column_stack([*squared_changes(d)])) for d in draws])
 
 
-def partial_dependence(
-    posterior: Posterior, encoder: TableEncoder, scaler: Scaler, column: Any, prob: float
-) -> pd.DataFrame:
-    """The mean output over training rows as one column is set to each of its values."""
-    tails, table = tail_probabilities(prob), posterior.blueprint.rows[posterior.subsample]
-    values, encodings = encoder.grid(column, scaler.inverse_transform(table.X))
-    group = encoder.groups_[encoder.columns_.index(column)]
-    encoded = np.tile(scaler.inverse_transform(table.X[0]), (len(values), 1))
-    encoded[:, group] = encodings
-    settings = scaler.transform(encoded)[:, group]
-    count = min(_ROWS, max(10, 300_000 // table.X.shape[1]))
+def partial_dependence(fit: Fit, column: Any, prob: float) -> pd.DataFrame:
+    """The mean output over training rows as one column, or a pair, is set to each of its values."""
+    posterior, encoder, tails = fit.posterior, fit.encoder, tail_probabilities(prob)
+    pair = isinstance(column, list | tuple) and column not in encoder.columns_
+    columns = list(column) if pair else [column]
+    if len(columns) not in (1, 2) or columns[1:] == columns[:1]:
+        raise ValueError("Partial dependence takes one column, or a list of two different ones.")
+    table = posterior.blueprint.rows[posterior.subsample]
+    encoded = fit.scaler.inverse_transform(table.X)
+    grids = [encoder.grid(name, encoded, 20 if len(columns) == 1 else 12) for name in columns]
+    groups, settings = zip(
+        *(fit.setting(n, g[1]) for n, g in zip(columns, grids, strict=True)), strict=True
+    )
+    count = min(256 // len(columns), max(10, 300_000 // table.X.shape[1]))
     rows = table[np.random.default_rng(0).permutation(len(table))[:count]]
-
-    def curves(draws: np.ndarray) -> np.ndarray:
-        points = []
-        for setting in settings:
-            rows.X[:, group] = setting
-            points.append(posterior.whole_means(draws, rows).mean(axis=1))
-        return np.stack(points, axis=1)
-
-    draws = np.concatenate([curves(batch) for batch in posterior.whole_draws(2 * _DRAWS)])
+    points = [np.concatenate(point) for point in product(*settings)]
+    shares = np.ones((1, len(rows)))
+    draws = average_means(posterior, rows, np.concatenate(groups), points, shares, 2 * _DRAWS)[
+        :, :, 0
+    ]
     summary = np.stack([draws.mean(axis=0), *np.quantile(draws, tails, axis=0)], axis=-1)
-    index = pd.Index(values, name=column)
+    index = pd.MultiIndex.from_product([values for values, _ in grids], names=columns)
+    index = index if columns[1:] else pd.Index(grids[0][0], name=columns[0])
     return labelled(summary, index, posterior.family.outputs, ["mean", "lower", "upper"])
+
+
+def average_means(
+    posterior: Posterior,
+    rows: Rows,
+    group: np.ndarray,
+    settings: Any,
+    subsets: np.ndarray,
+    most: int,
+) -> np.ndarray:
+    """The output with the inputs `group` at each setting, averaged over each subset of the rows.
+
+    `subsets` is (subsets, rows), and the result (draws, settings, subsets, ...).
+    """
+    shares = subsets * rows.extras.get(WEIGHTS, 1.0)
+    shares, X = shares / shares.sum(axis=1, keepdims=True), rows.X.copy()
+
+    def at(draws: np.ndarray, setting: np.ndarray) -> np.ndarray:
+        X[:, group], total = setting, np.zeros(())
+        for start in range(0, len(X), 2048):
+            part = slice(start, start + 2048)
+            means = posterior.whole_means(draws, replace(rows, X=X)[part])
+            total = total + np.einsum("gr,sr...->sg...", shares[:, part], means)
+        return total
+
+    batches = posterior.whole_draws(most)
+    return np.concatenate([np.stack([at(draws, s) for s in settings], axis=1) for draws in batches])
+
+
+def telling_outputs(family: Family, values: np.ndarray) -> tuple[np.ndarray, list | None]:
+    """Values with the outputs on their last axis, and those outputs. Of two classes, the second."""
+    return (values[..., 1], None) if family.levels == 2 else (values, family.outputs)
 
 
 def labelled(

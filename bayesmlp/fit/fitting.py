@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from bayesmlp.families import Family
+from bayesmlp.features import TableEncoder
+from bayesmlp.features.scaling import Scaler
 from bayesmlp.fit.monitoring import Monitor
 from bayesmlp.fit.posterior import Posterior
-from bayesmlp.fit.preparing import prepare_table
+from bayesmlp.fit.preparing import Table, prepare_table
 from bayesmlp.fit.result import Fit, joint_log_density
 from bayesmlp.inference.parameters import Parameters
-from bayesmlp.inference.runs.problem import Lengths, Problem
+from bayesmlp.inference.runs.problem import Lengths, Problem, Result
 from bayesmlp.inference.runs.progress import Progress
 from bayesmlp.inference.runs.samplers import check_sampler, sample
 from bayesmlp.models.reductions.output_layer import output_layer
@@ -23,13 +24,10 @@ from bayesmlp.specification.noise import Noise
 
 
 def fit_table(
-    X: Any,
-    y: Any,
+    table: Table,
     *,
     file: ModelFile,
-    family: Family,
     options: dict[str, Any],
-    scaling: str,
     sampler: Any,
     lengths: Lengths,
     n_jobs: int | None,
@@ -39,9 +37,7 @@ def fit_table(
     """Fit the file's model to a raw table."""
     check_sampler(sampler)
     progress.phase("Reading the table")
-    encoder, scaler, family, rows, options, notes = prepare_table(
-        X, y, file, family, options, scaling
-    )
+    encoder, scaler, family, rows, options, notes = prepare_table(table, file, options)
     progress.phase("Building the model")
     blueprint, chosen = Blueprint.draw_up(file, options, rows, family)
     progress.phase("Compiling")
@@ -63,18 +59,72 @@ def fit_table(
         problem.find_layer = partial(output_layer, model)
         result, reason = sample(problem, sampler)
 
-    variables, convergence = problem.parameters.posterior(result.q), result.convergence
-    posterior = Posterior(blueprint, variables, seed, at_mode=convergence.sampler == "map")
+    posterior = _posterior(blueprint, problem, result)
+    notes += [*chosen, f"Sampler: {result.convergence.sampler}, {reason}.", *problem.remarks]
+    return _finished(encoder, scaler, posterior, monitor, result, notes + family.hints(posterior))
+
+
+def continue_fit(fit: Fit, sampler: Any, n_jobs: int | None, progress: Progress) -> Fit:
+    """Double the chains, and extend them further if they need it. Only what is saved is used."""
+    posterior, run, blueprint = fit.posterior, fit.convergence, fit.posterior.blueprint
+    if run.approximate:
+        raise ValueError(
+            f"This fit is an approximation ({run.sampler}), so it has no chains to continue."
+        )
+    progress.phase("Compiling")
+    model, monitor = blueprint.sampled.model, Monitor(blueprint, posterior.noise)
+    problem = Problem(
+        model, len(blueprint.rows), monitor, Lengths(run.chains), posterior.seed, n_jobs, progress
+    )
+    problem.find_layer = partial(output_layer, model)
+    stats = {name: fit.stats[name].values for name in ("accepted", "divergences", "evaluations")}
+    # NUTS cannot go on, and a step method is not saved. The same posterior is sampled regardless.
+    ours = run.sampler in ("metropolis", "langevin", "hamiltonian")
+    tuning = {str(name): array.values for name, array in fit.tuning.items()} if ours else None
+    problem.earlier = Result(
+        problem.parameters.unconstrained(posterior.variables), stats, run, tuning
+    )
+    result, _ = sample(
+        problem, run.sampler if ours else sampler if callable(sampler) else "hamiltonian"
+    )
+    return _finished(
+        fit.encoder, fit.scaler, _posterior(blueprint, problem, result), monitor, result, fit.notes
+    )
+
+
+def _posterior(blueprint: Blueprint, problem: Problem, result: Result) -> Posterior:
+    variables = problem.parameters.posterior(result.q)
+    posterior = Posterior(blueprint, variables, problem.seed, result.convergence.sampler == "map")
     if blueprint.reduced:
         posterior.redraw_unseen()
-    notes = [*notes, *chosen, f"Sampler: {convergence.sampler}, {reason}."]
-    notes += problem.remarks
-    notes += family.hints(posterior)
+    return posterior
+
+
+def _finished(
+    encoder: TableEncoder,
+    scaler: Scaler,
+    posterior: Posterior,
+    monitor: Monitor,
+    result: Result,
+    notes: list[str],
+) -> Fit:
+    variables, posterior.noise = posterior.variables, monitor.noise
     stats = xr.Dataset({key: (("chain", "draw"), stat) for key, stat in result.stats.items()})
     if stats:
         stats = stats.assign(diverging=stats["divergences"] > 0)
         stats = stats.assign_coords(chain=variables["chain"], draw=variables["draw"])
-    return Fit(encoder, scaler, posterior, stats, monitor.shown(variables), convergence, notes)
+    tuned = (result.tuning or {}).items()
+    tuning = xr.Dataset({name: (("chain", f"{name}_dim")[: v.ndim], v) for name, v in tuned})
+    return Fit(
+        encoder,
+        scaler,
+        posterior,
+        stats,
+        monitor.shown(variables),
+        result.convergence,
+        notes,
+        tuning,
+    )
 
 
 def _check_runs(blueprint: Blueprint, point: xr.Dataset) -> None:

@@ -37,7 +37,7 @@ class Monitor:
 
     def __init__(self, blueprint: Blueprint, noise: Noise) -> None:
         self._predictor, self._family = blueprint.sampled.predictor, blueprint.family
-        self._noise, X, rng = noise, blueprint.rows.X, np.random.default_rng(0)
+        self.noise, X, rng = noise, blueprint.rows.X, np.random.default_rng(0)
         count = int(np.clip(_PREDICTIONS // self._predictor.outputs, 4, _ROWS))
         chosen = np.sort(rng.permutation(len(X))[: count // 2])
         first = rng.integers(len(X), size=count - len(chosen))
@@ -57,15 +57,17 @@ class Monitor:
             {"prediction": (("chain", "draw", "point"), means)},
             coords={"chain": posterior["chain"], "draw": posterior["draw"], "point": self._labels},
         )
-        sigma = self._noise.sd(posterior)
+        sigma = self.noise.sd(posterior)
         return monitored if sigma is None else monitored.assign(sigma=sigma)
 
     def shown(self, posterior: xr.Dataset) -> xr.Dataset:
         """σ and the dozen predictions that mix most slowly, in the user's units."""
         monitored, family = self(posterior), self._family
         prediction = monitored["prediction"]
+        step = 2 if family.levels == 2 else 1  # of two classes, the second tells all
         with np.errstate(all="ignore"):
-            slowest = np.argsort(bulk_ess(prediction), kind="stable")[:_SHOWN]
+            ess = bulk_ess(prediction[..., step - 1 :: step])
+        slowest = step * np.argsort(ess, kind="stable")[:_SHOWN] + step - 1
         values = prediction.values.reshape(*prediction.shape[:2], -1, *self._predictor.shape)
         prediction = prediction.copy(data=family.as_numbers(values).reshape(prediction.shape))
         shown = xr.Dataset({"prediction": prediction.isel(point=slowest)})

@@ -1,6 +1,8 @@
 """A finished fit: draws from a model, and what follows from them in the user's units."""
 
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
@@ -8,16 +10,18 @@ from typing import Any
 import numpy as np
 import xarray as xr
 from scipy import special
+from threadpoolctl import threadpool_limits
 
 from bayesmlp.families import Family
 from bayesmlp.features.rows import Rows
 from bayesmlp.inference.parameters import for_each_draw, seeded
-from bayesmlp.inference.predictive import Data, Predictor
+from bayesmlp.inference.predictive import BLOCK_ROWS, Data, Predictor
+from bayesmlp.inference.runs.workers import process_count
 from bayesmlp.pickling import Rebuilt
 from bayesmlp.specification.blueprint import Blueprint
 from bayesmlp.specification.noise import Noise
 
-_BLOCK_ROWS, _BLOCK_NUMBERS = 1000, 4_000_000
+_BLOCK_NUMBERS = 4_000_000
 _MOST_NUMBERS = 400_000_000
 _SUBSAMPLE_ROWS = 1000
 _NODES = 12  # the most values of y that a family holds for each draw and row
@@ -64,25 +68,42 @@ class Posterior(Rebuilt):
     ) -> np.ndarray:
         """Join `compute` over blocks of rows, small enough for `copies` numbers a draw."""
         per_row = max(len(self.draws) * copies, 2000) * self.predictor.outputs
-        blocks = (rows[part] for part in _blocks(len(rows), per_row))
-        return np.concatenate([compute(self.blueprint.data(block), block) for block in blocks])
+        parts = _blocks(len(rows), per_row)
+
+        def one(part: slice) -> np.ndarray:
+            return compute(self.blueprint.data(rows[part]), rows[part])
+
+        # The first block compiles. The machine code lets go of Python's lock, so threads suffice.
+        first, threads = one(parts[0]), process_count(None, len(parts) // 4)
+        with (
+            threadpool_limits(1) if threads > 1 else nullcontext(),
+            ThreadPoolExecutor(threads) as pool,
+        ):
+            return np.concatenate([first, *(pool.map if threads > 1 else map)(one, parts[1:])])
 
     def mean(self, rows: Rows) -> np.ndarray:
         """The predictive mean, or the class probabilities."""
         means = partial(self.family.means, self.predictor, self.draws)
-        return self.by_block(rows, lambda data, _: means(data).mean(axis=0), _NODES)
+        return self.by_block(rows, lambda data, _: means(data).mean(axis=0))
+
+    def quantiles(self, rows: Rows, tails: np.ndarray) -> np.ndarray:
+        """Predictive quantiles, on the last axis."""
+        find = partial(self.family.quantiles, self.predictor, self.draws)
+        return self.by_block(rows, lambda data, _: find(data, tails), 2)
 
     def interval(self, rows: Rows, prob: float) -> np.ndarray:
         """Equal-tailed predictive intervals, with their ends on the last axis."""
-        tails = tail_probabilities(prob)
+        return self.quantiles(rows, tail_probabilities(prob))
 
-        def ends(data: Data, _: Rows) -> np.ndarray:
-            values = np.moveaxis(self.predictor.spread(self.draws, data), 0, -1).copy()
-            values.sort()  # faster than the partitions that np.quantile would make
-            at = np.clip(np.round(tails * values.shape[-1] - 0.5), 0, values.shape[-1] - 1)
-            return np.stack([self.family.decode(values[..., int(i)]) for i in at], axis=-1)
-
-        return self.family.bounded(self.by_block(rows, ends).astype(float))
+    def mean_interval(self, rows: Rows, prob: float) -> np.ndarray:
+        """The same for the mean, or for each class's probability."""
+        tails, means = (
+            tail_probabilities(prob),
+            partial(self.family.means, self.predictor, self.draws),
+        )
+        return self.by_block(
+            rows, lambda data, _: np.moveaxis(np.quantile(means(data), tails, 0), 0, -1)
+        )
 
     def log_density(self, rows: Rows, y: Any) -> np.ndarray:
         """The log posterior predictive density of each row."""
@@ -147,7 +168,7 @@ class Posterior(Rebuilt):
     def whole_means(self, draws: np.ndarray, rows: Rows) -> np.ndarray:
         """The family's `means` under the unreduced model: (draws, rows, ...)."""
         full = self.blueprint.full
-        parts = _blocks(len(rows), len(draws) * _NODES * full.predictor.outputs)
+        parts = _blocks(len(rows), len(draws) * full.predictor.outputs)
         means = partial(self.family.means, full.predictor, draws)
         return np.hstack([means(full.data(rows[part])) for part in parts])
 
@@ -199,6 +220,18 @@ def tail_probabilities(prob: float) -> np.ndarray:
     return np.array([1 - prob, 1 + prob]) / 2
 
 
+def checked_quantiles(quantiles: Any) -> np.ndarray:
+    """Probabilities strictly between 0 and 1, as a vector."""
+    tails = np.atleast_1d(quantiles)
+    if (
+        tails.ndim != 1
+        or tails.dtype.kind != "f"
+        or not (tails.size and 0 < tails.min() <= tails.max() < 1)
+    ):
+        raise ValueError(f"quantiles={quantiles!r} must lie between 0 and 1, such as [0.1, 0.5].")
+    return tails
+
+
 def _blocks(count: int, numbers_each: float) -> list[slice]:
-    size = int(np.clip(_BLOCK_NUMBERS // numbers_each, 1, _BLOCK_ROWS))
+    size = 2 ** int(np.log2(np.clip(_BLOCK_NUMBERS // numbers_each, 1, BLOCK_ROWS)))
     return [slice(start, start + size) for start in range(0, count, size)]

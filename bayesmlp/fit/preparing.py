@@ -1,14 +1,17 @@
 """From a raw table to the rows that a model sees."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from bayesmlp.families import Family
 from bayesmlp.features import TableEncoder
-from bayesmlp.features.rows import Rows
+from bayesmlp.features.rows import WEIGHTS, Rows, take
 from bayesmlp.features.scaling import Scaler
 from bayesmlp.features.taming import Tamer
+from bayesmlp.features.weights import checked_weights, weighted_rows
+from bayesmlp.labels import check_order
 from bayesmlp.models.defaults.settings import suits_adaptive
 from bayesmlp.specification.model_file import ModelFile
 
@@ -24,15 +27,33 @@ class Prepared(NamedTuple):
     notes: list[str]
 
 
-def prepare_table(
-    X: Any, y: Any, file: ModelFile, family: Family, options: dict[str, Any], scaling: str
-) -> Prepared:
+class Table(NamedTuple):
+    """A user's training rows, and how they are to be read."""
+
+    X: Any
+    y: Any
+    weights: Any
+    encoder: TableEncoder
+    learn: Callable[[Any], Family]
+    scaling: str
+
+
+def prepare_table(given: Table, file: ModelFile, options: dict[str, Any]) -> Prepared:
     """Encode and scale. Only the adaptive prior, under "auto" scaling, gets further transforms."""
-    encoder = TableEncoder()
-    encoded = encoder.fit_transform(X)
+    X, y, weights, encoder, learn, scaling = given
+    check_order(X, y=y, sample_weight=weights)
+    family, encoded = learn(y), encoder.fit_transform(X)
     Rows(encoded, family.encode(y)[0])  # refuses unequal lengths
-    notes, asked = list(encoder.notes_), file.defaults | options
-    if file.prior and "prior" not in options and _left_open(asked):
+    notes, asked = [*encoder.notes_, *family.doubts(y, encoder.columns_)], file.defaults | options
+    extras, kept = encoder.extras(X), slice(None)  # type: dict[str, np.ndarray], Any
+    if weights is not None:
+        weights = checked_weights(weights, len(encoded))
+        notes.append(f"With their weights, the rows count as {weights.sum():,.6g}.")
+        kept, weights = weighted_rows(weights)
+        encoded, y = encoded[kept], take(y, kept)
+        family, extras = learn(y), {name: values[kept] for name, values in extras.items()}
+        extras |= {} if weights is None else {WEIGHTS: weights}
+    if file.prior and "prior" not in options and "prior_scale" not in options and _left_open(asked):
         if file.prior != "adaptive" or suits_adaptive(*encoded.shape):
             options = options | {"prior": file.prior}
             notes.append(f"Prior: {file.prior}. For the paper's model, set prior='normal'.")
@@ -43,7 +64,7 @@ def prepare_table(
         table = scaler.transform(encoded)
     else:
         if marked := encoder.mark_gaps():
-            encoded, notes = encoder.transform(X), notes + marked
+            encoded, notes = encoder.transform(X)[kept], notes + marked
         # Without hidden layers, the user is promised a model that is linear in their columns.
         curved = np.size(asked.get("hidden_layer_sizes")) > 0
         scalers = [Tamer() if curved else Scaler("standard")]
@@ -56,11 +77,11 @@ def prepare_table(
             notes += warped
         scaler, table = scalers[best], tables[best]
     names = [n for n, group in zip(encoder.columns_, encoder.groups_, strict=True) for _ in group]
-    rows = Rows(table, family.encode(y)[0], family.extras(y))
+    rows = Rows(table, family.encode(y)[0], extras | family.extras(y))
     return Prepared(encoder, scaler, family, rows, options, notes + scaler.notes(names))
 
 
 def _left_open(asked: dict[str, Any]) -> bool:
     """Whoever sets τ₀ or drops fan-in, as an argument or in the file, means the paper's prior."""
-    usual = {"prior": "normal", "prior_scale": "auto", "fan_in": True}
-    return all(np.array_equal(asked.get(name, value), value) for name, value in usual.items())
+    usual: dict[str, list] = {"prior": ["normal"], "prior_scale": ["auto", 1.0], "fan_in": [True]}
+    return all(asked.get(name, values[0]) in values for name, values in usual.items())

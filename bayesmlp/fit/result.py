@@ -12,6 +12,8 @@ from pymc.logprob.basic import conditional_logp
 from pytensor.graph.replace import graph_replace
 
 from bayesmlp.features import TableEncoder
+from bayesmlp.features.familiar import Familiar
+from bayesmlp.features.rows import Rows
 from bayesmlp.features.scaling import Scaler
 from bayesmlp.fit.monitoring import in_user_units
 from bayesmlp.fit.posterior import Posterior
@@ -32,6 +34,26 @@ class Fit(Rebuilt):
     monitored: xr.Dataset
     convergence: Convergence
     notes: list[str]
+    tuning: xr.Dataset
+
+    @cached_property
+    def familiar(self) -> Familiar:
+        return Familiar(self.posterior.blueprint.rows.X)
+
+    def rows(self, X: Any) -> Rows:
+        """A user's rows as the model sees them."""
+        if isinstance(X, Rows):
+            return X
+        return Rows(self.scaler.transform(self.encoder.transform(X)), None, self.encoder.extras(X))
+
+    def setting(self, column: Any, encodings: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """A column's positions among the inputs, and some of its encoded values, scaled."""
+        group = self.encoder.groups_[self.encoder.columns_.index(column)]
+        encoded = np.tile(
+            self.scaler.inverse_transform(self.posterior.blueprint.rows.X[0]), (len(encodings), 1)
+        )
+        encoded[:, group] = encodings
+        return group, self.scaler.transform(encoded)[:, group]
 
     @property
     def stored_groups(self) -> dict[str, xr.Dataset]:
@@ -69,7 +91,7 @@ class Fit(Rebuilt):
         densities = posterior.predictor.log_density(posterior.draws, blueprint.data(rows), rows.y)
         for name, values in {
             "posterior_predictive": family.as_numbers(simulated),
-            "log_likelihood": densities + family.encode(family.decode(rows.y))[1],
+            "log_likelihood": densities + family.encode(family.observed(rows))[1],
         }.items():
             group = per_draw(values, self.convergence.chains, index, names).to_dataset()
             groups[name] = group.assign_attrs(groups["observed_data"].attrs)

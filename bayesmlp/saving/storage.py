@@ -66,6 +66,7 @@ def write(path: str | os.PathLike[str], fit: Fit, parameters: dict[str, Any]) ->
     groups = fit.stored_groups | {
         "/": xr.Dataset(attrs=attrs),
         "monitored": fit.monitored,
+        "tuning": fit.tuning,
         "training": xr.Dataset(training),
         "checks": xr.Dataset({name: (f"{name}_dim", value) for name, value in checks.items()}),
     }
@@ -157,6 +158,7 @@ def _restore(tree: xr.DataTree, state: dict[str, Any], file: ModelFile) -> Fit:
         tree["monitored"].to_dataset(),
         convergence,
         state["notes"],
+        tree["tuning"].to_dataset() if "tuning" in tree else xr.Dataset(),
     )
 
 

@@ -70,7 +70,7 @@ class Blueprint(Rebuilt):
     @cached_property
     def full(self) -> BoundModel:
         """The model of all the columns."""
-        return bind(self.file, self.rows, self.options, self.family.levels)
+        return bind(self.file, self.rows, self.options, self.family)
 
     @cached_property
     def sampled(self) -> BoundModel:
@@ -78,7 +78,7 @@ class Blueprint(Rebuilt):
         if self.basis is None:
             return self.full
         whole = {"unreduced_X": self.rows.X} if self.file.takes("unreduced_X") else {}
-        return bind(self.file, self._reduced(self.rows), self.options | whole, self.family.levels)
+        return bind(self.file, self._reduced(self.rows), self.options | whole, self.family)
 
     def data(self, rows: Rows) -> dict[str, np.ndarray]:
         """Rows as the sampled model takes them."""

@@ -8,7 +8,8 @@ import numpy as np
 import pymc as pm
 from pytensor.graph.traversal import ancestors
 
-from bayesmlp.features.rows import Rows
+from bayesmlp.families import Family
+from bayesmlp.features.rows import WEIGHTS, Rows
 from bayesmlp.inference.parameters import seeded
 from bayesmlp.inference.predictive import Predictor
 from bayesmlp.specification.model_file import ModelFile
@@ -22,7 +23,8 @@ class BoundModel:
     inputs: list[str]
     unreduced: list[str]
     targets: str
-    levels: int | None
+    extras: list[str]
+    family: Family
 
     def data(self, rows: Rows, unreduced: np.ndarray | None = None) -> dict[str, Any]:
         """New values for those data. An extra is held under its own name."""
@@ -41,13 +43,14 @@ class BoundModel:
 
     @cached_property
     def predictor(self) -> Predictor:
-        return Predictor(self.model, self.shapes, self.targets, self.levels)
+        by_row = [self.targets, *self.extras]
+        return Predictor(self.model, self.shapes, by_row, self.family.levels, self.family.summary)
 
 
-def bind(file: ModelFile, rows: Rows, options: dict[str, Any], levels: int | None) -> BoundModel:
+def bind(file: ModelFile, rows: Rows, options: dict[str, Any], family: Family) -> BoundModel:
     """Build the file's model, and recognise its data by their values."""
     model, X, y = file.build(rows, options), rows.X, rows.y
-    for name in rows.extras.keys() - {data.name for data in model.data_vars}:
+    for name in rows.extras.keys() - {WEIGHTS, *(data.name for data in model.data_vars)}:
         raise file.error(f'{name} must be held as pm.Data("{name}", {name}), as X is')
     if [rv.name for rv in model.observed_RVs] != ["y"]:
         found = ", ".join(rv.name for rv in model.observed_RVs) or "none"
@@ -81,8 +84,13 @@ def bind(file: ModelFile, rows: Rows, options: dict[str, Any], levels: int | Non
             'y must depend on the inputs as given, held as pm.Data("X", X), so that new rows can '
             "take their place. Transform them after that, with pm.math"
         )
+    if WEIGHTS in rows.extras:
+        with model:  # each row is counted once already
+            logp = pm.logp(model["y"], model[targets[0]], warn_rvs=False)
+            further = pm.Data(WEIGHTS, rows.extras[WEIGHTS]) - 1
+            pm.Potential("weighting", further * logp.sum(axis=tuple(range(1, logp.ndim))))
     unreduced = holding(options.get("unreduced_X"), model["y"])
-    return BoundModel(model, inputs, unreduced, targets[0], levels)
+    return BoundModel(model, inputs, unreduced, targets[0], list(rows.extras), family)
 
 
 def check_no_rows(file: ModelFile, bound: BoundModel, one_more_row: pm.Model) -> None:

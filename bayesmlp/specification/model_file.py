@@ -14,7 +14,7 @@ from typing import Any, Self
 import numpy as np
 import pymc as pm
 
-from bayesmlp.features.rows import Rows
+from bayesmlp.features.rows import WEIGHTS, Rows
 
 
 class ModelFileError(ValueError):
@@ -88,13 +88,14 @@ class ModelFile:
                 "An estimator builds its own model, so use it outside `with pm.Model():`. To put "
                 "a network inside your model, use bayesmlp.models.Network."
             )
-        for name in [*options, *rows.extras]:
+        extras = {name: values for name, values in rows.extras.items() if name != WEIGHTS}
+        for name in [*options, *extras]:
             if not self.takes(name):
                 raise self.error(
                     f"build does not take the option {name}. Use it there, or leave it None"
                 )
         with self.blamed():
-            model = self._build(rows.X, rows.y, **options, **rows.extras)
+            model = self._build(rows.X, rows.y, **options, **extras)
         if not isinstance(model, pm.Model):
             raise self.error(f"build must return a pm.Model, not {type(model).__name__}")
         return model

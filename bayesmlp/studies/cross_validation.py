@@ -28,7 +28,10 @@ from bayesmlp.evaluation.report.page import (
 from bayesmlp.families import Family
 from bayesmlp.features import cells
 from bayesmlp.features.encoder import TableEncoder
-from bayesmlp.labels import quote_some
+from bayesmlp.features.rows import take
+from bayesmlp.features.weights import checked_weights
+from bayesmlp.labels import check_order, quote_some
+from bayesmlp.limits import MAX_ROWS
 from bayesmlp.studies.folds import Fold, family_of, final_step, prepare, run_fold
 from bayesmlp.studies.jobs import fingerprint, run_jobs
 
@@ -139,6 +142,7 @@ def evaluate(
     scheduler: str | None = None,
     checkpoint: str | os.PathLike[str] | None = None,
     progressbar: bool | None = None,
+    sample_weight: Any = None,
 ) -> Evaluation:
     """Cross-validate one estimator, or a dict of them by name, beside the baselines.
 
@@ -159,17 +163,38 @@ def evaluate(
         Run the fits in so many processes, or on the Dask cluster at that address.
     checkpoint
         A folder that keeps finished fits, so that an interrupted run resumes.
+    sample_weight
+        A whole number for each row: how many times it counts.
     """
     candidates = _by_name(estimators)
     # Beside one of ours, another library's estimator is scored as ours is.
     family = max(map(family_of, candidates.values()), key=lambda kind: len(kind.__mro__))
-    encoder = TableEncoder()
+    check_order(X, y=y, groups=groups, sample_weight=sample_weight)
+    finals = [final_step(each) for each in candidates.values()]
+    exposure, grouping = (
+        next(
+            (c for each in candidates.values() if (c := getattr(each, name, None)) is not None),
+            None,
+        )
+        for name in ("exposure", "random_effects")
+    )
+    encoder = TableEncoder(exposure, grouping)
     encoded = encoder.fit_transform(X)  # only to find duplicates, and to refuse early
     X, left_out = _for_folds(X, encoder)
     y = _checked_target(y, len(encoded), family)
-    seed = _as_seed(random_state)
+    if sample_weight is not None:
+        counts = checked_weights(sample_weight, len(y))
+        if (counts % 1).any() or counts.sum() > MAX_ROWS:
+            raise ValueError(
+                f"Cross-validation repeats each row, so it takes whole weights that add up to at "
+                f"most {MAX_ROWS:,}. Round them, or leave them out."
+            )
+        rows = np.repeat(np.arange(len(y)), counts.astype(int))
+        X, y, encoded = (take(part, rows) for part in (X, y, encoded))
+        groups = None if groups is None else take(groups, rows)
+    extras, seed = encoder.extras(X), _as_seed(random_state)
     plan = comparison.make_folds(
-        encoded,
+        np.column_stack([encoded, *extras.values()]),
         y,
         folds=folds,
         repeats=repeats,
@@ -177,17 +202,22 @@ def evaluate(
         groups=groups,
         random_state=seed,
     )
-    baselines = family.baselines([final_step(each) for each in candidates.values()], seed)
+    baselines = family.baselines(finals, seed)
     baselines = {name: model for name, model in baselines.items() if model.role != "none"}
     if clash := sorted(candidates.keys() & baselines.keys()):
         raise ValueError(f"{clash[0]!r} is the name of a baseline. Give your estimator another.")
 
-    data, labels, jobs = fingerprint(family.task, X, y), [], []
+    data, labels, jobs = fingerprint(family.task, X, y, exposure, grouping), [], []
     for name, estimator in (candidates | baselines).items():
         model, model_files = prepare(estimator, seed)
         for number, (train, test) in enumerate(plan.splits):
             key = fingerprint(data, model, model_files, train, test)
-            jobs.append((key, Fold(family, model, X, y, train, test, model_files)))
+            jobs.append(
+                (
+                    key,
+                    Fold(family, model, X, y, train, test, model_files, aside=(exposure, grouping)),
+                )
+            )
             labels.append((name, number))
     results = run_jobs(
         run_fold,
@@ -223,7 +253,13 @@ def evaluate(
         differences=differences,
         metric=metric,
         verdict="\n".join([*sentences, *cautions]),
-        notes=[*left_out, *plan.notes, *notes, *_warnings(labels, results)],
+        notes=[
+            *left_out,
+            *plan.notes,
+            *_group_notes(extras.get("groups"), plan),
+            *notes,
+            *_warnings(labels, results),
+        ],
         unconverged=unconverged,
         _shown=shown,
     )
@@ -239,7 +275,7 @@ def _by_name(estimators: Any) -> dict[str, Any]:
         raise ValueError(
             "Give one estimator, such as BayesianMLPRegressor(), or a dict of them by name."
         )
-    if len({family_of(estimator).labelled for estimator in named.values()}) > 1:
+    if len({family_of(e).labelled for e in named.values()}) > 1:
         raise ValueError("Regressors and classifiers cannot be compared. Give one kind only.")
     return named
 
@@ -269,7 +305,9 @@ def _as_array(X: Any) -> np.ndarray:
 
 
 def _checked_target(y: Any, rows: int, family: type[Family]) -> Any:
-    y = y if isinstance(y, pd.Series | pd.DataFrame) else np.asarray(y)
+    if isinstance(y, pd.Categorical):  # an array would lose its order
+        y = pd.Series(y)
+    y = y if isinstance(y, pd.Series | pd.DataFrame) else np.asanyarray(y)
     if y.ndim == 2 and y.shape[1] == 1:
         y = y.iloc[:, 0] if isinstance(y, pd.DataFrame) else y[:, 0]
     if y.ndim not in (1, 2) or len(y) != rows:
@@ -278,6 +316,19 @@ def _checked_target(y: Any, rows: int, family: type[Family]) -> Any:
         )
     family.learn(y)
     return y
+
+
+def _group_notes(codes: np.ndarray | None, plan: comparison.Folds) -> list[str]:
+    """Whether random effects are scored on groups that training has seen, or on new ones."""
+    if codes is None:
+        return []
+    known = np.concatenate([np.isin(codes[test], codes[train]) for train, test in plan.splits])
+    if not known.any():
+        return ["Random effects: the scores are for new groups, which training has not seen."]
+    return [
+        f"Random effects: the scores are for known groups, as {known.mean():.0%} of held-out rows "
+        "belong to one. To score new groups, give the same column as groups (--group)."
+    ]
 
 
 def _as_seed(random_state: Any) -> int:

@@ -15,6 +15,7 @@ from sklearn.exceptions import ConvergenceWarning
 from bayesmlp.evaluation.baselines.base import Baseline
 from bayesmlp.families import Classification, Family, Regression
 from bayesmlp.features.encoder import TableEncoder, TableWarning
+from bayesmlp.features.rows import take
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,8 @@ class Fold:
     test: np.ndarray
     model_files: dict[str, bytes]
     details: bool = False
+    aside: tuple[Any, Any] = (None, None)
+    """The columns of the candidates' `exposure` and `random_effects`."""
 
 
 def final_step(estimator: Any) -> Any:
@@ -61,13 +64,13 @@ def prepare(estimator: Any, seed: int) -> tuple[Any, dict[str, bytes]]:
 
 def run_fold(fold: Fold) -> dict[str, Any]:
     """Fit and score, and return plain values: `scores`, `warnings`, and any details."""
-    X_train, X_test = _take(fold.X, fold.train), _take(fold.X, fold.test)
-    y_train, y_test = _take(fold.y, fold.train), _take(fold.y, fold.test)
+    X_train, X_test = take(fold.X, fold.train), take(fold.X, fold.test)
+    y_train, y_test = take(fold.y, fold.train), take(fold.y, fold.test)
     with _with_model_files(fold) as model, warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", UserWarning)
         if isinstance(model, Baseline):
-            encoder = TableEncoder()
-            X_train, X_test = encoder.fit_transform(X_train), encoder.transform(X_test)
+            X_train, X_test = _encoded(fold, X_train, X_test)
+            y_train = fold.family.for_baselines(y_train)
         model.fit(X_train, y_train)
         result: dict[str, Any] = {
             "scores": score_model(fold.family, model, X_test, y_test, y_train)
@@ -87,6 +90,19 @@ def run_fold(fold: Fold) -> dict[str, Any]:
     return result
 
 
+def _encoded(fold: Fold, *tables: Any) -> list[np.ndarray]:
+    """Arrays for a baseline. It sees groups as categories, and an exposure if it takes one."""
+    encoder, arrays = TableEncoder(*fold.aside).fit(tables[0]), []
+    for table in tables:
+        columns, extras = [encoder.transform(table)], encoder.extras(table)
+        if "groups" in extras:
+            columns.append(extras["groups"][:, None] == np.arange(len(encoder.aside_.levels)))
+        if fold.estimator.takes_exposure:
+            columns.append(extras.get("exposure", np.ones(len(table))))
+        arrays.append(np.column_stack(columns))
+    return arrays
+
+
 def score_model(family: type[Family], model: Any, X: Any, y: Any, y_train: Any) -> dict[str, float]:
     """Every score that a fitted model allows on the rows `X` and `y`, and its convergence."""
     scores = family.scores(model, X, y, y_train)
@@ -97,10 +113,6 @@ def score_model(family: type[Family], model: Any, X: Any, y: Any, y_train: Any) 
         names = ("converged", "max_rhat", "min_ess", "acceptance")
         scores |= {name: float(getattr(run, name)) for name in names}
     return scores
-
-
-def _take(table: Any, rows: np.ndarray) -> Any:
-    return table.iloc[rows] if hasattr(table, "iloc") else table[rows]
 
 
 @contextmanager

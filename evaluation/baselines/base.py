@@ -104,6 +104,7 @@ def fixed_budget() -> Iterator[None]:
 class Baseline(BaseEstimator):
     method: str
     scaling: str
+    takes_exposure = False
 
     @property
     def role(self) -> str:
@@ -111,7 +112,8 @@ class Baseline(BaseEstimator):
         if self.scaling == "none" or self.method == "bagging":
             return "none"
         roles = {"mean": "trivial", "shares": "trivial", "ridge": "linear", "logistic": "linear"}
-        return roles.get(self.method, "rival")
+        classical = self.method in ("classical", "poisson", "negative_binomial")
+        return "linear" if classical else roles.get(self.method, "rival")
 
     def _learn_scaling(self, X: ArrayLike, methods: dict[str, Any]) -> np.ndarray:
         for name, value, choices in [

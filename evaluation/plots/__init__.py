@@ -12,10 +12,12 @@ from bayesmlp.evaluation.plots.draws import (
     plot_trace,
 )
 from bayesmlp.evaluation.plots.explanations import (
+    plot_contrasts,
     plot_importance,
     plot_partial_dependence,
     plot_uncertainty,
 )
+from bayesmlp.evaluation.plots.outcomes import plot_kaplan_meier, plot_rootogram, plot_survival
 from bayesmlp.evaluation.plots.predictions import (
     plot_calibration,
     plot_comparison,
@@ -30,14 +32,18 @@ __all__ = [
     "plot_calibration",
     "plot_comparison",
     "plot_confusion",
+    "plot_contrasts",
     "plot_importance",
     "plot_intervals",
+    "plot_kaplan_meier",
     "plot_partial_dependence",
     "plot_posterior_predictive",
     "plot_prior_predictive",
     "plot_rank",
     "plot_residuals",
     "plot_roc",
+    "plot_rootogram",
+    "plot_survival",
     "plot_trace",
     "plot_uncertainty",
 ]

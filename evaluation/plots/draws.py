@@ -235,6 +235,7 @@ def _compare_shares(
     ax: Axes, simulated: np.ndarray, observed: np.ndarray, classes: ArrayLike, label: str
 ) -> None:
     labels = list(np.asarray(classes, dtype=object))
+    labels = labels[len(labels) == 2 :]  # of two classes, the second tells all
     position = np.arange(len(labels))
     simulated = simulated[:: max(1, len(simulated) // 500)]
     shares = np.array([(simulated == each).mean(axis=1) for each in labels])

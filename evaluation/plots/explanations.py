@@ -60,7 +60,10 @@ def plot_partial_dependence(
     """An estimator's `partial_dependence(column)`: a line and band, or a point for each level.
 
     Several outputs or classes share the axes. Pass `frame[output]` to draw one of them alone.
+    Two numeric columns give a map of the mean, and otherwise each level gets its own curve.
     """
+    if frame.index.nlevels == 2:
+        return _plot_pair(frame, ylabel, ax)
     outputs = split_outputs(frame)
     ordered = frame.index.dtype.kind in "iufM" and len(frame) > 2
 
@@ -84,6 +87,46 @@ def plot_partial_dependence(
     if None not in outputs:
         legend(ax, entries)
     ax.set(xlabel=name_of(frame.index, "Value"), ylabel=literal(ylabel, 60))
+    return ax
+
+
+def _plot_pair(frame: pd.DataFrame, label: str, ax: Axes | None) -> Axes:
+    if frame.columns.nlevels > 1:
+        raise ValueError("Two columns are drawn for one output at a time. Choose it with `output`.")
+    first, second = (frame.index.unique(level) for level in (0, 1))
+    if min(len(first), len(second)) > 4 and {first.dtype.kind, second.dtype.kind} <= set("iufM"):
+        ax, means = panel(ax), frame["mean"].to_numpy().reshape(len(first), -1)
+        shades = ax.contourf(first, second, means.T, 12, cmap="viridis")
+        ax.figure.colorbar(shades, ax=ax, label=literal(label, 60))
+        ax.set(xlabel=name_of(first, "Value"), ylabel=name_of(second, "Value"))
+        return ax
+    by = int(len(second) <= len(first))
+    curves = {f"{frame.index.names[by]} = {v}": frame.xs(v, level=by) for v in (first, second)[by]}
+    return plot_partial_dependence(pd.concat(curves, axis=1), ylabel=label, ax=ax)
+
+
+def plot_contrasts(frame: pd.DataFrame, *, xlabel: str = "Change", ax: Axes | None = None) -> Axes:
+    """An estimator's `effect`, or one row of `explain`. A filled mark's interval excludes zero."""
+    outputs = split_outputs(frame)
+    ax, entries = panel(ax, (6.5, 1.2 + 0.3 * len(frame) * len(outputs) ** 0.6)), []
+    ax.axvline(0, color=GREY, linewidth=1)
+    for i, (output, table) in enumerate(outputs.items()):
+        y = np.arange(len(frame)) + 0.6 * ((i + 0.5) / len(outputs) - 0.5)
+        clear = (table["lower"] * table["upper"] > 0).to_numpy()
+        ax.hlines(y, table["lower"], table["upper"], color=colour(i))
+        style: Any = {
+            "marker": MARKERS[(i + 1) % len(MARKERS)],
+            "linestyle": "",
+            "color": colour(i),
+        }
+        entries.append((ax.plot(table["mean"][clear], y[clear], **style)[0], literal(output, 24)))
+        ax.plot(table["mean"][~clear], y[~clear], markerfacecolor="white", **style)
+    labels = (", ".join(map(str, row)) if frame.index.nlevels > 1 else row for row in frame.index)
+    ax.set_yticks(range(len(frame)), [literal(label) for label in labels])
+    names = ", ".join(str(name) for name in frame.index.names if name is not None)
+    ax.set(xlabel=literal(xlabel, 70), ylabel=literal(names), ylim=(len(frame) - 0.5, -0.5))
+    if None not in outputs:
+        legend(ax, entries, loc="lower center", bbox_to_anchor=(0.5, 1), ncols=min(5, len(entries)))
     return ax
 
 

@@ -101,7 +101,7 @@ def plot_roc(y: ArrayLike, proba: ArrayLike, classes: ArrayLike, *, ax: Axes | N
     """The ROC curve of each class against the rest: the paper's Figure 6.
 
     The first class is solid, the second dotted and the third dashed. Of many classes, the ten
-    most common are drawn.
+    most common are drawn, and of two the second.
     """
     codes, probabilities, labels = encode_labels(y, proba, classes)
     counts = np.bincount(codes, minlength=len(labels))
@@ -109,7 +109,8 @@ def plot_roc(y: ArrayLike, proba: ArrayLike, classes: ArrayLike, *, ax: Axes | N
     ax = panel(ax, (4.6, 4.4))
     (chance,) = ax.plot([0, 1], [0, 1], color=GREY, linewidth=0.8)
     entries = []
-    for i, code in enumerate(np.sort(np.argsort(-counts, kind="stable")[:MOST_CURVES])):
+    drawn = np.sort(np.argsort(-counts, kind="stable")[:MOST_CURVES])
+    for i, code in enumerate(drawn[len(labels) == 2 :]):
         if 0 < counts[code] < len(codes):
             false, true, _ = roc_curve(codes == code, probabilities[:, code])
             note = f"AUC {auc(false, true):.2f}"

@@ -7,8 +7,9 @@ import pandas as pd
 import xarray as xr
 
 from bayesmlp.evaluation import metrics, plots
+from bayesmlp.evaluation.outcome_metrics import ranked_probability_score
 from bayesmlp.evaluation.plots.explanations import first_outputs
-from bayesmlp.evaluation.report.findings import Findings, Parts, Predictions
+from bayesmlp.evaluation.report.findings import Findings, Parts, Predictions, weighted_mean
 from bayesmlp.evaluation.report.page import Block, Chart, Table, on_axes
 
 MOST_CLASSES = 7  # in a plot of partial dependence
@@ -28,22 +29,37 @@ class ClassificationParts(Parts):
         summary = metrics.class_table(fit.training.y, fit.training.mean, self.classes)[["rows"]]
         return summary.assign(share=summary["rows"] / len(fit.training.y))
 
-    def held_out_findings(self, fit: Findings, rows: Predictions) -> tuple[list[str], list[str]]:
-        n, findings, warnings = len(rows.y), [], []
-        shares = metrics.encode_labels(fit.training.y, fit.training.mean, self.classes)[0]
-        shares = np.bincount(shares, minlength=len(self.classes)) / len(shares)
-        ours = metrics.classification_scores(rows.y, rows.mean, self.classes)
-        plain = metrics.classification_scores(rows.y, np.tile(shares, (n, 1)), self.classes)
-        findings.append(
-            f"On {n:,} held-out rows the accuracy is {ours['accuracy']:.0%}; always naming the "
-            f"commonest class gives {plain['accuracy']:.0%}."
+    def left_out(
+        self, estimator: Any, X: Any, rows: Predictions, weights: np.ndarray
+    ) -> Predictions:
+        return Predictions(rows.y, weighted_mean(estimator.sample_mean(X), weights))
+
+    def predicted(self, targets: list, output: Any = None) -> str:
+        output = self.classes[1] if output is None and len(self.classes) == 2 else output
+        return (
+            "the probability" if output is None else f"the probability of {targets[0]} = {output}"
         )
-        if ours["log_loss"] >= plain["log_loss"]:
-            warnings.append(
-                "Its probabilities are no better than the class shares there. Cross-validate it "
-                "with evaluate before you rely on it."
-            )
-        return findings, warnings
+
+    def headline(self, fit: Findings, rows: Predictions) -> dict[str, float]:
+        scores = metrics.classification_scores(rows.y, rows.mean, self.classes)
+        return {
+            "AUC": scores["auc"],
+            "log loss": scores["log_loss"],
+            "accuracy": scores["accuracy"],
+        }
+
+    def uninformed(self, fit: Findings, rows: Predictions) -> Predictions:
+        shares = self.summary(fit)["share"].to_numpy()
+        return Predictions(rows.y, np.tile(shares, (len(rows.y), 1)))
+
+    def warnings(self, fit: Findings, rows: Predictions) -> list[str]:
+        ours, plain = (
+            self.headline(fit, each)["log loss"] for each in (rows, self.uninformed(fit, rows))
+        )
+        return [
+            "Its probabilities are no better than the class shares there. Cross-validate it "
+            "with evaluate before you rely on it."
+        ] * (ours >= plain)
 
     def performance(self, fit: Findings) -> list[Block]:
         classes = self.classes
@@ -81,6 +97,9 @@ class ClassificationParts(Parts):
         ]
 
     def curves(self, fit: Findings) -> list[tuple[pd.DataFrame, str]]:
+        if len(self.classes) == 2:
+            label = f"Probability of {fit.targets[0]} = {self.classes[1]}"
+            return [(frame[self.classes[1]], label) for frame in fit.partial_dependence]
         frames = [first_outputs(frame, MOST_CLASSES) for frame in fit.partial_dependence]
         return [(frame, "Average probability") for frame in frames]
 
@@ -90,3 +109,11 @@ class ClassificationParts(Parts):
         p = draws["prediction"].clip(1e-300, 1 - 1e-16)
         draws = draws.drop_vars("prediction").assign({"log odds": np.log(p / (1 - p))})
         return xr.DataTree.from_dict({"posterior": draws})
+
+
+class OrdinalParts(ClassificationParts):
+    title = "ordered classes"
+
+    def headline(self, fit: Findings, rows: Predictions) -> dict[str, float]:
+        score = ranked_probability_score(rows.y, rows.mean, self.classes)
+        return {"ranked probability score": score} | super().headline(fit, rows)

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayesmlp.evaluation import metrics
+from bayesmlp.evaluation import metrics, plots
 from bayesmlp.evaluation.report.page import Block, Verdict
 
 PROB = 0.9
@@ -29,6 +29,11 @@ class Predictions:
     mean: np.ndarray
     interval: np.ndarray | None = None
     log_density: np.ndarray | None = None
+    alive: np.ndarray | None = None  # survival at the parts' times, (n, times)
+
+    def __getitem__(self, rows: np.ndarray) -> "Predictions":
+        arrays = (self.mean, self.interval, self.log_density, self.alive)
+        return Predictions(self.y.iloc[rows], *(None if a is None else a[rows] for a in arrays))  # type: ignore[arg-type]
 
     def output_scores(self, i: int) -> dict[str, float]:
         """The scores of output number `i` of a regression."""
@@ -47,6 +52,8 @@ class Findings:
     monitored: xr.DataTree
     training: Predictions
     held_out: Predictions | None = None
+    left_out: Predictions | None = None  # each training row, as predicted without it
+    effects: pd.DataFrame | None = None  # of the leading columns, with a column `of`
     posterior_predictive: xr.DataArray | None = None
     prior_predictive: xr.DataArray | None = None
     importance: pd.DataFrame | None = None
@@ -62,12 +69,15 @@ class Findings:
     @property
     def judged(self) -> tuple[str, Predictions]:
         """The rows that the pictures show, and the word for them."""
-        return ("training", self.training) if self.held_out is None else ("held-out", self.held_out)
+        return next((word, rows) for word, rows in self._sets.items() if rows is not None)
+
+    @property
+    def _sets(self) -> dict[str, Predictions | None]:
+        return {"held-out": self.held_out, "left-out": self.left_out, "training": self.training}
 
     @property
     def row_sets(self) -> dict[str, Predictions]:
-        sets = {"held-out": self.held_out, "training": self.training}
-        return {f"{word} ({len(rows.y):,} rows)": rows for word, rows in sets.items() if rows}
+        return {f"{word} ({len(rows.y):,} rows)": rows for word, rows in self._sets.items() if rows}
 
 
 class Parts(ABC):
@@ -77,17 +87,44 @@ class Parts(ABC):
     spread = "Predictive variance"
     classes: np.ndarray | None = None
 
+    def frame(self, y: Any, names: list) -> pd.DataFrame:
+        """A user's target, with a column for each of `names`."""
+        return pd.DataFrame(y).reset_index(drop=True)
+
     @abstractmethod
     def predict(self, estimator: Any, X: Any, y: pd.DataFrame) -> Predictions:
         """What the estimator says of these rows."""
+
+    @abstractmethod
+    def left_out(
+        self, estimator: Any, X: Any, rows: Predictions, weights: np.ndarray
+    ) -> Predictions:
+        """The same for the training rows, with each row's own `weights` (draws, n) on the draws."""
+
+    @abstractmethod
+    def predicted(self, targets: list, output: Any = None) -> str:
+        """What a prediction is of, in a few words."""
+
+    @abstractmethod
+    def headline(self, fit: Findings, rows: Predictions) -> dict[str, float]:
+        """The few scores that matter most, by their names in words."""
+
+    @abstractmethod
+    def uninformed(self, fit: Findings, rows: Predictions) -> Predictions:
+        """The predictions of someone who ignores the inputs."""
+
+    def check(self, draws: xr.DataArray, y: pd.DataFrame, source: str, ax: Any) -> Any:
+        """Draw observed targets beside those simulated from the "prior" or the "posterior"."""
+        plot = getattr(plots, f"plot_{source}_predictive")
+        return plot(draws, y, classes=self.classes, ax=ax)
 
     @abstractmethod
     def summary(self, fit: Findings) -> pd.DataFrame:
         """The training target, in a few figures."""
 
     @abstractmethod
-    def held_out_findings(self, fit: Findings, rows: Predictions) -> tuple[list[str], list[str]]:
-        """Sentences on the held-out rows, and warnings about them."""
+    def warnings(self, fit: Findings, rows: Predictions) -> list[str]:
+        """What is wrong with the predictions for rows that the fit has not seen."""
 
     @abstractmethod
     def performance(self, fit: Findings) -> list[Block]:
@@ -102,21 +139,72 @@ class Parts(ABC):
         return monitored
 
 
-def judge(fit: Findings) -> Verdict:
-    """Whether the run converged, how it does on held-out rows, and what to do about it."""
-    run = fit.sampling
-    if fit.held_out is None:
-        findings = [
-            "The scores below come from the training rows, so they flatter the model. To see how "
-            "well it predicts, give the report test rows, or cross-validate it with evaluate."
-        ]
-        worried = False
+def weighted_mean(draws: xr.DataArray, weights: np.ndarray) -> np.ndarray:
+    """The mean of (chain, draw, row, ...) under each row's weights, as (row, outputs)."""
+    return np.einsum("sr,sro->ro", weights, draws.to_numpy().reshape(*weights.shape, -1))
+
+
+def score_table(fit: Findings) -> pd.DataFrame:
+    """The headline scores, with intervals from resampling the rows, beside uninformed ones."""
+    rows, rng = fit.judged[1], np.random.default_rng(0)
+    count = int(np.clip(100_000 // len(rows.y), 40, 200))
+    resampled = rng.integers(len(rows.y), size=(count, len(rows.y)))
+    ends = pd.DataFrame([fit.parts.headline(fit, rows[each]) for each in resampled]).quantile(
+        [0.05, 0.95]
+    )
+    return pd.DataFrame(
+        {
+            "score": fit.parts.headline(fit, rows),
+            "90% from": ends.iloc[0],
+            "to": ends.iloc[1],
+            "ignoring the inputs": fit.parts.headline(fit, fit.parts.uninformed(fit, rows)),
+        }
+    )
+
+
+def judge(fit: Findings, scores: pd.DataFrame) -> Verdict:
+    """What was found, how well the model predicts, and whether the run converged."""
+    run, (word, rows) = fit.sampling, fit.judged
+    name, (value, low, high, plain) = scores.index[0], scores.iloc[0]
+    where = {
+        "held-out": f"On {len(rows.y):,} held-out rows",
+        "left-out": "Leaving each row out in turn,",
+    }
+    if word == "training":
+        findings, warnings = (
+            [
+                "The scores below come from the training rows, so they flatter the model. To see "
+                "how well it predicts, give the report test rows, or cross-validate with evaluate."
+            ],
+            [],
+        )
     else:
-        findings, warnings = fit.parts.held_out_findings(fit, fit.held_out)
-        if len(fit.held_out.y) < 30:
-            findings.append("So few rows give only a rough idea of these scores.")
-        findings, worried = findings + warnings, bool(warnings)
-    verdict = Verdict(run.verdict, [*run.advice, *findings, *fit.hints], "caution")
-    if run.converged and not worried:
+        findings = [
+            f"{where[word]} the {name} is {value:.3g} (90% interval {low:.3g} to {high:.3g}); "
+            f"ignoring the inputs gives {plain:.3g}."
+        ]
+        warnings = fit.parts.warnings(fit, rows)
+        findings += ["So few rows give only a rough idea of these scores."] * (len(rows.y) < 30)
+    headline, effects = _found(fit.effects)
+    lines = [*effects, *findings, *warnings, run.verdict, *run.advice, *fit.hints]
+    verdict = Verdict(run.verdict, lines, "caution", headline)
+    if run.converged and not warnings:
         return replace(verdict, tone="good")
     return verdict if run.converged or run.approximate else replace(verdict, tone="bad")
+
+
+def _found(effects: pd.DataFrame | None) -> tuple[str, list[str]]:
+    """A headline, and a sentence on each of the first few clear effects."""
+    if effects is None:
+        return "The model's effects could not be computed.", []
+    clear = effects[effects["lower"] * effects["upper"] > 0]
+    names = [str(name) for name in clear.index.unique(0)]
+    if not names:
+        return "No column has a clear average effect.", []
+    return f"Clear average effects: {', '.join(names)}.", [
+        f"{column}, {contrast}: {row['of']} is {abs(row['mean']):.3g} "
+        f"{'higher' if row['mean'] > 0 else 'lower'} "
+        f"(90% interval {min(ends):.3g} to {max(ends):.3g})."
+        for (column, contrast), row in clear.head(4).iterrows()
+        for ends in [(abs(row["lower"]), abs(row["upper"]))]
+    ]

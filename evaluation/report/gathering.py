@@ -7,7 +7,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
+from bayesmlp.evaluation.plots.explanations import split_outputs
 from bayesmlp.evaluation.report.findings import PROB, Findings, Parts, Predictions
 
 
@@ -42,6 +44,12 @@ def _gather(estimator: Any, parts: Parts, X_test: Any, y_test: Any) -> Findings:
             return None
 
     importance = optional("Importance", estimator.importance)
+    training, left_out = _predict(estimator, parts, X, y), None
+    if held_out is None:
+        left_out = optional(
+            "Leave-one-out scores",
+            lambda: parts.left_out(estimator, X, training, _loo_weights(estimator)),
+        )
     most = 4 if len(estimator.target_names_) == 1 else 2
     columns = [] if importance is None else importance.index[:most]
     dependence = optional(
@@ -53,7 +61,11 @@ def _gather(estimator: Any, parts: Parts, X_test: Any, y_test: Any) -> Findings:
         formulas=list(estimator.formulas_),
         sampling=estimator.convergence_,
         monitored=estimator.monitored_,
-        training=_predict(estimator, parts, X, y),
+        training=training,
+        left_out=left_out,
+        effects=None
+        if importance is None
+        else optional("Effects", lambda: _effects(estimator, parts, importance.index)),
         held_out=held_out,
         posterior_predictive=simulated,
         prior_predictive=optional("Prior predictive check", estimator.sample_prior_predictive),
@@ -66,11 +78,49 @@ def _gather(estimator: Any, parts: Parts, X_test: Any, y_test: Any) -> Findings:
     )
 
 
+def _loo_weights(estimator: Any) -> np.ndarray:
+    """Weights (draws, rows) that take each row's own influence out (Vehtari and others, 2017)."""
+    from arviz_stats.base import array_stats
+
+    densities = estimator.idata_["log_likelihood"]["y"].to_numpy()
+    densities = densities.reshape(-1, densities.shape[-1])
+    if estimator.convergence_.approximate or len(densities) < 100:
+        raise ValueError("they need at least 100 draws from the posterior.")
+    if estimator.convergence_.max_rhat > 1.1 or "sample_weight" in estimator.model_:
+        raise ValueError("they need chains that agree, and rows without weights.")
+    with warnings.catch_warnings(action="ignore"):
+        logs, shapes = array_stats.psislw(densities.T)
+    if (doubtful := np.mean(~(shapes <= 0.7))) > 0.05:
+        raise ValueError(
+            f"they are unreliable here, since {doubtful:.0%} of the rows have a Pareto k above 0.7."
+        )
+    return special.softmax(logs.T, axis=0)
+
+
+def _effects(estimator: Any, parts: Parts, columns: pd.Index) -> pd.DataFrame | None:
+    """The largest contrasts of the leading columns. Of several outputs, the one that moves most."""
+    found = {}
+    for column in columns[: 8 if len(columns) <= 100 else 3]:
+        try:
+            frame = estimator.effect(column, prob=PROB)
+        except ValueError:  # it is constant
+            continue
+        outputs = split_outputs(frame)
+        scale = {
+            name: 1 if parts.classes is not None else table["upper"].sub(table["lower"]).max() or 1
+            for name, table in outputs.items()
+        }
+        output = max(outputs, key=lambda name: outputs[name]["mean"].abs().max() / scale[name])
+        table = outputs[output].assign(of=parts.predicted(estimator.target_names_, output))
+        found[str(column)] = table.loc[table["mean"].abs().nlargest(3).index].rename_axis(None)
+    return pd.concat(found) if found else None
+
+
 def _predict(estimator: Any, parts: Parts, X: Any, y: Any) -> Predictions:
     names = list(estimator.target_names_)
     if isinstance(y, pd.DataFrame) and set(names) <= set(y.columns):
         y = y[names]
-    targets = pd.DataFrame(y).reset_index(drop=True)
+    targets = parts.frame(y, names)
     shape = (np.shape(X)[0] if hasattr(X, "shape") else len(X), len(names))
     if targets.shape != shape:
         raise ValueError(

@@ -108,6 +108,8 @@ class Verdict:
     text: str
     advice: Sequence[str] = ()
     tone: Literal["good", "caution", "bad", "neutral"] = "neutral"
+    headline: str = ""
+    """What stands first on the page, if that is not `text`."""
 
 
 @dataclass(frozen=True, repr=False)

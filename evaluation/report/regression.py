@@ -5,16 +5,27 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 from scipy import stats
 
-from bayesmlp.evaluation import metrics, plots
+from bayesmlp.evaluation import plots
+from bayesmlp.evaluation.outcome_metrics import poisson_deviance
 from bayesmlp.evaluation.plots.explanations import split_outputs
-from bayesmlp.evaluation.report.findings import MOST_OUTPUTS, PROB, Findings, Parts, Predictions
+from bayesmlp.evaluation.report.findings import (
+    MOST_OUTPUTS,
+    PROB,
+    Findings,
+    Parts,
+    Predictions,
+    weighted_mean,
+)
 from bayesmlp.evaluation.report.page import Block, Chart, Table
 
 
 class RegressionParts(Parts):
     title = "regression"
+    wider = "likelihood='student_t' or 'heteroscedastic'"
+    funnel = ": a funnel asks for a heteroscedastic likelihood"
 
     def predict(self, estimator: Any, X: Any, y: pd.DataFrame) -> Predictions:
         return Predictions(
@@ -28,30 +39,50 @@ class RegressionParts(Parts):
         summary = fit.training.y.astype(float).describe().T[["mean", "std", "min", "50%", "max"]]
         return summary.rename(columns={"std": "sd", "50%": "median"}).rename_axis("target")
 
-    def held_out_findings(self, fit: Findings, rows: Predictions) -> tuple[list[str], list[str]]:
-        n, findings, warnings = len(rows.y), [], []
+    def left_out(
+        self, estimator: Any, X: Any, rows: Predictions, weights: np.ndarray
+    ) -> Predictions:
+        simulated = (
+            estimator.idata_["posterior_predictive"]["y"].to_numpy().reshape(*weights.shape, -1)
+        )
+        spread = np.broadcast_to(weights[..., None], simulated.shape)
+        ends = np.quantile(simulated, [0.05, 0.95], axis=0, weights=spread, method="inverted_cdf")
+        return Predictions(
+            rows.y, weighted_mean(estimator.sample_mean(X), weights), np.moveaxis(ends, 0, -1)
+        )
+
+    def predicted(self, targets: list, output: Any = None) -> str:
+        return str(
+            output if output is not None else targets[0] if len(targets) == 1 else "the target"
+        )
+
+    def headline(self, fit: Findings, rows: Predictions) -> dict[str, float]:
+        scores = {}
         for i, target in enumerate(fit.targets[:MOST_OUTPUTS]):
-            ours = rows.output_scores(i)
-            plain = metrics.regression_scores(
-                rows.y.iloc[:, i], np.full(n, fit.training.y.iloc[:, i].mean())
-            )
-            findings.append(
-                f"On {n:,} held-out rows the RMSE of {target} is {ours['rmse']:.3g}; predicting "
-                f"the training mean gives {plain['rmse']:.3g}. The {PROB:.0%} intervals cover "
-                f"{ours['coverage']:.0%} of them."
-            )
+            own = rows.output_scores(i)
+            scores[f"RMSE of {target}"] = own["rmse"]
+            scores[f"share of {target} inside its 90% interval"] = own.get("coverage", np.nan)
+        return scores
+
+    def uninformed(self, fit: Findings, rows: Predictions) -> Predictions:
+        return Predictions(rows.y, np.tile(fit.training.y.mean(), (len(rows.y), 1)))
+
+    def warnings(self, fit: Findings, rows: Predictions) -> list[str]:
+        n, found = len(rows.y), []
+        for i, target in enumerate(fit.targets[:MOST_OUTPUTS]):
+            ours, plain = rows.output_scores(i), self.uninformed(fit, rows).output_scores(i)
             if ours["mse"] >= plain["mse"] > 0:
-                warnings.append(
+                found.append(
                     f"It predicts {target} no better than the training mean there. "
                     "Cross-validate it with evaluate before you rely on it."
                 )
             unlikely = stats.binom.cdf(round(ours["coverage"] * n), n, PROB) < 0.01
             if unlikely and ours["coverage"] < PROB - 0.03:
-                warnings.append(
+                found.append(
                     f"The intervals for {target} are too narrow. Check that these rows resemble "
-                    "the training rows, and try likelihood='student_t' or 'heteroscedastic'."
+                    f"the training rows, and try {self.wider}."
                 )
-        return findings, warnings
+        return found
 
     def performance(self, fit: Findings) -> list[Block]:
         scores = {}
@@ -78,8 +109,8 @@ class RegressionParts(Parts):
                 plots.plot_intervals(y, rows.mean[:, i], rows.interval[:, i], prob=PROB, ax=axes[1])
 
         caption = (
-            "Residuals should scatter evenly about zero: a funnel asks for a log target or a "
-            "heteroscedastic likelihood. About one row in ten should lie outside its interval."
+            f"Residuals should scatter about zero{self.funnel}. "
+            "About one row in ten should lie outside its interval."
         )
         for i, target in enumerate(fit.targets[:MOST_OUTPUTS]):
             title = f"Residuals and intervals of {target}, {word} rows"
@@ -94,3 +125,21 @@ class RegressionParts(Parts):
                 fit.targets[:MOST_OUTPUTS], split_outputs(frame).values(), strict=False
             )
         ]
+
+
+class CountParts(RegressionParts):
+    title, wider = "counts", "likelihood='negative_binomial'"
+    funnel = ", and more widely for larger counts"
+
+    def predicted(self, targets: list, output: Any = None) -> str:
+        return f"the expected count of {targets[0]}"
+
+    def headline(self, fit: Findings, rows: Predictions) -> dict[str, float]:
+        return {
+            "Poisson deviance of a row": poisson_deviance(rows.y, rows.mean)
+        } | super().headline(fit, rows)
+
+    def check(self, draws: xr.DataArray, y: pd.DataFrame, source: str, ax: Any) -> Any:
+        if source == "prior":
+            return super().check(draws.astype(float), y, source, ax)
+        return plots.plot_rootogram(draws, y.iloc[:, 0], ax=ax)

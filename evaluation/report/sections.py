@@ -1,6 +1,7 @@
-"""The diagnostic report of one fit, from plain data about it."""
+"""The report of one fit, from plain data about it."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ import xarray as xr
 from bayesmlp.evaluation import plots
 from bayesmlp.evaluation.plots.draws import scalar_chains
 from bayesmlp.evaluation.plots.explanations import first_outputs, split_outputs
-from bayesmlp.evaluation.report.findings import MOST_OUTPUTS, PROB, Findings, judge
+from bayesmlp.evaluation.report.findings import MOST_OUTPUTS, PROB, Findings, judge, score_table
 from bayesmlp.evaluation.report.page import (
     Block,
     Chart,
@@ -29,16 +30,59 @@ def fit_report(fit: Findings) -> Report:
     names = ", ".join(map(str, fit.targets[:MOST_OUTPUTS]))
     if len(fit.targets) > MOST_OUTPUTS:
         names += f" and {len(fit.targets) - MOST_OUTPUTS} more"
+    scores = score_table(fit)
+    caption = (
+        f"Scores on the {fit.judged[0]} rows. The intervals come from resampling those rows."
+        + " Each row is predicted as if it had been left out of the fit."
+        * (fit.judged[0] == "left-out")
+    )
     sections = [
+        Section("What was found", _effects(fit)),
+        Section(
+            f"Predictions on {fit.judged[0]} rows",
+            [Table(scores, caption), *fit.parts.performance(fit)],
+        ),
+        Section("What the predictions rest on", _explanations(fit)),
+        Section("Predictive checks", _checks(fit)),
         Section("The data", _data(fit)),
         Section("The model", [Items(fit.formulas, formulas=True)]),
         Section("Sampling", _sampling(fit)),
-        Section("Predictive checks", _checks(fit)),
-        Section(f"Predictions on {fit.judged[0]} rows", fit.parts.performance(fit)),
-        Section("What the predictions rest on", _explanations(fit)),
         Section("Left out of this report", [Items(fit.omissions)] if fit.omissions else []),
     ]
-    return render(f"Bayesian neural network: {fit.parts.title} of {names}", judge(fit), sections)
+    return render(
+        f"Bayesian neural network: {fit.parts.title} of {names}", judge(fit, scores), sections
+    )
+
+
+def _effects(fit: Findings) -> list[Block]:
+    if fit.effects is None:
+        return []
+    frame = fit.effects.set_axis(
+        [f"{column}: {contrast}" for column, contrast in fit.effects.index]
+    )
+    direction = np.select([frame["lower"] > 0, frame["upper"] < 0], ["higher", "lower"], "unclear")
+    table = pd.DataFrame(
+        {"change": frame["mean"], "90% from": frame["lower"], "to": frame["upper"]}
+    )
+    table["direction"], what = direction, "the prediction"
+    if frame["of"].nunique() == 1:
+        what = frame["of"].iloc[0]
+    else:
+        table.insert(0, "in", frame["of"])
+    caption = (
+        f"The average change in {what} when one of the leading columns goes from one value to "
+        "another and the rest stay as they are. Numbers go from their lower to their upper "
+        "quartile, so a column that acts in a U can look idle here: see its partial dependence. "
+        "These are causes only if the study's design makes them so."
+    )
+    draw = on_axes(plots.plot_contrasts, frame.drop(columns="of"), xlabel=f"Change in {what}")
+    chart = Chart(
+        "Effects",
+        "A filled mark's interval excludes zero.",
+        draw,
+        size=(7.0, 1.0 + 0.3 * len(frame)),
+    )
+    return [Table(table, caption), chart]
 
 
 def _data(fit: Findings) -> list[Block]:
@@ -122,25 +166,26 @@ def _checks(fit: Findings) -> list[Block]:
     checks = [
         (
             "Prior predictive check",
-            plots.plot_prior_predictive,
+            "prior",
             fit.prior_predictive,
             "Targets simulated before the model has seen any. They should range widely around "
             "the observed ones, without being absurd.",
         ),
         (
             "Posterior predictive check",
-            plots.plot_posterior_predictive,
+            "posterior",
             fit.posterior_predictive,
             "Targets simulated from the fit, for the training rows. The observed ones should "
             "look like one of the simulations; if not, another likelihood may suit them better.",
         ),
     ]
     blocks: list[Block] = []
-    for title, plot, draws, caption in checks:
+    for title, source, draws, caption in checks:
         if draws is not None:
             shown = draws[..., :MOST_OUTPUTS] if draws.ndim == 4 else draws
-            draw = on_axes(plot, shown, y, classes=fit.parts.classes)
-            blocks.append(Chart(title, caption, draw, y.shape[1], _size(y.shape[1])))
+            count = shown.shape[3] if draws.ndim == 4 else 1
+            draw = partial(fit.parts.check, shown, y, source)
+            blocks.append(Chart(title, caption, draw, count, _size(count)))
     return blocks
 
 

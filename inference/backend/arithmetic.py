@@ -143,7 +143,7 @@ class Arithmetic:
 def operation(
     m: Arithmetic, op: Any, dtypes: Sequence[str]
 ) -> tuple[Callable[..., str], int] | None:
-    """The method for a scalar `op` that gives `dtypes[-1]`, and its cost; or None if it has none."""
+    """The method for a scalar `op` that gives `dtypes[-1]`, and its cost; or None."""
     name = type(op).__name__
     cheap: dict[str, Callable[..., str]] = {
         **{"Add": m.add, "Sub": m.sub, "Mul": m.mul, "Switch": m.switch, "Pow": m.power},

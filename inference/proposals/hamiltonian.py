@@ -3,15 +3,14 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numba import njit
 
-from bayesmlp.inference.backend.calling import evaluate
+from bayesmlp.inference.backend.calling import evaluate, kept
 from bayesmlp.inference.proposals.base import State, positive
 from bayesmlp.inference.proposals.gradient import GradientProposal
 from bayesmlp.inference.proposals.normals import standard_normals
 
 
-@njit(cache=True, fastmath={"contract", "reassoc"})
+@kept
 def _leapfrog(data: tuple, state: State, rng: np.random.Generator) -> tuple:
     q, density, step, scales = state.q, state.density, state.step, state.scales
     path_length, max_steps = state.settings

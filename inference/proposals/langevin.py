@@ -3,15 +3,14 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numba import njit
 
-from bayesmlp.inference.backend.calling import evaluate
+from bayesmlp.inference.backend.calling import evaluate, kept
 from bayesmlp.inference.proposals.base import State
 from bayesmlp.inference.proposals.gradient import GradientProposal
 from bayesmlp.inference.proposals.normals import standard_normals
 
 
-@njit(cache=True)
+@kept
 def _drift(data: tuple, state: State, rng: np.random.Generator) -> tuple:
     q, density, step, scales = state.q, state.density, state.step, state.scales
     new, forward, backward = standard_normals(len(q), rng), 0.0, 0.0

@@ -21,7 +21,7 @@ def _layer_widths() -> np.ndarray:
 _WIDTHS = _layer_widths()
 
 
-@njit(cache=True)
+@njit
 def standard_normals(size: int, rng: np.random.Generator) -> np.ndarray:
     """`size` independent N(0, 1) numbers."""
     normals, layers = np.empty(size), np.empty(size, np.uint8)
@@ -42,7 +42,7 @@ def standard_normals(size: int, rng: np.random.Generator) -> np.ndarray:
     return normals
 
 
-@njit(cache=True)
+@njit
 def _at_the_edge(x: float, layer: int, rng: np.random.Generator) -> float:
     if layer == 0:
         while True:

@@ -3,16 +3,15 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numba import njit
 
-from bayesmlp.inference.backend.calling import evaluate
+from bayesmlp.inference.backend.calling import evaluate, kept
 from bayesmlp.inference.proposals.base import Proposal, State, Tuning, positive
 from bayesmlp.inference.proposals.normals import standard_normals
 
 _TARGET = 0.3  # inside the paper's 0.23 to 0.45, with room for the error of tuning
 
 
-@njit(cache=True)
+@kept
 def _walk(data: tuple, state: State, rng: np.random.Generator) -> tuple:
     q = state.q
     new = standard_normals(len(q), rng)

@@ -13,7 +13,7 @@ from pymc.step_methods.arraystep import PopulationArrayStepShared
 from pymc.step_methods.compound import flatten_steps
 
 from bayesmlp.inference.metropolis import JointMetropolis
-from bayesmlp.inference.runs.problem import SECOND, Problem
+from bayesmlp.inference.runs.problem import SECOND, STEP_WORK, Problem
 from bayesmlp.inference.runs.workers import Workers, interrupt_held, process_count
 
 _PYTHON_CALL = 2e-5 * SECOND  # what a step method written in Python adds to an evaluation
@@ -52,13 +52,17 @@ class _Chain:
     steps: int = 0
     thin: int = 1
     tuning: bool = True
+    settles: bool = False
 
 
 def _advance(step: Any, chain: _Chain) -> tuple[_Chain, Draws]:
     """Take `chain.steps` kept steps."""
     step.sampling_state = chain.state
-    if not chain.tuning:
+    if chain.settles:  # once, as in pm.sample: some steps then drop their history
         step.stop_tuning()
+    if not chain.tuning:
+        for method in flatten_steps(step):
+            method.tune = False
     repeats = chain.thin
     if isinstance(step, JointMetropolis):
         step.thin, repeats = chain.thin, 1
@@ -125,9 +129,31 @@ class Chains:
             self._chains.append(_Chain(self.problem.parameters.split(start), step.sampling_state))
         self._run(steps, "Warming up", tuning=True)
         warm_up, self.kept = self.kept, None
-        if isinstance(step, JointMetropolis):
+        if steps and isinstance(step, JointMetropolis):
             step.proposal.compare([chain.state.tuning for chain in self._chains])
         return warm_up
+
+    @property
+    def tuning(self) -> dict[str, np.ndarray] | None:
+        """Each chain's tuned values, from which `retune` lets it go on."""
+        if not isinstance(self._step, JointMetropolis):
+            return None
+        tunings = [chain.state.tuning for chain in self._chains]
+        return {
+            name: np.array([getattr(t, name) for t in tunings])
+            for name in ("scales", "settings", "step")
+        }
+
+    def retune(self, tuning: dict[str, np.ndarray]) -> None:
+        """Start without warm-up, from the tuning of an earlier run."""
+        self.warm_up(0)
+        for number, chain in enumerate(self._chains):
+            own = chain.state.tuning
+            own.scales, own.settings = (
+                tuning["scales"][number].copy(),
+                tuning["settings"][number].copy(),
+            )
+            own.restart(tuning["step"][number])
 
     def extend(self, draws: int, label: str) -> None:
         """Add `draws` kept steps to each chain."""
@@ -138,7 +164,7 @@ class Chains:
         problem.progress.phase(label, steps * len(self._chains))
         try:
             while done < steps:
-                per_step = self.work * self.thin * self._per_proposal
+                per_step = self.work * self.thin * self._per_proposal + STEP_WORK
                 # Starting processes takes a few seconds, which a short run would not win back.
                 worth_it = per_step * (steps - done) * len(self._chains) > 2 * SECOND
                 if (worth_it or problem.n_jobs is not None) and not self._population:
@@ -153,7 +179,10 @@ class Chains:
             self.kept = Draws.join(parts, axis=1) if parts else None
 
     def _slice(self, steps: int, tuning: bool) -> Draws:
-        tasks = [replace(c, steps=steps, thin=self.thin, tuning=tuning) for c in self._chains]
+        tasks = [
+            replace(c, steps=steps, thin=self.thin, tuning=tuning, settles=c.tuning and not tuning)
+            for c in self._chains
+        ]
         parts = []
         if self._population:
             self._link(0)

@@ -60,6 +60,7 @@ def _run_chain(density: LogDensity, task: _Task) -> Draws:
 class NutsChains:
     """`Chains` for nutpie, which cannot continue a run: each extension repeats it at length."""
 
+    tuning = None
     least_growth = 2.0  # so that the repeats together cost less than the last run
 
     def __init__(self, problem: Problem, starts: np.ndarray, tune: int, thin: int) -> None:

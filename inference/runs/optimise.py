@@ -79,7 +79,7 @@ def _each_chain(
 
 def starts(problem: Problem, *, optimised: bool) -> np.ndarray:
     """A different start for each chain, (chains, size): random, or an Adam run from there."""
-    if not optimised:
+    if problem.earlier or not optimised:
         return _each_chain(problem, "Starting", lambda start, rng: start)
     objective, parameters = _Objective(problem, jacobian=True), problem.parameters
     steps = objective.steps(0.3, 1500, 5000)

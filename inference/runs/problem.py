@@ -39,6 +39,18 @@ class Lengths:
                 raise ValueError(f"{name}={value!r} must be a whole number, at least {least}.")
 
 
+class Result(NamedTuple):
+    """Unconstrained draws (chain, draw, size), and statistics (chain, draw) about them.
+
+    `tuning` holds each chain's tuned values, where a `JointMetropolis` made the draws.
+    """
+
+    q: np.ndarray
+    stats: dict[str, np.ndarray]
+    convergence: Convergence
+    tuning: dict[str, np.ndarray] | None = None
+
+
 @dataclass
 class Problem:
     """A model of `rows` observations, and `monitor`, which maps draws to what must converge."""
@@ -56,6 +68,8 @@ class Problem:
     """Value variables that an optimiser holds still until it has fitted the others."""
     find_layer: Callable[[], Any] = lambda: None
     """Gives the model's `OutputLayer`, if that can be integrated out."""
+    earlier: Result | None = None
+    """A run to continue."""
     extra_work: float = 0.0
     remarks: list[str] = field(default_factory=list)
     """What the sampler has to tell the user."""
@@ -80,16 +94,9 @@ class Problem:
 
     def generators(self, purpose: int) -> list[np.random.Generator]:
         """Independent random streams, one for each chain."""
-        return np.random.default_rng([self.seed, purpose]).spawn(self.lengths.chains)
+        since = [self.earlier.q.shape[1], self.earlier.convergence.thin] if self.earlier else []
+        return np.random.default_rng([self.seed, purpose, *since]).spawn(self.lengths.chains)
 
     def monitored(self, q: np.ndarray) -> xr.Dataset:
         """The monitored quantities at unconstrained draws of shape (chain, draw, size)."""
         return self.monitor(self.parameters.posterior(q))
-
-
-class Result(NamedTuple):
-    """Unconstrained draws (chain, draw, size), and statistics (chain, draw) about them."""
-
-    q: np.ndarray
-    stats: dict[str, np.ndarray]
-    convergence: Convergence

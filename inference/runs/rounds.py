@@ -13,6 +13,7 @@ from bayesmlp.inference.convergence import (
     as_columns,
     diagnose,
 )
+from bayesmlp.inference.metropolis import JointMetropolis
 from bayesmlp.inference.runs.chains import Chains, Draws
 from bayesmlp.inference.runs.nuts import NutsChains
 from bayesmlp.inference.runs.problem import SECOND, STEP_WORK, Problem, Result
@@ -36,6 +37,14 @@ class Plan(NamedTuple):
 def run_step(problem: Problem, step: Any, starts: np.ndarray, plan: Plan) -> Result:
     """Sample with a PyMC step method, from burn-in to the verdict."""
     lengths = problem.lengths
+    if earlier := problem.earlier:
+        chains = Chains(problem, step, earlier.q[:, -1], earlier.convergence.thin)
+        if earlier.tuning and isinstance(step, JointMetropolis):
+            chains.retune(earlier.tuning)
+        else:
+            chains.warm_up(plan.tune)
+        chains.kept = Draws(earlier.q, earlier.stats)
+        return run_rounds(problem, chains, plan._replace(draws=earlier.q.shape[1]))
     chains = Chains(problem, step, starts, lengths.thin or plan.thin)
     warm_up = chains.warm_up(plan.tune if lengths.tune is None else lengths.tune)
     if lengths.thin is None and plan.first_round and warm_up is not None and len(warm_up) >= 40:
@@ -62,7 +71,7 @@ def run_rounds(problem: Problem, chains: Chains | NutsChains, plan: Plan) -> Res
                 # Thin further instead of storing more, so that memory stays bounded.
                 chains.kept, chains.thin, more = kept.every(2), 2 * chains.thin, -(-more // 2)
             elif not more or len(kept) >= most:
-                return Result(kept.q, kept.stats, verdict)
+                return Result(kept.q, kept.stats, verdict, chains.tuning)
             chains.extend(
                 more, f"R-hat {verdict.max_rhat:.3f}, ESS {verdict.min_ess:.0f}: extending"
             )
@@ -70,7 +79,7 @@ def run_rounds(problem: Problem, chains: Chains | NutsChains, plan: Plan) -> Res
         if chains.kept is None:
             raise
         kept, verdict = _judge(problem, chains, plan)
-        return Result(kept.q, kept.stats, replace(verdict, interrupted=True))
+        return Result(kept.q, kept.stats, replace(verdict, interrupted=True), chains.tuning)
 
 
 def _judge(problem: Problem, chains: Chains | NutsChains, plan: Plan) -> tuple[Draws, Convergence]:

@@ -16,7 +16,7 @@ from bayesmlp.inference.proposals.langevin import Langevin
 from bayesmlp.inference.proposals.random_walk import RandomWalk
 from bayesmlp.inference.runs.nuts import NutsChains
 from bayesmlp.inference.runs.optimise import maximise, starts, variational
-from bayesmlp.inference.runs.problem import SECOND, Problem, Result
+from bayesmlp.inference.runs.problem import SECOND, Lengths, Problem, Result
 from bayesmlp.inference.runs.rounds import Plan, run_rounds, run_step
 
 _LARGE_ROWS = 200
@@ -66,7 +66,21 @@ def _hamiltonian(problem: Problem) -> Result:
     step = step or JointMetropolis(proposal=proposal, model=problem.model)
     paths = int(np.clip(_affordable(problem, 4, 0) / 64, 100, 220))
     plan = Plan("hamiltonian", paths * 4 // 11, paths * 7 // 11, thin=1, first_round=0, cap=8)
-    return run_step(problem, step, starts(problem, optimised=climb), plan)
+    result, lengths = (
+        run_step(problem, step, starts(problem, optimised=climb), plan),
+        problem.lengths,
+    )
+    spent = problem.work * result.stats["evaluations"].sum(axis=1).mean() / SECOND
+    free = lengths == Lengths(lengths.chains) and not (
+        problem.earlier or result.convergence.interrupted
+    )
+    if not (free and result.convergence.max_rhat > 1.1 and spent < plan.cap / 2):
+        return result
+    # The chains may not have arrived yet. All that counts as burn-in, and they are tuned anew.
+    try:
+        return run_step(replace(problem, seed=problem.seed + 1), step, result.q[:, -1], plan)
+    except KeyboardInterrupt:
+        return result._replace(convergence=replace(result.convergence, interrupted=True))
 
 
 def _nuts(problem: Problem) -> Result:

@@ -40,6 +40,7 @@ class OutputLayer:
     variance: Variable
     targets: Variable
     counts: Variable
+    potentials: list[Variable]
     size: tuple[int, int]
 
     def work(self, rows: int) -> float:
@@ -77,8 +78,11 @@ def _assembled(
 ) -> OutputLayer | None:
     weights, designs, coefficients = map(list, zip(*terms, strict=True))
     priors = [rv.owner.op.dist_params(rv.owner) for rv in weights]
+    # Frequency weights enter through a potential, which the layer's `counts` stand in for.
+    potentials = [p for p in model.potentials if p.name != "weighting"]
+    counts = model.named_vars.get("sample_weight", pt.ones(targets.shape[:1]))
     others = [rv for rv in model.free_RVs if rv not in weights]
-    readers = [*designs, sd, *model.potentials, *(v for pair in priors for v in pair)]
+    readers = [*designs, sd, *potentials, *(v for pair in priors for v in pair)]
     readers += [parameter for rv in others for parameter in rv.owner.inputs]
     if (
         not others
@@ -124,7 +128,7 @@ def _assembled(
         values,
         pt.concatenate(fixed or [targets[:, :0]], axis=1),
         pt.concatenate(moving, axis=1) if moving else None,
-        *(scales[:, 0], sds, graphs[-1], targets, pt.ones(targets.shape[:1]), at_point.shape),
+        *(scales[:, 0], sds, graphs[-1], targets, counts, potentials, at_point.shape),
     )
 
 

@@ -164,7 +164,7 @@ def test_evaluate_compares_a_prior_with_a_model_file_and_keeps_its_folds(folder)
 )
 def test_demo_and_paper_pass_on_only_the_options_given(monkeypatch, line, expected):
     name, calls = line.split()[0], []
-    monkeypatch.setattr(f"bayesmlp.{name}.run_{name}", lambda *a, **k: calls.append((a, k)))
+    monkeypatch.setattr(f"bayesmlp.studies.{name}.run_{name}", lambda *a, **k: calls.append((a, k)))
     assert run(f"{line} --out results --hidden 0 --no-fan-in")[0] == 0
     model = {"hidden_layer_sizes": (), "fan_in": False, "progressbar": False}
     assert calls == [(("results",), expected | model)]

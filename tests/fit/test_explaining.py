@@ -4,7 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from bayesmlp import BayesianMLPClassifier, BayesianMLPRegressor, explaining
+from bayesmlp import BayesianMLPClassifier, BayesianMLPRegressor
+from bayesmlp.fit import explaining
 from bayesmlp.models.parts.priors import PRIORS
 
 SHORT = {"chains": 2, "draws": 100, "tune": 100, "thin": 1, "n_jobs": 1, "random_state": 0}

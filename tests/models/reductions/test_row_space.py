@@ -3,8 +3,11 @@ import numpy as np
 import pytest
 import xarray as xr
 
-from bayesmlp import BayesianMLPRegressor, blueprint
+from bayesmlp import BayesianMLPRegressor
+from bayesmlp.families import Regression
+from bayesmlp.features.rows import Rows
 from bayesmlp.models import RowSpace
+from bayesmlp.specification import blueprint
 from bayesmlp.specification.blueprint import Blueprint
 from bayesmlp.specification.model_file import ModelFile
 
@@ -81,8 +84,10 @@ def test_they_agree_jointly_only_when_the_unseen_part_is_drawn_in_full(fits):
 
 
 def reduces(path=None, **options):
-    file = ModelFile.read(path, "regression")
-    found, notes = Blueprint.draw_up(file, {"prior_scale": 1.0} | options, X, Y, None)
+    file = ModelFile.read(path, Regression.model_path())
+    found, notes = Blueprint.draw_up(
+        file, {"prior_scale": 1.0} | options, Rows(X, Y), Regression.learn(Y)
+    )
     assert ("reduction: off" in notes[-1]) == (found.basis is None)
     return found.basis is not None
 

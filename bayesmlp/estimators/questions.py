@@ -1,0 +1,173 @@
+"""What a fitted estimator of any family can be asked."""
+
+import os
+import warnings
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from sklearn.utils.validation import check_is_fitted
+
+from bayesmlp.atomic import check_writable, write_text
+from bayesmlp.estimators.plotting import Plots
+from bayesmlp.features import TableWarning
+from bayesmlp.features.rows import Rows
+from bayesmlp.fit import effects, explaining, shapley
+from bayesmlp.fit.posterior import Posterior
+from bayesmlp.fit.result import Fit, per_draw
+from bayesmlp.inference.runs.problem import Lengths
+from bayesmlp.labels import check_order, quote
+
+type RandomState = int | np.random.RandomState | np.random.Generator | None
+
+
+class Questions:
+    """Predictions, draws, explanations and the report, from the `Fit` that an estimator holds."""
+
+    _fit: Fit
+
+    @property
+    def _fitted(self) -> Fit:
+        check_is_fitted(self)
+        return self._fit
+
+    @property
+    def _posterior(self) -> Posterior:
+        return self._fitted.posterior
+
+    def _rows(self, X: Any) -> Rows:
+        return self._fitted.rows(X)
+
+    @staticmethod
+    def _labels(X: Any, rows: Any) -> pd.Index:
+        return X.index.to_flat_index() if isinstance(X, pd.DataFrame) else pd.RangeIndex(len(rows))
+
+    def _predict(self, X: Any) -> np.ndarray:
+        rows = self._rows(X)
+        if (far := np.flatnonzero(self._fitted.familiar.outside(rows.X))).size:
+            warnings.warn(
+                f"{len(far):,} of {len(rows):,} rows lie far outside the training table, first row "
+                f"{quote(self._labels(X, rows)[far[0]])}. Their predictions rest on the prior; "
+                "unfamiliar(X) marks them.",
+                TableWarning,
+                stacklevel=3,
+            )
+        return self._posterior.mean(rows)
+
+    def unfamiliar(self, X: Any) -> np.ndarray:
+        """The rows that lie far outside the training table, or hold an unseen category: (n,)."""
+        with warnings.catch_warnings(action="ignore", category=TableWarning):
+            far = self._fitted.familiar.outside(self._rows(X).X)
+        return far if isinstance(X, Rows) else far | self._fitted.encoder.unseen(X)
+
+    def effect(
+        self, column: Any, values: Any = None, *, by: Any = None, X: Any = None, prob: float = 0.9
+    ) -> pd.DataFrame:
+        """The average change in the prediction as `column` goes from `values[0]` to each other.
+
+        The average is over the rows of X or of the training table, within each level of `by`. By
+        default the first level is compared with each other, or the lower quartile with the upper.
+        The columns are `mean`, `lower`, `upper` and `prob_positive`. An effect is causal only if
+        the study's design makes it so.
+        """
+        return effects.effect(self._fitted, column, values, by, X, prob)
+
+    def explain(self, X: Any, prob: float = 0.9) -> pd.DataFrame:
+        """Shapley values by (row, column): `mean`, `lower` and `upper`.
+
+        A row's means add up to its prediction minus `attrs["baseline"]`, the training rows' mean.
+        """
+        rows = self._rows(X)
+        return shapley.explain(self._fitted, rows, self._labels(X, rows), prob)
+
+    @property
+    def plot(self) -> Plots:
+        """Every plot of this fit, as in `plot.importance()`."""
+        return Plots(self)
+
+    def log_predictive_density(self, X: Any, y: Any) -> np.ndarray:
+        """log p(y | x, training rows) for each row, in y's own units: (n,)."""
+        check_order(X, y=y)
+        return self._posterior.log_density(self._rows(X), y)
+
+    def sample_mean(self, X: Any) -> xr.DataArray:
+        """Draws of y's mean f(x), or of the class probabilities: (chain, draw, row[, output])."""
+        return self._per_draw(self._posterior.sample_mean(self._rows(X)), X).rename("mean")
+
+    def sample_predictive(self, X: Any, random_state: RandomState = None) -> xr.DataArray:
+        """Draws of y, noise included: (chain, draw, row[, output])."""
+        posterior = self._posterior
+        values = posterior.simulate(posterior.whole_draws(), self._rows(X), as_seed(random_state))
+        return self._per_draw(posterior.family.decode(values), X)
+
+    def sample_prior_predictive(
+        self, draws: int = 200, random_state: RandomState = 0
+    ) -> xr.DataArray:
+        """Draws of y from the prior alone, on the rows of `idata_`: (1, draw, row[, output])."""
+        Lengths(draws=draws)
+        posterior, seed = self._posterior, as_seed(random_state)
+        rows, batches = posterior.subsample, posterior.prior_draws(draws, seed)
+        values = posterior.simulate(batches, posterior.blueprint.rows[rows], seed + 1)
+        return per_draw(posterior.family.decode(values), 1, rows, posterior.family.outputs)
+
+    def _per_draw(self, values: np.ndarray, X: Any) -> xr.DataArray:
+        rows = self._labels(X, values[0]).to_numpy()
+        return per_draw(
+            values, self._fitted.convergence.chains, rows, self._posterior.family.outputs
+        )
+
+    def uncertainty(self, X: Any) -> pd.DataFrame:
+        """Each row's `total` uncertainty, the `noise`'s part, and the `model`'s ignorance.
+
+        They are variances or, for classes, entropies in nats.
+        """
+        parts = self._posterior.uncertainty(self._rows(X))
+        outputs = self._posterior.family.outputs if parts.ndim > 2 else None
+        return explaining.labelled(
+            parts,
+            X.index if isinstance(X, pd.DataFrame) else None,
+            outputs,
+            ["total", "noise", "model"],
+        )
+
+    def importance(self, prob: float = 0.9) -> pd.DataFrame:
+        """How much each column moves the output, largest first.
+
+        The measure is a draw's RMS change in output when the column is shuffled among the training
+        rows. `mean`, `lower` and `upper` summarise it, and `prior` is its mean under the prior.
+        """
+        return explaining.importance(self._posterior, self._fitted.encoder, prob)
+
+    def partial_dependence(self, column: Any, prob: float = 0.9) -> pd.DataFrame:
+        """The mean output by the values of a column, or of a pair: `mean`, `lower` and `upper`."""
+        return explaining.partial_dependence(self._fitted, column, prob)
+
+    def report(
+        self, path: str | os.PathLike[str] | None = None, X_test: Any = None, y_test: Any = None
+    ) -> Any:
+        """Write the HTML report, if given a path. The result displays in Jupyter."""
+        from bayesmlp.evaluation.report.gathering import gather  # a fit can spare Matplotlib
+        from bayesmlp.evaluation.report.sections import fit_report
+
+        parts = self._posterior.family.report_parts()
+        if path is not None:
+            check_writable(path)
+        report = fit_report(gather(self, parts, X_test, y_test))
+        if path is not None:
+            write_text(path, report.html)
+        return report
+
+
+def as_seed(random_state: RandomState) -> int:
+    """One integer: scikit-learn rejects a Generator, and PyMC a RandomState."""
+    if isinstance(random_state, np.random.RandomState):
+        return int(random_state.randint(2**31 - 1))
+    if random_state is None or isinstance(random_state, np.random.Generator):
+        return int(np.random.default_rng(random_state).integers(2**31 - 1))
+    if isinstance(random_state, Integral) and random_state >= 0:
+        return int(random_state)
+    raise ValueError(
+        f"random_state={random_state!r} must be a whole number, a RandomState or a Generator."
+    )

@@ -1,0 +1,64 @@
+"""The estimator of times to an event."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.utils import Tags
+
+from bayesmlp.estimators.base import ARGUMENTS, BayesianMLP
+from bayesmlp.evaluation.outcome_metrics import concordance
+from bayesmlp.families import Survival
+from bayesmlp.fit.posterior import checked_quantiles, tail_probabilities
+from bayesmlp.labels import check_order
+
+
+class BayesianMLPSurvival(BayesianMLP):
+    __doc__ = """A Bayesian neural network for right-censored times to an event.
+
+    y has two columns, the time and whether the event occurred; or it is scikit-survival's
+    structured array.""" + ARGUMENTS.format(own="")
+
+    _families = (Survival,)
+
+    def predict(self, X: Any) -> np.ndarray:
+        """A risk score, higher for an earlier event: the mean time lost before a fixed horizon."""
+        return self._predict(X)
+
+    def predict_survival(self, X: Any, times: Any, prob: float = 0.9) -> pd.DataFrame:
+        """The probability of outlasting each time, by (row, time): `mean`, `lower` and `upper`."""
+        given, tails = np.atleast_1d(times), tail_probabilities(prob)
+        if (
+            given.ndim != 1
+            or given.dtype.kind not in "iuf"
+            or not (given.size and (given >= 0).all())
+        ):
+            raise ValueError(f"times={times!r} must be numbers from 0 up, in the target's unit.")
+        posterior, rows = self._posterior, self._rows(X)
+        family: Any = posterior.family
+
+        def summary(data: Any, _: Any) -> np.ndarray:
+            alive = family.alive(posterior.predictor, posterior.draws, data, given.astype(float))
+            return np.array([alive.mean(axis=0), *np.quantile(alive, tails, axis=0)]).T
+
+        values = posterior.by_block(rows, summary, len(given)).reshape(-1, 3)
+        index = pd.MultiIndex.from_product([self._labels(X, rows), given], names=["row", "time"])
+        return pd.DataFrame(values, index, ["mean", "lower", "upper"])
+
+    def predict_quantiles(self, X: Any, quantiles: Any) -> np.ndarray:
+        """Times by which the event has these probabilities, (n, q): 0.5 gives the median."""
+        return self._posterior.quantiles(self._rows(X), checked_quantiles(quantiles))
+
+    def score(self, X: Any, y: Any) -> float:
+        """Harrell's concordance: 1 if the risk scores order the rows perfectly, 0.5 by chance."""
+        check_order(X, y=y)
+        family, risk = self._posterior.family, self.predict(X)
+        observed = np.column_stack([family.encode(y)[0], family.extras(y)["event"]])
+        if len(observed) != len(risk):
+            raise ValueError(f"X has {len(risk):,} rows and y has {len(observed):,}.")
+        return concordance(observed, risk)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        return tags

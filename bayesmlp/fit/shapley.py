@@ -1,0 +1,140 @@
+"""Shapley values of each row's prediction, against the training rows, under each draw.
+
+The row's columns replace those of a background row one by one, in a random order and then in the
+reverse one (Štrumbelj and Kononenko, 2014). Each background row gets its own orders. That is exact
+when the columns act alone or in pairs, and close otherwise.
+"""
+
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from bayesmlp.features.rows import WEIGHTS, Rows
+from bayesmlp.fit.explaining import labelled, telling_outputs
+from bayesmlp.fit.posterior import Posterior, tail_probabilities
+from bayesmlp.fit.result import Fit
+from bayesmlp.inference.runs.workers import process_count
+
+_BACKGROUND_ROWS, _FEWEST_ORDERS = 1000, 300
+_EVALUATIONS = 5_000_000  # for each row, over all draws
+_ORDERED_UP_TO_COLUMNS = 100
+
+
+def explain(fit: Fit, rows: Rows, labels: pd.Index, prob: float) -> pd.DataFrame:
+    """Each row's and column's `mean`, `lower` and `upper`; and the baseline in `attrs`."""
+    posterior, tails, names = fit.posterior, tail_probabilities(prob), fit.encoder.aside_.names
+    training, rng = posterior.blueprint.rows, np.random.default_rng(0)
+    counts = training.extras.get(WEIGHTS, np.ones(len(training)))
+    chosen = np.sort(rng.permutation(len(training))[:_BACKGROUND_ROWS])
+    columns = [*fit.encoder.columns_, *names.values()]
+    background = Rows(
+        training.X[chosen], None, {role: training.extras[role][chosen] for role in names}
+    )
+    shares = counts[chosen] / counts[chosen].sum()
+    baseline = np.tensordot(shares, posterior.mean(background), 1)
+    owner = np.repeat(np.arange(len(fit.encoder.groups_)), list(map(len, fit.encoder.groups_)))
+    if len(columns) <= _ORDERED_UP_TO_COLUMNS or len(posterior.blueprint.full.inputs) > 1:
+        again = np.tile(np.arange(len(chosen)), -(-_FEWEST_ORDERS // len(chosen)))
+        ranks = rng.permuted(np.tile(np.arange(len(columns)), (len(again), 1)), axis=1)
+        again, ranks = np.tile(again, 2), np.vstack([ranks, len(columns) - 1 - ranks])
+        method = partial(
+            _by_orders,
+            posterior,
+            background[again],
+            shares[again] / shares[again].sum(),
+            ranks,
+            owner,
+        )
+        most = max(200, _EVALUATIONS // ranks.size)
+    else:
+        method, most = partial(_by_slopes, posterior, background, shares, owner), 100
+    gaps, batches = posterior.mean(rows) - baseline, list(posterior.whole_draws(most))
+
+    def one(number: int) -> np.ndarray:
+        row = rows[number : number + 1]
+        values = np.concatenate([method(draws, row) for draws in batches])
+        # These draws are only some of all. What they miss goes to the columns that vary the most.
+        spread = values.var(axis=0) + 1e-300
+        values += (gaps[number] - values.mean(axis=0).sum(axis=0)) * spread / spread.sum(axis=0)
+        values = telling_outputs(posterior.family, values)[0]
+        return np.stack([values.mean(axis=0), *np.quantile(values, tails, axis=0)], axis=-1)
+
+    with ThreadPoolExecutor(process_count(None, len(rows))) as pool:
+        table = np.concatenate(list(pool.map(one, range(len(rows)))))
+    baseline, outputs = telling_outputs(posterior.family, baseline)
+    index = pd.MultiIndex.from_product(
+        [labels, pd.Index(columns, tupleize_cols=False)], names=["row", "column"]
+    )
+    frame = labelled(table, index, outputs, ["mean", "lower", "upper"])
+    frame.attrs["baseline"] = (
+        float(baseline) if outputs is None else dict(zip(outputs, baseline.tolist(), strict=True))
+    )
+    return frame
+
+
+def _by_orders(
+    posterior: Posterior,
+    background: Rows,
+    shares: np.ndarray,
+    ranks: np.ndarray,
+    owner: np.ndarray,
+    draws: np.ndarray,
+    row: Rows,
+) -> np.ndarray:
+    """(draws, columns, ...). `ranks` gives each column's turn, for each background row."""
+    total, before = np.zeros(()), None
+    for turn in range(ranks.shape[1] + 1):
+        taken = ranks < turn
+        extras = {
+            role: np.where(taken[:, owner[-1] + 1 + i], row.extras[role], values)
+            for i, (role, values) in enumerate(background.extras.items())
+        }
+        now = posterior.whole_means(
+            draws, Rows(np.where(taken[:, owner], row.X, background.X), None, extras)
+        )
+        if before is not None:
+            credit = (ranks == turn - 1) * shares[:, None]
+            total = total + np.moveaxis(np.tensordot(now - before, credit, (1, 0)), -1, 1)
+        before = now
+    return total
+
+
+def _by_slopes(
+    posterior: Posterior,
+    background: Rows,
+    shares: np.ndarray,
+    owner: np.ndarray,
+    draws: np.ndarray,
+    row: Rows,
+) -> np.ndarray:
+    """The same for many columns, from the slope halfway to each background row.
+
+    One of very many columns moves the output little, and Shapley values tend to the integral of
+    its slope (Aumann and Shapley, 1974). An exposure and a group take their turns first.
+    """
+    full, steps, means = posterior.blueprint.full, [], posterior.whole_means(draws, background)
+    for role in background.extras:
+        own = np.repeat(row.extras[role], len(background))
+        background = replace(background, extras=background.extras | {role: own})
+        before, means = means, posterior.whole_means(draws, background)
+        steps.append(np.tensordot(means - before, shares, (1, 0))[:, None])
+    halfway, moves = replace(background, X=(background.X + row.X) / 2), row.X - background.X
+    slopes = full.predictor.slopes(full.inputs[0], full.data(halfway))
+    units = posterior.family.stretch(posterior.whole_means(draws, halfway))
+    values = np.array(
+        [
+            [
+                np.bincount(owner, (shares * unit) @ (slope * moves))
+                for slope, unit in zip(slopes(draw), own.reshape(len(shares), -1).T, strict=True)
+            ]
+            for draw, own in zip(draws, units, strict=True)
+        ]
+    )
+    values = np.moveaxis(values, 1, -1).reshape(len(draws), -1, *means.shape[2:])
+    missed = posterior.whole_means(draws, row) - np.tensordot(means, shares, (1, 0))[:, None]
+    missed -= values.sum(axis=1, keepdims=True)
+    values += missed * np.abs(values) / (np.abs(values).sum(axis=1, keepdims=True) + 1e-300)
+    return np.concatenate([values, *steps], axis=1)
