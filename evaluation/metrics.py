@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from sklearn.metrics import roc_auc_score
 
 __all__ = ["class_table", "classification_scores", "confusion_matrix", "regression_scores"]
 
@@ -141,6 +140,9 @@ def _count_pairs(codes: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
 def _areas_under_roc(codes: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
     areas = np.full(probabilities.shape[1], np.nan)
     for code in np.unique(codes):
-        if (codes != code).any():
-            areas[code] = roc_auc_score(codes == code, probabilities[:, code])
+        if (others := codes != code).any():
+            # Mann and Whitney's count of the pairs that are in order, with ties as a half.
+            rest, own = np.sort(probabilities[others, code]), probabilities[~others, code]
+            below = rest.searchsorted(own, "left") + rest.searchsorted(own, "right")
+            areas[code] = below.mean() / (2 * len(rest))
     return areas

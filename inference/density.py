@@ -63,9 +63,8 @@ class LogDensity:
         self._row_data = {} if marginal else _row_data(model)
         by_row = observed + [p for p in potentials if self._row_data.keys() & set(ancestors([p]))]
         shares = [1 if v in by_row else self._share for v in free + potentials + observed]
-        logp = stabilised(
-            sum(share * term.sum() for share, term in zip(shares, terms, strict=True))
-        )
+        logp = sum(share * term.sum() for share, term in zip(shares, terms, strict=True))
+        logp = logp if marginal else stabilised(logp)
         options = {"known_grads": marginal and marginal.slopes, "disconnected_inputs": "ignore"}
         slopes = pt.grad(logp, list(shapes), **options) if gradient else []
         outputs = [logp + marginal.value, *slopes, marginal.extra] if marginal else [logp, *slopes]

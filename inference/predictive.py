@@ -164,7 +164,7 @@ class Predictor:
 
     def parameters(self, draws: np.ndarray, data: Data) -> list[np.ndarray]:
         """Each parameter of y's distribution: (draws, rows, ...)."""
-        op, zero, found = self._y.owner.op, pt.zeros(self._y.shape), []
+        op, zero, found = self._y.owner.op, pt.zeros(self._model[self._targets].shape), []
         for i, (value, core) in enumerate(
             zip(op.dist_params(self._y.owner), op.ndims_params, strict=True)
         ):

@@ -1,6 +1,6 @@
 """A Bayesian neural network for counts.
 
-    θ ~ N(0, τ₀² I),   μ = exposure × the overall rate × exp f(x; θ)
+    θ ~ N(0, τ₀² I),   μ = exposure × the overall rate × exp ½ f(x; θ)
     y ~ Poisson(μ),   or   y ~ NegativeBinomial with variance μ + (dispersion × μ)²
 
 Copy this file, edit it, and pass it as `model_file=` or `--model-file`. Hold X, y and each extra
@@ -44,7 +44,7 @@ def build(
         inputs, tau = pm.Data("X", np.asarray(X, dtype=float)), pm.Data("tau", float(prior_scale))
         targets = pm.Data("targets", np.asarray(y, dtype="int64"))
         network = Network(inputs, (), hidden_layer_sizes, activation, fan_in, 1.0, unreduced_X)
-        f = with_groups(with_prior(prior, network, weights, tau), groups)
+        f = with_groups(0.5 * with_prior(prior, network, weights, tau), groups)
 
         at_risk = len(y) if exposure is None else np.sum(exposure)
         log_mean = f + np.log((np.sum(y) + 0.5) / at_risk)

@@ -1,8 +1,8 @@
 """A Bayesian neural network for ordered classes: the cumulative logit model (McCullagh, 1980).
 
-    θ ~ N(0, τ₀² I),   P(y > k) = sigmoid(2 f(x; θ) − cₖ),   cₖ₊₁ − cₖ ~ HalfNormal(4 τ₀)
+    θ ~ N(0, τ₀² I),   P(y > k) = sigmoid(1.5 f(x; θ) − cₖ),   cₖ₊₁ − cₖ ~ HalfNormal(4 τ₀)
 
-The cutpoints c are centred, since f has an intercept. Log odds range about twice as widely as f.
+The cutpoints c are centred, since f has an intercept.
 
 Copy this file, edit it, and pass it as `model_file=` or `--model-file`. Hold X, y and each extra
 in `pm.Data`, an extra under its own name, and keep one observed variable `y`.
@@ -58,5 +58,7 @@ def build(
             sums = np.tri(cuts, cuts - 1, -1)
             cutpoints = pm.math.dot(sums - sums.mean(axis=0), gaps)
 
-        pm.OrderedLogistic("y", 2 * f, cutpoints, compute_p=False, observed=targets, shape=f.shape)
+        pm.OrderedLogistic(
+            "y", 1.5 * f, cutpoints, compute_p=False, observed=targets, shape=f.shape
+        )
     return model

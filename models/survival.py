@@ -2,7 +2,7 @@
 
 The hazard is constant within each of up to ten steps of time. In step k,
 
-    log hazard = log of the overall rate + baselineₖ + f₁(x; θ) + drift × zₖ × f₂(x; θ)
+    log hazard = log of the overall rate + baselineₖ + ½ (f₁(x; θ) + drift × zₖ × f₂(x; θ))
 
 where θ ~ N(0, τ₀² I), the baseline is a random walk, and z runs from −1 to 1. So an effect can
 grow, fade or reverse with time. Without hidden layers f₂ is left out, which gives Cox's model.
@@ -56,14 +56,14 @@ def build(
         targets, starts = pm.Data("targets", np.asarray(y, dtype=float)), hazard_steps(y, event)
         steps, outputs = len(starts), (2,) if np.size(hidden_layer_sizes) else (1,)
         network = Network(inputs, outputs, hidden_layer_sizes, activation, fan_in, 1.0, unreduced_X)
-        f = with_prior(prior, network, weights, tau)
+        f = 0.5 * with_prior(prior, network, weights, tau)
 
         sums = np.tri(steps) - np.tri(steps).mean(axis=0)
         walk = 0.5 * learned_scale("baseline_sd") * pm.Normal("baseline_steps", 0, 1, shape=steps)
         baseline = np.log(np.sum(event) / np.sum(y)) + pm.math.dot(sums, walk)
         log_hazard = baseline + with_groups(f[:, 0], groups)[:, None]
         if outputs == (2,):
-            log_hazard += f[:, 1:] * (0.5 * learned_scale("drift") * np.linspace(-1, 1, steps))
+            log_hazard += f[:, 1:] * (learned_scale("drift") * np.linspace(-1, 1, steps))
 
         seen = pm.Data("event", np.asarray(event, dtype=float))
         piecewise_exponential("y", log_hazard, starts, seen, observed=targets)

@@ -39,12 +39,12 @@ class Classical(Baseline):
         self.range_ = max(fitted.min() - 1, -30), min(fitted.max() + 1, 30)
 
     def _linear(self, X: ArrayLike) -> np.ndarray:
-        """The linear predictor, kept near its training range lest one row ruin a score."""
+        """The linear predictor, kept near its training range."""
         return np.clip(self._scaled(X) @ self.axes_ @ self.slopes_, *self.range_)  # type: ignore[attr-defined]
 
 
 class CountGLM(Classical):
-    """A "poisson" or "negative_binomial" GLM, or the "mean" rate. X's last column is the exposure."""
+    """A "poisson" or "negative_binomial" GLM, or the "mean" rate. X ends in the exposure."""
 
     takes_exposure = True
 

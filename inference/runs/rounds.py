@@ -1,5 +1,6 @@
 """The rounds of a run: burn in, choose the thinning, and extend until the chains converge."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -32,6 +33,8 @@ class Plan(NamedTuple):
     first_round: float
     cap: float
     """For all the kept draws."""
+    gives_up: Callable[[Convergence], bool] = lambda _: False
+    """Whether a run that has come to this should end."""
 
 
 def run_step(problem: Problem, step: Any, starts: np.ndarray, plan: Plan) -> Result:
@@ -66,7 +69,11 @@ def run_rounds(problem: Problem, chains: Chains | NutsChains, plan: Plan) -> Res
         chains.extend(lengths.draws or min(plan.draws, most), "Sampling")
         while True:
             kept, verdict = _judge(problem, chains, plan)
-            more = 0 if lengths.draws else _extension(verdict, kept, chains, plan.cap)
+            more = (
+                0
+                if lengths.draws or plan.gives_up(verdict)
+                else _extension(verdict, kept, chains, plan.cap)
+            )
             if lengths.thin is None and more and len(kept) + more > min(most, 1000):
                 # Thin further instead of storing more, so that memory stays bounded.
                 chains.kept, chains.thin, more = kept.every(2), 2 * chains.thin, -(-more // 2)

@@ -10,6 +10,7 @@ from pymc.step_methods import STEP_METHODS
 from pymc.step_methods.compound import BlockedStep, CompoundStep
 
 from bayesmlp.inference.collapsing import CollapsedMetropolis
+from bayesmlp.inference.convergence import MAX_DIVERGING, Convergence
 from bayesmlp.inference.metropolis import JointMetropolis
 from bayesmlp.inference.proposals.hamiltonian import Hamiltonian
 from bayesmlp.inference.proposals.langevin import Langevin
@@ -56,7 +57,7 @@ def _langevin(problem: Problem) -> Result:
 
 
 def _hamiltonian(problem: Problem) -> Result:
-    proposal, step = Hamiltonian(target_accept=0.85, path_length=4.0, max_steps=160), None
+    proposal, step = Hamiltonian(target_accept=0.88, path_length=4.0, max_steps=160), None
     if layer := problem.find_layer():
         step = CollapsedMetropolis(proposal=proposal, model=problem.model, layer=layer)
         problem.remarks.append("The output layer is integrated out, and drawn exactly afterwards.")
@@ -66,21 +67,28 @@ def _hamiltonian(problem: Problem) -> Result:
     step = step or JointMetropolis(proposal=proposal, model=problem.model)
     paths = int(np.clip(_affordable(problem, 4, 0) / 64, 100, 220))
     plan = Plan("hamiltonian", paths * 4 // 11, paths * 7 // 11, thin=1, first_round=0, cap=8)
-    result, lengths = (
-        run_step(problem, step, starts(problem, optimised=climb), plan),
-        problem.lengths,
-    )
-    spent = problem.work * result.stats["evaluations"].sum(axis=1).mean() / SECOND
-    free = lengths == Lengths(lengths.chains) and not (
-        problem.earlier or result.convergence.interrupted
-    )
-    if not (free and result.convergence.max_rhat > 1.1 and spent < plan.cap / 2):
+    free = problem.lengths == Lengths(problem.lengths.chains) and not problem.earlier
+    first = plan._replace(gives_up=_unsettled) if free else plan
+    result = run_step(problem, step, starts(problem, optimised=climb), first)
+    run, evaluations = result.convergence, result.stats["evaluations"].sum(axis=1).mean()
+    if (
+        not (free and _unsettled(run))
+        or run.interrupted
+        or evaluations > _affordable(problem, 6, 0)
+    ):
         return result
     # The chains may not have arrived yet. All that counts as burn-in, and they are tuned anew.
+    step.proposal = replace(proposal, target_accept=0.95)
     try:
         return run_step(replace(problem, seed=problem.seed + 1), step, result.q[:, -1], plan)
     except KeyboardInterrupt:
-        return result._replace(convergence=replace(result.convergence, interrupted=True))
+        return result._replace(convergence=replace(run, interrupted=True))
+
+
+def _unsettled(run: Convergence) -> bool:
+    return (
+        run.max_rhat > 1.15 or run.divergences > MAX_DIVERGING * run.chains * run.draws * run.thin
+    )
 
 
 def _nuts(problem: Problem) -> Result:
