@@ -6,7 +6,7 @@ UV := .tools/uv/bin/uv
 BIN := $(VENV)/bin
 INSTALL = $(UV) pip install --quiet --python $(BIN)/python --constraint constraints.txt
 
-.PHONY: demo install test lint paper notebooks bench bench-accuracy bench-tables bench-calibration wheel-check
+.PHONY: demo install test test-slow test-lowest test-latest lint paper notebooks bench bench-accuracy bench-tables bench-families bench-calibration wheel-check
 
 demo: install
 	$(BIN)/bayesmlp demo --out out/demo
@@ -14,7 +14,20 @@ demo: install
 install: $(VENV)/.installed
 
 test: $(VENV)/.dev
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile -m "not slow" $(ARGS)
+
+test-slow: $(VENV)/.dev
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 -m slow $(ARGS)
+
+# The oldest versions that pyproject.toml allows, and the newest, each in its own environment.
+test-lowest: RESOLUTION = lowest-direct
+test-lowest: ARGS ?= tests/tables tests/features tests/test_released.py tests/inference/backend
+test-latest: RESOLUTION = highest
+test-lowest test-latest: $(UV)
+	$(UV) venv --quiet --clear --python "$$(scripts/find-python $(VERSION))" .tools/$@
+	$(UV) pip install --quiet --python .tools/$@ --resolution $(RESOLUTION) --editable .
+	$(UV) pip install --quiet --python .tools/$@ --group dev
+	OMP_NUM_THREADS=1 .tools/$@/bin/pytest --numprocesses 2 --dist loadfile -m "not slow" $(ARGS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
@@ -35,6 +48,9 @@ bench-accuracy: install
 
 bench-tables: $(VENV)/.tables
 	$(BIN)/python -m benchmarks.tables $(ARGS)
+
+bench-families: $(VENV)/.tables
+	$(BIN)/python -m benchmarks.families $(ARGS)
 
 bench-calibration: install
 	$(BIN)/python -m benchmarks.calibration

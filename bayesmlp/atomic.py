@@ -31,7 +31,14 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
         yield scratch
         if target.exists():
             shutil.copymode(target, scratch)
-        scratch.replace(target.resolve())
+        try:
+            scratch.replace(target.resolve())
+        except PermissionError:  # as on Windows, while a spreadsheet has it open
+            kept = scratch.rename(scratch.with_name(scratch.name.lstrip(".")))
+            raise ValueError(
+                f"Cannot replace {target}, which another program may have open. "
+                f"The result is in {kept}."
+            ) from None
     finally:
         scratch.unlink(missing_ok=True)
 

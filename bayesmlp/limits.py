@@ -5,6 +5,7 @@ MAX_COLUMNS = 100_000
 MAX_CELLS = 50_000_000
 MAX_CLASSES = 200
 MAX_WEIGHTS = 5_000_000
+MAX_BYTES, SMALL_BYTES, MAX_SWELLING = 2_000_000_000, 50_000_000, 200
 
 
 def check_size(n_rows: int, n_columns: int, n_classes: int | None = None) -> None:
@@ -37,4 +38,13 @@ def check_weights(count: int) -> None:
         raise ValueError(
             f"The model has {count:,} weights, and the limit is {MAX_WEIGHTS:,}. "
             "Use narrower layers or fewer columns."
+        )
+
+
+def check_unpacked(packed: int, unpacked: int) -> None:
+    """Refuse a file that is too large, or that swells as no table does."""
+    if unpacked > min(MAX_BYTES, max(SMALL_BYTES, MAX_SWELLING * packed)):
+        raise ValueError(
+            f"The file holds over {unpacked // 10**6:,} MB. The limit is {MAX_BYTES // 10**6:,} "
+            f"MB, and {MAX_SWELLING} times its packed size. If it is a real table, save it as CSV."
         )

@@ -4,6 +4,8 @@ Draw weights and data from the model, sample, and rank the truth among the draws
 uniform if the sampler is right. The control fits a prior other than the one that made the data.
 """
 
+from functools import cache, partial
+
 import numpy as np
 import pymc as pm
 from scipy import stats
@@ -11,9 +13,10 @@ from scipy import stats
 from bayesmlp.inference.runs.problem import Lengths, Problem
 from bayesmlp.inference.runs.samplers import sample
 from bayesmlp.models import regression_model
+from bayesmlp.models.reductions.output_layer import output_layer
 
 ROWS, UNITS, DRAWS, NOISE_PRIOR = 10, 3, 39, (3.0, 1.0)
-THIN = {"metropolis": 400, "langevin": 100, "hamiltonian": 5, "nuts": 3}
+THIN = {"metropolis": 400, "langevin": 100, "hamiltonian": 5, "collapsed": 3, "nuts": 3}
 
 
 def network(X: np.ndarray, w: dict) -> np.ndarray:
@@ -29,6 +32,9 @@ def ranks(sampler: str, repeats: int, prior_scale: float = 1.0) -> np.ndarray:
     model = regression_model(X[:ROWS], X[:ROWS, 0], hidden_layer_sizes=(UNITS,), **options)
     lengths = Lengths(chains=1, draws=DRAWS, tune=40, thin=THIN[sampler])
     problem, found = Problem(model, ROWS, lambda draws: draws[["sigma2"]], lengths), []
+    name = sampler.replace("collapsed", "hamiltonian")
+    if sampler == "collapsed":  # with the output layer integrated out
+        problem.find_layer = cache(partial(output_layer, model))
     for problem.seed in range(repeats):
         rng = np.random.default_rng([1, problem.seed])
         shapes = {"W1": (2, UNITS), "b1": UNITS, "W2": UNITS, "b2": ()}
@@ -36,7 +42,7 @@ def ranks(sampler: str, repeats: int, prior_scale: float = 1.0) -> np.ndarray:
         truth["sigma2"] = NOISE_PRIOR[1] / rng.gamma(NOISE_PRIOR[0])
         y = network(X[:ROWS], truth) + np.sqrt(truth["sigma2"]) * rng.normal(size=ROWS)
         pm.set_data({"targets": y}, model=model)
-        draws = problem.parameters.posterior(sample(problem, sampler)[0].q)
+        draws = problem.parameters.posterior(sample(problem, name)[0].q)
         points = [{name: draws[name].values[0, i] for name in truth} for i in range(DRAWS)]
         true, *drawn = ([w["sigma2"], *network(X[-2:], w)] for w in [truth, *points])
         found.append(np.less(drawn, true).sum(axis=0))

@@ -16,7 +16,7 @@ from pytensor.tensor.random.basic import CategoricalRV
 from pytensor.tensor.random.op import RandomVariable
 from scipy import special
 
-from bayesmlp.inference.backend.compiled import Program, stabilised
+from bayesmlp.inference.backend.compiled import Program, in_doubles, stabilised
 from bayesmlp.inference.parameters import seeded
 
 Data = Mapping[str, np.ndarray]
@@ -38,6 +38,7 @@ class Predictor:
     does. `summary` may give a graph to predict in place of y's mean.
     """
 
+    @in_doubles()
     def __init__(
         self,
         model: pm.Model,
@@ -235,9 +236,9 @@ class Predictor:
         rows, count = len(next(iter(data.values()))), 0 if at is None else np.shape(at)[-1]
         if (name, count) not in self._programs:
             inputs = pt.dvector("at")
-            self._programs[name, count] = Program(
-                [graph(inputs)], self._shapes | {inputs: (count,)}
-            )
+            with in_doubles():
+                result = graph(inputs)
+            self._programs[name, count] = Program([result], self._shapes | {inputs: (count,)})
         if count:
             draws = np.hstack([draws, np.broadcast_to(at, (len(draws), count))])
         # Code is compiled for each size of block, so there are few sizes.

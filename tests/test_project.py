@@ -18,8 +18,9 @@ ROOT = Path(__file__).parents[1]
 LAYERS = ["models", "inference", "evaluation"]
 
 
+@pytest.mark.slow
 def test_the_readmes_example_runs_and_converges(tmp_path, monkeypatch):
-    (example,) = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text("utf-8"), re.S)
+    example = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text("utf-8"), re.S)[0]
     monkeypatch.chdir(tmp_path)
     names = {}
     exec(example, names)
@@ -73,11 +74,12 @@ def cpu_seconds(process):
         return 0
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(os.name != "posix", reason="It signals a process group, as a terminal does.")
 def test_ctrl_c_stops_every_chain_and_leaves_no_process_and_no_file(tmp_path):
     table = pd.DataFrame(np.random.default_rng(0).normal(size=(40, 3)), columns=["a", "b", "y"])
     table.to_csv(tmp_path / "table.csv", index=False)
-    endless = "--hidden 16 --tune 10000000 --thin 1000 --jobs 2"
+    endless = "--hidden 16 --sampler metropolis --tune 10000000 --thin 1000 --jobs 2"
     command = subprocess.Popen(
         [sys.executable, *f"-m bayesmlp fit table.csv --target y -o m.nc {endless}".split()],
         **{"cwd": tmp_path, "start_new_session": True, "stderr": subprocess.PIPE, "text": True},

@@ -8,7 +8,7 @@ from typing import Any
 from bayesmlp import __version__
 from bayesmlp.cli import choices
 
-_TABLE = "a CSV, TSV, xlsx or Parquet file, gzipped or not"
+_TABLE = "a CSV, TSV, Excel, Parquet, SPSS, Stata, SAS or .rds file"
 
 # Each of these is passed, if it was given, to the estimator's argument of the same name.
 ESTIMATOR_OPTIONS = (
@@ -311,6 +311,7 @@ def _add_reading(parser: argparse.ArgumentParser) -> None:
     add("--skip-rows", type=_at_least(0), metavar="N", help="lines above the table")
     add("--transpose", action=switch, default=False, help="each line is a variable, such as a gene")
     add("--sheet", metavar="NAME", help="a workbook's sheet, by name or by position from 0")
+    add("--missing", action="append", metavar="CODE", help="a code for missing cells, such as -999")
     add("--dayfirst", action=switch, help="whether 01/02/2024 is in February")
 
 

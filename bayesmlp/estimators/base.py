@@ -195,6 +195,12 @@ class BayesianMLP(Questions, BaseEstimator):
     @property
     def idata_(self) -> xr.DataTree:
         """The draws, with y's predictive draws and log likelihood on at most 1,000 rows."""
+        if self._fitted.convergence.sampler == "map":
+            warnings.warn(
+                "A 'map' fit holds one optimum a chain, and no posterior draws, so az.loo and "
+                "ArviZ's diagnostics do not apply. Compare such fits with evaluate.",
+                stacklevel=2,
+            )
         return self._fitted.idata
 
     @property

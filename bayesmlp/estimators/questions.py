@@ -152,6 +152,7 @@ class Questions:
         from bayesmlp.evaluation.report.sections import fit_report
 
         parts = self._posterior.family.report_parts()
+        check_order(X_test, y_test=y_test)
         if path is not None:
             check_writable(path)
         report = fit_report(gather(self, parts, X_test, y_test))

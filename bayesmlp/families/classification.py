@@ -10,6 +10,7 @@ import pandas as pd
 from scipy import special
 
 from bayesmlp.families.base import Family, present, target_names
+from bayesmlp.features.cells import SPACES, WORDS
 from bayesmlp.features.codings import Category, TableWarning
 from bayesmlp.labels import from_json_labels, quote, quote_some, to_json_labels
 from bayesmlp.limits import check_size
@@ -35,9 +36,12 @@ class Classification(Family):
         if labels.dtype.kind in "fc":
             cls._refuse_quantities(check_array(labels, ensure_2d=False, input_name="y"))
         try:
-            classes = np.unique(labels)
+            classes, counts = np.unique(labels, return_counts=True)
         except TypeError:
             raise ValueError("The class labels mix words and numbers. Use one kind.") from None
+        # Labels that differ only in the kind of their spaces take their commonest spelling.
+        commonest = {_spaced(classes[i]): i for i in np.argsort(counts, kind="stable")}
+        classes = classes[sorted(commonest.values())] if classes.dtype.kind in "OU" else classes
         if len(classes) < 2:
             raise ValueError(
                 f"The target has one class, {quote(classes[0])}, and needs two or more."
@@ -72,8 +76,11 @@ class Classification(Family):
         from sklearn.utils import column_or_1d
 
         position = {label: code for code, label in enumerate(self.classes.tolist())}
+        position = {_spaced(label): code for label, code in position.items()} | position
         labels = column_or_1d(self._labels(y)).tolist()
-        codes = np.array([position.get(label, -1) for label in labels], dtype=np.int64)
+        codes = np.array(
+            [position.get(x, position.get(_spaced(x), -1)) for x in labels], dtype=np.int64
+        )
         return np.maximum(codes, 0), np.where(codes < 0, -np.inf, 0.0)
 
     def decode(self, values: np.ndarray) -> np.ndarray:
@@ -132,7 +139,7 @@ class Classification(Family):
             raise ValueError("Classification takes one target. Fit a model for each.")
         labels = pd.Series(y.iloc[:, 0].tolist(), index=y.index, name=y.columns[0])
         if labels.dtype.kind == "f":
-            return labels.astype(np.int64 if (labels % 1 == 0).all() else "str")
+            return labels.astype(np.int64 if (labels % 1 == 0).all() else WORDS)
         if alike := Category(labels.unique().tolist()).lookalikes():
             raise ValueError(
                 f"The target {quote(labels.name)} holds {quote_some(alike)}, which look like one "
@@ -160,3 +167,7 @@ class Classification(Family):
         table = pd.DataFrame(probabilities, index=X.index, columns=names)
         table.insert(0, "prediction", self.classes[probabilities.argmax(axis=1)])
         return table
+
+
+def _spaced(label: Any) -> Any:
+    return label.translate(SPACES) if isinstance(label, str) else label

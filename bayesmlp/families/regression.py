@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from bayesmlp.families.base import Family, present, target_names
+from bayesmlp.features.outliers import warn_of_wild_cells
 from bayesmlp.features.warps import Warp
 from bayesmlp.labels import quote, refuse
 
@@ -116,6 +117,7 @@ class Regression(Family):
 
     def read(self, y: Any) -> np.ndarray:
         """The user's targets as an array of the training shape."""
+        y = y.to_pandas() if hasattr(y, "to_pandas") and hasattr(y, "columns") else y
         if isinstance(y, pd.DataFrame) and set(self.names) <= set(y.columns):
             y = y[self.names]
         values = numbers(y)
@@ -152,6 +154,9 @@ class Regression(Family):
 
     def doubts(self, y: Any, columns: list) -> list[str]:
         values, names = self.read(y).reshape(len(self.read(y)), -1), [*self.names, *columns]
+        warn_of_wild_cells(
+            values, self.names, y.index if hasattr(y, "iloc") else range(len(values))
+        )
         first = values[:, 0]
         events = [name for name in names[1:] if _EVENT.search(str(name))]
         if first.min() >= 0 and events and _TIME.search(str(names[0])):

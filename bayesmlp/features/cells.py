@@ -25,10 +25,11 @@ MISSING = (
 # Among words these can be meant ("None", "Na"); among numbers or dates they cannot.
 _MISSING_AMONG_NUMBERS = ("none", "na", "n/a", "n.a.", "nan", "null", "-", "--", "–", "—")
 _BLANKS = " \t\r\n\u00a0\u2007\u2009\u202f\u3000\u200b\u200e\u200f\u061c\ufeff"
+SPACES = str.maketrans(dict.fromkeys("\u00a0\u2007\u2009\u202f", " "))
+WORDS = pd.StringDtype("pyarrow", na_value=np.nan)
 _PLAIN_NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$|^[+-]?(?i:inf|infinity)$"
 _SIGNS = {
     **dict.fromkeys("\u2212\u2013\u2010\u2011\uff0d", "-"),
-    **dict.fromkeys("\u00a0\u2007\u2009\u202f", " "),
     **dict.fromkeys("\u2019\u066c", "'"),
     **dict.fromkeys("\u200e\u200f\u061c", ""),
     "\uff0e": ".",
@@ -40,16 +41,47 @@ _ARABIC_DECIMAL = "\u066b"
 
 
 def as_text(values: Iterable[str]) -> pa.Array:
-    """An Arrow array of the cells, trimmed, and with each accent joined to its letter."""
+    """An Arrow array of the cells, trimmed, with plain spaces and with composed accents."""
     text = pc.utf8_trim(pa.array(values, pa.large_string()), _BLANKS)
     foreign = pc.invert(pc.string_is_ascii(text))
-    joined = [unicodedata.normalize("NFC", cell) for cell in text.filter(foreign).to_pylist()]
+    joined = [
+        unicodedata.normalize("NFC", cell).translate(SPACES)
+        for cell in text.filter(foreign).to_pylist()
+    ]
     return pc.replace_with_mask(text, foreign, pa.array(joined, text.type)) if joined else text
 
 
 def as_mask(flags: pa.Array) -> NDArray[np.bool_]:
     """Arrow's booleans as NumPy's."""
     return np.array(flags.to_numpy(zero_copy_only=False), dtype=bool)
+
+
+def blanked(text: pa.Array, missing: NDArray[np.bool_]) -> pa.Array:
+    """With nulls where cells are `missing`. Arrow's `if_else` has misread sliced text (49410)."""
+    return text.take(pa.array(np.arange(len(text)), mask=missing))
+
+
+def are_codes(text: pa.Array) -> bool:
+    """Whether all cells are digits and some start with a needless 0, as postcodes do."""
+    present = text.filter(pa.array(~is_missing(text, among_numbers=True)))
+    digits, padded = (pc.match_substring_regex(present, form) for form in (r"^\d+$", r"^0\d"))
+    return bool(pc.all(digits).as_py() and pc.any(padded).as_py())
+
+
+def have_zones(text: pa.Array) -> bool:
+    """Whether any cell is a time with a time zone."""
+    form = r"(?i):\d\d([.,]\d+)? ?([AP]M)? ?(Z|UTC|GMT|[+-]\d\d(:?\d\d)?)$"
+    return bool(pc.any(pc.match_substring_regex(text, form)).as_py())
+
+
+def remedy_for(cell: str) -> str:
+    """What to do about a cell that stands among values, and is none."""
+    if re.match(r"[<>≤≥]=? ?[-+]?[.,]?\d", cell):
+        return (
+            "It looks like a detection limit. An empty cell would get the column's mean, so put a "
+            "number in its place, such as half of a lower limit"
+        )
+    return "Correct it or leave it empty"
 
 
 def is_missing(text: pa.Array, *, among_numbers: bool = False) -> NDArray[np.bool_]:

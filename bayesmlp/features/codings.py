@@ -63,15 +63,24 @@ class Empty(Number):
 
 @dataclass
 class Date:
-    """A moment, in days since 1970. `dayfirst` is how the training rows wrote it, if known."""
+    """A moment, in days since 1970. The fields say how training wrote it, where that is known."""
 
     dayfirst: bool | None = None
+    zoned: bool | None = None
     kind: ClassVar[str] = "date"
     width: ClassVar[int] = 1
 
     def encode(self, column: pd.Series) -> NDArray[np.float64]:
         if isinstance(column.dtype, pd.PeriodDtype):
             column = column.dt.to_timestamp()
+        if self.zoned not in (None, _is_zoned(column)) and column.notna().any():
+            warnings.warn(
+                f"The times in {quote(column.name)} had {'a' if self.zoned else 'no'} time zone in "
+                f"training, and now have {'none' if self.zoned else 'one'}. Those without are "
+                "taken as UTC, which may shift them by hours.",
+                TableWarning,
+                stacklevel=2,
+            )
         if column.dtype.kind == "M":
             dates = pd.to_datetime(column, utc=True).dt.tz_localize(None).to_numpy("datetime64[us]")
         else:
@@ -98,11 +107,11 @@ class Date:
         return _EPOCH + np.round(days * 86_400_000).astype("timedelta64[ms]")
 
     def to_state(self) -> dict[str, Any]:
-        return {"dayfirst": self.dayfirst}
+        return {"dayfirst": self.dayfirst, "zoned": self.zoned}
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
-        return cls(state["dayfirst"])
+        return cls(state["dayfirst"], state.get("zoned"))
 
 
 @dataclass
@@ -127,7 +136,8 @@ class Category:
         """Each value's position among the levels, by its spelling or else its meaning; or -1."""
         spelled = cells.as_text([_spell(value) for value in values])
         known = cells.as_text([_spell(level) for level in self.levels])
-        found = pd.Index(known.to_pylist()).get_indexer(spelled.to_pylist())
+        position = {text: i for i, text in enumerate(known.to_pylist())}
+        found = np.array([position.get(text, -1) for text in spelled.to_pylist()], dtype=np.intp)
         if (found < 0).any():
             meanings = pd.Series(range(len(known)), index=_meanings(known))
             meanings = meanings[~meanings.index.duplicated(keep=False)]
@@ -185,11 +195,13 @@ def choose_coding(column: pd.Series) -> Coding:
     if column.dtype.kind in "iufm":
         return Number()
     if column.dtype.kind == "M" or isinstance(column.dtype, pd.PeriodDtype):
-        return Date()
+        return Date(None, _is_zoned(column))
 
     text = _spell_column(column)
     if cells.is_missing(text).all():
         return Empty()
+    if cells.are_codes(text):
+        return categories(column)
     present = ~cells.is_missing(text, among_numbers=True)
 
     def suits(parsed: NDArray[np.bool_]) -> bool:
@@ -201,7 +213,13 @@ def choose_coding(column: pd.Series) -> Coding:
         if suits(~np.isnan(cells.parse_numbers(text, *marks))):
             return Number()
     dates, dayfirst, _ = cells.infer_dates(text)
-    return Date(dayfirst) if suits(~np.isnat(dates)) else categories(column)
+    return Date(dayfirst, _is_zoned(column)) if suits(~np.isnat(dates)) else categories(column)
+
+
+def _is_zoned(column: pd.Series) -> bool:
+    if column.dtype.kind == "M":
+        return column.dt.tz is not None
+    return cells.have_zones(_spell_column(column))
 
 
 def categories(column: pd.Series) -> Category | Empty:
@@ -285,6 +303,6 @@ def _refuse_unread(column: pd.Series, text: pa.Array, read: NDArray[np.bool_], w
         )
     raise ValueError(
         f"{_point_at(column, wrong)}, which is not {what} ({counted(int(wrong.sum()), 'such cell')}"
-        "). Correct it or leave it empty. If the column holds categories, fit with its dtype set "
-        "to 'category'."
+        f"). {cells.remedy_for(first[0].as_py())}. If the column holds categories, fit with its "
+        "dtype set to 'category'."
     )

@@ -21,6 +21,7 @@ from bayesmlp.features.codings import (
     factorize,
 )
 from bayesmlp.features.identifiers import is_distinct_text, is_id_name, is_named_id
+from bayesmlp.features.outliers import warn_of_wild_cells
 from bayesmlp.labels import counted, from_json_labels, quote, quote_some, to_json_labels
 from bayesmlp.limits import check_size
 
@@ -82,6 +83,9 @@ class TableEncoder:
         features = table.iloc[:, list(codings)]
         encoded = self._encode(features)
         gaps = np.isnan(encoded)
+        numbers = np.flatnonzero(np.array(self.kinds_) == Number.kind)
+        names = [self.columns_[place] for place in numbers]
+        warn_of_wild_cells(encoded[:, self._starts[numbers]], names, features.index)
         self._fill = _column_means(encoded, gaps)
         np.copyto(encoded, self._fill, where=gaps)
         n_missing = gaps.sum(axis=0)[self._starts]
@@ -90,6 +94,11 @@ class TableEncoder:
             n_missing[place] = 0
         self._had_gaps = n_missing > 0
         self.notes_ = self._describe(encoded, n_missing)
+        others = features.iloc[:, numbers].select_dtypes(exclude=["number", "timedelta"])
+        if spelled := [name for name, column in others.items() if _holds_text(column)]:
+            self.notes_.append(
+                f"Text, read as numbers: {quote_some(spelled)}. Give codes the dtype 'category'."
+            )
         return encoded
 
     def mark_gaps(self) -> list[str]:
@@ -431,6 +440,10 @@ def _as_frame(X: Any, *, min_rows: int) -> tuple[pd.DataFrame, bool]:
         array = np.char.decode(array)
     table = pd.DataFrame(array, copy=False)
     return (table.infer_objects() if array.dtype.kind == "O" else table), False
+
+
+def _holds_text(column: pd.Series) -> bool:
+    return pd.api.types.infer_dtype(column) in ("string", "mixed", "mixed-integer")
 
 
 def _flat_index(names: list[Any]) -> pd.Index:

@@ -113,7 +113,7 @@ class Scaler(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
         """The fitted scaler that gave this `to_state()`."""
-        scaler = cls()
+        scaler = cls().set_output(transform="default")
         scaler.scaling = state["scaling"]
         scaler.method_, scaler.note_ = state["method"], state["note"]
         scaler.center_ = np.array(state["center"], dtype=np.float64)

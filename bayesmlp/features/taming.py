@@ -26,6 +26,7 @@ class Tamer(Scaler):
 
     def fit(self, X: ArrayLike, y: Any = None, indicators: ArrayLike | None = None) -> Self:
         values = np.array(X, dtype=float)
+        self.set_output(transform="default")
         super().fit(values, indicators=indicators)
         measured = (
             ~self.constant_ if indicators is None else ~self.constant_ & ~np.array(indicators)

@@ -12,6 +12,7 @@ from bayesmlp.fit.monitoring import Monitor
 from bayesmlp.fit.posterior import Posterior
 from bayesmlp.fit.preparing import Table, prepare_table
 from bayesmlp.fit.result import Fit, joint_log_density
+from bayesmlp.inference.backend.compiled import in_doubles
 from bayesmlp.inference.parameters import Parameters
 from bayesmlp.inference.runs.problem import Lengths, Problem, Result
 from bayesmlp.inference.runs.progress import Progress
@@ -23,6 +24,7 @@ from bayesmlp.specification.model_file import ModelFile
 from bayesmlp.specification.noise import Noise
 
 
+@in_doubles()
 def fit_table(
     table: Table,
     *,
@@ -64,6 +66,7 @@ def fit_table(
     return _finished(encoder, scaler, posterior, monitor, result, notes + family.hints(posterior))
 
 
+@in_doubles()
 def continue_fit(fit: Fit, sampler: Any, n_jobs: int | None, progress: Progress) -> Fit:
     """Double the chains, and extend them further if they need it. Only what is saved is used."""
     posterior, run, blueprint = fit.posterior, fit.convergence, fit.posterior.blueprint

@@ -41,6 +41,7 @@ class Table(NamedTuple):
 def prepare_table(given: Table, file: ModelFile, options: dict[str, Any]) -> Prepared:
     """Encode and scale. Only the adaptive prior, under "auto" scaling, gets further transforms."""
     X, y, weights, encoder, learn, scaling = given
+    y = y.to_pandas() if hasattr(y, "to_pandas") else y  # Polars and Arrow
     check_order(X, y=y, sample_weight=weights)
     family, encoded = learn(y), encoder.fit_transform(X)
     Rows(encoded, family.encode(y)[0])  # refuses unequal lengths
@@ -60,14 +61,18 @@ def prepare_table(given: Table, file: ModelFile, options: dict[str, Any]) -> Pre
         else:
             notes.append("Prior: normal, the paper's, since the table is wide or very large.")
     if (asked | options).get("prior") != "adaptive" or scaling != "auto":
-        scaler = Scaler(scaling).fit(encoded, indicators=encoder.indicators_)
+        scaler = (
+            Scaler(scaling)
+            .set_output(transform="default")
+            .fit(encoded, indicators=encoder.indicators_)
+        )
         table = scaler.transform(encoded)
     else:
         if marked := encoder.mark_gaps():
             encoded, notes = encoder.transform(X)[kept], notes + marked
         # Without hidden layers, the user is promised a model that is linear in their columns.
         curved = np.size(asked.get("hidden_layer_sizes")) > 0
-        scalers = [Tamer() if curved else Scaler("standard")]
+        scalers = [Tamer() if curved else Scaler("standard").set_output(transform="default")]
         scalers[0].fit(encoded, indicators=encoder.indicators_)
         if getattr(scalers[0], "warps_", None):
             scalers.append(Tamer(warps=False).fit(encoded, indicators=encoder.indicators_))

@@ -17,6 +17,7 @@ from bayesmlp.features.rows import Rows
 from bayesmlp.features.scaling import Scaler
 from bayesmlp.fit.monitoring import in_user_units
 from bayesmlp.fit.posterior import Posterior
+from bayesmlp.inference.backend.compiled import in_doubles
 from bayesmlp.inference.convergence import Convergence
 from bayesmlp.inference.parameters import interpreted
 from bayesmlp.pickling import Rebuilt
@@ -108,6 +109,7 @@ def per_draw(values: np.ndarray, chains: int, rows: Any, outputs: list | None) -
     return xr.DataArray(values, coords=coords, dims=list(coords), name="y")
 
 
+@in_doubles()
 def joint_log_density(blueprint: Blueprint, points: list[dict[str, Any]]) -> np.ndarray:
     """The sampled model's log prior and log likelihood at untransformed points: (points, 2)."""
     model = blueprint.sampled.model

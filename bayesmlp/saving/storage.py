@@ -1,5 +1,6 @@
 """The saved model: one netCDF file with no pickle and no code to run. See docs/saving.md."""
 
+import io
 import json
 import os
 from collections.abc import Mapping
@@ -95,13 +96,17 @@ def _open(path: str | os.PathLike[str]) -> xr.DataTree:
     file = Path(path).expanduser()
     if not file.is_file():
         raise ValueError(f"There is no saved model {path}.")
-    with file.open("rb") as start:
-        magic = start.read(8)
+    try:
+        content = file.read_bytes()  # HDF5 itself would refuse a file that another program has open
+    except OSError as error:
+        raise ValueError(
+            f"{path} cannot be read ({error.strerror}). It may be locked by another program."
+        ) from None
     foreign = ValueError(f"{path} is not a bayesmlp model. `save` and `bayesmlp fit` write them.")
-    if not b"\x89HDF\r\n\x1a\n".startswith(magic):
+    if not b"\x89HDF\r\n\x1a\n".startswith(content[:8]):
         raise foreign
     try:
-        with xr.open_datatree(file, engine="h5netcdf", phony_dims="sort") as tree:
+        with xr.open_datatree(io.BytesIO(content), engine="h5netcdf", phony_dims="sort") as tree:
             version = tree.attrs.get("bayesmlp_format")
             if version in range(1, FORMAT_VERSION + 1):
                 return tree.load()

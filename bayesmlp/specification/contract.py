@@ -10,6 +10,7 @@ from pytensor.graph.traversal import ancestors
 
 from bayesmlp.families import Family
 from bayesmlp.features.rows import WEIGHTS, Rows
+from bayesmlp.inference.backend.compiled import in_doubles
 from bayesmlp.inference.parameters import seeded
 from bayesmlp.inference.predictive import Predictor
 from bayesmlp.specification.model_file import ModelFile
@@ -47,6 +48,7 @@ class BoundModel:
         return Predictor(self.model, self.shapes, by_row, self.family.levels, self.family.summary)
 
 
+@in_doubles()
 def bind(file: ModelFile, rows: Rows, options: dict[str, Any], family: Family) -> BoundModel:
     """Build the file's model, and recognise its data by their values."""
     model, X, y = file.build(rows, options), rows.X, rows.y

@@ -4,7 +4,6 @@ import dis
 import inspect
 import linecache
 import os
-import tokenize
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,6 +14,7 @@ import numpy as np
 import pymc as pm
 
 from bayesmlp.features.rows import WEIGHTS, Rows
+from bayesmlp.text import encoding_of
 
 
 class ModelFileError(ValueError):
@@ -50,11 +50,9 @@ class ModelFile:
             )
         file = Path(path).expanduser()
         try:
-            # Windows PowerShell saves redirected output as UTF-16.
-            utf16 = file.read_bytes()[:2] in (b"\xff\xfe", b"\xfe\xff")
-            with file.open(encoding="utf-16") if utf16 else tokenize.open(file) as source:
-                text = source.read()
-        except (SyntaxError, UnicodeError):
+            content = file.read_bytes()
+            text = content.decode(encoding_of(content)).removeprefix("\ufeff")
+        except UnicodeError:
             raise ModelFileError(f"The model file {path} is not text in UTF-8.") from None
         return cls(text, str(path), shipped=False)
 

@@ -12,6 +12,7 @@ from typing import Any
 import joblib
 import numpy as np
 import pandas as pd
+from sklearn import config_context, get_config
 from threadpoolctl import threadpool_limits
 
 import bayesmlp
@@ -58,7 +59,12 @@ def code_version() -> str:
     """The package's version, with the text of the models and samplers that a user may edit."""
     sources = [
         path.read_text(encoding="utf-8")
-        for folder in ("bayesmlp.models", "bayesmlp.inference")
+        for folder in (
+            "bayesmlp.models",
+            "bayesmlp.inference",
+            "bayesmlp.families",
+            "bayesmlp.features",
+        )
         for path in sorted(Path(str(files(folder))).rglob("*.py"))
     ]
     return f"{bayesmlp.__version__}+{fingerprint(sources)[:12]}"
@@ -86,7 +92,11 @@ def run_jobs(
         raise ValueError("n_jobs is 0. Give a number of processes, or -1 for one for each core.")
     paths = _result_paths(checkpoint, [key for key, _ in jobs])
     results = {i: kept["result"] for i, path in paths.items() if (kept := _read(path))}
-    pending = [(i, function, argument) for i, (_, argument) in enumerate(jobs) if i not in results]
+    pending = [
+        (i, function, argument, get_config())
+        for i, (_, argument) in enumerate(jobs)
+        if i not in results
+    ]
     if pending:
         with _parallel(n_jobs, scheduler) as parallel, closing(Progress(progressbar)) as progress:
             progress.phase("Fits", len(jobs), len(results))
@@ -100,10 +110,10 @@ def run_jobs(
     return [results[i] for i in range(len(jobs))]
 
 
-def _run(job: tuple[int, Callable[[Any], Any], Any]) -> tuple[int, str]:
-    number, function, argument = job
+def _run(job: tuple[int, Callable[[Any], Any], Any, dict]) -> tuple[int, str]:
+    number, function, argument, settings = job
     # The order of a threaded sum depends on the machine, and a chain magnifies the last digit.
-    with threadpool_limits(1):
+    with threadpool_limits(1), config_context(**settings):
         return number, json.dumps({"result": function(argument)})
 
 

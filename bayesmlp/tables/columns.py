@@ -20,13 +20,13 @@ _BLOCK = 1_000_000
 def as_labels(text: pa.Array) -> pd.Series:
     """Cells that name things: integers if that alters no spelling, or else the text as it is."""
     missing = cells.is_missing(text)
-    kept = pc.if_else(pa.array(missing), None, text)
+    kept = cells.blanked(text, missing)
     digits = cells.to_ascii(kept.fill_null("0"))
     if (
         missing.all()
         or not pc.all(pc.match_substring_regex(digits, r"^(0|-?[1-9]\d{0,17})$")).as_py()
     ):
-        return pd.Series(kept, dtype="str")
+        return pd.Series(kept, dtype=cells.WORDS)
     numbers = pd.Series(pc.cast(digits, pa.int64()).to_numpy().copy())
     return numbers.astype("Int64").mask(missing) if missing.any() else numbers
 
@@ -38,6 +38,13 @@ def convert_columns(
     wanted = np.isin(np.arange(len(grid.names)), positions)
     readings = _Readings(grid, wanted, options)
     numeric = readings.settle(notes)
+    coded = [
+        i for i in np.flatnonzero(numeric & readings.padded) if cells.are_codes(grid.column(i))
+    ]
+    numeric[coded], wanted[coded] = False, False
+    if coded:
+        names = quote_some(grid.names[i] for i in coded)
+        notes.append(f"Codes with leading zeros, read as categories: {names}.")
     values = readings.values
     exact = ((np.abs(values) < 2**53) & (values == np.round(values))).all(axis=1)
     whole = numeric & readings.whole & exact & ~readings.percent
@@ -48,7 +55,7 @@ def convert_columns(
         pd.DataFrame(values[chosen].T.astype(dtype), columns=np.flatnonzero(chosen))
         for chosen, dtype in ((whole, np.int64), (numeric & ~whole, np.float64))
     ]
-    others = {}
+    others = {int(i): as_labels(grid.column(i)).astype("category") for i in coded}
     for position in np.flatnonzero(wanted & ~numeric).tolist():
         readings.refuse_strays(position)
         others[position] = _convert_other(grid, position, options, notes)
@@ -59,7 +66,7 @@ class _Readings:
     """Every cell as a number with a decimal point and with a decimal comma: (n_columns, n_rows)."""
 
     def __init__(self, grid: Grid, wanted: NDArray[np.bool_], options: FileOptions) -> None:
-        self.grid, self.wanted, self.options = grid, wanted, options
+        self.grid, self.wanted, self.options = grid, wanted.copy(), options
         self.missing = cells.is_missing(grid.text, among_numbers=True).reshape(grid.stored.shape)
         self.percent = np.zeros(len(wanted), bool)
         self.text = self._without_units()
@@ -69,7 +76,7 @@ class _Readings:
         self.comma[grid.stored] = self.point[grid.stored]
         if options.decimal:
             self.point = self.comma = self.point if options.decimal == "." else self.comma
-        self.values = self.point
+        self.values, self.padded = self.point, self._matches(r"^0\d+$").any(axis=1)
         self.whole = np.zeros(len(wanted), bool)
 
     def named(self, mask: NDArray[np.bool_]) -> str:
@@ -203,7 +210,7 @@ def _convert_other(grid: Grid, position: int, options: FileOptions, notes: list[
                 f"{grid.point_at(position, words)}, which is not a date under "
                 f"{option('dayfirst', options.dayfirst)}. Change the option, or correct the cell."
             )
-        return pd.Series(pc.if_else(pa.array(missing), None, text), dtype="str")
+        return pd.Series(cells.blanked(text, missing), dtype=cells.WORDS)
     if doubtful.any():
         raise ValueError(
             f"{grid.point_at(position, doubtful)}, where the day or the month could come first. "
@@ -214,12 +221,13 @@ def _convert_other(grid: Grid, position: int, options: FileOptions, notes: list[
         and not pc.any(pc.match_substring_regex(text, r"\d{4}")).as_py()
     ):
         notes.append(f"Two-digit years in {grid.names[position]!r} are read as 1969 to 2068.")
-    return dates
+    return pd.Series(dates).dt.tz_localize("UTC") if cells.have_zones(text) else dates
 
 
 def _describe_stray(grid: Grid, position: int, words: NDArray[np.bool_], what: str) -> str:
     more = f", nor are {words.sum() - 1:,} more cells" if words.sum() > 1 else ""
+    remedy = cells.remedy_for(grid.column(position)[int(np.argmax(words))].as_py())
     return (
-        f"{grid.point_at(position, words)}, which is not {what}{more}. Correct it or leave it "
-        f"empty; or name the column in {option('categorical')} or {option('drop')}."
+        f"{grid.point_at(position, words)}, which is not {what}{more}. {remedy}; "
+        f"or name the column in {option('categorical')} or {option('drop')}."
     )

@@ -1,6 +1,5 @@
 """Split a text file into rows of cells, working out its encoding and separator."""
 
-import codecs
 import csv
 import io
 import re
@@ -12,18 +11,14 @@ from typing import BinaryIO
 import numpy as np
 
 from bayesmlp.features import cells
-from bayesmlp.limits import MAX_CELLS, MAX_COLUMNS, MAX_ROWS
+from bayesmlp.limits import MAX_CELLS, MAX_COLUMNS, check_size
 from bayesmlp.tables.grid import Grid, Row, build_grid
 from bayesmlp.tables.options import FileOptions, option
+from bayesmlp.text import encoding_of
 
 # In order of preference: commas also occur inside numbers and names.
 _SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "pipes", ",": "commas"}
-_BYTE_ORDER_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
+_GEO_LINE = re.compile(r"!(series|sample|platform)_\w+", re.IGNORECASE)  # around a series matrix
 _SEP_LINE = re.compile(r'"?sep=(.)"?[,;\t]*\n?', re.IGNORECASE)
 _BLOCK = 1 << 22
 _LONGEST_LINE = 200 * MAX_COLUMNS
@@ -31,15 +26,20 @@ _LONGEST_LINE = 200 * MAX_COLUMNS
 
 def read_delimited(stream: BinaryIO, options: FileOptions, notes: list[str]) -> Grid:
     """The cells of a CSV, TSV or similar file."""
-    encoding = options.encoding or _guess_encoding(stream, notes)
+    _refuse_oversized(stream)
+    try:
+        encoding = options.encoding or encoding_of(stream.read())
+    except UnicodeError as error:
+        raise ValueError(f"{error} If this is a text table, set {option('encoding')}.") from None
+    if encoding == "cp1252" and not options.encoding:
+        notes.append(f"Read as Windows-1252. If letters look wrong, set {option('encoding')}.")
     text = io.TextIOWrapper(stream, encoding=encoding)
     try:
-        sample = list(islice(_lines(text, options), 300))
+        sample = list(islice(filter(str.strip, _lines(text, options)), 300))
         declared = _SEP_LINE.fullmatch(next(_lines(text, FileOptions()), ""))
         sep = options.sep or (declared[1] if declared else _guess_separator(sample))
         if sep not in ",\0":
             notes.append(f"Separated by {_SEPARATORS.get(sep, 'spaces' if sep == ' ' else sep)}.")
-        _refuse_oversized(text, sep)
         empty: list[int] = []
         rows = _rows(_lines(text, options), sep, empty)
         grid = build_grid(rows, empty, options, notes, padded=False)
@@ -53,27 +53,6 @@ def read_delimited(stream: BinaryIO, options: FileOptions, notes: list[str]) -> 
     return grid
 
 
-def _guess_encoding(stream: BinaryIO, notes: list[str]) -> str:
-    start = stream.read(4096)
-    stream.seek(0)
-    for mark, encoding in _BYTE_ORDER_MARKS.items():
-        if start.startswith(mark):
-            return encoding
-    even, odd = start[::2].count(0), start[1::2].count(0)
-    if max(even, odd) > 10 * min(even, odd) + len(start) / 40:
-        return "utf-16-be" if even > odd else "utf-16-le"
-    decoder = codecs.getincrementaldecoder("utf-8")()
-    try:
-        while block := stream.read(_BLOCK):
-            decoder.decode(block)
-        decoder.decode(b"", final=True)
-    except UnicodeDecodeError:
-        if not start.startswith(codecs.BOM_UTF8):
-            notes.append(f"Read as Windows-1252. If letters look wrong, set {option('encoding')}.")
-            return "cp1252"
-    return "utf-8"
-
-
 def _lines(text: io.TextIOWrapper, options: FileOptions) -> Iterator[str]:
     """The file from its start. Skipped lines come out blank, so that line numbers stay true."""
     text.seek(0)
@@ -82,23 +61,23 @@ def _lines(text: io.TextIOWrapper, options: FileOptions) -> Iterator[str]:
             raise ValueError(f"Line {number + 1} is too long for {MAX_COLUMNS:,} columns.")
         if "\0" in line:
             raise ValueError(
-                "This is not a text table, an xlsx workbook or a Parquet file. If it is text, "
+                "This is not a text table, or any other format that can be read. If it is text, "
                 f"set {option('encoding')}."
             )
-        yield "\n" if number < (options.skip_rows or 0) else line.lstrip("\ufeff").rstrip("\x1a")
+        line = line.lstrip("\ufeff").rstrip("\x1a")
+        yield "\n" if number < (options.skip_rows or 0) or _GEO_LINE.match(line) else line
 
 
-def _refuse_oversized(text: io.TextIOWrapper, sep: str) -> None:
-    """Count separators, which needs no memory, before any cell is kept."""
-    text.seek(0)
-    count = 0
-    while block := text.read(_BLOCK):
-        count += len(block.split()) if sep == " " else block.count(sep) + block.count("\n")
-        if count > MAX_CELLS + MAX_ROWS + MAX_COLUMNS:
-            raise ValueError(
-                f"The table has more than the limit of {MAX_CELLS:,} cells. "
-                "Use fewer rows or columns."
-            )
+def _refuse_oversized(stream: BinaryIO) -> None:
+    """Count separators in the raw bytes, which needs no memory, before any cell is kept."""
+    counts: Counter[bytes] = Counter()
+    while block := stream.read(_BLOCK):
+        counts.update({mark: block.count(mark) for mark in (b"\n", b",", b";", b"\t", b"|")})
+    stream.seek(0)
+    lines = max(1, counts.pop(b"\n", 0))
+    width = 1 + max(counts.values(), default=0) // lines
+    if (lines - 1) * width > MAX_CELLS:
+        check_size(lines - 1, width)
 
 
 def _rows(lines: Iterable[str], sep: str, empty: list[int] | None = None) -> Iterator[Row]:

@@ -88,7 +88,7 @@ def build_grid(
         names, index = text.take(index[0]).to_pylist(), index[1:]
         if not len(index):
             raise ValueError(f"The table has a header, {quote_some(names)}, and no rows.")
-        if options.header is None:
+        if options.header is None and names[0] != "ID_REF":  # GEO's probes may be numbers
             _refuse_headless(names, text.take(index[:50].ravel()), int(lines[0]))
         lines = lines if options.transpose else lines[1:]
     if not options.transpose and len(index) > 1 and _is_rule(text.take(index[0])):
@@ -99,7 +99,15 @@ def build_grid(
         index, lines = index[:-1], lines[:-1]
     check_size(*index.shape)
     names = [" ".join(name.split()) or f"Unnamed: {i}" for i, name in enumerate(names)]
-    return Grid(names, text.take(index.T.ravel()), stored[index.T], lines, options.transpose)
+    body = text.take(index.T.ravel())
+    if options.missing:
+        codes = cells.as_text(options.missing)
+        declared = cells.as_mask(pc.is_in(body, codes))
+        for marks in ((".", ""), (",", ".")):
+            declared |= np.isin(cells.parse_numbers(body, *marks), cells.parse_numbers(codes))
+        body = cells.blanked(body, declared).fill_null("")
+        notes.append(f"Read {counted(int(declared.sum()), 'cell')} as missing, as asked.")
+    return Grid(names, body, stored[index.T], lines, options.transpose)
 
 
 def _is_comment(row: Row) -> bool:

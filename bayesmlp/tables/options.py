@@ -2,6 +2,9 @@
 
 import codecs
 from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
 
 _SEPARATOR_NAMES = {
     **{"comma": ",", "semicolon": ";", "pipe": "|", "tab": "\t", "space": " "},
@@ -22,8 +25,12 @@ class FileOptions:
     transpose: bool = False
     sheet: str | int | None = None
     dayfirst: bool | None = None
+    missing: Any = None
 
     def __post_init__(self) -> None:
+        self.missing = (
+            [] if self.missing is None else list(map(str, np.ravel(np.array(self.missing, object))))
+        )
         if self.sep is not None:
             self.sep = _SEPARATOR_NAMES.get(self.sep, self.sep)
             if len(self.sep) != 1 or self.sep in '"\r\n':

@@ -1,7 +1,9 @@
 """From a file of any supported kind to a DataFrame."""
 
+import bz2
 import gzip
 import io
+import lzma
 import os
 import re
 import warnings
@@ -11,33 +13,33 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO, Literal, cast
+from typing import Any, BinaryIO, Literal
 from xml.etree.ElementTree import ParseError
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from bayesmlp.features import cells
 from bayesmlp.features.codings import TableWarning
 from bayesmlp.features.identifiers import is_distinct_text, is_id_name, is_named_id
 from bayesmlp.labels import quote_some
-from bayesmlp.limits import check_size
+from bayesmlp.limits import check_unpacked
 from bayesmlp.tables.columns import as_labels, convert_columns
 from bayesmlp.tables.delimited import read_delimited
 from bayesmlp.tables.grid import Grid
 from bayesmlp.tables.names import ColumnNames
 from bayesmlp.tables.options import FileOptions, option
-from bayesmlp.tables.workbook import read_workbook
+from bayesmlp.tables.typed import read_parquet, typed_reader
 
 _FOREIGN = {
-    b"\xd0\xcf\x11\xe0": "an old xls workbook, or one with a password",
     b"\x89HDF": "an HDF5 or netCDF file, such as a saved model",
     b"%PDF": "a PDF file",
-    b"\xfd7zXZ": "compressed with xz",
-    b"BZh9": "compressed with bzip2",
+    b"RDX": "an R workspace, and not one table saved by saveRDS",
 }
+_PACKED: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZh9": bz2.open, b"\xfd7zXZ": lzma.open}
+_WORKBOOKS = {b"PK\x03\x04": "read_workbook", b"\xd0\xcf\x11\xe0": "read_xls"}
+_FORMATS = "a CSV, TSV, Excel, Parquet, SPSS, Stata, SAS or .rds file"
 _VARIABLES = re.compile(r"(gene|probe|probeset|transcript|feature|variable)s?([ ._]?\w+)?", re.I)
 _WITH_UNIT = r"[-+]?\d+([.,]\d+ ?| )[^\d\s]{1,6}"
 _SAMPLES = re.compile(r"(s|sample|gsm|patient|subject|mouse)[ ._-]?\d+", re.I)
@@ -58,8 +60,9 @@ def read_table(
     id_column: str | Sequence[str] | Literal[False] | None = None,
     categorical: str | Sequence[str] = (),
     drop: str | Sequence[str] = (),
+    missing: float | str | Sequence[float | str] | None = None,
 ) -> pd.DataFrame:
-    """Read a CSV, TSV, xlsx or Parquet file, gzipped or not.
+    """Read a CSV, TSV, Excel, Parquet, SPSS, Stata, SAS or .rds file, compressed or not.
 
     What an option leaves open is worked out from the file. Where the file allows two readings,
     a `ValueError` names the cell and the option that settles it.
@@ -89,6 +92,8 @@ def read_table(
         Columns to read as categories, whatever they look like.
     drop
         Columns to leave out unread.
+    missing
+        Codes that stand for a missing cell in any column, such as -999.
 
     Returns
     -------
@@ -96,7 +101,7 @@ def read_table(
         Identifiers are in the index, and `attrs["notes"]` lists what was done.
     """
     options = FileOptions(
-        sep, decimal, thousands, encoding, header, skip_rows, transpose, sheet, dayfirst
+        sep, decimal, thousands, encoding, header, skip_rows, transpose, sheet, dayfirst, missing
     )
     file = TableFile(path, options)
     dropped, categories = file.locate(_listed(drop)), file.locate(_listed(categorical))
@@ -189,41 +194,41 @@ class TableFile:
     def _load(self) -> Grid | pd.DataFrame:
         if not self.path.is_file():
             problem = "This is not a file" if self.path.exists() else "There is no such file"
-            raise ValueError(f"{problem}. Give the path of a CSV, TSV, xlsx or Parquet file.")
+            raise ValueError(f"{problem}. Give the path of {_FORMATS}.")
         try:
             with self.path.open("rb") as raw:
-                packed = _peek(raw).startswith(b"\x1f\x8b")
-                stream = cast(BinaryIO, gzip.GzipFile(fileobj=raw)) if packed else raw
+                stream = _unpacked(raw, self.path.stat().st_size)
                 start = _peek(stream)
                 for mark, kind in _FOREIGN.items():
                     if start.startswith(mark):
-                        raise ValueError(f"This is {kind}. Give a CSV, TSV, xlsx or Parquet file.")
-                is_workbook, is_parquet = start.startswith(b"PK\x03\x04"), start[:5] == b"PAR1\x15"
-                if packed and (is_workbook or is_parquet):
-                    stream = io.BytesIO(stream.read())
-                if is_workbook:
-                    return read_workbook(stream, self.options, self.notes)
+                        raise ValueError(f"This is {kind}. Give {_FORMATS}.")
+                if name := _WORKBOOKS.get(start[:4]):
+                    from bayesmlp.tables import workbook  # openpyxl is slow to import
+
+                    return getattr(workbook, name)(stream, self.options, self.notes)
                 if self.options.sheet is not None:
                     raise ValueError(f"This is not a workbook, so leave {option('sheet')} out.")
-                if is_parquet or self.path.suffix.lower() == ".parquet":
-                    return self._read_parquet(stream)
+                read = (
+                    read_parquet if self.path.suffix.lower() == ".parquet" else typed_reader(start)
+                )
+                if read:
+                    return self._arranged(read(stream, self.options))
                 return read_delimited(stream, self.options, self.notes)
         except PermissionError:
             raise ValueError("The file may not be read. Check its permissions.") from None
         except (
-            *(EOFError, OSError, zlib.error, zipfile.BadZipFile, ParseError),
+            *(EOFError, OSError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, ParseError),
             pa.ArrowException,
         ) as error:
             raise ValueError(
                 f"The file is damaged or cut short ({error}). Copy it again."
             ) from None
 
-    def _read_parquet(self, stream: BinaryIO) -> pd.DataFrame:
-        """Parquet has its own types. A stored index becomes leading columns, like any other."""
-        parquet = pq.ParquetFile(stream)
-        size = parquet.metadata.num_rows, parquet.metadata.num_columns
-        check_size(*(size[::-1] if self.options.transpose else size))
-        frame = parquet.read().to_pandas(date_as_object=False)
+    def _arranged(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """A table that came with types. A stored index becomes leading columns, like any other."""
+        if codes := self.options.missing:
+            numbers = cells.parse_numbers(cells.as_text(codes))
+            frame = frame.mask(frame.isin([*codes, *numbers[~np.isnan(numbers)]]))
         if frame.empty:
             raise ValueError("The file is empty. It needs columns and rows of values.")
         frame.columns = [str(name) for name in frame.columns]
@@ -263,8 +268,21 @@ class TableFile:
         )
 
 
+def _unpacked(raw: BinaryIO, size: int) -> BinaryIO:
+    """The content of a compressed file, once a pass that keeps nothing has shown that it fits."""
+    check_unpacked(size, size)
+    for mark, unpack in _PACKED.items():
+        if _peek(raw).startswith(mark):
+            stream = unpack(raw)
+            while stream.read(1 << 22):
+                check_unpacked(size, stream.tell())
+            stream.seek(0)
+            return io.BytesIO(stream.read())
+    return raw
+
+
 def _peek(stream: BinaryIO) -> bytes:
-    start = stream.read(8)
+    start = stream.read(32)
     stream.seek(0)
     return start
 

@@ -1,40 +1,98 @@
-"""Take the cells of one sheet out of an xlsx workbook."""
+"""Take the cells of one sheet out of a workbook.
+
+openpyxl streams xlsx. python-calamine would be faster, but it holds a sheet as one rectangle, which
+a single far cell makes enormous. An xls sheet is small, so calamine reads those.
+"""
 
 import datetime
+import re
 import warnings
-from collections.abc import Iterator
+import zipfile
+from collections.abc import Iterable, Iterator
 from contextlib import closing
-from typing import Any, BinaryIO
+from itertools import islice
+from typing import Any, BinaryIO, NamedTuple
+
+import openpyxl
+from openpyxl.utils import escape, range_boundaries
 
 from bayesmlp.labels import quote, quote_some
+from bayesmlp.limits import check_unpacked
 from bayesmlp.tables.grid import Grid, Row, build_grid
 from bayesmlp.tables.options import FileOptions, option
+
+_MARKUP = re.compile(
+    rb'<(?:\w+:)?(?:mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"|f[ >/])|fullCalcOnLoad="(?:1|true)"'
+)
+
+
+class _Sheet(NamedTuple):
+    title: str
+    visible: bool
+    rows: Iterable[Iterable[Any]]
+    source: Any
+
+
+def read_xls(stream: BinaryIO, options: FileOptions, notes: list[str]) -> Grid:
+    """The same as `read_workbook`, for the format of Excel 97 to 2003."""
+    import python_calamine as calamine
+
+    try:
+        book = calamine.CalamineWorkbook.from_filelike(stream)
+        sheets = [
+            _Sheet(
+                about.name,
+                about.visible == calamine.SheetVisibleEnum.Visible,
+                sheet.to_python(False),
+                sheet,
+            )
+            for about in book.sheets_metadata
+            for sheet in [book.get_sheet_by_name(about.name)]
+        ]
+    except calamine.CalamineError:
+        raise ValueError(
+            "This is a damaged workbook, or one with a password. Save it as xlsx."
+        ) from None
+    sheet, empty = _choose_sheet(sheets, options.sheet, notes), []  # type: _Sheet, list[int]
+    merged = [
+        (left + 1, top + 1, 0, last + 1)
+        for (top, left), (last, _) in sheet.source.merged_cell_ranges or []
+    ]
+    return build_grid(_rows(sheet.rows, merged, options, empty), empty, options, notes, padded=True)
 
 
 def read_workbook(stream: BinaryIO, options: FileOptions, notes: list[str]) -> Grid:
     """The cells of the chosen sheet, or else of the first visible one that holds a table."""
-    with warnings.catch_warnings():
-        # openpyxl warns of styles and extensions that it cannot keep. Only values are wanted.
-        warnings.filterwarnings("ignore", module="openpyxl")
-        with closing(_open(stream, values=True)) as book:
-            sheet = _choose_sheet(book.worksheets, options.sheet)
-            if len(book.worksheets) > 1 and options.sheet is None:
-                others = quote_some(other.title for other in book.worksheets if other is not sheet)
-                notes.append(f"Read sheet {quote(sheet.title)}; {option('sheet')} picks {others}.")
-            blanks: set[str] = set()
-            empty: list[int] = []
-            rows = _rows(sheet, options.skip_rows or 0, empty, blanks)
-            try:
-                grid = build_grid(rows, empty, options, notes, padded=True)
-            finally:
-                if blanks:
-                    _refuse_uncalculated(stream, sheet.title, blanks)
-    return grid
+    if zipfile.is_zipfile(stream):
+        parts = zipfile.ZipFile(stream).infolist()
+        check_unpacked(sum(p.compress_size for p in parts), sum(p.file_size for p in parts))
+    # openpyxl warns of styles and extensions that it cannot keep. Only values are wanted.
+    with warnings.catch_warnings(action="ignore"), closing(_open(stream, values=True)) as book:
+        sheets = [_Sheet(s.title, s.sheet_state == "visible", s.values, s) for s in book.worksheets]
+        sheet, empty = _choose_sheet(sheets, options.sheet, notes).source, []  # type: Any, list[int]
+        marks = _markup(sheet._get_source())
+        if any(not mark[1] for mark in marks):
+            stale = bool(_markup(book._archive.open("xl/workbook.xml")))
+            _refuse_uncalculated(
+                stream, sheet, options.skip_rows or 0, (None, 0) if stale else (None,)
+            )
+        merged = [range_boundaries(mark[1].decode()) for mark in marks if mark[1]]
+        return build_grid(
+            _rows(sheet.values, merged, options, empty), empty, options, notes, padded=True
+        )
+
+
+def _markup(xml: BinaryIO) -> list[re.Match]:
+    """Merged ranges and signs of formulas, which openpyxl does not give while it streams."""
+    found, tail = {}, b""
+    with xml:
+        while block := xml.read(1 << 22):
+            found |= {mark[0]: mark for mark in _MARKUP.finditer(tail + block)}
+            tail = block[-100:]
+    return list(found.values())
 
 
 def _open(stream: BinaryIO, *, values: bool) -> Any:
-    import openpyxl
-
     try:
         book = openpyxl.load_workbook(stream, read_only=True, data_only=values)
     except Exception as error:  # A damaged archive fails in many ways, none of them documented.
@@ -47,14 +105,12 @@ def _open(stream: BinaryIO, *, values: bool) -> Any:
     return book
 
 
-def _choose_sheet(sheets: list[Any], wanted: str | int | None) -> Any:
+def _choose_sheet(sheets: list[_Sheet], wanted: str | int | None, notes: list[str]) -> _Sheet:
     if wanted is None:
-        for sheet in sheets:
-            start = sheet.iter_rows(max_row=100, values_only=True)
-            full = sum(sum(value is not None for value in row) > 1 for row in start)
-            if sheet.sheet_state == "visible" and full > 1:
-                return sheet
-        wanted = 0
+        sheet = next(filter(_holds_a_table, sheets), sheets[0])
+        if others := quote_some(other.title for other in sheets if other is not sheet):
+            notes.append(f"Read sheet {quote(sheet.title)}; {option('sheet')} picks {others}.")
+        return sheet
     for sheet in sheets:
         if isinstance(wanted, str) and sheet.title.casefold() == wanted.casefold():
             return sheet
@@ -66,17 +122,28 @@ def _choose_sheet(sheets: list[Any], wanted: str | int | None) -> Any:
     )
 
 
-def _rows(sheet: Any, skip: int, empty: list[int], blanks: set[str]) -> Iterator[Row]:
-    """The rows with values. Other lines go to `empty`, and cells without a value to `blanks`."""
-    for line, row in enumerate(sheet.iter_rows(), start=1):
-        if line <= skip:
+def _holds_a_table(sheet: _Sheet) -> bool:
+    filled = (sum(value not in (None, "") for value in row) for row in islice(sheet.rows, 100))
+    return sheet.visible and sum(count > 1 for count in filled) > 1
+
+
+def _rows(
+    rows: Iterable[Iterable[Any]], merged: list, options: FileOptions, empty: list[int]
+) -> Iterator[Row]:
+    """The rows with values. Other lines go to `empty`. A merged cell stands in each of its rows."""
+    starts = {(top, left - 1): last for left, top, _, last in merged if last > top}
+    spans: dict[int, tuple[int, Any]] = {}
+    tall = {column for _, column in starts}
+    for line, row in enumerate(rows, start=1):
+        values = [None if value == "" else value for value in row]
+        for column in tall if any(value is not None for value in values) else ():
+            values += [None] * (column + 1 - len(values))
+            if (line, column) in starts:
+                spans[column] = starts[line, column], values[column]
+            elif line <= spans.get(column, (0, None))[0]:
+                values[column] = spans[column][1]
+        if line <= (options.skip_rows or 0):
             continue
-        blanks.update(
-            cell.coordinate
-            for cell in row
-            if cell.value is None and cell.data_type == "n" and hasattr(cell, "coordinate")
-        )
-        values = [cell.value for cell in row]
         while values and values[-1] is None:
             values.pop()
         text = [_spell(value) for value in values]
@@ -93,15 +160,24 @@ def _spell(value: Any) -> str:
         return value.isoformat(" ").removesuffix(" 00:00:00")
     if isinstance(value, datetime.timedelta):
         return str(value.total_seconds())
-    return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
+    if isinstance(value, str):
+        return escape.unescape(value).replace("\r\n", "\n").replace("\r", "\n")
+    return str(value).removesuffix(".0")
 
 
-def _refuse_uncalculated(stream: BinaryIO, title: str, blanks: set[str]) -> None:
+def _refuse_uncalculated(stream: BinaryIO, sheet: Any, skip: int, stand_ins: tuple) -> None:
+    """A program that cannot calculate saves no result, or 0 and a request to calculate."""
     with closing(_open(stream, values=False)) as book:
-        for row in book[title].iter_rows():
-            for cell in row:
-                if cell.data_type == "f" and cell.coordinate in blanks:
+        for formulas, results in islice(
+            zip(book[sheet.title].rows, sheet.rows, strict=False), skip, None
+        ):
+            for formula, result in zip(formulas, results, strict=False):
+                if (
+                    formula.data_type == "f"
+                    and result.data_type == "n"
+                    and result.value in stand_ins
+                ):
                     raise ValueError(
-                        f"Cell {cell.coordinate} holds a formula that was never calculated. "
+                        f"Cell {formula.coordinate} holds a formula that was never calculated. "
                         "Open the workbook in a spreadsheet program, and save it."
                     )

@@ -10,6 +10,7 @@ from typing import Any
 import pandas as pd
 
 from bayesmlp.atomic import check_writable, replacing
+from bayesmlp.features.cells import WORDS
 from bayesmlp.labels import counted, quote, quote_some
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t", ".csv.gz": ",", ".tsv.gz": "\t"}
@@ -93,7 +94,7 @@ def _write_parquet(frame: pd.DataFrame, path: Path) -> None:
     for position, dtype in enumerate(frame.dtypes):
         # A Parquet column has one type.
         if dtype.kind == "O" and "mixed" in pd.api.types.infer_dtype(frame.iloc[:, position]):
-            frame.isetitem(position, frame.iloc[:, position].astype("str"))
+            frame.isetitem(position, frame.iloc[:, position].astype(WORDS))
     frame.to_parquet(path, index=False)
 
 

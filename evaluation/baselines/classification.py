@@ -28,6 +28,11 @@ def _class_shares(X: np.ndarray, y: np.ndarray, seed: int) -> list[Any]:
     return [DummyClassifier().fit(X, y)]
 
 
+def _penalty(alpha: float) -> dict[str, float]:
+    """scikit-learn 1.10 replaces C with its inverse, alpha."""
+    return {"alpha": alpha} if "alpha" in LogisticRegression().get_params() else {"C": 1 / alpha}
+
+
 def _logistic(X: np.ndarray, y: np.ndarray, seed: int) -> list[Any]:
     """Logistic regression, with the L2 penalty that has the best cross-validated log loss."""
     n, p = X.shape
@@ -42,10 +47,10 @@ def _logistic(X: np.ndarray, y: np.ndarray, seed: int) -> list[Any]:
     for held_out in (fold == number for number in np.unique(fold[fold >= 0])):
         model = LogisticRegression(warm_start=True)
         for i, alpha in enumerate(penalties):
-            model.set_params(alpha=alpha).fit(Z[~held_out], y[~held_out])
+            model.set_params(**_penalty(alpha)).fit(Z[~held_out], y[~held_out])
             given = model.predict_proba(Z[held_out])[np.arange(held_out.sum()), y[held_out]]
             loss[i] -= np.log(np.maximum(given, 1e-15)).sum()
-    return [LogisticRegression(alpha=penalties[loss.argmin()], max_iter=1000).fit(X, y)]
+    return [LogisticRegression(max_iter=1000, **_penalty(penalties[loss.argmin()])).fit(X, y)]
 
 
 def _default_classification_network(X: np.ndarray, y: np.ndarray, seed: int) -> list[Any]:

@@ -1,7 +1,8 @@
 """A PyTensor graph as a function of a flat vector, compiled for each shape of its data."""
 
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +19,17 @@ _lock = threading.Lock()
 def untraced() -> Any:
     """A context in which PyTensor does not record where each variable was made, which is slow."""
     return pytensor.config.change_flags(traceback__limit=0)
+
+
+@contextmanager
+def in_doubles() -> Iterator[None]:
+    """Build graphs in double precision, whatever the user has set PyTensor's floatX to."""
+    with (
+        nullcontext()
+        if pytensor.config.floatX == "float64"
+        else pytensor.config.change_flags(floatX="float64")
+    ):
+        yield
 
 
 def stabilised(value: Variable) -> Variable:
@@ -62,7 +74,7 @@ class Program:
         """Take the graph's shared data as they are now, with those in `data` in their place."""
         data = data or {}
         key = tuple((variable, np.shape(value)) for variable, value in data.items())
-        with _lock, np.errstate(all="ignore"):
+        with _lock, in_doubles(), np.errstate(all="ignore"):
             if first := key not in self._lowered:
                 self._lowered[key] = Lowering(self._outputs, self._parameters, data)
         lowered, known = self._lowered[key], {}  # type: ignore[var-annotated]

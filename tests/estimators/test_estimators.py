@@ -21,7 +21,16 @@ from bayesmlp.evaluation.datasets import split_rows
 RNG = np.random.default_rng(0)
 X = pd.DataFrame(RNG.normal(size=(60, 3)), columns=["dose", "age", "mass/kg"])
 Y = 50 + 10 * (np.abs(X["dose"]) + 0.3 * RNG.normal(size=60)).rename("yield")
-SHORT = {"chains": 2, "draws": 100, "tune": 60, "thin": 100, "n_jobs": 1, "random_state": 0}
+SHORT = {
+    "prior": "normal",
+    "sampler": "metropolis",
+    "chains": 2,
+    "draws": 100,
+    "tune": 60,
+    "thin": 100,
+    "n_jobs": 1,
+    "random_state": 0,
+}
 CHECKED = {"hidden_layer_sizes": (16,), "prior_scale": 1.0, **SHORT, "draws": 20, "tune": 30}
 
 
@@ -34,20 +43,33 @@ def fitted():
     return regressor().fit(X, Y)
 
 
+def unequal_draws(estimator):
+    return {
+        "check_sample_weight_equivalence_on_dense_data": "It shuffles the rows, and so the draws."
+    }
+
+
+@pytest.mark.slow
 @parametrize_with_checks(
-    [BayesianMLPRegressor(noise_prior=(2, 0.2), **CHECKED), BayesianMLPClassifier(**CHECKED)]
+    [BayesianMLPRegressor(noise_prior=(2, 0.2), **CHECKED), BayesianMLPClassifier(**CHECKED)],
+    expected_failed_checks=unequal_draws,
 )
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "kind"), [("riboflavin", BayesianMLPRegressor), ("lung_cancer", BayesianMLPClassifier)]
 )
-def test_the_papers_data_converge_with_defaults_under_the_papers_sampler(dataset, name, kind):
+def test_the_papers_data_converge_under_the_papers_sampler(dataset, name, kind):
     X, y = dataset(name)
     train, _ = split_rows(name, len(y), 0)
-    run = kind(random_state=0).fit(X.iloc[train], y.iloc[train]).convergence_
+    run = (
+        kind(prior="normal", sampler="metropolis", random_state=0)
+        .fit(X.iloc[train], y.iloc[train])
+        .convergence_
+    )
     assert (run.sampler, run.converged) == ("metropolis", True)
     assert 0.23 <= run.acceptance <= 0.45
 
@@ -163,6 +185,7 @@ def test_a_seed_repeats_for_any_number_of_processes(seed):
     assert not np.array_equal(weights[0], weights[1])
 
 
+@pytest.mark.slow
 def test_it_works_in_a_parallel_search_over_a_pipeline_and_in_a_pickle():
     pipeline = make_pipeline(FunctionTransformer(), regressor(n_jobs=None))
     grid = {"bayesianmlpregressor__prior_scale": [0.01, 1.0]}
@@ -186,6 +209,7 @@ def test_every_sampler_gives_the_same_kind_of_result(sampler):
     assert model.convergence_.sampler == getattr(sampler, "__name__", sampler)
 
 
+@pytest.mark.slow
 def test_minibatches_reach_the_noise_level_of_a_tall_table():
     X, y = make_friedman1(21_000, 20, noise=1.0, random_state=0)
     model = BayesianMLPRegressor(chains=2, random_state=0).fit(X[1000:], y[1000:])

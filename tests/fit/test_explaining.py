@@ -67,6 +67,7 @@ def test_each_prior_classifies_and_finds_the_column_that_matters(prior):
     assert model.importance().index[0] == "dose"
 
 
+@pytest.mark.slow
 def test_the_horseshoe_finds_5_planted_features_among_2000():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(100, 2000))
@@ -76,6 +77,7 @@ def test_the_horseshoe_finds_5_planted_features_among_2000():
     assert "sampled exactly" in " ".join(model.notes_)
 
 
+@pytest.mark.slow
 def test_student_t_shrugs_off_wild_outliers_where_the_normal_does_not():
     rng = np.random.default_rng(0)
     x = rng.uniform(-3, 3, (1200, 1))
@@ -90,6 +92,7 @@ def test_student_t_shrugs_off_wild_outliers_where_the_normal_does_not():
     assert error(wild, "student_t") < limit < error(wild, "normal")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("likelihood", ["heteroscedastic", "heteroscedastic_t"])
 def test_heteroscedastic_intervals_cover_at_both_ends(likelihood):
     rng = np.random.default_rng(0)

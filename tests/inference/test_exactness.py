@@ -1,5 +1,6 @@
 """One harness for every MCMC sampler: known posteriors, and wrong samplers that must fail."""
 
+from dataclasses import replace
 from functools import cache
 
 import arviz as az
@@ -15,6 +16,7 @@ from bayesmlp.inference.backend.calling import evaluate
 from bayesmlp.inference.runs.problem import Lengths, Problem
 from bayesmlp.inference.runs.samplers import sample
 from bayesmlp.models import regression_model
+from bayesmlp.models.reductions.output_layer import output_layer
 from benchmarks import calibration
 
 THIN = {"metropolis": 40, "langevin": 10, "hamiltonian": 2, "nuts": 1}
@@ -24,9 +26,10 @@ Y = X @ [1.0, -0.5] + 0.3 + 0.5 * RNG.normal(size=8)
 TAU, ALPHA, BETA = 0.8, 2.0, 0.5
 
 
-def draws_of(model, sampler, thin=None, draws=1500):
+def draws_of(model, sampler, thin=None, draws=1500, layer=None):
     lengths = Lengths(chains=2, draws=draws, tune=300, thin=thin or THIN[sampler])
     problem = Problem(model, len(X), lambda posterior: posterior, lengths, n_jobs=1)
+    problem.find_layer = lambda: layer
     return problem.parameters.posterior(sample(problem, sampler)[0].q)
 
 
@@ -94,6 +97,14 @@ def test_sampler_matches_the_exact_posterior(sampler, target):
     assert z(draws_of(build(), sampler)) < 4
 
 
+def test_integrating_out_the_weights_matches_it_unless_their_scale_is_wrong():
+    model = linear_model()
+    layer = output_layer(model)
+    assert linear_z(draws_of(model, "hamiltonian", layer=layer)) < 4
+    wrong = replace(layer, scales=layer.scales / 2, sds=layer.sds / 2)
+    assert linear_z(draws_of(model, "hamiltonian", layer=wrong)) > 8
+
+
 @pytest.mark.parametrize("step", [pm.Slice, pm.DEMetropolisZ])
 def test_pymcs_own_steps_match_it_through_our_rounds(step):
     assert awkward_z(draws_of(awkward_model(), step, thin=2)) < 4
@@ -102,7 +113,7 @@ def test_pymcs_own_steps_match_it_through_our_rounds(step):
 @pytest.mark.parametrize("sampler", THIN)
 def test_leaving_out_the_jacobian_fails(sampler, monkeypatch):
     logp = pm.Model.logp
-    monkeypatch.setattr(pm.Model, "logp", lambda m, vars=None, jacobian=True: logp(m, vars, False))
+    monkeypatch.setattr(pm.Model, "logp", lambda m, vars, jacobian, sum: logp(m, vars, False, sum))
     assert linear_z(draws_of(linear_model(), sampler)) > 8
 
 
@@ -127,10 +138,11 @@ def test_leaving_out_the_hastings_ratio_fails(target):
 
 
 @cache
-def network_summaries(sampler, prior_scale=1.0):
+def network_summaries(sampler, prior_scale=1.0, collapsed=False):
     options = {"prior_scale": prior_scale, "noise_prior": (ALPHA, BETA)}
     model = regression_model(X, Y, hidden_layer_sizes=(3,), **options)
-    w = draws_of(model, sampler, thin=THIN[sampler] * (1 if sampler == "nuts" else 3))
+    thin = THIN[sampler] * (1 if sampler == "nuts" or collapsed else 3)
+    w = draws_of(model, sampler, thin, layer=output_layer(model) if collapsed else None)
     hidden = np.maximum(np.array([2.0, -2.0]) @ w["W1"].values / np.sqrt(2) + w["b1"].values, 0)
     f = (hidden * w["W2"].values).sum(-1) * np.sqrt(2 / 3) + w["b2"].values
     return f, f**2, np.log(w["sigma2"].values)
@@ -148,13 +160,18 @@ def test_sampler_agrees_with_nuts_on_a_network(sampler):
     assert z_against_nuts(network_summaries(sampler)) < 4
 
 
+def test_integrating_out_a_networks_last_layer_agrees_with_nuts():
+    assert z_against_nuts(network_summaries("hamiltonian", collapsed=True)) < 4
+
+
 def test_another_prior_does_not_agree_with_nuts():
     assert z_against_nuts(network_summaries("hamiltonian", prior_scale=0.7)) > 8
 
 
+@pytest.mark.slow
 def test_ranks_of_the_truth_are_uniform_unless_the_prior_is_wrong():
-    assert calibration.p_value(calibration.ranks("hamiltonian", 40)) > 0.01
-    assert calibration.p_value(calibration.ranks("hamiltonian", 40, prior_scale=0.2)) < 0.001
+    assert calibration.p_value(calibration.ranks("collapsed", 40)) > 0.01
+    assert calibration.p_value(calibration.ranks("collapsed", 25, prior_scale=0.2)) < 0.001
 
 
 def test_map_is_the_maximum_of_likelihood_times_prior_without_a_jacobian():

@@ -58,7 +58,7 @@ def test_one_fixed_scale_stays_while_the_other_is_tuned(model, fixed):
 
 
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
-@pytest.mark.parametrize("start_method", ["fork", "spawn"])
+@pytest.mark.parametrize("start_method", ["fork", pytest.param("spawn", marks=pytest.mark.slow)])
 def test_draws_are_the_same_in_one_process_and_in_several(model, start_method):
     if start_method not in multiprocessing.get_all_start_methods():
         pytest.skip(f"This platform cannot {start_method}.")

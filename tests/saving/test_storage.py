@@ -12,7 +12,16 @@ import xarray as xr
 
 from bayesmlp import BayesianMLPClassifier, BayesianMLPRegressor, load
 
-SHORT = {"chains": 2, "draws": 20, "tune": 30, "thin": 20, "n_jobs": 1, "random_state": 0}
+SHORT = {
+    "prior": "normal",
+    "sampler": "metropolis",
+    "chains": 2,
+    "draws": 20,
+    "tune": 30,
+    "thin": 20,
+    "n_jobs": 1,
+    "random_state": 0,
+}
 RNG = np.random.default_rng(0)
 X = pd.DataFrame(RNG.normal(size=(12, 20))).add_prefix("gene/")
 X["site"] = ["north", "south", None] * 4
@@ -60,6 +69,13 @@ def test_changing_the_data_of_the_exposed_model_leaves_the_fit_alone(fitted, pat
     np.testing.assert_array_equal(load(path).predict(X), fitted.predict(X))
 
 
+def test_a_file_that_another_program_has_locked_still_opens(fitted, path):
+    fcntl = pytest.importorskip("fcntl")
+    with path.open("rb") as held:
+        fcntl.flock(held, fcntl.LOCK_EX)
+        np.testing.assert_array_equal(load(path).predict(X), fitted.predict(X))
+
+
 def test_arviz_opens_the_file(path):
     assert az.from_netcdf(path).posterior["sigma"].shape == (2, 20, 2)
 
@@ -80,7 +96,7 @@ def test_labels_keep_their_type(labels, tmp_path):
     "edit",
     [
         (PRIOR, "pm.Normal(name, 0, 2 * tau, shape=shape)"),
-        ('activation: str = "relu"', 'activation: str = "tanh"'),
+        ("activation: str | None = None", 'activation: str = "tanh"'),
         ('prior_scale: float | str = "auto"', "prior_scale: float = 3.0"),
         ('"sigma2"', '"variance"'),
     ],

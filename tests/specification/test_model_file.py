@@ -9,7 +9,15 @@ from bayesmlp import BayesianMLPClassifier, BayesianMLPRegressor, load
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(60, 3))
 Y = np.abs(X[:, 0]) + 0.3 * RNG.normal(size=60)
-SHORT = {"chains": 2, "draws": 60, "tune": 60, "thin": 50, "n_jobs": 1, "random_state": 0}
+SHORT = {
+    "sampler": "metropolis",
+    "chains": 2,
+    "draws": 60,
+    "tune": 60,
+    "thin": 50,
+    "n_jobs": 1,
+    "random_state": 0,
+}
 PRIOR = "pm.Normal(name, 0, tau, shape=shape)"
 LIKELIHOOD = 'pm.Normal("y", f, sigma, observed=targets, shape=f.shape)'
 POISSON = (LIKELIHOOD, 'pm.Poisson("y", pm.math.exp(f), observed=targets)')
@@ -18,7 +26,7 @@ NOISE = "        sigma2 = "
 
 
 def fit(path, y=Y, **options):
-    return BayesianMLPRegressor(model_file=path, **SHORT | options).fit(X, y)
+    return BayesianMLPRegressor(model_file=path, **SHORT | {"prior": "normal"} | options).fit(X, y)
 
 
 def test_an_unedited_copy_gives_the_shipped_draws(edited):
@@ -43,7 +51,7 @@ def test_the_files_sampler_and_defaults_hold_until_an_argument_overrides_them(ed
         'float | str = "auto",\n    noise',
         "float = 0.5,\n    noise",
     )
-    model = fit(path)
+    model = fit(path, sampler=None, prior=None)
     assert model.convergence_.sampler == "map"
     assert model.model_["tau"].get_value() == 0.5
     assert fit(path, sampler="metropolis").convergence_.sampler == "metropolis"

@@ -4,6 +4,7 @@ import bayesmlp
 from bayesmlp.studies.demo import run_demo
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 def test_the_demo_prints_scores_beside_baselines_and_writes_reports_and_models(tmp_path, capsys):
     out = tmp_path / "new" / "folder"

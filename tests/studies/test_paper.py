@@ -7,6 +7,7 @@ from bayesmlp.studies.paper import run_paper
 TINY = {"chains": 2, "draws": 30, "tune": 30, "thin": 5}
 
 
+@pytest.mark.slow
 def test_the_papers_tables_and_figures_are_written_and_more_splits_reuse_them(
     dataset, tmp_path, capsys
 ):

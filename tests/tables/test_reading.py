@@ -90,7 +90,7 @@ def test_one_date_settles_the_order_for_its_column(read):
         (gzip.compress(b"a,b\n1,2\n" * 99, mtime=0)[:-9], "cut short"),
         (b"PK\x03\x04 not a workbook", "damaged workbook"),
         (b"PAR1\x15 cut", "cut short"),
-        (b"\xd0\xcf\x11\xe0", "old xls"),
+        (b"\xd0\xcf\x11\xe0", "damaged workbook"),
         (bytes(range(128)) * 9, "not a text table"),
         (",".join(f"g{i}" for i in range(100_002)) + "\n" + "1," * 100_001 + "1", "limit"),
     ],

@@ -35,8 +35,8 @@ def test_a_regressors_report_scores_the_held_out_rows_and_passes_warnings_on(reg
     with pytest.warns(UserWarning, match="east"):
         rmse = np.sqrt(np.mean((regressor.predict(X) - y) ** 2))
     assert report.html.count("&#39;east&#39;") == 1
-    assert f"On 12 held-out rows the RMSE of yield is {rmse:.3g}" in report.html
-    assert len(pictures(report)) == 9
+    assert f"On 12 held-out rows the RMSE of yield is {rmse:.3g} (90% interval" in report.html
+    assert len(pictures(report)) == 10
     assert "<b>" not in report.html
 
 
@@ -46,7 +46,7 @@ def test_a_classifiers_report_shows_its_labels_on_training_rows():
     report = bayesmlp.BayesianMLPClassifier(**TINY).fit(X, labels).report()
     assert "Confusion matrix, training rows" in pictures(report)
     assert f"high</th><td>{np.sum(y > 100)}</td>" in report.html
-    assert len(pictures(report)) == 10
+    assert len(pictures(report)) == 11
 
 
 def test_one_optimum_for_two_outputs_is_reported_with_test_columns_matched_by_name():

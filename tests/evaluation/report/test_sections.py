@@ -34,16 +34,16 @@ def test_a_regression_of_two_outputs_has_every_part_and_leaves_no_figure_open(ma
     before = plt.get_fignums()
     report = fit_report(make_fit(targets=["fat", "water"]))
     assert pictures(report) == [
-        "Trace",
-        "Rank",
-        "Autocorrelation (ACF)",
-        "Prior predictive check",
-        "Posterior predictive check",
         "Residuals and intervals of fat, held-out rows",
         "Residuals and intervals of water, held-out rows",
         "Importance",
         "Partial dependence",
         "Uncertainty, held-out rows",
+        "Prior predictive check",
+        "Posterior predictive check",
+        "Trace",
+        "Rank",
+        "Autocorrelation (ACF)",
     ]
     assert "θ ~ Normal(0, 1)" in report.html
     assert 'class="good"' in opening(report)

@@ -7,7 +7,7 @@ import pymc as pm
 import pytest
 
 from bayesmlp.inference import JointMetropolis
-from bayesmlp.inference.runs import rounds, samplers
+from bayesmlp.inference.runs import samplers
 from bayesmlp.inference.runs.optimise import starts
 from bayesmlp.inference.runs.problem import Lengths, Problem
 from bayesmlp.inference.runs.progress import Progress
@@ -52,13 +52,6 @@ def test_thinning_grows_with_autocorrelation():
     assert uneven.convergence.thin > 3 * even.convergence.thin
 
 
-def test_auto_leaves_the_random_walk_when_it_cannot_converge(monkeypatch):
-    monkeypatch.setattr(rounds, "SECOND", rounds.SECOND / 1000)
-    result, reason = sample(gaussian((1, 1, 1e-4)), "auto")
-    assert result.convergence.sampler == "hamiltonian"
-    assert "too slowly" in reason
-
-
 def test_a_population_sampler_runs():
     result, _ = sample(gaussian(draws=800, thin=2), pm.DEMetropolis)
     assert result.q.std() == pytest.approx(1, abs=0.15)
@@ -78,16 +71,32 @@ def test_an_interrupt_keeps_the_draws_so_far():
     assert result.q.shape == (4, 50, 3)
 
 
-def test_an_interrupt_in_autos_second_try_keeps_the_first_ones_draws(monkeypatch):
-    def ctrl_c(problem):
-        raise KeyboardInterrupt
+def test_chains_that_have_not_settled_are_tuned_again_and_an_interrupt_keeps_the_first_draws(
+    monkeypatch,
+):
+    steps = []
 
-    monkeypatch.setattr(rounds, "SECOND", rounds.SECOND / 1e6)
-    monkeypatch.setattr(samplers, "_hamiltonian", ctrl_c)
-    result, _ = sample(gaussian((1, 1, 1e-2), thin=1), "auto")
-    assert result.convergence.sampler == "metropolis"
+    def run_once(problem, step, *rest):
+        steps.append(step.proposal.target_accept)
+        if len(steps) == 2:
+            raise KeyboardInterrupt
+        return run_step(problem, step, *rest)
+
+    monkeypatch.setattr(samplers, "_unsettled", lambda run: True)
+    monkeypatch.setattr(samplers, "run_step", run_once)
+    result, _ = sample(gaussian(), "auto")
+    assert steps[0] < steps[1]
     assert result.convergence.interrupted
-    assert result.q.shape == (4, 300, 3)
+    assert result.q.shape == (4, 140, 3)
+
+
+def test_a_step_that_drops_its_history_after_tuning_does_so_once(monkeypatch):
+    calls = []
+    stop = pm.DEMetropolisZ.stop_tuning
+    monkeypatch.setattr(pm.DEMetropolisZ, "stop_tuning", lambda step: calls.append(stop(step)))
+    monkeypatch.setattr("bayesmlp.inference.runs.chains.SECOND", 1e8)  # many slices
+    sample(gaussian(chains=2, draws=200, tune=50, thin=1), pm.DEMetropolisZ)
+    assert len(calls) == 2
 
 
 def test_a_random_noise_model_does_not_weigh_the_rows_while_the_mean_is_fitted():
@@ -118,9 +127,7 @@ def test_progress_is_shown_in_a_running_kernel_and_not_for_importing_one(monkeyp
 @pytest.mark.parametrize(
     ("shape", "options", "expected"),
     [
-        ((56, 56), {}, "metropolis"),
-        ((56, 56), {"prior": "ard"}, "hamiltonian"),
-        ((56, 4), {"hidden_layer_sizes": (16, 16)}, "hamiltonian"),
+        ((56, 56), {}, "hamiltonian"),
         ((2000, 8), {}, "hamiltonian"),
         ((100_000, 20), {}, "map"),
         ((2000, 1000), {}, "advi"),

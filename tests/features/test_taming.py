@@ -1,0 +1,74 @@
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+from bayesmlp.features import TableEncoder, TableWarning
+from bayesmlp.features.taming import Tamer
+from bayesmlp.features.warps import Warp
+
+RNG = np.random.default_rng(0)
+
+
+@pytest.mark.parametrize("zeros", [0, 30])
+def test_a_warp_is_invertible_on_the_whole_line_and_knows_its_slope(zeros):
+    x = np.linspace(-50, 500, 1001) + 0.01
+    for warp in Warp.candidates(np.r_[np.zeros(zeros), RNG.lognormal(size=100)]):
+        np.testing.assert_allclose(warp.inverse(warp(x)), x, atol=1e-9)
+        np.testing.assert_allclose((warp(x + 1e-6) - warp(x - 1e-6)) / 2e-6, warp.slope(x), 1e-4)
+
+
+def test_skew_and_a_wild_cell_are_tamed_but_far_rows_stay_far():
+    X = np.column_stack([RNG.lognormal(size=300), np.r_[-1e9, RNG.normal(size=299)]])
+    tamer = Tamer().fit(X)
+    tamed = tamer.transform(X)
+    assert abs(stats.skew(tamed[:, 0])) < 0.4
+    assert 0.8 < tamed[1:, 1].std() < 1.1
+    assert (np.diff(tamer.transform([[1, 4], [1, 40], [1, 400]])[:, 1]) > 2).all()
+    np.testing.assert_allclose(Tamer.from_state(tamer.to_state()).inverse_transform(tamed), X)
+    assert tamer.notes(["income", "b"])[1] == "Skewed, so the model sees their log: 'income'."
+
+
+def test_gaps_get_an_indicator_that_is_saved():
+    X = pd.DataFrame({"a": [1, np.nan, 3], "b": list("xyz"), "c": [1.0, 2, 4]})
+    encoder = TableEncoder().fit(X)
+    encoder.mark_gaps()
+    encoded = TableEncoder.from_state(encoder.to_state()).transform(X)
+    np.testing.assert_array_equal(encoded[:, [0, 1, -1]], [[1, 0, 1], [2, 1, 2], [3, 0, 4]])
+
+
+@pytest.mark.parametrize("value", [-999, 1e9])
+def test_a_wild_cell_is_named(value):
+    X = pd.DataFrame({"age": RNG.uniform(20, 80, 60), "income": RNG.lognormal(size=60)})
+    with warnings.catch_warnings(action="error"):
+        TableEncoder().fit(X)
+    X.loc[[7, 9, 11], "age"] = value
+    with pytest.warns(
+        TableWarning, match=f"'age' holds {value:.0f} in 3 rows, first in row 7.*--missing"
+    ):
+        TableEncoder().fit(X)
+
+
+def test_text_digits_are_codes_with_leading_zeros_and_otherwise_noted():
+    encoder = TableEncoder().fit(pd.DataFrame({"zip": ["00501", "2134"] * 3, "n": list("123123")}))
+    assert encoder.kinds_ == ["category", "number"]
+    assert "Text, read as numbers: 'n'" in encoder.notes_[-1]
+
+
+def test_a_non_breaking_space_makes_no_new_level():
+    encoded = TableEncoder().fit_transform(pd.DataFrame({"a": ["New York", "New\xa0York", "Rome"]}))
+    assert encoded.ravel().tolist() == [0, 0, 1]
+
+
+@pytest.mark.parametrize("form", [pd.to_datetime, list])
+def test_times_that_lose_their_zone_are_warned_of(form):
+    encoder = TableEncoder().fit(pd.DataFrame({"t": form(["2024-01-13 10:00+02:00"] * 2)}))
+    with pytest.warns(TableWarning, match="had a time zone in training"):
+        encoder.transform(pd.DataFrame({"t": form(["2024-01-13 10:00"])}))
+
+
+def test_a_detection_limit_is_refused_as_one():
+    with pytest.raises(ValueError, match=r"'<0\.05' in row 1.*detection limit"):
+        TableEncoder().fit(pd.DataFrame({"a": ["0.3", "<0.05", "0.7", "1.2"]}))

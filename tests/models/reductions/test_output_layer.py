@@ -1,0 +1,82 @@
+import numpy as np
+import pytest
+from scipy import stats
+
+from bayesmlp.families import Regression
+from bayesmlp.features.rows import Rows
+from bayesmlp.inference import Hamiltonian
+from bayesmlp.inference.collapsing import CollapsedMetropolis
+from bayesmlp.inference.parameters import Parameters, interpreted
+from bayesmlp.models import regression_model
+from bayesmlp.models.reductions.output_layer import output_layer
+from bayesmlp.specification.contract import bind
+from bayesmlp.specification.model_file import ModelFile
+
+RNG = np.random.default_rng(0)
+X, Y = RNG.normal(size=(45, 3)), RNG.normal(size=(45, 2))
+OPTIONS = {"hidden_layer_sizes": (5,), "prior_scale": 1.0, "noise_prior": (2, 1)}
+PRIOR = "pm.Normal(name, 0, tau, shape=shape)"
+
+
+def built(path=None, extras=None, **options):
+    file, family = ModelFile.read(path, Regression.model_path()), Regression.learn(Y)
+    return bind(file, Rows(X, Y, extras or {}), OPTIONS | options, family).model
+
+
+def test_the_marginal_density_and_its_gradient_are_those_of_the_full_model():
+    """log p(rest) = log p(rest, w) − log p(w | rest) at any w. The last is Normal in w."""
+    extras = {"groups": np.arange(45) % 4, "sample_weight": RNG.uniform(0.5, 2, 45)}
+    model = built(extras=extras, prior="adaptive")
+    layer, parameters = output_layer(model), Parameters(model)
+    assert {v.name for v in layer.weights} == {"slopes", "curves", "W2", "b2", "group_effects"}
+    step = CollapsedMetropolis(model=model, layer=layer, proposal=Hamiltonian())
+    point = parameters.split(parameters.scattered(RNG))
+    q = np.concatenate([point[v.name].ravel() for v in step.vars])
+    found = step.density(q)  # with no noise, its draw is the conditional mean
+
+    full = interpreted(
+        model.value_vars,
+        [model.logp(), model.dlogp([model.values_to_rvs[v] for v in layer.weights])],
+    )
+    ends = np.cumsum([point[v.name].size for v in layer.weights])
+
+    def at(w):
+        parts = zip(layer.weights, np.split(w, ends[:-1]), strict=True)
+        return full(*(point | {v.name: part.reshape(v.type.shape) for v, part in parts}).values())
+
+    mean = found[1 + len(q) :]
+    joint, slope = at(mean)
+    np.testing.assert_allclose(slope, 0, atol=1e-8)
+    precision = -np.array([at(mean + unit)[1] for unit in np.eye(len(mean))])
+    conditional = stats.multivariate_normal.logpdf(mean, mean, np.linalg.inv(precision))
+    assert found[0] == pytest.approx(joint - conditional)
+    differences = [
+        (step.density(q + h)[0] - step.density(q - h)[0]) / 2e-5 for h in 1e-5 * np.eye(len(q))
+    ]
+    np.testing.assert_allclose(found[1 : 1 + len(q)], differences, rtol=1e-5, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "holds"),
+    [
+        (PRIOR, "pm.Normal(name, 0, 3, shape=shape)", True),
+        (PRIOR, f"{PRIOR} if name[1] == '2' else pm.Laplace(name, 0, 1, shape=shape)", True),
+        (PRIOR, "pm.Laplace(name, 0, 1, shape=shape)", False),
+        (PRIOR, "pm.Normal(name, 0.1, tau, shape=shape)", False),
+        (PRIOR, f"pm.math.abs({PRIOR})", False),
+        (PRIOR, "pm.Normal(name, 0, 1 + np.indices(shape).sum(0), shape=shape)", False),
+        ('"y", f, sigma', '"y", pm.math.tanh(f), sigma', False),
+        ('"y", f, sigma', '"y", f, sigma * pm.math.exp(f)', False),
+        (
+            "        sigma2 = ",
+            "        pm.Potential('p', -abs(model['W2']).sum())\n        sigma2 = ",
+            False,
+        ),
+    ],
+)
+def test_it_follows_an_edit(edited, old, new, holds):
+    assert (output_layer(built(edited(old, new))) is not None) == holds
+
+
+def test_other_likelihoods_have_none():
+    assert output_layer(regression_model(X, Y, likelihood="student_t", **OPTIONS)) is None
