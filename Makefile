@@ -40,7 +40,7 @@ paper: install
 notebooks: $(VENV)/.dev
 	$(BIN)/jupyter execute --inplace notebooks/*.ipynb
 
-bench: $(VENV)/.peers
+bench: $(VENV)/.peers $(VENV)/.tables
 	$(BIN)/python -m benchmarks.speed $(ARGS)
 
 bench-accuracy: install

@@ -13,7 +13,7 @@ from sklearn.datasets import make_friedman1
 from bayesmlp import BayesianMLPRegressor
 from bayesmlp.evaluation.datasets import load_dataset, split_rows
 from bayesmlp.inference import Hamiltonian, JointMetropolis, RandomWalk
-from bayesmlp.inference.backend.compiled import FUNCTION, LAYOUT, VECTOR, specialised
+from bayesmlp.inference.backend.calling import DATA, VECTOR, evaluate, specialised
 from bayesmlp.inference.proposals.base import GENERATOR
 from bayesmlp.inference.proposals.normals import standard_normals
 from bayesmlp.models import regression_model
@@ -40,14 +40,14 @@ def split(name: str, number: int) -> tuple:
 
 
 @njit
-def _bare(function, q, values, layout, repeats, noise, rng):
+def _bare(data, q, repeats, noise, rng):
     point, total = q.copy(), 0.0
     for _ in range(repeats):
         if noise:
             point = standard_normals(len(q), rng)
             for i in range(len(q)):
                 point[i] = q[i] + noise * point[i]
-        total += function(point, values, layout)[0]
+        total += evaluate(data, point)[0]
     return total
 
 
@@ -65,18 +65,15 @@ def microseconds_a_step(model: pm.Model, step: JointMetropolis, draws: int) -> f
 
 def overhead() -> dict:
     model, found = problem("riboflavin, reduced")[0].sampled.model, {}
-    signature = types.float64(
-        FUNCTION, VECTOR, VECTOR, LAYOUT, types.int64, types.float64, GENERATOR
-    )
+    signature = types.float64(DATA, VECTOR, types.int64, types.float64, GENERATOR)
     bare, rng = specialised(_bare, signature), np.random.default_rng(0)
     for name, proposal, thin, noise in [
         ("proposal", RandomWalk(), 200, 0.01),
         ("gradient step", Hamiltonian(), 3, 0.0),
     ]:
         step = JointMetropolis(proposal=proposal, thin=thin, model=model)
-        function, (values, (layout,)) = step.density.arguments
         q = 0.5 * rng.normal(size=len(step.tuning.scales))
-        loop = partial(bare, function, q, values, layout, 50_000, noise, rng)
+        loop = partial(bare, step.density.data, q, 50_000, noise, rng)
         pairs = [
             (microseconds_a_step(model, step, 400), timed(loop, time.process_time) * 20)
             for _ in range(5)
@@ -86,19 +83,9 @@ def overhead() -> dict:
     return found
 
 
-def compiling() -> dict:
-    """A fit of one draw is all set-up. The caller gives this process empty caches."""
-    X, y = load_dataset("riboflavin")
-    first, later = (
-        timed(partial(BayesianMLPRegressor(**ONE_DRAW).fit, X[rows], y[rows]))
-        for rows in (np.arange(len(y)) % 5 != fold for fold in (0, 1))
-    )
-    return {"first fold, cold, s": first, "later fold, s": later, "ratio": later / first}
-
-
 def predicting() -> dict:
     X, y = make_friedman1(100_300, 10, noise=1.0, random_state=0)
-    bnn = BayesianMLPRegressor((16,), sampler="metropolis", draws=1000, thin=20, random_state=0)
+    bnn = BayesianMLPRegressor(random_state=0)
     bnn.fit(X[:300], y[:300] - y.mean())
     few, many = (
         timed(lambda rows=rows: (bnn.predict(rows), bnn.predict_interval(rows)))
@@ -134,14 +121,16 @@ def more_proposals() -> dict:
     X, y, *_ = split("riboflavin", 0)
     found = {}
     for thin in (50, 500):
-        BayesianMLPRegressor(draws=250, thin=thin, n_jobs=1, random_state=0).fit(X, y)
+        BayesianMLPRegressor(
+            sampler="metropolis", draws=250, thin=thin, n_jobs=1, random_state=0
+        ).fit(X, y)
         found[f"GB after thin={thin}"] = peak_gb()
     return found
 
 
 def default_riboflavin() -> dict:
     X, y, *_ = split("riboflavin", 0)
-    bnn = BayesianMLPRegressor(sampler="metropolis", random_state=0)
+    bnn = BayesianMLPRegressor(random_state=0)
     seconds = timed(partial(bnn.fit, X, y))
     return {"wall s": seconds, "GB, main process": peak_gb(), "GB, a worker": _workers_gb()}
 

@@ -10,14 +10,20 @@ import pymc as pm
 import xarray as xr
 from sklearn.datasets import load_diabetes
 
-from bayesmlp import Scaler
 from bayesmlp.evaluation.datasets import load_dataset, split_rows
 from bayesmlp.families.regression import Regression
-from bayesmlp.features.rows import Rows
+from bayesmlp.features import TableEncoder
 from bayesmlp.fit.monitoring import Monitor
+from bayesmlp.fit.preparing import Table, prepare_table
 from bayesmlp.inference import Hamiltonian, JointMetropolis, Langevin, RandomWalk
+from bayesmlp.inference.collapsing import CollapsedMetropolis
 from bayesmlp.inference.convergence import MAX_RHAT, diagnose
 from bayesmlp.inference.parameters import Parameters
+from bayesmlp.inference.runs.chains import Chains
+from bayesmlp.inference.runs.optimise import starts
+from bayesmlp.inference.runs.problem import Problem
+from bayesmlp.inference.runs.samplers import PATHS
+from bayesmlp.models.reductions.output_layer import output_layer
 from bayesmlp.specification.blueprint import Blueprint
 from bayesmlp.specification.model_file import ModelFile
 from bayesmlp.specification.noise import Noise
@@ -31,15 +37,23 @@ Sampler = Callable[[pm.Model], Callable[[int, int], tuple[xr.Dataset, float]]]
 
 @cache
 def problem(name: str) -> tuple[Blueprint, Monitor]:
-    """ "diabetes", "riboflavin, reduced" or "riboflavin, unreduced"."""
+    """ "diabetes", "riboflavin, reduced" or "riboflavin, unreduced"; or a table of the suite."""
+    file = ModelFile.read(None, Regression.model_path())
     if name == "diabetes":
         X, y = load_diabetes(return_X_y=True)
-    else:
+    elif "riboflavin" in name:
         X, y = load_dataset("riboflavin")
         train = split_rows("riboflavin", len(y), 0)[0]
         X, y = X.to_numpy()[train], y.to_numpy()[train]
-    family, file = Regression.learn(y), ModelFile.read(None, Regression.model_path())
-    parts = (file, OPTIONS, Rows(Scaler().fit_transform(X), family.encode(y)[0]), family)
+    else:
+        from benchmarks.tables import SUITE, table
+
+        X, y = table(SUITE[name])
+    options = OPTIONS if name.startswith(("diabetes", "riboflavin")) else {}
+    ready = prepare_table(
+        Table(X, y, None, TableEncoder(), Regression.learn, "auto"), file, options
+    )
+    parts = (file, ready.options, ready.rows, ready.family)
     blueprint = Blueprint(*parts) if "unreduced" in name else Blueprint.draw_up(*parts)[0]
     parameters = Parameters(blueprint.sampled.model)
     point = parameters.posterior(parameters.scattered(np.random.default_rng(0))[None, None])
@@ -68,6 +82,23 @@ def under_pm_sample(make_step: Callable[[], object], tune: int = TUNE) -> Sample
         return run
 
     return compile_for
+
+
+def default_sampler(model: pm.Model) -> Callable:
+    """The step that an estimator would take, run as it would run it."""
+    step = CollapsedMetropolis(model=model, layer=output_layer(model), proposal=PATHS)
+
+    def run(draws: int, seed: int) -> tuple[xr.Dataset, float]:
+        found = Problem(model, 1, lambda draws: draws, seed=seed, n_jobs=1)
+        chains = Chains(found, step, starts(found, optimised=False), thin=1)
+        began = time.process_time()
+        chains.warm_up(80)
+        chains.extend(draws, "")
+        seconds = time.process_time() - began
+        return found.parameters.posterior(chains.kept.q), seconds
+
+    run(1, 0)
+    return run
 
 
 def nutpie_sampler(model: pm.Model) -> Callable:
@@ -124,6 +155,7 @@ SAMPLERS: dict[str, Sampler] = {
     "random walk": ours(RandomWalk(), 1000, tune=100),
     "Langevin": ours(Langevin(), 100, tune=100),
     "Hamiltonian": ours(Hamiltonian(), 2, tune=TUNE // 2),
+    "default": default_sampler,
     "nutpie": nutpie_sampler,
     "PyMC NUTS": under_pm_sample(pm.NUTS),
     "NumPyro": numpyro_sampler,

@@ -5,7 +5,6 @@ import json
 import os
 import subprocess
 import sys
-import tempfile
 
 import pandas as pd
 
@@ -67,10 +66,25 @@ def steps(arguments: argparse.Namespace) -> None:
     show("overhead", apart("costs", "overhead", **ONE_THREAD))
 
 
+def waiting(arguments: argparse.Namespace) -> None:
+    for name in ("processes", "long_tables"):
+        show(name, apart("waiting", name))
+
+
+def nutpie(arguments: argparse.Namespace) -> None:
+    """Beside nutpie, with the output layer integrated out where nutpie must sample it."""
+    for table in ("riboflavin, reduced", "diabetes", "houses", "wages"):
+        ours, theirs = (
+            show(
+                f"{table}, {name}",
+                apart("peers", "measure", table, name, arguments.seeds, 4000, **ONE_THREAD),
+            )
+            for name in ("default", "nutpie")
+        )
+        print(f"{table}: {ours['ESS/CPU s'] / theirs['ESS/CPU s']:.1f} times nutpie", flush=True)
+
+
 def growth(arguments: argparse.Namespace) -> None:
-    with tempfile.TemporaryDirectory() as cache:
-        empty = {"NUMBA_CACHE_DIR": cache, "PYTENSOR_FLAGS": f"base_compiledir={cache}"}
-        show("compiling", apart("costs", "compiling", **empty))
     for name in ("predicting", "more_rows", "more_columns", "more_proposals"):
         show(name, apart("costs", name, **ONE_THREAD))
     wide, tall = (show(name, apart("costs", name)) for name in ("default_riboflavin", "tall"))
@@ -86,13 +100,14 @@ def bde(arguments: argparse.Namespace) -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (ess, steps, growth, bde)}
+    parts = {part.__name__: part for part in (nutpie, waiting, ess, steps, growth, bde)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", choices=parts, help="default: all")
     parser.add_argument("--slow-seeds", type=int, default=3, help="for the slow samplers")
     parser.add_argument(
         "--slow-draws", type=int, default=2000, help="the most, for unreduced peers"
     )
+    parser.add_argument("--seeds", type=int, default=5, help="beside nutpie")
     chosen = parser.parse_args()
     for part in chosen.parts or parts:
         parts[part](chosen)

@@ -6,13 +6,20 @@ Swapping hidden units leaves a network unchanged, so R-hat on its weights means 
 import warnings
 from dataclasses import dataclass
 from html import escape
+from importlib import import_module
+from typing import Any
 
-import arviz as az
 import numpy as np
 import xarray as xr
 
 MAX_RHAT, MIN_ESS, MAX_DIVERGING = 1.01, 400, 0.02
 _FEWEST_DRAWS = 8
+
+
+def _arviz(draws: xr.DataArray) -> Any:
+    """ArviZ's statistics of the draws. Their import is slow, and a prediction can spare it."""
+    import_module("arviz_stats")
+    return draws.azstats
 
 
 def acf_lag(draws: xr.DataArray | xr.Dataset, threshold: float = 0.2) -> int:
@@ -24,7 +31,7 @@ def acf_lag(draws: xr.DataArray | xr.Dataset, threshold: float = 0.2) -> int:
     for array in arrays:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", RuntimeWarning)  # a constant has no ACF
-            acf = array.azstats.autocorr(dim="draw")
+            acf = _arviz(array).autocorr(dim="draw")
             acf = acf.mean("chain") if "chain" in acf.dims else acf
         below = ~(acf.transpose("draw", ...).values >= threshold)
         below[0], below[longest:] = False, True
@@ -178,7 +185,7 @@ def bulk_ess(columns: xr.DataArray) -> np.ndarray:
     """Each quantity's bulk ESS, or NaN from too few draws."""
     if columns.sizes["draw"] < _FEWEST_DRAWS:
         return np.full(columns.shape[-1], np.nan)
-    return az.ess(columns, method="bulk").values
+    return _arviz(columns).ess(method="bulk").values
 
 
 def diagnose(monitored: xr.Dataset) -> dict:
@@ -193,7 +200,7 @@ def diagnose(monitored: xr.Dataset) -> dict:
         return found | {"stuck": True}
     found["min_ess"] = float(bulk_ess(columns).min())
     if chains > 1:
-        rhat = az.rhat(columns).values
+        rhat = _arviz(columns).rhat().values
         found["max_rhat"] = float(rhat.max())
         if draws >= 50 and rhat.max() > 1.1:
             found["separate_modes"] = _apart(columns.values[..., rhat > 1.05])

@@ -115,7 +115,8 @@ class Parameters:
 
     def scattered(self, rng: np.random.Generator) -> np.ndarray:
         """A random start. A network's usual one, all zeros, is a saddle point."""
-        return self.flatten(self.initial) + 0.5 * self.spread * rng.standard_normal(self.size)
+        spread = np.minimum(self.spread, 1.5)  # a weak prior's draws would saturate a link
+        return self.flatten(self.initial) + 0.5 * spread * rng.standard_normal(self.size)
 
     def unconstrained(self, variables: xr.Dataset) -> np.ndarray:
         """The inverse of `posterior`."""

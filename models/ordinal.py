@@ -1,6 +1,6 @@
 """A Bayesian neural network for ordered classes: the cumulative logit model (McCullagh, 1980).
 
-    θ ~ N(0, τ₀² I),   P(y > k) = sigmoid(1.5 f(x; θ) − cₖ),   cₖ₊₁ − cₖ ~ HalfNormal(4 τ₀)
+    θ ~ N(0, τ₀² I),   P(y > k) = sigmoid(1.5 f(x; θ) − cₖ),   cₖ₊₁ − cₖ ~ HalfNormal(5)
 
 The cutpoints c are centred, since f has an intercept.
 
@@ -54,7 +54,7 @@ def build(
 
         cutpoints = np.zeros(1)
         if cuts > 1:
-            gaps = 4 * tau * learned_scale("gaps", shape=cuts - 1)
+            gaps = learned_scale("gaps", 5, shape=cuts - 1)
             sums = np.tri(cuts, cuts - 1, -1)
             cutpoints = pm.math.dot(sums - sums.mean(axis=0), gaps)
 

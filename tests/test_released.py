@@ -52,7 +52,7 @@ def test_a_copy_of_the_released_template_still_fits(kind, task):
     X = np.random.default_rng(0).normal(size=(60, 3))
     short = {"chains": 2, "draws": 50, "tune": 60, "thin": 100, "n_jobs": 1, "random_state": 0}
     model = kind((16,), model_file=SAVED / f"released_{task}.py", sampler="metropolis", **short)
-    y = X[:, 0] if task == "regression" else X[:, 0] > 0
+    y = X[:, 0] + 0.2 * np.sin(99 * X[:, 1]) if task == "regression" else X[:, 0] > 0
     assert model.fit(X, y).score(X, y) > 0.85
 
 

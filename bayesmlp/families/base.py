@@ -119,6 +119,7 @@ class Family(ABC):
         """Predictive quantiles, with `tails` on the last axis."""
         values = np.moveaxis(predictor.spread(draws, data), 0, -1).copy()
         values.sort()  # faster than the partitions that np.quantile would make
+        tails = tails + 1e-12 * np.sign(tails - 0.5)  # so that rounding cannot break a tie
         at = np.clip(np.round(tails * values.shape[-1] - 0.5), 0, values.shape[-1] - 1)
         return np.stack([self.decode(values[..., int(i)]) for i in at], axis=-1).astype(float)
 

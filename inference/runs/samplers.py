@@ -20,6 +20,7 @@ from bayesmlp.inference.runs.optimise import maximise, starts, variational
 from bayesmlp.inference.runs.problem import SECOND, Lengths, Problem, Result
 from bayesmlp.inference.runs.rounds import Plan, run_rounds, run_step
 
+PATHS = Hamiltonian(target_accept=0.88, path_length=4.0, max_steps=160)
 _LARGE_ROWS = 200
 _WALK_ROWS = 500
 _MCMC_WORK = 1.3e7
@@ -57,7 +58,7 @@ def _langevin(problem: Problem) -> Result:
 
 
 def _hamiltonian(problem: Problem) -> Result:
-    proposal, step = Hamiltonian(target_accept=0.88, path_length=4.0, max_steps=160), None
+    proposal, step = PATHS, None
     if layer := problem.find_layer():
         step = CollapsedMetropolis(proposal=proposal, model=problem.model, layer=layer)
         problem.remarks.append("The output layer is integrated out, and drawn exactly afterwards.")

@@ -46,7 +46,7 @@ def test_it_converges_says_what_it_did_and_its_intervals_hold(fitted):
     notes = " ".join(fitted.notes_)
     for part in (
         "adaptive",
-        "target's log",
+        "The model sees the target's",
         "their log: 'income'",
         "missing, in 'idle'",
         "integrated out",

@@ -5,6 +5,7 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
+import sklearn
 from sklearn.linear_model import Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
@@ -96,6 +97,14 @@ def test_processes_return_results_in_the_order_of_the_jobs():
     assert run_jobs(math.isqrt, SQUARES, n_jobs=2) == [0, 1, 2, 3]
 
 
+def test_scikit_learns_settings_reach_the_workers():
+    with sklearn.config_context(transform_output="pandas"):
+        found = run_jobs(
+            lambda name: sklearn.get_config()[name], [("", "transform_output")], n_jobs=2
+        )
+    assert found == ["pandas"]
+
+
 def test_without_dask_a_scheduler_names_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
     with pytest.raises(ValueError, match=r"bayesmlp\[dask\]"):
@@ -124,12 +133,14 @@ def cross_validate(estimator, **options):
     return evaluate(estimator, X, X[:, 0] + rng.normal(size=60), folds=2, **options)
 
 
+@pytest.mark.slow
 def test_a_cluster_gives_the_networks_serial_results(cluster):
     remote = cross_validate(NETWORK, repeats=1, scheduler=cluster.scheduler_address)
     serial = cross_validate(NETWORK, repeats=1)
     pd.testing.assert_frame_equal(remote.fold_scores, serial.fold_scores, check_exact=True)
 
 
+@pytest.mark.slow
 def test_a_cluster_gives_the_serial_results_when_a_worker_ends_halfway(cluster, tmp_path):
     client, kept, ended = os.getpid(), tmp_path / "kept", tmp_path / "ended"
 
@@ -146,17 +157,20 @@ def test_a_cluster_gives_the_serial_results_when_a_worker_ends_halfway(cluster, 
     pd.testing.assert_frame_equal(remote.fold_scores, serial.fold_scores, check_exact=True)
 
 
+@pytest.mark.slow
 def test_an_error_in_a_worker_reaches_the_caller(cluster):
     with pytest.raises(ValueError, match="nonnegative"):
         run_jobs(math.isqrt, [("bad", -1)], scheduler=cluster.scheduler_address)
 
 
+@pytest.mark.slow
 def test_workers_with_another_version_are_refused(cluster, monkeypatch):
     monkeypatch.setattr(bayesmlp, "__version__", "99")
     with pytest.raises(ValueError, match="Install the same one"):
         run_jobs(math.isqrt, SQUARES, scheduler=cluster.scheduler_address)
 
 
+@pytest.mark.slow
 def test_a_job_that_ends_every_worker_fails_and_does_not_hang(cluster):
     with pytest.raises(ValueError, match="memory"):
         run_jobs(os._exit, [("fatal", 1)], scheduler=cluster.scheduler_address)
