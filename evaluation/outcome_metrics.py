@@ -49,7 +49,8 @@ def kaplan_meier(y: np.ndarray, times: np.ndarray, *, before: bool = False) -> n
 
 def brier_times(train: np.ndarray) -> np.ndarray:
     """Even steps between the 10th and the 80th percentile of the training times."""
-    return np.linspace(*np.quantile(train[:, 0], [0.1, 0.8]), 15)
+    first, last = np.quantile(train[:, 0], [0.1, 0.8])
+    return np.linspace(first, last, 15)
 
 
 def integrated_brier_score(

@@ -88,13 +88,13 @@ class LogDensity:
     def __call__(self, q: np.ndarray, blocks: Sequence[int] | None = None) -> np.ndarray:
         """The log density, followed by its gradient if that was compiled; or some blocks' part."""
         self._inputs[: len(q)] = q
-        total, out = 0.0, np.empty(self.blocks[0].size)
+        total, out = np.zeros((2, self.blocks[0].size))
         for number in range(len(self.blocks)) if blocks is None else blocks:
             self.blocks[number].machine(
                 self._inputs[None], self.blocks[number].values, self.data[2], out
             )
-            total = total + out
-        return np.asarray(total)
+            total += out
+        return total
 
     def hold(self, point: Mapping[str, np.ndarray]) -> None:
         """Set the variables that are held."""

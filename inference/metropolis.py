@@ -160,6 +160,8 @@ class JointMetropolis(pm.Metropolis):
     thin: int
     warm_up: int
     _transformed: np.ndarray
+    _shapes: list[tuple[int, ...]]
+    _last: tuple[np.ndarray, ...]
 
     def __init__(
         self,

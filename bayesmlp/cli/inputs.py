@@ -97,7 +97,9 @@ def _asked_family(arguments: Namespace) -> Any:
     files = arguments.model_file
     named = family_named(arguments.likelihood, files[0] if isinstance(files, list) else files)
     implied = {"survival": arguments.event, "ordinal": arguments.order}
-    asked = {FAMILIES[task] for task, given in implied.items() if given} | {named} - {None}
+    asked: set[Any] = {FAMILIES[task] for task, given in implied.items() if given} | {named} - {
+        None
+    }
     if arguments.exposure and not (asked or files or arguments.likelihood):
         asked = {FAMILIES["counts"]}
     if arguments.task and not any(issubclass(family, FAMILIES[arguments.task]) for family in asked):

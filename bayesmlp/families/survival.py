@@ -23,7 +23,7 @@ def split(y: Any) -> tuple[list, np.ndarray, np.ndarray]:
         # scikit-survival puts its boolean event first.
         y = pd.DataFrame(y)[sorted(fields, key=lambda name: y.dtype[name].kind == "b")]
     if isinstance(y, np.ma.MaskedArray):
-        y = y.astype(float).filled(np.nan)
+        y = np.ma.filled(y.astype(float), np.nan)
     y = y.to_pandas() if hasattr(y, "to_pandas") else y
     if np.ndim(y) != 2 or np.shape(y)[1] != 2:
         raise ValueError("y needs two columns: the time, and then whether the event occurred.")

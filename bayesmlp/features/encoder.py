@@ -84,8 +84,8 @@ class TableEncoder:
         encoded = self._encode(features)
         gaps = np.isnan(encoded)
         numbers = np.flatnonzero(np.array(self.kinds_) == Number.kind)
-        names = [self.columns_[place] for place in numbers]
-        warn_of_wild_cells(encoded[:, self._starts[numbers]], names, features.index)
+        numeric = [self.columns_[place] for place in numbers]
+        warn_of_wild_cells(encoded[:, self._starts[numbers]], numeric, features.index)
         self._fill = _column_means(encoded, gaps)
         np.copyto(encoded, self._fill, where=gaps)
         n_missing = gaps.sum(axis=0)[self._starts]
@@ -207,8 +207,8 @@ class TableEncoder:
             if low == high:
                 low, high = values[0], values[-1]
             values = np.linspace(low, high, n_points)
-        values = coding.decode(values) if isinstance(coding, Date) else values
-        return values, self.setting(column, pd.Series(values))
+        shown = coding.decode(values) if isinstance(coding, Date) else values
+        return shown, self.setting(column, pd.Series(shown))
 
     def to_state(self) -> dict[str, Any]:
         """What was learned, as plain values for JSON.

@@ -27,11 +27,11 @@ def warn_of_wild_cells(values: np.ndarray, names: Sequence[Any], rows: Sequence[
             & (inner.sum(axis=0) >= _FEWEST_ROWS)
             & (gap > _FAR_FOR_NINES * (high - low))
         )
-        for i in np.flatnonzero(suspects):
+        for i in np.flatnonzero(suspects).tolist():
             if re.fullmatch(r"-?9{2,}", f"{end[i]:.15g}") or gap[i] > _FAR * (high[i] - low[i]):
                 found.append((i, end[i]))
     for i, value in found[:_MOST_WARNINGS]:
-        where = np.flatnonzero(values[:, i] == value)
+        where = np.flatnonzero(values[:, i] == value).tolist()
         warnings.warn(
             f"Column {quote(names[i])} holds {value:.15g} in {counted(len(where), 'row')}, first "
             f"in row {quote(rows[where[0]])}, far from its other values. Correct it if it is a "

@@ -51,16 +51,15 @@ def effect(fit: Fit, column: Any, values: Any, by: Any, X: Any, prob: float) -> 
 
 
 def _usual_values(column: pd.Series) -> list[Any]:
-    """Every level; or the quartiles, or where those tie the ends of the range."""
+    """Every level, or the quartiles. Where those tie, their value and a usual other one."""
     if isinstance(column.dtype, pd.CategoricalDtype):
         values = list(column.cat.categories)
     else:
-        values = column.quantile([0.25, 0.75]).tolist()
-        values = (
-            [column.min(), column.max()]
-            if values[0] == values[1] or column.nunique() == 2
-            else values
-        )
+        values = column.quantile(
+            [0.25, 0.75], "nearest" if column.nunique() == 2 else "linear"
+        ).tolist()
+        if values[0] == values[1] and len(others := column[column != values[0]].dropna()):
+            values = sorted([values[0], others.quantile(0.5, "nearest")])
     if len(set(values)) < 2:
         raise ValueError(
             f"{quote(column.name)} was constant in training, so its effect is unknown."

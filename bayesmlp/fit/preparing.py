@@ -71,7 +71,7 @@ def prepare_table(given: Table, file: ModelFile, options: dict[str, Any]) -> Pre
         if marked := encoder.mark_gaps():
             encoded, notes = encoder.transform(X)[kept], notes + marked
         # Without hidden layers, the user is promised a model that is linear in their columns.
-        curved = np.size(asked.get("hidden_layer_sizes")) > 0
+        curved = np.size(asked.get("hidden_layer_sizes", 1)) > 0
         scalers = [Tamer() if curved else Scaler("standard").set_output(transform="default")]
         scalers[0].fit(encoded, indicators=encoder.indicators_)
         if getattr(scalers[0], "warps_", None):

@@ -44,8 +44,13 @@ class Blueprint(Rebuilt):
         if not file.shipped:
             again = rows[np.arange(len(rows) + 1) % len(rows)]
             check_no_rows(file, blueprint.full, file.build(again, blueprint.options))
-        listed = ", ".join(f"{name}={value}" for name, value in chosen.items())
-        notes = [f"Chosen from the training rows: {listed}."] if chosen else []
+        # The rest follow from the prior alone, and `formulas_` shows them.
+        adaptive = given.get("prior") == "adaptive"
+        shown = [
+            n for n in chosen if n == "hidden_layer_sizes" or not (adaptive or n == "activation")
+        ]
+        listed = ", ".join(f"{name}={chosen[name]}" for name in shown)
+        notes = [f"Chosen from the training rows: {listed}."] if shown else []
         return blueprint, notes + blueprint._reduce()
 
     def _reduce(self) -> list[str]:

@@ -39,7 +39,9 @@ def convert_columns(
     readings = _Readings(grid, wanted, options)
     numeric = readings.settle(notes)
     coded = [
-        i for i in np.flatnonzero(numeric & readings.padded) if cells.are_codes(grid.column(i))
+        i
+        for i in np.flatnonzero(numeric & readings.padded).tolist()
+        if cells.are_codes(grid.column(i))
     ]
     numeric[coded], wanted[coded] = False, False
     if coded:
@@ -55,7 +57,7 @@ def convert_columns(
         pd.DataFrame(values[chosen].T.astype(dtype), columns=np.flatnonzero(chosen))
         for chosen, dtype in ((whole, np.int64), (numeric & ~whole, np.float64))
     ]
-    others = {int(i): as_labels(grid.column(i)).astype("category") for i in coded}
+    others = {i: as_labels(grid.column(i)).astype("category") for i in coded}
     for position in np.flatnonzero(wanted & ~numeric).tolist():
         readings.refuse_strays(position)
         others[position] = _convert_other(grid, position, options, notes)

@@ -76,7 +76,6 @@ def _read_rds(stream: BinaryIO, options: FileOptions) -> pd.DataFrame:
         with warnings.catch_warnings(action="ignore"):  # of classes that are kept as plain values
             frame = rdata.read_rds(
                 stream,
-                
                 constructor_dict=constructors,
                 default_encoding=options.encoding or "utf-8",
             )

@@ -84,7 +84,8 @@ def read_workbook(stream: BinaryIO, options: FileOptions, notes: list[str]) -> G
 
 def _markup(xml: BinaryIO) -> list[re.Match]:
     """Merged ranges and signs of formulas, which openpyxl does not give while it streams."""
-    found, tail = {}, b""
+    found: dict[bytes, re.Match] = {}
+    tail = b""
     with xml:
         while block := xml.read(1 << 22):
             found |= {mark[0]: mark for mark in _MARKUP.finditer(tail + block)}

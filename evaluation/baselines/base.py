@@ -75,7 +75,7 @@ def boosting(kind: Any, X: np.ndarray, y: np.ndarray, seed: int) -> Any:
     if not is_regressor(model):
         held[np.unique(y, return_index=True)[1]] = False  # every class trains
     trial, losses = clone(model).set_params(warm_start=True), [np.inf]
-    while held.any() and len(losses) <= min(40, np.argmin(losses) + 2):
+    while held.any() and len(losses) <= min(40, int(np.argmin(losses)) + 2):
         trial.set_params(n_estimators=25 * len(losses)).fit(X[~held], y[~held])
         if is_regressor(model):
             losses.append(np.mean((trial.predict(X[held]) - y[held]) ** 2))

@@ -35,12 +35,12 @@ class Classical(Baseline):
         self.axes_ = axes[:count].T / sizes[:count]
         with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
             yield scaled @ self.axes_
-        fitted = scaled @ self.axes_ @ self.slopes_  # type: ignore[attr-defined]
+        fitted = scaled @ self.axes_ @ self.slopes_
         self.range_ = max(fitted.min() - 1, -30), min(fitted.max() + 1, 30)
 
     def _linear(self, X: ArrayLike) -> np.ndarray:
         """The linear predictor, kept near its training range."""
-        return np.clip(self._scaled(X) @ self.axes_ @ self.slopes_, *self.range_)  # type: ignore[attr-defined]
+        return np.clip(self._scaled(X) @ self.axes_ @ self.slopes_, *self.range_)
 
 
 class CountGLM(Classical):

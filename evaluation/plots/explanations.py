@@ -42,7 +42,11 @@ def plot_importance(frame: pd.DataFrame, *, top: int = 20, ax: Panels | None = N
         position = np.arange(len(shown))
         bars = axis.hlines(position, shown["lower"], shown["upper"], color=BLUE)
         (means,) = axis.plot(shown["mean"], position, "o", color=BLUE)
-        (prior,) = axis.plot(shown["prior"], position, "x", color=VERMILION)
+        edge = 4 * shown["upper"].max()  # a prior far beyond this would hide the posterior
+        (prior,) = axis.plot(
+            shown["prior"].mask(shown["prior"] > edge), position, "x", color=VERMILION
+        )
+        axis.plot(np.where(shown["prior"] > edge, edge, np.nan), position, ">", color=VERMILION)
         axis.set_yticks(position, [literal(name) for name in shown.index])
         axis.set_ylim(len(shown) - 0.5, -0.5)
         axis.set_xlim(left=0)

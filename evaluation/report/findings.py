@@ -186,7 +186,8 @@ def judge(fit: Findings, scores: pd.DataFrame) -> Verdict:
         warnings = fit.parts.warnings(fit, rows)
         findings += ["So few rows give only a rough idea of these scores."] * (len(rows.y) < 30)
     headline, effects = _found(fit.effects)
-    lines = [*effects, *findings, *warnings, run.verdict, *run.advice, *fit.hints]
+    found, trust = [*effects, *findings, *warnings], [run.verdict, *run.advice]
+    lines = [*(found + trust if run.converged else trust + found), *fit.hints]
     verdict = Verdict(run.verdict, lines, "caution", headline)
     if run.converged and not warnings:
         return replace(verdict, tone="good")

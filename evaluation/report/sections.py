@@ -226,7 +226,7 @@ def _explanations(fit: Findings) -> list[Block]:
         count = len(split_outputs(frame))
         blocks.append(
             Chart(
-                f"Uncertainty, {fit.judged[0]} rows",
+                f"Uncertainty, {'held-out' if fit.held_out else 'training'} rows",
                 "More rows would shrink the model's part. The noise would stay.",
                 on_axes(plots.plot_uncertainty, frame, ylabel=fit.parts.spread),
                 count,

@@ -165,7 +165,7 @@ class Loops:
         code, shape = self.code, array.shape
         kept = [axis for axis in range(len(shape)) if axis not in axes]
         out = self.empty(tuple(shape[axis] for axis in kept))
-        last = max((axis for axis, length in enumerate(shape) if length > 1), default=None)
+        last = max((axis for axis, length in enumerate(shape) if length > 1), default=-1)
         for outer in self.over(shape, kept):
             across, width = last in axes, code.width
             sums = {}

@@ -43,6 +43,9 @@ _UNCHANGED = (
 class Fixed:
     """A value that follows from constants, shapes and the `data` variables alone."""
 
+    value: Any
+    data: frozenset
+
     def __init__(self, recipe: Callable, parts: Sequence["Fixed"] = (), data: Any = None) -> None:
         self.recipe, self.parts = recipe, parts
         self.value = recipe(*(part.value for part in parts))
@@ -201,13 +204,13 @@ class Lowering:
         if isinstance(op, InverseRoot):
             return inverse_root(loops, x)
         if isinstance(op, CAReduce):
-            combine = {
+            combine: Any = {
                 **{"Add": (m.add, 0.0), "Mul": (m.mul, 1.0)},
                 **{"Maximum": (m.maximum, -np.inf), "Minimum": (m.minimum, np.inf)},
                 **{"AND": (partial(m.logical, "and"), 1.0), "OR": (partial(m.logical, "or"), 0.0)},
             }.get(type(op.scalar_op).__name__)
             axes = sorted(range(len(x.shape)) if op.axis is None else op.axis)
-            return combine and loops.reduced(*combine, x, axes)
+            return combine and loops.reduced(combine[0], combine[1], x, axes)
         return None
 
     def _joined(self, parts: list[Array], axis: int) -> Array:

@@ -55,7 +55,9 @@ def test_a_family_from_outside_fits_predicts_is_cross_validated_and_reported(tmp
     X = rng.normal(size=(60, 2))
     truth = 1 / (1 + np.exp(-X[:, 0]))
     y = rng.beta(30 * truth, 30 * (1 - truth))
-    model = ShareRegressor(sampler="metropolis", draws=50, tune=60, thin=20, n_jobs=1, random_state=0)
+    model = ShareRegressor(
+        sampler="metropolis", draws=50, tune=60, thin=20, n_jobs=1, random_state=0
+    )
     np.testing.assert_allclose(model.fit(X, y).predict(X), truth, atol=0.08)
     assert "Beta" in model.report().html
     model.save(tmp_path / "shares.nc")

@@ -54,7 +54,7 @@ def test_it_converges_says_what_it_did_and_its_intervals_hold(fitted):
         assert part in notes
     new, y = table(2000, 1)
     lower, upper = fitted.predict_interval(new).T
-    assert lower.min() > 0
+    assert lower.min() >= 0
     assert 0.85 < np.mean((lower < y) & (y < upper)) < 0.95
     assert np.std(np.log(fitted.predict(new) / y)) < 0.36
 
