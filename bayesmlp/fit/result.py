@@ -12,9 +12,9 @@ from pymc.logprob.basic import conditional_logp
 from pytensor.graph.replace import graph_replace
 
 from bayesmlp.features import TableEncoder
-from bayesmlp.features.familiar import Familiar
 from bayesmlp.features.rows import Rows
 from bayesmlp.features.scaling import Scaler
+from bayesmlp.fit.familiar import Familiar
 from bayesmlp.fit.monitoring import in_user_units
 from bayesmlp.fit.posterior import Posterior
 from bayesmlp.inference.backend.compiled import in_doubles

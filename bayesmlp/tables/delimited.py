@@ -125,7 +125,11 @@ def _guess_separator(sample: list[str]) -> str:
     best = max(support, key=lambda sep: support[sep])
     filled = [line for line in lines if line.strip()]
     if best == "\t" and support[best] < len(filled) == _support(lines, " "):
-        return " "  # Aligned by hand, with both tabs and spaces.
+        header, *body = filled[-support[best] :]
+        titled = (
+            all("\t" in line for line in [header, *body]) and not _are_numbers(header.split()).any()
+        )
+        return best if titled else " "  # Aligned by hand, with both tabs and spaces.
     if support[best]:
         named_alone = best == "," and "," not in filled[0] and len(filled) > 1
         return "\0" if named_alone and _are_numbers(filled[1:], ",", ".").all() else best

@@ -68,7 +68,7 @@ def boosting(kind: Any, X: np.ndarray, y: np.ndarray, seed: int) -> Any:
         max_depth=4,
         min_samples_leaf=int(np.clip(len(y) // 50, 1, 20)),
         subsample=min(0.7, 5000 / len(y)),
-        max_features=0.5 if X.shape[1] <= 100 else "sqrt",
+        max_features=min(X.shape[1], max(10, int(X.shape[1] ** 0.5))),
         random_state=seed,
     )
     held = np.random.default_rng(seed).permutation(len(y)) % 5 == 0

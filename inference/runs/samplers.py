@@ -57,8 +57,8 @@ def _langevin(problem: Problem) -> Result:
     return run_step(problem, step, _starts(problem), plan)
 
 
-def _hamiltonian(problem: Problem) -> Result:
-    proposal, step = PATHS, None
+def _hamiltonian(problem: Problem, proposal: Hamiltonian = PATHS) -> Result:
+    step = None
     if layer := problem.find_layer():
         step = CollapsedMetropolis(proposal=proposal, model=problem.model, layer=layer)
         problem.remarks.append("The output layer is integrated out, and drawn exactly afterwards.")
@@ -152,6 +152,10 @@ def sample(problem: Problem, sampler: str | Callable[[], Any]) -> tuple[Result, 
         # They were meant for chains: as an optimiser's steps they would be far too few.
         problem = replace(problem, lengths=replace(lengths, tune=None, thin=None))
         reason += "; tune and thin do not apply"
+    if name == "hamiltonian" and lengths.thin and lengths.thin > 2:
+        # A large `thin` is meant for cheap proposals, so they share the steps of two paths.
+        steps = max(3, 2 * PATHS.max_steps // lengths.thin)
+        return _hamiltonian(problem, replace(PATHS, max_steps=steps)), reason
     return SAMPLERS[name](problem), reason
 
 

@@ -13,6 +13,7 @@ import bayesmlp
 from bayesmlp.cli import commands, main
 from bayesmlp.cli.arguments import build_parser
 from bayesmlp.cli.inputs import read_new_rows, read_training_rows
+from bayesmlp.families import Regression
 from bayesmlp.features.encoder import TableEncoder
 
 TABLE = "id,dose,site,grade,size,kind\n" + "".join(
@@ -48,7 +49,7 @@ def test_help_gives_an_example_and_the_model_file_option(command, capsys):
     assert "--model-file" in out
 
 
-@pytest.mark.parametrize("task", ["regression", "classification"])
+@pytest.mark.parametrize("task", ["regression", "classification", "counts", "ordinal", "survival"])
 def test_a_template_is_the_shipped_file(task, capsys):
     assert main(["template", task]) == 0
     shipped = Path(bayesmlp.__file__).parent / "models" / f"{task}.py"
@@ -76,7 +77,7 @@ def test_a_bad_value_is_a_usage_error(option, capsys):
         ("fit t.csv --target dose --drop dose -o m.nc", "both --target and --drop"),
         ("fit t.csv --target kind --task regression -o m.nc", "regression needs numbers"),
         ("fit t.csv --target kind,site --task classification -o m.nc", "one target"),
-        ("fit t.csv --target kind --log-target -o m.nc", "is for regression"),
+        ("fit t.csv --target kind --log-target -o m.nc", "does not apply to classification"),
         ("predict t.csv t.csv -o out.json", "Cannot tell the format"),
     ],
 )
@@ -89,7 +90,7 @@ def test_a_refusal_is_one_line_and_writes_nothing(line, message, capsys):
 
 def test_ctrl_c_exits_130_and_leaves_the_earlier_model(monkeypatch):
     class Interrupted:
-        def fit(self, X, y):
+        def fit(self, X, y, weights):
             raise KeyboardInterrupt
 
     monkeypatch.setattr(commands, "_estimator", lambda *_, **__: Interrupted())
@@ -112,13 +113,13 @@ def test_ctrl_c_exits_130_and_leaves_the_earlier_model(monkeypatch):
 )
 def test_the_task_follows_the_target_and_a_guess_is_stated(options, classify, note):
     found = rows(options)
-    assert found.classify == classify
+    assert found.family.labelled == classify
     assert note in found.notes[-1]
 
 
 def test_whole_numbers_under_a_count_model_are_not_classes():
     Path("mine.py").write_text('pm.Poisson("y", rate, observed=targets)')
-    assert not rows("--target grade --model-file mine.py").classify
+    assert not rows("--target grade --model-file mine.py").family.labelled
 
 
 def test_columns_take_the_roles_that_they_are_given():
@@ -139,6 +140,7 @@ def test_rows_without_a_target_are_left_out_and_counted():
 def headless_rows(training, options=""):
     Path("new.csv").write_text("7,1.5,2.5\n8,3.5,4.5\n")
     model = SimpleNamespace(encoder_=TableEncoder().fit(training), target_names_=["y"])
+    model._posterior = SimpleNamespace(family=Regression)
     arguments = build_parser().parse_args(f"predict m.nc new.csv --no-header {options}".split())
     return read_new_rows("new.csv", model, arguments)
 

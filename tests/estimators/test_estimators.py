@@ -195,7 +195,15 @@ def test_it_works_in_a_parallel_search_over_a_pipeline_and_in_a_pickle():
 
 
 @pytest.mark.parametrize(
-    "sampler", ["langevin", "hamiltonian", "nuts", "advi", "map", pm.Metropolis]
+    "sampler",
+    [
+        "langevin",
+        "hamiltonian",
+        "nuts",
+        "advi",
+        "map",
+        pytest.param(pm.Metropolis, marks=pytest.mark.slow),
+    ],
 )
 def test_every_sampler_gives_the_same_kind_of_result(sampler):
     approximate = sampler in ("advi", "map")

@@ -30,7 +30,7 @@ def calls(make_fit):
     fit = make_fit(targets=[AWKWARD], columns=[AWKWARD, "_b"], shape=(2, 30))
     labelled = make_fit(targets=[AWKWARD], classes=[AWKWARD, "_b"], columns=[AWKWARD, "_b"])
     y, rows = fit.training.y[AWKWARD], fit.training
-    classes = (labelled.training.y[AWKWARD], labelled.training.mean, labelled.classes)
+    classes = (labelled.training.y[AWKWARD], labelled.training.mean, labelled.parts.classes)
     chains = fit.monitored.isel(point=[0]).map_over_datasets(
         lambda data: data.drop_vars("sigma").assign_coords(point=[AWKWARD]) if data else data
     )
@@ -38,11 +38,16 @@ def calls(make_fit):
         [[AWKWARD, "ridge", "mse", -1.0, -3.0, 1.0, False]],
         columns=["model", "against", "metric", "difference", "lower", "upper", "clear"],
     )
+    times = pd.DataFrame({AWKWARD: abs(y), "died": y > 0})
     return {
         "plot_acf": (chains,),
         "plot_calibration": classes,
         "plot_comparison": (differences,),
         "plot_confusion": classes,
+        "plot_contrasts": (fit.importance.rename_axis(AWKWARD),),
+        "plot_kaplan_meier": (times, np.full((80, 2), 0.5), np.array([0, 1]), rows.mean),
+        "plot_rootogram": (abs(fit.posterior_predictive).astype(int), abs(y).astype(int)),
+        "plot_survival": (pd.concat({AWKWARD: fit.partial_dependence[0]}, names=["row"]),),
         "plot_importance": (fit.importance,),
         "plot_intervals": (y, rows.mean, rows.interval),
         "plot_partial_dependence": (labelled.partial_dependence[0],),

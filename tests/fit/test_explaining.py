@@ -29,7 +29,8 @@ def test_importance_is_the_rms_change_when_a_column_is_shuffled(fitted):
     assert table.loc["idle", "upper"] < 0.3 * table.loc["idle", "prior"]
 
 
-def test_the_cheaper_measure_for_wide_tables_means_the_same(fitted, monkeypatch):
+def test_the_cheaper_measure_for_wide_tables_means_the_same(monkeypatch):
+    fitted = BayesianMLPRegressor(prior="normal", **SHORT).fit(X, Y)  # wide tables have no curves
     shuffled = fitted.importance()["mean"]
     monkeypatch.setattr(explaining, "_SHUFFLED_UP_TO_COLUMNS", 0)
     np.testing.assert_allclose(

@@ -13,7 +13,15 @@ import bayesmlp
 from bayesmlp.evaluation.baselines import BaselineRegressor
 from bayesmlp.studies.cross_validation import evaluate
 
-TINY = {"chains": 2, "draws": 30, "tune": 30, "thin": 5, "n_jobs": 1}
+TINY = {
+    "prior_scale": 1.0,
+    "sampler": "metropolis",
+    "chains": 2,
+    "draws": 30,
+    "tune": 30,
+    "thin": 5,
+    "n_jobs": 1,
+}
 QUICK = {"folds": 2, "repeats": 1}
 
 
@@ -49,6 +57,11 @@ class FromFile(RegressorMixin, BaseEstimator):
 
     def predict(self, X):
         return np.full(len(X), self.value_)
+
+
+@pytest.fixture(autouse=True)
+def small_forests(monkeypatch):
+    monkeypatch.setattr("bayesmlp.evaluation.baselines.base.TREES", 10)
 
 
 @pytest.fixture
@@ -152,9 +165,9 @@ def test_an_edit_during_a_run_does_not_reach_its_later_folds(fits, tmp_path, mon
     ("estimators", "y", "message"),
     [
         (LinearRegression(), [1.0] * 9, "each of the 10 rows"),
-        (LinearRegression(), [1.0] * 9 + [np.nan], "missing in row 10"),
-        (LinearRegression(), [np.inf] + [1.0] * 9, "infinite in row 1"),
-        (LinearRegression(), ["a", "b"] * 5, "use a classifier"),
+        (LinearRegression(), [1.0] * 9 + [np.nan], "missing .* row 9"),
+        (LinearRegression(), [np.inf] + [1.0] * 9, "infinite .* row 0"),
+        (LinearRegression(), ["a", "b"] * 5, "For classes"),
         (LogisticRegression(), ["a"] * 10, "one class"),
         (LinearRegression, range(10), "Give one estimator"),
         ({"a": LinearRegression(), "b": LogisticRegression()}, range(10), "one kind"),

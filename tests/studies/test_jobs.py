@@ -65,7 +65,7 @@ def test_a_pipe_gets_a_progress_bar_only_on_request(capsys, progressbar, shown):
     run_jobs(math.isqrt, SQUARES, progressbar=progressbar)
     out, err = capsys.readouterr()
     assert out == ""
-    assert "4/4" in err if shown else err == ""
+    assert "100%" in err if shown else err == ""
 
 
 def test_a_fingerprint_follows_every_cell_name_and_type_of_a_table():
@@ -105,9 +105,9 @@ def test_scikit_learns_settings_reach_the_workers():
     assert found == ["pandas"]
 
 
-def test_without_dask_a_scheduler_names_the_extra(monkeypatch):
+def test_without_dask_a_scheduler_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
-    with pytest.raises(ValueError, match=r"bayesmlp\[dask\]"):
+    with pytest.raises(ValueError, match=r"dask\[distributed\]"):
         run_jobs(math.isqrt, SQUARES, scheduler="unused")
 
 

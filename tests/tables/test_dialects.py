@@ -14,6 +14,7 @@ from bayesmlp.tables import read_table, write_table
 
 WORDS = ["red", "None", "café", "a, b", "x;y", 'say "hi"', "two words", "p|q", "<b>", "l1\nl2"]
 NAMES = ["dose", "größe", "weight, kg", "a;b", "$x$", "fat %", "two words", "y"]
+TEXT = pd.StringDtype(na_value=np.nan)
 PERSIAN = str.maketrans("0123456789.,", "۰۱۲۳۴۵۶۷۸۹٫٬")
 CELLS = {
     "float64": st.integers(-(10**9), 10**9).map(lambda cents: cents / 100) | st.none(),
@@ -35,7 +36,7 @@ def tables(draw):
         dtype = draw(st.sampled_from(list(CELLS)))
         values = [draw(CELLS[dtype].filter(lambda value: value is not None))]
         values += draw(st.lists(CELLS[dtype], min_size=n_rows - 1, max_size=n_rows - 1))
-        columns[name] = pd.Series(values, dtype=dtype)
+        columns[name] = pd.Series(values, dtype=TEXT if dtype == "str" else dtype)
     return pd.DataFrame(columns)[draw(st.permutations(list(columns)))]
 
 
@@ -104,7 +105,7 @@ def test_every_dialect_reads_as_the_clean_table(tmp_path_factory, table, dialect
 @given(table=tables(), ending=st.sampled_from(["csv", "tsv", "csv.gz", "xlsx", "parquet"]))
 def test_every_written_format_reads_back(tmp_path_factory, table, ending):
     path = tmp_path_factory.getbasetemp() / f"written.{ending}"
-    table.index = pd.Index([f"{row:03}" for row in range(len(table))], name="sample_id")
+    table.index = pd.Index([f"{row:03}" for row in range(len(table))], name="sample_id", dtype=TEXT)
     write_table(table, path)
     # A workbook does not tell 3.0 from 3.
     assert_frame_equal(read_table(path), table, check_dtype=ending != "xlsx")

@@ -54,6 +54,7 @@ def read(tmp_path):
         ("0,1\n0.5,4\n", {}, {"0": [0.5], "1": [4]}),
         ("a,b\n01,1\n02,x\n", {"categorical": "A", "drop": ["b"]}, {"a": ["01", "02"]}),
         ("a\n01/02/2024\n", {"dayfirst": True}, {"a": [pd.Timestamp("2024-02-01")]}),
+        ("Two words\n\na\tb\n1\t2\n", {}, {"a": [1], "b": [2]}),
         ("ژن,b\n1,2\n".encode("cp1256"), {"encoding": "cp1256"}, {"ژن": [1], "b": [2]}),
     ],
 )

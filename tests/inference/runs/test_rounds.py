@@ -1,6 +1,5 @@
 import importlib
 import re
-import signal
 
 import numpy as np
 import pymc as pm
@@ -47,6 +46,11 @@ def test_lengths_that_are_given_are_obeyed():
     assert (result.stats["evaluations"] == 7 + 1).all()
 
 
+def test_under_auto_a_large_thin_shortens_the_paths():
+    result, _ = sample(gaussian((1, 1, 1e-3), draws=5, tune=0, thin=100), "auto")
+    assert 100 < result.stats["evaluations"].max() <= 301
+
+
 def test_thinning_grows_with_autocorrelation():
     even, uneven = (sample(gaussian(sds), "metropolis")[0] for sds in [(1, 1, 1.0), (1, 1, 0.03)])
     assert uneven.convergence.thin > 3 * even.convergence.thin
@@ -60,7 +64,7 @@ def test_a_population_sampler_runs():
 class CtrlC(Progress):
     def advance(self, units=1):
         if self.label.endswith("extending"):
-            signal.raise_signal(signal.SIGINT)
+            raise KeyboardInterrupt
 
 
 def test_an_interrupt_keeps_the_draws_so_far():
