@@ -74,7 +74,9 @@ def peer(name: str, classes: bool) -> object:
         kind = CatBoostClassifier if classes else CatBoostRegressor
         return kind(thread_count=1, verbose=0, allow_writing_files=False, random_seed=0)
     if name == "forest":
-        return (RandomForestClassifier if classes else RandomForestRegressor)(300, random_state=0)
+        return (RandomForestClassifier if classes else RandomForestRegressor)(
+            300, n_jobs=1, random_state=0
+        )
     linear = (
         LogisticRegressionCV(scoring="neg_log_loss", max_iter=500)
         if classes

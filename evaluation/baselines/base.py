@@ -55,7 +55,9 @@ def bag(kind: Any, X: np.ndarray, y: np.ndarray, seed: int) -> list[Any]:
 
 def forest(kind: Any, X: np.ndarray, y: np.ndarray, seed: int) -> Any:
     """A random forest. Each tree sees at most 10,000 rows, and a third of very many columns."""
-    model = kind(TREES, max_samples=10_000 if len(y) > 10_000 else None, random_state=seed)
+    model = kind(
+        TREES, max_samples=10_000 if len(y) > 10_000 else None, n_jobs=1, random_state=seed
+    )
     if X.shape[1] > 50 and is_regressor(model):
         model.set_params(max_features=1 / 3 if X.shape[1] <= 500 else "sqrt")
     return model.fit(X, y)

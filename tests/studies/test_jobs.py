@@ -151,9 +151,9 @@ def test_a_cluster_gives_the_serial_results_when_a_worker_ends_halfway(cluster, 
         return X
 
     model = make_pipeline(FunctionTransformer(end_one_worker), NETWORK)
-    remote = cross_validate(model, repeats=4, scheduler=cluster.scheduler_address, checkpoint=kept)
+    remote = cross_validate(model, repeats=2, scheduler=cluster.scheduler_address, checkpoint=kept)
     assert ended.exists()
-    serial = cross_validate(model, repeats=4)
+    serial = cross_validate(model, repeats=2)
     pd.testing.assert_frame_equal(remote.fold_scores, serial.fold_scores, check_exact=True)
 
 

@@ -9,12 +9,13 @@ import pytest
 import bayesmlp
 
 STEP = """
+import numpy as np
 import pymc as pm
 from bayesmlp.inference import JointMetropolis
 
 with pm.Model():
     pm.Flat("x")
-    print(JointMetropolis(rng=0).step({"x": 0.0})[0]["x"])
+    print(JointMetropolis(rng=0).step({"x": np.array(0.0)})[0]["x"])
 """
 
 
