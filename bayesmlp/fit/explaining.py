@@ -45,7 +45,8 @@ def _measure(posterior: Posterior, groups: list[np.ndarray]) -> Callable[[np.nda
     """A function from draws to their importances, (draws, columns, outputs)."""
     table, rng = posterior.blueprint.rows.X, np.random.default_rng(0)
     wide = len(groups) > _SHUFFLED_UP_TO_COLUMNS and len(posterior.blueprint.full.inputs) == 1
-    count = min(len(table), _ROWS, max(20, 2_000_000 // table.shape[1])) if wide else _ROWS
+    affordable = max(20, min(4 * len(table), 500_000 // table.shape[1]))
+    count = min(_ROWS, affordable) if wide else _ROWS
     # A small table is shuffled several times over, so that no one shuffle decides.
     chosen = np.resize(rng.permutation(len(table)), count)
     rows, shuffled = posterior.blueprint.rows[chosen], table[rng.permutation(chosen)]

@@ -19,7 +19,7 @@ from bayesmlp.fit.result import Fit
 from bayesmlp.inference.runs.workers import process_count
 
 _BACKGROUND_ROWS, _FEWEST_ORDERS = 1000, 300
-_EVALUATIONS = 5_000_000  # for each row, over all draws
+_WORK = 1_500_000_000  # the multiplications for each row, over all draws
 _ORDERED_UP_TO_COLUMNS = 100
 
 
@@ -48,7 +48,7 @@ def explain(fit: Fit, rows: Rows, labels: pd.Index, prob: float) -> pd.DataFrame
             ranks,
             owner,
         )
-        most = max(200, _EVALUATIONS // ranks.size)
+        most = max(200, _WORK // (ranks.size * (posterior.blueprint.full.size + 60)))
     else:
         method, most = partial(_by_slopes, posterior, background, shares, owner), 100
     gaps, batches = posterior.mean(rows) - baseline, list(posterior.whole_draws(most))
