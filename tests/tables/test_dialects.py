@@ -108,4 +108,5 @@ def test_every_written_format_reads_back(tmp_path_factory, table, ending):
     table.index = pd.Index([f"{row:03}" for row in range(len(table))], name="sample_id", dtype=TEXT)
     write_table(table, path)
     # A workbook does not tell 3.0 from 3.
-    assert_frame_equal(read_table(path), table, check_dtype=ending != "xlsx")
+    with pd.option_context("future.infer_string", True):  # as it is from pandas 3 on
+        assert_frame_equal(read_table(path), table, check_dtype=ending != "xlsx")
