@@ -107,6 +107,9 @@ def test_every_written_format_reads_back(tmp_path_factory, table, ending):
     path = tmp_path_factory.getbasetemp() / f"written.{ending}"
     table.index = pd.Index([f"{row:03}" for row in range(len(table))], name="sample_id", dtype=TEXT)
     write_table(table, path)
+    found = read_table(path)
+    if ending == "parquet":  # pandas 2 gives its text as objects
+        found = found.astype({name: TEXT for name in found if found[name].dtype == object})
+        found.index = found.index.astype(TEXT)
     # A workbook does not tell 3.0 from 3.
-    with pd.option_context("future.infer_string", True):  # as it is from pandas 3 on
-        assert_frame_equal(read_table(path), table, check_dtype=ending != "xlsx")
+    assert_frame_equal(found, table, check_dtype=ending != "xlsx")
