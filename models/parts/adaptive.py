@@ -87,6 +87,7 @@ def column_curves(X: Tensor, table: np.ndarray) -> tuple[Tensor, np.ndarray, np.
     owner = np.concatenate([np.full(len(at) - 1, column) for column, at in knots.items()])
     starts = np.concatenate([at[:-1] for at in knots.values()])
     widths = np.concatenate([np.diff(at) for at in knots.values()])
-    ramps = pt.clip((X[:, owner] - starts) / widths, 0, 1) - np.concatenate(centres)
+    # Not pt.clip, which PyTensor evaluates one element at a time.
+    ramps = pt.minimum(pt.maximum((X[:, owner] - starts) / widths, 0), 1) - np.concatenate(centres)
     membership = linalg.block_diag(*(np.ones((len(sd), 1)) for sd in sds))
     return pt.dot(ramps, linalg.block_diag(*mixes)), membership, np.concatenate(sds)
