@@ -7,14 +7,14 @@ from functools import partial
 
 import numpy as np
 import pymc as pm
-from numba import njit, types
+from numba import njit
 from sklearn.datasets import make_friedman1
 
 from bayesmlp import BayesianMLPRegressor
 from bayesmlp.evaluation.datasets import load_dataset, split_rows
 from bayesmlp.inference import Hamiltonian, JointMetropolis, RandomWalk
-from bayesmlp.inference.backend.calling import DATA, VECTOR, evaluate, specialised
-from bayesmlp.inference.proposals.base import GENERATOR
+from bayesmlp.inference.backend.calling import evaluate
+from bayesmlp.inference.loop import compiled_loop
 from bayesmlp.inference.proposals.normals import standard_normals
 from bayesmlp.models import regression_model
 from benchmarks.peers import OPTIONS, problem
@@ -39,7 +39,6 @@ def split(name: str, number: int) -> tuple:
     return X.to_numpy()[train], y.to_numpy()[train], X.to_numpy()[test], y.to_numpy()[test]
 
 
-@njit
 def _bare(data, q, repeats, noise, rng):
     point, total = q.copy(), 0.0
     for _ in range(repeats):
@@ -65,8 +64,8 @@ def microseconds_a_step(model: pm.Model, step: JointMetropolis, draws: int) -> f
 
 def overhead() -> dict:
     model, found = problem("riboflavin, reduced")[0].sampled.model, {}
-    signature = types.float64(DATA, VECTOR, types.int64, types.float64, GENERATOR)
-    bare, rng = specialised(_bare, signature), np.random.default_rng(0)
+    compiled_loop(RandomWalk.kernel)  # which tells Numba of the callees
+    bare, rng = njit(_bare, fastmath={"contract", "reassoc"}), np.random.default_rng(0)
     for name, proposal, thin, noise in [
         ("proposal", RandomWalk(), 200, 0.01),
         ("gradient step", Hamiltonian(), 3, 0.0),

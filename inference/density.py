@@ -14,6 +14,7 @@ from pytensor.graph.traversal import ancestors
 
 from bayesmlp.inference.backend.assembly import aligned
 from bayesmlp.inference.backend.compiled import Program, stabilised
+from bayesmlp.inference.backend.leapfrog import Leapfrog
 
 BLOCK_ROWS = 1000  # a block's hidden layers then stay in the processor's cache
 
@@ -79,11 +80,17 @@ class LogDensity:
 
     @cached_property
     def data(self) -> tuple:
-        """What compiled loops pass to `evaluate`. Its addresses hold in this process only."""
+        """Each block's addresses in this process, all inputs, working memory, a result's size."""
         table = [(block.machine.address, block.values.ctypes.data) for block in self.blocks]
         size = self.blocks[0].size
         work = aligned(max(block.work for block in self.blocks) + size)
         return np.array(table, dtype=np.int64), self._inputs, work, size
+
+    @cached_property
+    def leapfrog(self) -> Leapfrog:
+        """Steps along the gradient, in machine code."""
+        held = sum(place.stop - place.start for place in self.held.values())
+        return Leapfrog(self.data, len(self._inputs) - held)
 
     def __call__(self, q: np.ndarray, blocks: Sequence[int] | None = None) -> np.ndarray:
         """The log density, followed by its gradient if that was compiled; or some blocks' part."""
@@ -91,7 +98,7 @@ class LogDensity:
         total, out = np.zeros((2, self.blocks[0].size))
         for number in range(len(self.blocks)) if blocks is None else blocks:
             self.blocks[number].machine(
-                self._inputs[None], self.blocks[number].values, self.data[2], out
+                self._inputs, self.blocks[number].values, self.data[2], out, 1
             )
             total += out
         return total
@@ -109,7 +116,8 @@ class LogDensity:
             self._program.bind(share | {v: value[part] for v, value in self._row_data.items()})
             for part in parts
         ]
-        self.__dict__.pop("data", None)
+        for name in ("data", "leapfrog"):
+            self.__dict__.pop(name, None)
 
     def _split(self, size: int) -> bool:
         """Go over to blocks, if the model's rows turn out to be independent terms."""

@@ -1,14 +1,12 @@
 """Algorithm 1 of Monemi, Taheri and Amini (2025): propose everything, accept or reject once."""
 
 from collections.abc import Callable, Sequence
-from functools import lru_cache, partial
+from functools import partial
 from numbers import Integral
 from typing import Any, ClassVar
 
 import numpy as np
 import pymc as pm
-from numba import njit, types
-from numba.experimental import structref
 from pymc.blocking import RaveledVars
 from pymc.step_methods.arraystep import ArrayStepShared
 from pymc.step_methods.compound import Competence, StepMethodState
@@ -16,105 +14,11 @@ from pymc.step_methods.state import dataclass_state
 from pymc.util import get_value_vars_from_user_vars
 from pymc.vartypes import continuous_types
 
-from bayesmlp.inference.backend.calling import DATA, VECTOR, evaluate, kept, specialised
 from bayesmlp.inference.density import LogDensity
+from bayesmlp.inference.loop import compiled_loop, metropolis_hastings
 from bayesmlp.inference.parameters import Parameters
-from bayesmlp.inference.proposals.base import (
-    GENERATOR,
-    KERNEL,
-    LOG_STEP,
-    MEAN_LOG_STEP,
-    UPDATES,
-    Proposal,
-    State,
-    Tuning,
-)
+from bayesmlp.inference.proposals.base import Proposal, Tuning
 from bayesmlp.inference.proposals.random_walk import RandomWalk
-
-_DIVERGENCE = 1000.0  # Stan's and PyMC's threshold for the error in a path's energy
-
-
-# Numba takes 20 µs to look up each function that is passed to it, and no time for this holder.
-@structref.register
-class _HeldType(types.StructRef):
-    pass
-
-
-class _Held(structref.StructRefProxy):
-    pass
-
-
-structref.define_proxy(_Held, _HeldType, ["kernel"])
-_HELD = _HeldType([("kernel", types.FunctionType(KERNEL))])
-
-
-@kept
-def _hold(kernel: Callable) -> _Held:
-    return _Held(kernel)
-
-
-@lru_cache(maxsize=16)
-def _loop(kernel: Callable) -> Callable:
-    specialised(kernel, KERNEL)
-    held = specialised(_hold, _HELD(types.FunctionType(KERNEL)))(kernel)
-    return partial(specialised(_metropolis_hastings, _LOOP), held)
-
-
-_LOOP = types.Tuple((VECTOR, VECTOR, types.float64, types.int64, types.int64, types.int64))(
-    *(_HELD, DATA, VECTOR, VECTOR, types.int64),
-    *(VECTOR, VECTOR, types.float64, VECTOR, types.float64[:, ::1], GENERATOR),
-)
-
-
-@kept
-def _metropolis_hastings(
-    held: Any,
-    data: tuple,
-    q: np.ndarray,
-    density: np.ndarray,
-    proposals: int,
-    scales: np.ndarray,
-    settings: np.ndarray,
-    target: float,
-    adaptation: np.ndarray,
-    moments: np.ndarray,
-    rng: np.random.Generator,
-) -> tuple:
-    """Make `proposals` proposals from q. With a `target` acceptance rate, tune on the way."""
-    kernel = held.kernel
-    if not len(density):
-        density = evaluate(data, q)
-    probabilities, accepted, divergences, evaluations = 0.0, 0, 0, 1
-    for _ in range(proposals):
-        state = State(q, density, np.exp(adaptation[LOG_STEP]), scales, settings)
-        new, new_density, log_hastings, spent = kernel(data, state, rng)
-        log_ratio = new_density[0] - density[0] + log_hastings
-        if not (np.isfinite(new_density[0]) and log_ratio > -_DIVERGENCE):
-            log_ratio, divergences = -np.inf, divergences + 1
-        probability = np.exp(min(log_ratio, 0.0))
-        if rng.random() < probability:
-            q, density, accepted = new, new_density, accepted + 1
-        probabilities, evaluations = probabilities + probability, evaluations + spent
-        if target:
-            _adapt(adaptation, moments, probability - target, q, density)
-    return q, density, probabilities, accepted, divergences, evaluations
-
-
-@njit
-def _adapt(
-    adaptation: np.ndarray, moments: np.ndarray, excess: float, q: np.ndarray, density: np.ndarray
-) -> None:
-    """One Robbins–Monro update of the step size, and one of Welford's for the moments."""
-    adaptation[UPDATES] += 1
-    n = adaptation[UPDATES]
-    adaptation[LOG_STEP] += 2 * excess / (n + 3) ** 0.7
-    adaptation[MEAN_LOG_STEP] += 2 / (n + 1) * (adaptation[LOG_STEP] - adaptation[MEAN_LOG_STEP])
-    for i in range(moments.shape[1]):
-        in_q, in_gradient = q[i] - moments[0, i], density[1 + i] - moments[1, i]
-        moments[0, i] += in_q / n
-        moments[1, i] += in_gradient / n
-        moments[2, i] += in_q**2 * (1 - 1 / n)
-        moments[3, i] += in_gradient**2 * (1 - 1 / n)
 
 
 @dataclass_state
@@ -184,7 +88,7 @@ class JointMetropolis(pm.Metropolis):
         if not isinstance(thin, Integral) or thin < 1:
             raise ValueError(f"thin={thin!r} must be a positive whole number.")
         if compile_kwargs:
-            raise ValueError("JointMetropolis always compiles with Numba: drop compile_kwargs.")
+            raise ValueError("JointMetropolis does its own compiling: drop compile_kwargs.")
         chosen = model.value_vars if vars is None else get_value_vars_from_user_vars(vars, model)
         # PyMC flattens a point in the model's order, whatever the order here.
         vars = [variable for variable in model.value_vars if variable in chosen]
@@ -241,16 +145,23 @@ class JointMetropolis(pm.Metropolis):
         moved, stats = super().step({name: point[name] for name in self.var_names})
         return point | moved, stats
 
+    @property
+    def _loop(self) -> Callable:
+        if self.proposal.compiled:
+            return partial(compiled_loop(self.proposal.kernel), self.density.data)
+        return partial(metropolis_hastings, self.proposal, self.density)
+
     def astep(self, q0: RaveledVars) -> tuple[RaveledVars, list[dict]]:
         if self.tune and self.warm_up:
             self._enter_stages(self.steps_done / self.warm_up)
         self.steps_done += 1
-        tuning, data, loop = self.tuning, self.density.data, _loop(self.proposal.kernel)
         # The last step's density still holds, unless another step method has moved since.
-        q, density = self._last
-        known = np.array_equal(q, q0.data)
-        q, density, probabilities, accepted, divergences, evaluations = loop(
-            *(data, q0.data.astype(float), density if known else np.empty(0), self.thin),
+        tuning, (q, density) = self.tuning, self._last
+        if not np.array_equal(q, q0.data):
+            q = q0.data.astype(float)
+            density = self.density(q)
+        q, density, probabilities, accepted, divergences, evaluations = self._loop(
+            *(q, density, self.thin),
             *(tuning.scales, tuning.settings, tuning.target if self.tune else 0.0),
             *(tuning.adaptation, tuning.moments, self.rng),
         )

@@ -16,7 +16,7 @@ from bayesmlp.families import Family
 from bayesmlp.features.rows import Rows
 from bayesmlp.inference.parameters import for_each_draw, seeded
 from bayesmlp.inference.predictive import BLOCK_ROWS, Data, Predictor
-from bayesmlp.inference.runs.workers import process_count
+from bayesmlp.inference.runs.workers import worker_count
 from bayesmlp.pickling import Rebuilt
 from bayesmlp.specification.blueprint import Blueprint
 from bayesmlp.specification.noise import Noise
@@ -74,7 +74,7 @@ class Posterior(Rebuilt):
             return compute(self.blueprint.data(rows[part]), rows[part])
 
         # The first block compiles. The machine code lets go of Python's lock, so threads suffice.
-        first, threads = one(parts[0]), process_count(None, len(parts) // 4)
+        first, threads = one(parts[0]), worker_count(None, len(parts) // 4)
         with (
             threadpool_limits(1) if threads > 1 else nullcontext(),
             ThreadPoolExecutor(threads) as pool,

@@ -16,7 +16,7 @@ from bayesmlp.features.rows import WEIGHTS, Rows
 from bayesmlp.fit.explaining import labelled, telling_outputs
 from bayesmlp.fit.posterior import Posterior, tail_probabilities
 from bayesmlp.fit.result import Fit
-from bayesmlp.inference.runs.workers import process_count
+from bayesmlp.inference.runs.workers import worker_count
 
 _BACKGROUND_ROWS, _FEWEST_ORDERS = 1000, 300
 _WORK = 1_500_000_000  # the multiplications for each row, over all draws
@@ -62,7 +62,7 @@ def explain(fit: Fit, rows: Rows, labels: pd.Index, prob: float) -> pd.DataFrame
         values = telling_outputs(posterior.family, values)[0]
         return np.stack([values.mean(axis=0), *np.quantile(values, tails, axis=0)], axis=-1)
 
-    with ThreadPoolExecutor(process_count(None, len(rows))) as pool:
+    with ThreadPoolExecutor(worker_count(None, len(rows))) as pool:
         table = np.concatenate(list(pool.map(one, range(len(rows)))))
     baseline, outputs = telling_outputs(posterior.family, baseline)
     index = pd.MultiIndex.from_product(

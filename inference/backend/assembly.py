@@ -189,10 +189,10 @@ class Machine:
             return self._engine.get_function_address("run")
 
     def __call__(
-        self, q: np.ndarray, values: np.ndarray, work: np.ndarray, out: np.ndarray
+        self, q: np.ndarray, values: np.ndarray, work: np.ndarray, out: np.ndarray, count: int
     ) -> None:
         """Python's lock is released meanwhile, so threads can share the work."""
-        _RUN(self.address)(*(array.ctypes.data for array in (q, values, work, out)), len(q))
+        _RUN(self.address)(*(array.ctypes.data for array in (q, values, work, out)), count)
 
 
 _RUN = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 4, ctypes.c_int64)

@@ -53,7 +53,8 @@ class Bound(NamedTuple):
     def __call__(self, q: np.ndarray) -> np.ndarray:
         """The result for each row of q: (len(q), size)."""
         out = np.empty((len(q), self.size))
-        self.machine(np.ascontiguousarray(q, dtype=float), self.values, aligned(self.work), out)
+        q = np.ascontiguousarray(q, dtype=float)
+        self.machine(q, self.values, aligned(self.work), out, len(q))
         return out
 
 

@@ -5,11 +5,6 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
-from numba import typeof, types
-
-from bayesmlp.inference.backend.calling import DATA, VECTOR
-
-GENERATOR = typeof(np.random.default_rng(0))
 
 
 class State(NamedTuple):
@@ -21,14 +16,6 @@ class State(NamedTuple):
     scales: np.ndarray
     settings: np.ndarray
 
-
-_STATE = types.NamedTuple([VECTOR, VECTOR, types.float64, VECTOR, VECTOR], State)
-KERNEL = types.Tuple((VECTOR, VECTOR, types.float64, types.int64))(DATA, _STATE, GENERATOR)
-"""kernel(data, state, rng), where `evaluate(data, q)` gives a `density`.
-
-The kernel returns the proposed point, `density` there, log q(old | new) − log q(new | old), and
-how many evaluations it spent.
-"""
 
 # The entries of `Tuning.adaptation`, which the compiled loop updates.
 LOG_STEP, MEAN_LOG_STEP, UPDATES = range(3)
@@ -70,7 +57,13 @@ class Proposal(ABC):
     """
 
     kernel: ClassVar[Any]
-    """A Numba function of the signature `KERNEL`, as a `staticmethod`."""
+    """A `staticmethod` of (target, state, rng), where `evaluate(target, q)` gives a `density`.
+
+    It returns the proposed point, `density` there, log q(old | new) − log q(new | old), and how
+    many evaluations it spent.
+    """
+    compiled: ClassVar[bool] = True
+    """Whether Numba compiles it. That gains nothing where a call spends many evaluations."""
     uses_gradient: ClassVar[bool]
     stages: ClassVar[tuple[float, ...]] = ()
     """The shares of warm-up after which `next_stage` is called."""

@@ -4,35 +4,24 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayesmlp.inference.backend.calling import evaluate, kept
+from bayesmlp.inference.density import LogDensity
 from bayesmlp.inference.proposals.base import State, positive
 from bayesmlp.inference.proposals.gradient import GradientProposal
-from bayesmlp.inference.proposals.normals import standard_normals
 
 
-@kept
-def _leapfrog(data: tuple, state: State, rng: np.random.Generator) -> tuple:
-    q, density, step, scales = state.q, state.density, state.step, state.scales
-    path_length, max_steps = state.settings
+def _path(target: LogDensity, state: State, rng: np.random.Generator) -> tuple:
+    q, density, step, scales, (path_length, max_steps) = state
     # A path of random length cannot fall in step with the posterior's own period.
     steps = min(path_length / step, max_steps / 1.5) * rng.uniform(0.5, 1.5)
     steps = max(1, int(steps + rng.random()))
     if rng.random() < 0.2:
         step *= rng.uniform(0.2, 0.7)  # so that a chain can leave a corner that is too stiff for it
-    new, momentum, kinetic = q.copy(), standard_normals(len(q), rng), 0.0
-    for i in range(len(q)):
-        kinetic += 0.5 * momentum[i] ** 2
-    kick = 0.5 * step
-    for taken in range(1, steps + 1):
-        for i in range(len(q)):
-            momentum[i] += kick * scales[i] * density[1 + i]
-            new[i] += step * scales[i] * momentum[i]
-        density, kick = evaluate(data, new), step
-        if not np.isfinite(density[0]):
-            return new, density, 0.0, taken
-    for i in range(len(q)):
-        kinetic -= 0.5 * (momentum[i] + 0.5 * step * scales[i] * density[1 + i]) ** 2
-    return new, density, kinetic, steps
+    stride, slope, momentum = step * scales, slice(1, 1 + len(q)), rng.standard_normal(len(q))
+    with np.errstate(all="ignore"):
+        velocity = stride * (momentum + 0.5 * stride * density[slope])
+        new, velocity, density = target.leapfrog(q, velocity, stride**2, steps)
+        final = velocity / stride - 0.5 * stride * density[slope]
+        return new, density, 0.5 * (momentum @ momentum - final @ final), steps
 
 
 @dataclass(frozen=True)
@@ -52,7 +41,8 @@ class Hamiltonian(GradientProposal):
     path_length: float = 2.0
     max_steps: int = 256
 
-    kernel = staticmethod(_leapfrog)
+    kernel = staticmethod(_path)
+    compiled = False
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -1,24 +1,24 @@
 """The Metropolis-adjusted Langevin algorithm (Roberts and Tweedie, 1996)."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from bayesmlp.inference.backend.calling import evaluate, kept
+from bayesmlp.inference.backend.calling import evaluate
 from bayesmlp.inference.proposals.base import State
 from bayesmlp.inference.proposals.gradient import GradientProposal
 from bayesmlp.inference.proposals.normals import standard_normals
 
 
-@kept
-def _drift(data: tuple, state: State, rng: np.random.Generator) -> tuple:
+def _drift(target: Any, state: State, rng: np.random.Generator) -> tuple:
     q, density, step, scales = state.q, state.density, state.step, state.scales
     new, forward, backward = standard_normals(len(q), rng), 0.0, 0.0
     for i in range(len(q)):
         sd, z = step * scales[i], new[i]
         new[i] = q[i] + 0.5 * sd * sd * density[1 + i] + sd * z
         forward += z * z
-    new_density = evaluate(data, new)
+    new_density = evaluate(target, new)
     for i in range(len(q)):
         sd = step * scales[i]
         backward += ((q[i] - new[i]) / sd - 0.5 * sd * new_density[1 + i]) ** 2

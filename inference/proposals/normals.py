@@ -5,7 +5,9 @@ Here the 99% of draws that need no test come from one loop that the compiler vec
 """
 
 import numpy as np
-from numba import njit, uint64
+from numpy import uint64
+
+from bayesmlp.inference.backend.calling import callee
 
 # The tail's start, and the area of each of the 256 layers under exp(−x² / 2).
 _TAIL, _AREA = 3.6541528853610088, 4.92867323399e-3
@@ -21,7 +23,7 @@ def _layer_widths() -> np.ndarray:
 _WIDTHS = _layer_widths()
 
 
-@njit
+@callee
 def standard_normals(size: int, rng: np.random.Generator) -> np.ndarray:
     """`size` independent N(0, 1) numbers."""
     normals, layers = np.empty(size), np.empty(size, np.uint8)
@@ -42,7 +44,7 @@ def standard_normals(size: int, rng: np.random.Generator) -> np.ndarray:
     return normals
 
 
-@njit
+@callee
 def _at_the_edge(x: float, layer: int, rng: np.random.Generator) -> float:
     if layer == 0:
         while True:

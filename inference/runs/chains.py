@@ -2,7 +2,7 @@
 
 `pm.sample` cannot continue a run: tuning does not come back from its workers. Here each chain
 carries its step's state, and advances in short slices, so that the draws are the same for any
-number of processes, and Ctrl-C loses one slice at most.
+number of workers, and Ctrl-C loses one slice at most.
 """
 
 from dataclasses import dataclass, replace
@@ -14,7 +14,7 @@ from pymc.step_methods.compound import flatten_steps
 
 from bayesmlp.inference.metropolis import JointMetropolis
 from bayesmlp.inference.runs.problem import SECOND, STEP_WORK, Problem
-from bayesmlp.inference.runs.workers import Workers, interrupt_held, process_count
+from bayesmlp.inference.runs.workers import Workers, interrupt_held, worker_count
 
 _PYTHON_CALL = 2e-5 * SECOND  # what a step method written in Python adds to an evaluation
 
@@ -114,7 +114,7 @@ class Chains:
         ]
         if self._population and len(starts) < 3:
             raise ValueError("A population sampler, such as pm.DEMetropolis, needs chains ≥ 3.")
-        self._workers = Workers(step, 1)
+        self._workers = Workers(step, 1, threads=isinstance(step, JointMetropolis))
         self._chains: list[_Chain] = []
         self._per_proposal = 1.0
 
@@ -166,9 +166,10 @@ class Chains:
             while done < steps:
                 per_step = self.work * self.thin * self._per_proposal + STEP_WORK
                 # Starting processes takes a few seconds, which a short run would not win back.
-                worth_it = per_step * (steps - done) * len(self._chains) > 2 * SECOND
+                start_up = (0.05 if self._workers.threads else 2) * SECOND
+                worth_it = per_step * (steps - done) * len(self._chains) > start_up
                 if (worth_it or problem.n_jobs is not None) and not self._population:
-                    self._workers.processes = process_count(problem.n_jobs, len(self._chains))
+                    self._workers.count = worker_count(problem.n_jobs, len(self._chains))
                 count = min(steps - done, max(1, int(0.7 * SECOND / per_step)))
                 # The first slice is short, to show what a step costs; a population takes turns.
                 count = min(count, 5) if (tuning and not done) or self._population else count

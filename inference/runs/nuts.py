@@ -4,11 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesmlp.inference.backend.calling import evaluate
 from bayesmlp.inference.density import LogDensity
 from bayesmlp.inference.runs.chains import Draws
 from bayesmlp.inference.runs.problem import Problem
-from bayesmlp.inference.runs.workers import Workers, process_count
+from bayesmlp.inference.runs.workers import Workers, worker_count
 
 _MAX_DEPTH = 8  # 255 gradients a draw: deeper trees make the work on a stiff problem unbounded
 
@@ -25,7 +24,7 @@ def _run_chain(density: LogDensity, task: _Task) -> Draws:
     from nutpie.compiled_pyfunc import from_pyfunc
 
     def logp(q: np.ndarray) -> tuple[float, np.ndarray]:
-        total = evaluate(density.data, q)
+        total = density(q)
         return total[0], total[1:]
 
     size = len(task.start)
@@ -72,7 +71,7 @@ class NutsChains:
         self.kept: Draws | None = None
         self._starts, self._tune = starts, tune * thin
         density = LogDensity(problem.model, problem.parameters.shapes, gradient=True)
-        self._workers = Workers(density, process_count(problem.n_jobs, len(starts)))
+        self._workers = Workers(density, worker_count(problem.n_jobs, len(starts)))
 
     def extend(self, draws: int, label: str) -> None:
         """Add `draws` kept steps to each chain."""

@@ -1,11 +1,13 @@
-"""Run one task for each chain, here or in worker processes that outlive the call."""
+"""Run one task for each chain: here, in threads, or in processes that outlive the call."""
 
 import multiprocessing
 import signal
 import threading
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
+from queue import Empty, SimpleQueue
 from typing import Any
 
 import cloudpickle
@@ -13,8 +15,8 @@ import joblib
 from threadpoolctl import threadpool_limits
 
 
-def process_count(n_jobs: int | None, chains: int) -> int:
-    """None gives one process a chain, up to the cores; and one in all inside a parallel job."""
+def worker_count(n_jobs: int | None, chains: int) -> int:
+    """None gives one worker a chain, up to the cores; and one in all inside a parallel job."""
     if multiprocessing.current_process().daemon:  # it may have no children
         return 1
     if n_jobs is None:
@@ -32,10 +34,14 @@ def _inside_parallel_job() -> bool:
 
 
 class Workers:
-    """Calls `task(shared, item)` for each item. A worker unpickles `shared` only once."""
+    """Calls `task(shared, item)` for each item. Each worker unpickles its own `shared`, once.
 
-    def __init__(self, shared: Any, processes: int) -> None:
-        self.shared, self.processes = shared, processes
+    `threads` start at once, but serve only tasks that spend their time outside Python.
+    """
+
+    def __init__(self, shared: Any, count: int, *, threads: bool = False) -> None:
+        self.shared, self.count, self.threads = shared, count, threads
+        self._idle: SimpleQueue = SimpleQueue()
 
     @cached_property
     def _pickled(self) -> bytes:
@@ -44,12 +50,25 @@ class Workers:
     def map[Item, Result](
         self, task: Callable[[Any, Item], Result], items: Sequence[Item]
     ) -> Iterator[Result]:
-        if self.processes == 1:
-            return (task(self.shared, item) for item in items)
-        parallel = joblib.Parallel(
-            self.processes, backend="loky", batch_size=1, max_nbytes=None, return_as="generator"
-        )
-        return parallel(joblib.delayed(_in_worker)(task, self._pickled, item) for item in items)
+        if self.count == 1:
+            yield from (task(self.shared, item) for item in items)
+        elif self.threads:
+            with ThreadPoolExecutor(self.count) as pool:
+                yield from pool.map(partial(self._in_thread, task, self._pickled), items)
+        else:
+            parallel = joblib.Parallel(
+                self.count, backend="loky", batch_size=1, max_nbytes=None, return_as="generator"
+            )
+            yield from parallel(joblib.delayed(_in_worker)(task, self._pickled, i) for i in items)
+
+    def _in_thread(self, task: Callable, pickled: bytes, item: Any) -> Any:
+        try:
+            own = self._idle.get_nowait()
+        except Empty:
+            own = cloudpickle.loads(pickled)
+        result = task(own, item)
+        self._idle.put(own)
+        return result
 
 
 def _in_worker(task: Callable, pickled: bytes, item: Any) -> Any:

@@ -8,7 +8,6 @@ import numpy as np
 import pymc as pm
 import pytest
 import xarray as xr
-from numba import njit
 from scipy import stats
 
 from bayesmlp.inference import JointMetropolis, Langevin
@@ -117,14 +116,13 @@ def test_leaving_out_the_jacobian_fails(sampler, monkeypatch):
     assert linear_z(draws_of(linear_model(), sampler)) > 8
 
 
-@njit
-def drift_without_hastings(data, state, rng):
+def drift_without_hastings(target, state, rng):
     q, density, step, scales, _ = state
     new = q.copy()
     for i in range(len(q)):
         sd = step * scales[i]
         new[i] += 0.5 * sd**2 * density[1 + i] + sd * rng.standard_normal()
-    return new, evaluate(data, new), 0.0, 1
+    return new, evaluate(target, new), 0.0, 1
 
 
 class WrongLangevin(Langevin):

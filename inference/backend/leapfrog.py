@@ -1,0 +1,46 @@
+"""Leapfrog steps in machine code, so that a whole path is one call from Python."""
+
+import numpy as np
+
+from bayesmlp.inference.backend.arrays import Array, Loops, Source
+from bayesmlp.inference.backend.assembly import ONE, aligned
+
+
+class Leapfrog:
+    """Repeats q += v; v += a ∇log p(q), for the `size` first inputs of a `LogDensity`'s `data`."""
+
+    def __init__(self, data: tuple, size: int) -> None:
+        self._addresses, self._inputs, work, self._results = data
+        loops = Loops()
+        code, m = loops.code, loops.math
+        velocity, factor, part = (loops.empty((n,)) for n in (size, size, self._results))
+        q = Array.of(Source((size,), base="%q"))
+        total = Array.of(Source(part.shape, base="%out"))
+
+        loops.copy(loops.mapped(m.add, 1, [q, velocity]), q)
+        loops.copy(Array.of(Source(part.shape, lambda _: 0.0)), total)
+        for block in code.counting(len(self._addresses) * ONE):
+            run, values = (
+                code.fresh(f"load ptr, ptr {code.pointer('%values', 2 * block + i * ONE)}")
+                for i in range(2)
+            )
+            rest, to = (code.pointer("%work", at * ONE) for at in (loops.work, part.source.start))
+            code.do(f"call void {run}(ptr %q, ptr {values}, ptr {rest}, ptr {to}, i64 1)")
+            loops.copy(loops.mapped(m.add, 1, [total, part]), total)
+        kick = loops.mapped(m.mul, 1, [factor, total.sliced([slice(1, 1 + size)])])
+        loops.copy(loops.mapped(m.add, 1, [velocity, kick]), velocity)
+
+        # With strides of zero, each repeat of the code works on the same memory.
+        self._machine, self._work = code.finish(0, 0), aligned(loops.work + len(work))
+        self._velocity, self._factor = (
+            self._work[array.source.start :][:size] for array in (velocity, factor)
+        )
+
+    def __call__(
+        self, q: np.ndarray, velocity: np.ndarray, factor: np.ndarray, steps: int
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The position and velocity after so many steps, and the density's result there."""
+        position, density = self._inputs[: len(q)], np.empty(self._results)
+        position[:], self._velocity[:], self._factor[:] = q, velocity, factor
+        self._machine(self._inputs, self._addresses, self._work, density, steps)
+        return position.copy(), self._velocity.copy(), density
