@@ -29,6 +29,8 @@ def processes() -> dict:
     """Each as a whole process, over `import pymc`. A fit of ten draws is all but its sampling."""
     with tempfile.TemporaryDirectory() as folder:
         caches = {"NUMBA_CACHE_DIR": folder, "PYTENSOR_FLAGS": f"base_compiledir={folder}"}
+        # A user's Python keeps its bytecode.
+        environment = {k: v for k, v in os.environ.items() if k != "PYTHONDONTWRITEBYTECODE"}
         for name, rows, columns in [("a", 300, 8), ("b", 300, 11), ("new", 100, 11)]:
             X, y = make_friedman1(rows, columns, noise=3.0, random_state=rows)
             pd.DataFrame(X).add_prefix("x").assign(y=y).to_csv(
@@ -38,7 +40,7 @@ def processes() -> dict:
         def python(*arguments: str, repeats: int = 1) -> float:
             options = {
                 "cwd": folder,
-                "env": os.environ | caches,
+                "env": environment | caches,
                 "check": True,
                 "capture_output": True,
             }
@@ -47,6 +49,7 @@ def processes() -> dict:
         def command(line: str, repeats: int = 1) -> float:
             return python("-m", "bayesmlp", *line.split(), repeats=repeats)
 
+        python("-c", "import bayesmlp.cli.inputs, bayesmlp.estimators")
         unit, fit = (
             python("-c", "import pymc", repeats=3),
             "--target y --tune 0 --thin 1 --jobs 1 -o m.nc",

@@ -7,31 +7,27 @@ import warnings
 from dataclasses import dataclass
 from html import escape
 from importlib import import_module
-from typing import Any
 
 import numpy as np
 import xarray as xr
+
+from bayesmlp.inference import diagnostics
 
 MAX_RHAT, MIN_ESS, MAX_DIVERGING = 1.01, 400, 0.02
 _FEWEST_DRAWS = 8
 
 
-def _arviz(draws: xr.DataArray) -> Any:
-    """ArviZ's statistics of the draws. Their import is slow, and a prediction can spare it."""
-    import_module("arviz_stats")
-    return draws.azstats
-
-
 def acf_lag(draws: xr.DataArray | xr.Dataset, threshold: float = 0.2) -> int:
     """The first lag at which every variable's ACF, averaged over chains, has fallen below
     `threshold`; or half the chain's length, if it has not by then."""
+    import_module("arviz_stats")  # only here, since it is slow to import
     arrays = [draws] if isinstance(draws, xr.DataArray) else list(draws.data_vars.values())
     longest = max(1, arrays[0].sizes["draw"] // 2)
     lag = 1
     for array in arrays:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", RuntimeWarning)  # a constant has no ACF
-            acf = _arviz(array).autocorr(dim="draw")
+            acf = array.azstats.autocorr(dim="draw")
             acf = acf.mean("chain") if "chain" in acf.dims else acf
         below = ~(acf.transpose("draw", ...).values >= threshold)
         below[0], below[longest:] = False, True
@@ -185,7 +181,7 @@ def bulk_ess(columns: xr.DataArray) -> np.ndarray:
     """Each quantity's bulk ESS, or NaN from too few draws."""
     if columns.sizes["draw"] < _FEWEST_DRAWS:
         return np.full(columns.shape[-1], np.nan)
-    return _arviz(columns).ess(method="bulk").values
+    return diagnostics.bulk_ess(columns.values)
 
 
 def diagnose(monitored: xr.Dataset) -> dict:
@@ -200,7 +196,7 @@ def diagnose(monitored: xr.Dataset) -> dict:
         return found | {"stuck": True}
     found["min_ess"] = float(bulk_ess(columns).min())
     if chains > 1:
-        rhat = _arviz(columns).rhat().values
+        rhat = diagnostics.rhat(columns.values)
         found["max_rhat"] = float(rhat.max())
         if draws >= 50 and rhat.max() > 1.1:
             found["separate_modes"] = _apart(columns.values[..., rhat > 1.05])

@@ -4,6 +4,7 @@ These graphs run a few times a fit, so they are interpreted: compiling them woul
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
 
 import numpy as np
@@ -61,20 +62,19 @@ class Parameters:
         self.model = model
         own = {rv: value for rv, value in model.rvs_to_initial_values.items() if value is not None}
         self._initvals = {**(initvals or {}), **own}
-        values = self._draw("support_point", 0)()
+        values = seeded(self._starts("support_point"), 0)()
         self.initial = dict(zip((v.name for v in model.value_vars), values, strict=True))
         self.shapes = {v: np.shape(self.initial[v.name]) for v in model.value_vars}
         self.size = sum(int(np.prod(shape)) for shape in self.shapes.values())
 
-    def _draw(self, strategy: str, seed: int) -> Callable[[], list[np.ndarray]]:
-        expressions = make_initial_point_expression(
+    def _starts(self, strategy: str) -> list[Variable]:
+        return make_initial_point_expression(
             free_rvs=self.model.free_RVs,
             rvs_to_transforms=self.model.rvs_to_transforms,
             initval_strategies=self._initvals if strategy != "prior" else {},
             default_strategy=strategy,
             return_transformed=True,
         )
-        return seeded(expressions, seed)
 
     def flatten(self, point: Mapping[str, np.ndarray]) -> np.ndarray:
         """One point as a vector."""
@@ -93,21 +93,19 @@ class Parameters:
     @cached_property
     def spread(self) -> np.ndarray:
         """Each element's rough prior sd; for a transformed variable, such as a scale, 1."""
-        try:
-            draw = self._draw("prior", 0)
-            with np.errstate(all="ignore"):
-                stacks = [
-                    np.array(stack) for stack in zip(*(draw() for _ in range(8)), strict=True)
-                ]
-        except NotImplementedError:  # a flat prior has no draws
-            return np.ones(self.size)
-        spreads = {}
-        for (variable, shape), stack in zip(self.shapes.items(), stacks, strict=True):
-            sd = 1.48 * np.median(np.abs(stack - self.initial[variable.name]))
-            sd = sd if 0 < sd < np.inf else 1.0
-            sd = 1.0 if self.transformed(variable) else sd
-            spreads[variable.name] = np.full(shape, sd * (variable.dtype in continuous_types))
-        return self.flatten(spreads)
+        plain = {
+            variable: start
+            for variable, start in zip(self.shapes, self._starts("prior"), strict=True)
+            if not self.transformed(variable)
+        }
+        sds = {v: float(v.dtype in continuous_types) for v in self.shapes}
+        # A flat prior has no draws.
+        with suppress(NotImplementedError), np.errstate(all="ignore"):
+            draw = seeded(list(plain.values()), 0)
+            for variable, *draws in zip(plain, *(draw() for _ in range(8)), strict=True):
+                sd = 1.48 * np.median(np.abs(np.array(draws) - self.initial[variable.name]))
+                sds[variable] *= sd if 0 < sd < np.inf else 1.0
+        return self.flatten({v.name: np.full(shape, sds[v]) for v, shape in self.shapes.items()})
 
     def transformed(self, variable: Variable) -> bool:
         """Whether the sampler sees this variable through a transform, as it does log σ²."""

@@ -1,5 +1,7 @@
 """The `bayesmlp` command."""
 
+import atexit
+import gc
 import keyword
 import os
 import sys
@@ -13,6 +15,10 @@ __all__ = ["main"]
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command. The exit status is 1 for a refusal, 2 for bad usage and 130 for Ctrl-C."""
+    # Imports and graphs make a million lasting objects, which the collector need not keep visiting.
+    thresholds = gc.get_threshold()
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     try:
         with plain_output():
             arguments = build_parser().parse_args(argv)
@@ -34,4 +40,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (ValueError, OSError) as error:
         complain(f"Error: {error}")
         return 1
+    finally:
+        gc.set_threshold(*thresholds)
     return 0

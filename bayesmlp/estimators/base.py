@@ -226,7 +226,8 @@ class BayesianMLP(Questions, BaseEstimator):
             parameters["sampler"] = None
         if not isinstance(parameters["random_state"], Integral):
             parameters["random_state"] = fit.posterior.seed
-        storage.write(path, fit, parameters)
+        with untraced():
+            storage.write(path, fit, parameters)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -241,7 +242,8 @@ class BayesianMLP(Questions, BaseEstimator):
 
 def load(path: str | os.PathLike[str], model_file: str | os.PathLike[str] | None = None) -> Any:
     """Open a saved model. One that was fitted with your own model file needs that file again."""
-    fit, parameters = storage.read(path, model_file)
+    with untraced():
+        fit, parameters = storage.read(path, model_file)
     estimator = ESTIMATORS[fit.posterior.family.task](**parameters | {"model_file": model_file})
     estimator._adopt(fit)
     estimator._fitted_parameters = estimator.get_params()

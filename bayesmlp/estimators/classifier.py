@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import ClassifierMixin
-from sklearn.metrics import accuracy_score
 
 from bayesmlp.estimators.base import ARGUMENTS, BayesianMLP
 from bayesmlp.estimators.questions import RandomState
@@ -68,6 +67,8 @@ class BayesianMLPClassifier(ClassifierMixin, BayesianMLP):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of rows whose most probable class is right."""
+        from sklearn.metrics import accuracy_score  # slow to import
+
         check_order(X, y=y, sample_weight=sample_weight)
         codes, possible = self._posterior.family.encode(y)
         found = self._predict(X).argmax(axis=1)

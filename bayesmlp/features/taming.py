@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike, NDArray
-from scipy import stats
 
 from bayesmlp.features.scaling import Scaler
 from bayesmlp.features.warps import Warp
@@ -79,7 +79,8 @@ class Tamer(Scaler):
 def _least_skewed(x: np.ndarray) -> Warp | None:
     def skew(values: np.ndarray) -> float:
         unit = (values - values.min()) / np.ptp(values)
-        return float(stats.skew(np.clip(unit, *np.quantile(unit, [0.005, 0.995])) + 1e-9 * unit))
+        trimmed = np.clip(unit, *np.quantile(unit, [0.005, 0.995])) + 1e-9 * unit
+        return float(pd.Series(trimmed).skew())
 
     if not (candidates := Warp.candidates(x)) or not skew(x) > _SKEWED:
         return None

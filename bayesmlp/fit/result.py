@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import xarray as xr
-from pymc.logprob.basic import conditional_logp
 from pytensor.graph.replace import graph_replace
 
 from bayesmlp.features import TableEncoder
@@ -114,11 +113,10 @@ def joint_log_density(blueprint: Blueprint, points: list[dict[str, Any]]) -> np.
     """The sampled model's log prior and log likelihood at untransformed points: (points, 2)."""
     model = blueprint.sampled.model
     values = {rv: rv.type(rv.name) for rv in model.free_RVs}
-    observed = model.rvs_to_values[model["y"]]
-    terms = conditional_logp(values | {model["y"]: observed})
-    potentials = graph_replace(model.potentials, values, strict=False) if model.potentials else []
-    likelihood = terms.pop(observed).sum()
-    prior = sum(term.sum() for term in [*terms.values(), *potentials])
+    given = values | {model["y"]: model.rvs_to_values[model["y"]]}
+    *terms, likelihood = (pm.logp(rv, value, warn_rvs=False).sum() for rv, value in given.items())
+    prior = sum(term.sum() for term in [*terms, *model.potentials])
+    prior, likelihood = graph_replace([prior, likelihood], values, strict=False)
     density = interpreted(list(values.values()), [prior, likelihood])
     with np.errstate(all="ignore"):
         return np.array([density(*(point[rv.name] for rv in values)) for point in points])

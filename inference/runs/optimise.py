@@ -6,7 +6,7 @@ Adam is Kingma and Ba's (2015), and ADVI is Kucukelbir and others' (2017).
 from collections.abc import Callable, Iterator
 
 import numpy as np
-from scipy import optimize
+import scipy
 
 from bayesmlp.inference.convergence import Convergence
 from bayesmlp.inference.density import LogDensity
@@ -123,7 +123,7 @@ def maximise(problem: Problem) -> Result:
         if objective.batched:
             return q
         options = {"maxfun": min(200, steps), "ftol": 1e-13}
-        polished = optimize.minimize(negated, q, jac=True, method="L-BFGS-B", options=options)
+        polished = scipy.optimize.minimize(negated, q, jac=True, method="L-BFGS-B", options=options)
         return polished.x if polished.fun < negated(q)[0] else q
 
     q = _each_chain(problem, "Optimising", run)[:, None]

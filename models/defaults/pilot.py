@@ -5,7 +5,6 @@ It is kernel ridge regression, whose leave-one-out predictions have a closed for
 
 import numpy as np
 from scipy import linalg
-from scipy.spatial.distance import cdist
 
 _ROWS = 500  # the cost is their cube
 _PENALTIES = np.logspace(-5, 2, 15)
@@ -17,9 +16,8 @@ class Pilot:
     def __init__(self, X: np.ndarray) -> None:
         self.rows = np.sort(np.random.default_rng(0).permutation(len(X))[:_ROWS])
         X = X[self.rows]
-        spread = X.var(axis=0).sum() or 1.0
-        linear = 1 + X @ X.T / spread
-        curved = np.exp(-cdist(X, X, "sqeuclidean") / (4 * spread))
+        linear = 1 + X @ X.T / (X.var(axis=0).sum() or 1.0)
+        curved = np.exp((2 * linear - np.add.outer(np.diag(linear), np.diag(linear))) / 4)
         self._spectra = [linalg.eigh(K, driver="evd") for K in (linear, linear + curved)]
 
     def residuals(self, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -7,7 +7,7 @@ from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import optimize
+import scipy
 
 from bayesmlp.models.defaults.evidence import classification_evidence, kernel, regression_evidence
 from bayesmlp.models.defaults.pilot import Pilot
@@ -185,7 +185,7 @@ def _maximise_evidence(
     start = min(np.log(list(product(*(coarse[name] for name in free)))), key=loss)
     simplex = np.vstack([start, start + 0.7 * np.eye(len(free))])
     options = {"initial_simplex": simplex, "xatol": 0.15, "fatol": 0.1, "maxfev": 100}
-    best = optimize.minimize(loss, start, method="Nelder-Mead", options=options)
+    best = scipy.optimize.minimize(loss, start, method="Nelder-Mead", options=options)
     if not regression and loss(np.zeros(len(free))) - best.fun < _CLEAR:
         # A few dozen labels say little about a scale, and following them adds more noise than fit.
         return dict.fromkeys(free, 1.0) | known
