@@ -141,16 +141,9 @@ class Regression(Family):
             return values  # counts stay integers
         values = values * self.scale + self.center
         with np.errstate(over="ignore"):
-            if self.warp:
-                return self.warp.inverse(values, library)
+            if self.warp:  # of a target that is never negative, but its tangent goes below zero
+                return library.maximum(self.warp.inverse(values, library), 0)
             return library.exp(values) if self.log else values
-
-    def quantiles(
-        self, predictor: Any, draws: np.ndarray, data: Mapping, tails: np.ndarray
-    ) -> np.ndarray:
-        found = super().quantiles(predictor, draws, data, tails)
-        # A warp is of a target that is never negative. Its tangent leaves a sliver below zero.
-        return np.maximum(found, 0) if self.warp else found
 
     def doubts(self, y: Any, columns: list) -> list[str]:
         values, names = self.read(y).reshape(len(self.read(y)), -1), [*self.names, *columns]

@@ -38,9 +38,9 @@ def standard_normals(size: int, rng: np.random.Generator) -> np.ndarray:
         normals[i] = (np.int64(bits) >> 11) * 2.0**-52 * _WIDTHS[layer]
         layers[i] = layer
     for i in range(size):
-        layer = np.int64(layers[i])
-        if abs(normals[i]) >= _WIDTHS[layer + 1]:
-            normals[i] = _at_the_edge(normals[i], layer, rng)
+        drawn = int(np.int64(layers[i]))
+        if abs(normals[i]) >= _WIDTHS[drawn + 1]:
+            normals[i] = _at_the_edge(normals[i], drawn, rng)
     return normals
 
 
