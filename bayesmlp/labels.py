@@ -58,18 +58,6 @@ def refuse(column: Any, wrong: np.ndarray, fault: str, remedy: str) -> None:
         )
 
 
-def check_order(X: Any, **others: Any) -> None:
-    """Rows meet by position, so refuse what has the labels of X's rows in another order."""
-    for name, other in others.items():
-        if all(isinstance(each, pd.Series | pd.DataFrame) for each in (X, other)):
-            ours, theirs = X.index, other.index
-            if len(ours) == len(theirs) and not ours.equals(theirs) and set(ours) == set(theirs):
-                raise ValueError(
-                    f"{name} has the same row labels as X, in another order. Match them by label "
-                    f"with {name}.loc[X.index], or by position with {name}.to_numpy()."
-                )
-
-
 def _to_json(value: Any) -> Any:
     if isinstance(value, datetime.datetime | np.datetime64):
         return {"timestamp": pd.Timestamp(value).isoformat()}

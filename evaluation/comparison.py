@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from scipy import sparse, stats
 from scipy.sparse.csgraph import connected_components
 
+from bayesmlp.evaluation.arguments import unmasked
 from bayesmlp.evaluation.report.page import format_cell
 
 
@@ -105,7 +106,7 @@ def _inseparable_rows(
 
     if np.shape(groups) != (n,):
         raise ValueError(f"groups has shape {np.shape(groups)}. Give one for each of the {n} rows.")
-    group, names = pd.factorize(np.asarray(groups, dtype=object))
+    group, names = pd.factorize(np.asarray(unmasked(groups), dtype=object))
     if (group < 0).any():
         raise ValueError(f"Row {np.argmin(group) + 1} has no group. Give every row one.")
     links = sparse.coo_array((np.ones(n), (twin, n + group)), shape=(2 * n, 2 * n))

@@ -4,6 +4,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from bayesmlp.evaluation.arguments import check_order, unmasked
+
 __all__ = ["class_table", "classification_scores", "confusion_matrix", "regression_scores"]
 
 # The paper does not state its β. Below 1 it favours precision, as its Table 2 suggests.
@@ -24,6 +26,9 @@ def regression_scores(
     `y` and `mean` are (n,) or (n, p), `interval` is (n, 2) or (n, p, 2), and `log_density` is
     the log predictive density of each row, (n,). Several outputs are pooled.
     """
+    check_order(y=y, mean=mean, interval=interval, log_density=log_density)
+    if isinstance(y, pd.DataFrame) and isinstance(mean, pd.DataFrame) and set(y) == set(mean):
+        y = y[mean.columns]
     truth, predicted = _as_columns(y), _as_columns(mean)
     if truth.shape != predicted.shape or truth.size == 0:
         raise ValueError(
@@ -113,8 +118,13 @@ def encode_labels(
 
     Labels that `classes` lacks are appended, with probability 0.
     """
-    observed = np.asarray(y, dtype=object).ravel()
+    check_order(y=y, proba=proba)
+    observed = np.asarray(unmasked(y), dtype=object).ravel()
+    if pd.isna(observed).any():
+        raise ValueError(f"y is missing in row {pd.isna(observed).argmax()}. Leave such rows out.")
     known = list(np.asarray(classes, dtype=object))
+    if isinstance(proba, pd.DataFrame) and set(proba) == set(known):
+        proba = proba[known]
     probabilities = np.asarray(proba, dtype=float)
     if probabilities.shape != (len(observed), len(known)) or len(observed) == 0:
         raise ValueError(
@@ -128,7 +138,7 @@ def encode_labels(
 
 
 def _as_columns(values: ArrayLike) -> np.ndarray:
-    array = np.asarray(values, dtype=float)
+    array = np.asarray(unmasked(values), dtype=float)
     return array[:, None] if array.ndim == 1 else array
 
 

@@ -7,11 +7,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
+from bayesmlp.evaluation.arguments import check_order
 from bayesmlp.evaluation.metrics import encode_labels
 
 
 def poisson_deviance(y: ArrayLike, mean: ArrayLike) -> float:
     """The mean over the rows of 2 (y log(y / mean) − y + mean)."""
+    check_order(y=y, mean=mean)
     return float(
         2 * special.kl_div(np.ravel(y).astype(float), np.maximum(np.ravel(mean), 1e-12)).mean()
     )
@@ -24,15 +26,14 @@ def ranked_probability_score(y: ArrayLike, proba: ArrayLike, classes: ArrayLike)
     return float(np.mean((below - (codes[:, None] <= np.arange(below.shape[1]))) ** 2))
 
 
-def concordance(y: np.ndarray, risk: ArrayLike) -> float:
+def concordance(y: np.ndarray, risk: ArrayLike, weights: ArrayLike | None = None) -> float:
     """Harrell's C: of the pairs whose order is known, the share in which the riskier ends first."""
-    (time, event), risk, right, pairs = y.T, np.ravel(risk), 0.0, 0
+    check_order(y=y, risk=risk, weights=weights)
+    (time, event), risk, right, pairs = np.asarray(y, dtype=float).T, np.ravel(risk), 0.0, 0.0
+    counts = np.ones(len(risk)) if weights is None else np.ravel(weights)
     for i in np.flatnonzero(event):
-        later = risk[(time > time[i]) | ((time == time[i]) & (event == 0))]
-        right, pairs = (
-            right + np.sum(later < risk[i]) + np.sum(later == risk[i]) / 2,
-            pairs + len(later),
-        )
+        later = counts[i] * counts * ((time > time[i]) | ((time == time[i]) & (event == 0)))
+        right, pairs = right + later @ (1 + np.sign(risk[i] - risk)) / 2, pairs + later.sum()
     return right / pairs if pairs else np.nan
 
 

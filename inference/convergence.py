@@ -120,7 +120,7 @@ class Convergence:
             ]
         if self.chains == 1:
             return ["Not converged: one chain cannot show it.", "Use chains=4."]
-        if self.separate_modes:
+        if self.separate_modes and not self.acceptance < 0.05:  # or they have barely moved
             return [
                 "Not converged: the chains settled in different modes, networks that fit the "
                 "rows about equally well but predict differently.",
@@ -134,7 +134,7 @@ class Convergence:
                 "Not converged: many paths diverged, so part of the posterior may be unexplored.",
                 "Raise tune, or use Hamiltonian(target_accept=0.95) for smaller steps.",
             ]
-        remedy = "Call sample_more(), or run `bayesmlp continue`, to go on from here."
+        remedy = "Call sample_more(), or run the command bayesmlp continue, to go on from here."
         if self.sampler in ("metropolis", "langevin"):
             remedy += " sampler='hamiltonian' mixes faster."
         if self.max_rhat <= 1.05 and self.min_ess >= 100:

@@ -2,6 +2,7 @@
 
 import argparse
 import math
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -88,6 +89,7 @@ def _predict(parser: argparse.ArgumentParser) -> None:
 
 def _effect(parser: argparse.ArgumentParser) -> None:
     _add_saved_model(parser)
+    parser._negative_number_matcher = re.compile(r"-\.?\d")  # or -1,1 would pass for an option
     parser.add_argument("column", metavar="COLUMN", help="the column that changes")
     parser.add_argument(
         "--values", metavar="A,B", help="from A to each other (default: levels or quartiles)"
@@ -311,7 +313,12 @@ def _add_reading(parser: argparse.ArgumentParser) -> None:
     add("--skip-rows", type=_at_least(0), metavar="N", help="lines above the table")
     add("--transpose", action=switch, default=False, help="each line is a variable, such as a gene")
     add("--sheet", metavar="NAME", help="a workbook's sheet, by name or by position from 0")
-    add("--missing", action="append", metavar="CODE", help="a code for missing cells, such as -999")
+    add(
+        "--missing",
+        action="append",
+        metavar="CODE",
+        help="a code for missing cells, such as -999; repeat for more",
+    )
     add("--dayfirst", action=switch, help="whether 01/02/2024 is in February")
 
 

@@ -10,7 +10,6 @@ from sklearn.base import ClassifierMixin
 from bayesmlp.estimators.base import ARGUMENTS, BayesianMLP
 from bayesmlp.estimators.questions import RandomState
 from bayesmlp.families import Classification, Ordinal
-from bayesmlp.labels import check_order
 
 
 class BayesianMLPClassifier(ClassifierMixin, BayesianMLP):
@@ -69,7 +68,7 @@ class BayesianMLPClassifier(ClassifierMixin, BayesianMLP):
         """The share of rows whose most probable class is right."""
         from sklearn.metrics import accuracy_score  # slow to import
 
-        check_order(X, y=y, sample_weight=sample_weight)
+        weights = self._score_weights(X, y, sample_weight)
         codes, possible = self._posterior.family.encode(y)
         found = self._predict(X).argmax(axis=1)
-        return accuracy_score(np.where(possible < 0, -1, codes), found, sample_weight=sample_weight)
+        return accuracy_score(np.where(possible < 0, -1, codes), found, sample_weight=weights)

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesmlp.labels import check_order
+from bayesmlp.evaluation.arguments import check_order
+from bayesmlp.labels import quote_some
 
 
 class Plots:
@@ -30,7 +31,7 @@ class Plots:
             )
         if (X is None) != (y is None):
             raise ValueError("Give both X and y, or neither.")
-        check_order(X, y=y)
+        check_order(X=X, y=y)
         X, y = model.training_data() if X is None else (X, y)
         return X, pd.Series(np.asarray(y), name=model.target_names_[0]) if np.ndim(
             y
@@ -82,9 +83,14 @@ class Plots:
         frame, names = self._model.partial_dependence(column), self._model.target_names_
         if output is None and self._model._posterior.family.levels == 2:
             output = self._model.classes_[1]
+        outputs = self._model._posterior.family.outputs or names
+        if output is not None and output not in outputs:
+            raise ValueError(f"output={output!r} is none of {quote_some(outputs, 12)}.")
         label = self._parts.predicted(names if output not in names else [output], output)
-        frame = frame if output is None else frame[output]
-        return self._draw.plot_partial_dependence(frame, ylabel=f"Average {label}", ax=ax)
+        frame = frame if output is None or frame.columns.nlevels == 1 else frame[output]
+        return self._draw.plot_partial_dependence(
+            frame, ylabel=f"Average {label.removeprefix('the ')}", ax=ax
+        )
 
     @property
     def _parts(self) -> Any:

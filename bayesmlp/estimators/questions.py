@@ -12,13 +12,15 @@ from sklearn.utils.validation import check_is_fitted
 
 from bayesmlp.atomic import check_writable, write_text
 from bayesmlp.estimators.plotting import Plots
+from bayesmlp.evaluation.arguments import check_order
 from bayesmlp.features import TableWarning
 from bayesmlp.features.rows import Rows
+from bayesmlp.features.weights import checked_weights
 from bayesmlp.fit import effects, explaining, shapley
 from bayesmlp.fit.posterior import Posterior
 from bayesmlp.fit.result import Fit, per_draw
 from bayesmlp.inference.runs.problem import Lengths
-from bayesmlp.labels import check_order, quote
+from bayesmlp.labels import quote
 
 type RandomState = int | np.random.RandomState | np.random.Generator | None
 
@@ -56,6 +58,11 @@ class Questions:
             )
         return self._posterior.mean(rows)
 
+    @staticmethod
+    def _score_weights(X: Any, y: Any, sample_weight: Any) -> np.ndarray | None:
+        check_order(X=X, y=y, sample_weight=sample_weight)
+        return None if sample_weight is None else checked_weights(sample_weight, len(y))
+
     def unfamiliar(self, X: Any) -> np.ndarray:
         """The rows that lie far outside the training table, or hold an unseen category: (n,)."""
         with warnings.catch_warnings(action="ignore", category=TableWarning):
@@ -89,7 +96,7 @@ class Questions:
 
     def log_predictive_density(self, X: Any, y: Any) -> np.ndarray:
         """log p(y | x, training rows) for each row, in y's own units: (n,)."""
-        check_order(X, y=y)
+        check_order(X=X, y=y)
         return self._posterior.log_density(self._rows(X), y)
 
     def sample_mean(self, X: Any) -> xr.DataArray:
@@ -152,7 +159,7 @@ class Questions:
         from bayesmlp.evaluation.report.sections import fit_report
 
         parts = self._posterior.family.report_parts()
-        check_order(X_test, y_test=y_test)
+        check_order(X_test=X_test, y_test=y_test)
         if path is not None:
             check_writable(path)
         report = fit_report(gather(self, parts, X_test, y_test))

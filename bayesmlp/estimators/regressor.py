@@ -14,7 +14,8 @@ from bayesmlp.estimators.questions import RandomState
 from bayesmlp.families import Counts
 from bayesmlp.families.regression import LOG_HINT, Regression
 from bayesmlp.fit.posterior import checked_quantiles
-from bayesmlp.labels import check_order
+from bayesmlp.models.parts.likelihoods import LIKELIHOODS
+from bayesmlp.models.parts.network import lookup
 
 _REGRESSION = """
     noise_prior : (α₀, β₀) of the InverseGamma prior on σ², for a standardised target. By default
@@ -60,6 +61,9 @@ class BayesianMLPRegressor(RegressorMixin, BayesianMLP):
         self._keep(locals())
 
     def _model_options(self) -> dict[str, Any]:
+        known = ("normal", *LIKELIHOODS, *Counts.likelihoods)
+        if self.likelihood is not None and not self.model_file:
+            lookup(dict.fromkeys(known), self.likelihood, "likelihood")
         if self.exposure is not None and self._family is Regression and not self.model_file:
             raise ValueError(
                 "exposure needs counts: set likelihood='poisson' or 'negative_binomial'."
@@ -85,8 +89,8 @@ class BayesianMLPRegressor(RegressorMixin, BayesianMLP):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R², averaged over the outputs. A DataFrame's outputs are matched by name."""
-        check_order(X, y=y, sample_weight=sample_weight)
-        return super().score(X, self._posterior.family.read(y), sample_weight)  # type: ignore[attr-defined]
+        weights = self._score_weights(X, y, sample_weight)
+        return super().score(X, self._posterior.family.read(y), weights)  # type: ignore[attr-defined]
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -10,7 +10,6 @@ from bayesmlp.estimators.base import ARGUMENTS, BayesianMLP
 from bayesmlp.evaluation.outcome_metrics import concordance
 from bayesmlp.families import Survival
 from bayesmlp.fit.posterior import checked_quantiles, tail_probabilities
-from bayesmlp.labels import check_order
 
 
 class BayesianMLPSurvival(BayesianMLP):
@@ -49,14 +48,14 @@ class BayesianMLPSurvival(BayesianMLP):
         """Times by which the event has these probabilities, (n, q): 0.5 gives the median."""
         return self._posterior.quantiles(self._rows(X), checked_quantiles(quantiles))
 
-    def score(self, X: Any, y: Any) -> float:
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Harrell's concordance: 1 if the risk scores order the rows perfectly, 0.5 by chance."""
-        check_order(X, y=y)
+        weights = self._score_weights(X, y, sample_weight)
         family, risk = self._posterior.family, self.predict(X)
         observed = np.column_stack([family.encode(y)[0], family.extras(y)["event"]])
         if len(observed) != len(risk):
             raise ValueError(f"X has {len(risk):,} rows and y has {len(observed):,}.")
-        return concordance(observed, risk)
+        return concordance(observed, risk, weights)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

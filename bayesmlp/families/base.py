@@ -11,6 +11,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 
+from bayesmlp.evaluation.arguments import unmasked
 from bayesmlp.labels import from_json_labels, refuse, to_json_labels
 
 FAMILIES: dict[str, type["Family"]] = {}
@@ -190,15 +191,14 @@ def present(y: Any) -> np.ndarray:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
     if hasattr(y, "toarray"):
         raise ValueError("The target is a sparse matrix. Pass y.toarray().")
-    if isinstance(y, np.ma.MaskedArray):
-        refuse(y, np.ma.getmaskarray(y), "The target is missing (masked)", "Leave those rows out")
+    y = unmasked(y)
     values = np.asarray(y)
     as_given = np.array(y, dtype=object) if isinstance(y, list | tuple) else values
     if values.dtype.kind == "U" and not all(isinstance(label, str) for label in as_given.flat):
         values = as_given  # or NaN would become the word "nan"
     if not values.ndim:
         raise ValueError("The target needs one value for each row. Pass the column, not its name.")
-    refuse(y, pd.isna(values), "The target is missing (NaN)", "Leave those rows out")
+    refuse(y, pd.isna(values), "The target is missing (NaN or masked)", "Leave those rows out")
     return values
 
 

@@ -39,7 +39,8 @@ class Classification(Family):
             classes, counts = np.unique(labels, return_counts=True)
         except TypeError:
             raise ValueError("The class labels mix words and numbers. Use one kind.") from None
-        # Labels that differ only in the kind of their spaces take their commonest spelling.
+        # Labels that differ only in the kind of their spaces, or by outer ones, take
+        # their commonest spelling.
         commonest = {_spaced(classes[i]): i for i in np.argsort(counts, kind="stable")}
         classes = classes[sorted(commonest.values())] if classes.dtype.kind in "OU" else classes
         if len(classes) < 2:
@@ -170,4 +171,4 @@ class Classification(Family):
 
 
 def _spaced(label: Any) -> Any:
-    return label.translate(SPACES) if isinstance(label, str) else label
+    return label.translate(SPACES).strip() if isinstance(label, str) else label

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from bayesmlp.evaluation.arguments import unmasked
 from bayesmlp.families.base import Family
 from bayesmlp.families.regression import numbers
 from bayesmlp.labels import quote, quote_some, refuse
@@ -22,9 +23,7 @@ def split(y: Any) -> tuple[list, np.ndarray, np.ndarray]:
     if fields := getattr(getattr(y, "dtype", None), "names", None):
         # scikit-survival puts its boolean event first.
         y = pd.DataFrame(y)[sorted(fields, key=lambda name: y.dtype[name].kind == "b")]
-    if isinstance(y, np.ma.MaskedArray):
-        y = np.ma.filled(y.astype(float), np.nan)
-    y = y.to_pandas() if hasattr(y, "to_pandas") else y
+    y = y.to_pandas() if hasattr(y, "to_pandas") else unmasked(y)
     if np.ndim(y) != 2 or np.shape(y)[1] != 2:
         raise ValueError("y needs two columns: the time, and then whether the event occurred.")
     if not isinstance(y, pd.DataFrame):

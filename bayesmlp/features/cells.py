@@ -76,7 +76,7 @@ def have_zones(text: pa.Array) -> bool:
 
 def remedy_for(cell: str) -> str:
     """What to do about a cell that stands among values, and is none."""
-    if re.match(r"[<>≤≥]=? ?[-+]?[.,]?\d", cell):
+    if re.match(r"(?i)[<>≤≥]|(n\.?d\.?|b[dq]l|l?lo[dq])$", cell):
         return (
             "It looks like a detection limit. An empty cell would get the column's mean, so put a "
             "number in its place, such as half of a lower limit"

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from bayesmlp.evaluation.arguments import unmasked
 from bayesmlp.features.aside import Aside
 from bayesmlp.features.codings import (
     CODINGS,
@@ -75,6 +76,8 @@ class TableEncoder:
         self.input_names_ = table.columns.tolist()
         self.index_names_ = [str(name) for name in table.index.names if name is not None]
         names = {role: self._named_column(c) for role, c in self._asked.items() if c is not None}
+        if len(set(names.values())) < len(names):
+            raise ValueError("exposure and random_effects name the same column. Give each its own.")
         self.aside_ = Aside.learn(table, names)
         codings = self._choose_codings(table)
         self._lay_out(codings)
@@ -122,6 +125,11 @@ class TableEncoder:
 
     def place(self, column: Any) -> int:
         """A feature's position in `columns_`."""
+        if column in self.aside_.names.values():
+            raise ValueError(
+                f"{quote(column)} is an exposure or a column of groups, which the network does not "
+                "see. It can stand in effect's `by`."
+            )
         if column not in self.columns_:
             raise ValueError(
                 f"{quote(column)} is not a feature. The features are {quote_some(self.columns_)}."
@@ -157,7 +165,12 @@ class TableEncoder:
         place = self.place(column)
         coding = self._codings[place]
         with warnings.catch_warnings(action="ignore", category=TableWarning):
-            encoded = coding.encode(values.rename(column))
+            try:
+                encoded = coding.encode(values.rename(column))
+            except ValueError:  # whose advice is on cells of a table
+                raise ValueError(
+                    f"{quote(column)} is a {coding.kind}, and cannot be {quote_some(values)}."
+                ) from None
         if (wrong := ~np.isfinite(encoded).all(axis=1)).any():
             known = (
                 f" It has {quote_some(coding.levels, 12)}." if isinstance(coding, Category) else ""
@@ -278,6 +291,8 @@ class TableEncoder:
                 if alike := coding.lookalikes():
                     _warn_of_levels(name, coding, f"among them {quote_some(alike)}, kept apart")
             codings[position] = coding
+        if not codings and len(self.aside_.names) == table.shape[1]:
+            raise ValueError(f"The table needs a feature besides {quote_some(self.input_names_)}.")
         if not codings:
             raise ValueError(
                 f"The table has no features: {quote_some(self.input_names_)} only name its rows. "
@@ -319,7 +334,7 @@ class TableEncoder:
             self.input_names_
         ):
             return self.input_names_[given]
-        shown = quote(given) if np.ndim(given) == 0 else "The value given"
+        shown = quote(given) if np.ndim(given) == 0 else "A list or an array"
         raise ValueError(
             f"{shown} is not a column of X. `exposure` and `random_effects` each take the name or "
             f"the position of one of {quote_some(self.input_names_)}."
@@ -427,8 +442,7 @@ def _as_frame(X: Any, *, min_rows: int) -> tuple[pd.DataFrame, bool]:
 
     if len(getattr(X, "shape", ())) == 2:
         check_size(*X.shape)
-    if isinstance(X, np.ma.MaskedArray):
-        X = np.where(np.ma.getmaskarray(X), np.nan, X.data.astype(object))
+    X = unmasked(X)
     if isinstance(X, list | tuple) and X and isinstance(X[0], list | tuple):
         if len({len(row) for row in X if hasattr(row, "__len__")}) > 1:
             raise ValueError("The rows of X differ in length. Give each one value a column.")

@@ -8,6 +8,8 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from bayesmlp.evaluation.arguments import unmasked
+
 SCALINGS: dict[str, str] = {
     "standard": "each column divided by its own sd",
     "common": "all columns divided by one number",
@@ -53,7 +55,7 @@ class Scaler(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
             raise ValueError(
                 f"scaling must be 'auto', 'standard', 'common' or 'none', not {self.scaling!r}."
             )
-        values = validate_data(self, X, dtype=np.float64)
+        values = validate_data(self, unmasked(X), dtype=np.float64)
         n_rows, n_columns = values.shape
         measured = np.ones(n_columns, bool) if indicators is None else ~np.asarray(indicators, bool)
         if measured.shape != (n_columns,):
@@ -80,7 +82,9 @@ class Scaler(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     def transform(self, X: ArrayLike) -> NDArray[np.float64]:
         """Scale (n_rows, n_columns) into a new, C-ordered array."""
         check_is_fitted(self)
-        values = validate_data(self, X, dtype=np.float64, order="C", copy=True, reset=False)
+        values = validate_data(
+            self, unmasked(X), dtype=np.float64, order="C", copy=True, reset=False
+        )
         values -= self.center_
         values /= self.scale_
         values[:, self.constant_] = 0.0

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from bayesmlp.evaluation.arguments import unmasked
 from bayesmlp.labels import quote, refuse
 
 _REPEATED_UP_TO_ROWS = 5000
@@ -14,7 +15,9 @@ def checked_weights(weights: Any, count: int) -> np.ndarray:
     name = getattr(weights, "name", None)
     name = "sample_weight" if name is None else f"The weight {quote(name)}"
     try:
-        values = np.ma.filled(np.ma.asarray(np.asanyarray(weights), dtype=float), np.nan)
+        if np.asarray(weights).dtype.kind in "mM":
+            raise TypeError("not dates or durations")
+        values = np.asarray(unmasked(weights), dtype=float)
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} must hold numbers ({error}).") from None
     values = np.full(count, values) if not values.ndim else values

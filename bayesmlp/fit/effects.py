@@ -1,14 +1,16 @@
 """Average contrasts: how much the prediction changes when one column does."""
 
+import warnings
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from bayesmlp.features import TableWarning
 from bayesmlp.fit.explaining import average_means, labelled, telling_outputs
 from bayesmlp.fit.posterior import tail_probabilities
 from bayesmlp.fit.result import Fit
-from bayesmlp.labels import quote
+from bayesmlp.labels import quote, quote_some
 
 _DRAWS, _MOST_LEVELS = 2000, 12
 
@@ -25,6 +27,11 @@ def effect(fit: Fit, column: Any, values: Any, by: Any, X: Any, prob: float) -> 
         )
     given = pd.Series(list(values), dtype=object).infer_objects()
     group, settings = fit.setting(column, fit.encoder.setting(column, given))
+    if (far := fit.familiar.beyond(group, settings)).any():
+        message = (
+            f"{quote_some(given[far])} lies far outside the training values of {quote(column)}"
+        )
+        warnings.warn(f"{message}, so the effect rests on the prior.", TableWarning, stacklevel=3)
     rows = training if X is None else fit.rows(X)
     codes, levels = np.zeros(len(rows)), [None]
     if by is not None:
@@ -58,6 +65,9 @@ def _usual_values(column: pd.Series) -> list[Any]:
         values = column.quantile(
             [0.25, 0.75], "nearest" if column.nunique() == 2 else "linear"
         ).tolist()
+        if column.dtype.kind == "f" and column.nunique() > _MOST_LEVELS and values[0] < values[1]:
+            digits = 2 - int(np.floor(np.log10(values[1] - values[0])))
+            values = [round(value, digits) for value in values]
         if values[0] == values[1] and len(others := column[column != values[0]].dropna()):
             values = sorted([values[0], others.quantile(0.5, "nearest")])
     if len(set(values)) < 2:
@@ -74,8 +84,12 @@ def _subgroups(fit: Fit, by: Any, X: Any, rows: Any) -> pd.Series:
         column = X[by]
     elif by == aside.names.get("groups"):
         column = pd.Series(np.array([*aside.levels, "new"], dtype=object)[rows.extras["groups"]])
+    elif by == aside.names.get("exposure"):
+        column = pd.Series(rows.extras["exposure"])
     else:
         column = fit.encoder.values(by, fit.scaler.inverse_transform(rows.X))
+    if column.dtype.kind == "f" and not (column.dropna() % 1).any():
+        column = column.astype("Int64") if column.nunique() <= _MOST_LEVELS else column
     if column.dtype.kind in "iufM" and column.nunique() > _MOST_LEVELS:
         return pd.qcut(column, 4, duplicates="drop")
     return column

@@ -16,12 +16,10 @@ class Familiar:
 
     def __init__(self, X: np.ndarray) -> None:
         self._long = len(X) >= 3 * X.shape[1]
+        margin = np.ptp(X, axis=0) * max(0.5, 10 / len(X)) + 1e-9
+        self._low, self._high = X.min(axis=0) - margin, X.max(axis=0) + margin
         if self._long:
-            margin = np.ptp(X, axis=0) * max(0.5, 10 / len(X)) + 1e-9
-            self._box, self._centre = (
-                (X.min(axis=0) - margin, X.max(axis=0) + margin),
-                X.mean(axis=0),
-            )
+            self._centre = X.mean(axis=0)
             covariance = np.atleast_2d(np.cov(X.T))
             variances, axes = linalg.eigh(covariance)
             self._whiten = axes / np.sqrt(np.abs(variances) + 0.01 * variances.mean() + 1e-12)
@@ -40,4 +38,8 @@ class Familiar:
         """A boolean for each scaled row."""
         blocks = np.array_split(X, -(-len(X) // 2000))
         far = np.concatenate([self._distances(block) for block in blocks]) > self._reach + 1e-6
-        return far | ((self._box[0] > X) | (self._box[1] < X)).any(axis=1) if self._long else far
+        return far | self.beyond(slice(None), X) if self._long else far
+
+    def beyond(self, columns: slice | np.ndarray, values: np.ndarray) -> np.ndarray:
+        """For each row of `values` of these columns, whether any is far outside its range."""
+        return ((values < self._low[columns]) | (values > self._high[columns])).any(axis=1)

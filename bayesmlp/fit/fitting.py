@@ -39,7 +39,7 @@ def fit_table(
     """Fit the file's model to a raw table."""
     check_sampler(sampler)
     progress.phase("Reading the table")
-    encoder, scaler, family, rows, options, notes = prepare_table(table, file, options)
+    encoder, scaler, family, rows, options, notes = prepare_table(table, file, options, sampler)
     progress.phase("Building the model")
     blueprint, chosen = Blueprint.draw_up(file, options, rows, family)
     progress.phase("Compiling")

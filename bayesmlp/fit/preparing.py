@@ -5,13 +5,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from bayesmlp.evaluation.arguments import check_order
 from bayesmlp.families import Family
 from bayesmlp.features import TableEncoder
 from bayesmlp.features.rows import WEIGHTS, Rows, take
 from bayesmlp.features.scaling import Scaler
 from bayesmlp.features.taming import Tamer
 from bayesmlp.features.weights import checked_weights, weighted_rows
-from bayesmlp.labels import check_order
 from bayesmlp.models.defaults.settings import suits_adaptive
 from bayesmlp.specification.model_file import ModelFile
 
@@ -38,24 +38,32 @@ class Table(NamedTuple):
     scaling: str
 
 
-def prepare_table(given: Table, file: ModelFile, options: dict[str, Any]) -> Prepared:
+def prepare_table(given: Table, file: ModelFile, options: dict[str, Any], sampler: Any) -> Prepared:
     """Encode and scale. Only the adaptive prior, under "auto" scaling, gets further transforms."""
     X, y, weights, encoder, learn, scaling = given
     y = y.to_pandas() if hasattr(y, "to_pandas") else y  # Polars and Arrow
-    check_order(X, y=y, sample_weight=weights)
+    check_order(X=X, y=y, sample_weight=weights)
     family, encoded = learn(y), encoder.fit_transform(X)
     Rows(encoded, family.encode(y)[0])  # refuses unequal lengths
     notes, asked = [*encoder.notes_, *family.doubts(y, encoder.columns_)], file.defaults | options
     extras, kept = encoder.extras(X), slice(None)  # type: dict[str, np.ndarray], Any
     if weights is not None:
         weights = checked_weights(weights, len(encoded))
-        notes.append(f"With their weights, the rows count as {weights.sum():,.6g}.")
-        kept, weights = weighted_rows(weights)
+        total, (kept, weights) = weights.sum(), weighted_rows(weights)
+        caveat = (
+            "The report takes each repeat of a row for an observation of its own."
+            if weights is None
+            else "Scaling, and the report's scores and plots, ignore the weights."
+        )
+        notes.append(f"With their weights, the rows count as {total:,.6g}. {caveat}")
         encoded, y = encoded[kept], take(y, kept)
         family, extras = learn(y), {name: values[kept] for name, values in extras.items()}
         extras |= {} if weights is None else {WEIGHTS: weights}
     if file.prior and "prior" not in options and "prior_scale" not in options and _left_open(asked):
-        if file.prior != "adaptive" or suits_adaptive(*encoded.shape):
+        if file.shipped and (callable(sampler) or sampler == "metropolis"):
+            # A random walk cannot cross the adaptive prior, and a callable may name the variables.
+            notes.append("Prior: normal, the paper's, with this sampler. Or set prior='adaptive'.")
+        elif file.prior != "adaptive" or suits_adaptive(*encoded.shape):
             options = options | {"prior": file.prior}
             notes.append(f"Prior: {file.prior}. For the paper's model, set prior='normal'.")
         else:
@@ -74,6 +82,7 @@ def prepare_table(given: Table, file: ModelFile, options: dict[str, Any]) -> Pre
         curved = np.size(asked.get("hidden_layer_sizes", 1)) > 0
         scalers = [Tamer() if curved else Scaler("standard").set_output(transform="default")]
         scalers[0].fit(encoded, indicators=encoder.indicators_)
+        scalers[0].note_ = scalers[0].note_.replace("as asked", "since the model is linear")
         if getattr(scalers[0], "warps_", None):
             scalers.append(Tamer(warps=False).fit(encoded, indicators=encoder.indicators_))
         tables, best = [scaler.transform(encoded) for scaler in scalers], 0

@@ -14,6 +14,7 @@ from matplotlib.axes import Axes
 
 from bayesmlp.atomic import write_text
 from bayesmlp.evaluation import comparison
+from bayesmlp.evaluation.arguments import check_order, unmasked
 from bayesmlp.evaluation.plots import plot_comparison
 from bayesmlp.evaluation.report.page import (
     Chart,
@@ -30,7 +31,7 @@ from bayesmlp.features import cells
 from bayesmlp.features.encoder import TableEncoder
 from bayesmlp.features.rows import take
 from bayesmlp.features.weights import checked_weights
-from bayesmlp.labels import check_order, quote_some
+from bayesmlp.labels import quote_some
 from bayesmlp.limits import MAX_ROWS
 from bayesmlp.studies.folds import Fold, family_of, final_step, prepare, run_fold
 from bayesmlp.studies.jobs import fingerprint, run_jobs
@@ -169,7 +170,7 @@ def evaluate(
     candidates = _by_name(estimators)
     # Beside one of ours, another library's estimator is scored as ours is.
     family = max(map(family_of, candidates.values()), key=lambda kind: len(kind.__mro__))
-    check_order(X, y=y, groups=groups, sample_weight=sample_weight)
+    check_order(X=X, y=y, groups=groups, sample_weight=sample_weight)
     finals = [final_step(each) for each in candidates.values()]
     exposure, grouping = (
         next(
@@ -191,7 +192,7 @@ def evaluate(
             )
         rows = np.repeat(np.arange(len(y)), counts.astype(int))
         X, y, encoded = (take(part, rows) for part in (X, y, encoded))
-        groups = None if groups is None else take(groups, rows)
+        groups = None if groups is None else take(unmasked(groups), rows)
     extras, seed = encoder.extras(X), _as_seed(random_state)
     plan = comparison.make_folds(
         np.column_stack([encoded, *extras.values()]),

@@ -30,14 +30,18 @@ from bayesmlp.tables.delimited import read_delimited
 from bayesmlp.tables.grid import Grid
 from bayesmlp.tables.names import ColumnNames
 from bayesmlp.tables.options import FileOptions, option
-from bayesmlp.tables.typed import read_parquet, typed_reader
+from bayesmlp.tables.typed import read_parquet, typed_reader, without_codes
 
 _FOREIGN = {
     b"\x89HDF": "an HDF5 or netCDF file, such as a saved model",
     b"%PDF": "a PDF file",
     b"RDX": "an R workspace, and not one table saved by saveRDS",
 }
-_PACKED: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZh9": bz2.open, b"\xfd7zXZ": lzma.open}
+_PACKED: dict[bytes, Any] = {
+    rb"\x1f\x8b": gzip.open,
+    rb"BZh\d1AY": bz2.open,
+    rb"\xfd7zXZ": lzma.open,
+}
 _WORKBOOKS = {b"PK\x03\x04": "read_workbook", b"\xd0\xcf\x11\xe0": "read_xls"}
 _FORMATS = "a CSV, TSV, Excel, Parquet, SPSS, Stata, SAS or .rds file"
 _VARIABLES = re.compile(r"(gene|probe|probeset|transcript|feature|variable)s?([ ._]?\w+)?", re.I)
@@ -226,9 +230,7 @@ class TableFile:
 
     def _arranged(self, frame: pd.DataFrame) -> pd.DataFrame:
         """A table that came with types. A stored index becomes leading columns, like any other."""
-        if codes := self.options.missing:
-            numbers = cells.parse_numbers(cells.as_text(codes))
-            frame = frame.mask(frame.isin([*codes, *numbers[~np.isnan(numbers)]]))
+        frame = without_codes(frame, self.options)
         if frame.empty:
             raise ValueError("The file is empty. It needs columns and rows of values.")
         frame.columns = [str(name) for name in frame.columns]
@@ -272,7 +274,7 @@ def _unpacked(raw: BinaryIO, size: int) -> BinaryIO:
     """The content of a compressed file, once a pass that keeps nothing has shown that it fits."""
     check_unpacked(size, size)
     for mark, unpack in _PACKED.items():
-        if _peek(raw).startswith(mark):
+        if re.match(mark, _peek(raw)):
             stream = unpack(raw)
             while stream.read(1 << 22):
                 check_unpacked(size, stream.tell())

@@ -4,21 +4,41 @@ import re
 import warnings
 from collections.abc import Callable
 from functools import partial
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import pandas as pd
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from bayesmlp.features import cells
 from bayesmlp.limits import check_size, check_unpacked
 from bayesmlp.tables.options import FileOptions
 
 type Reader = Callable[[BinaryIO, FileOptions], pd.DataFrame]
 
+_R_UNITS = {"secs": "s", "mins": "min", "hours": "h", "days": "D", "weeks": "W"}
+
 
 def typed_reader(start: bytes) -> Reader | None:
     """The reader of the format that starts with these bytes, if it is one of these."""
     return next((read for mark, read in _READERS.items() if re.match(mark, start, re.DOTALL)), None)
+
+
+def without_codes(table: Any, options: FileOptions) -> Any:
+    """A frame or a column, with the cells missing that hold one of the user's codes for that."""
+    if not (codes := options.missing):
+        return table
+    numbers = pd.Series(cells.parse_numbers(cells.as_text(codes))).dropna()
+    return table.mask(table.isin([*codes, *numbers]))
+
+
+def _labelled(column: pd.Series, labels: dict, options: FileOptions, ordered: bool = False) -> Any:
+    """The labels in place of their codes, if every value has one."""
+    column = without_codes(column, options)
+    if not set(column.dropna()) <= set(labels):
+        return column.array
+    codes = sorted(labels, key=lambda code: (isinstance(code, str), code))
+    return pd.Categorical(column.map(labels), list(dict.fromkeys(map(labels.get, codes))), ordered)
 
 
 def read_parquet(stream: BinaryIO, options: FileOptions) -> pd.DataFrame:
@@ -54,24 +74,28 @@ def _read_statistical(kind: str, stream: BinaryIO, options: FileOptions) -> pd.D
     except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError) as error:
         raise OSError(error) from None
     for name, labels in about.variable_value_labels.items():
-        if set(frame[name].dropna()) <= set(labels):
-            levels = list(
-                dict.fromkeys(
-                    labels[code] for code in sorted(labels, key=lambda c: (isinstance(c, str), c))
-                )
-            )
-            ordered = about.variable_measure.get(name) == "ordinal"
-            frame[name] = pd.Categorical(frame[name].map(labels), levels, ordered)
+        ordered = about.variable_measure.get(name) == "ordinal"
+        frame[name] = _labelled(frame[name], labels, options, ordered)
     return frame
 
 
 def _read_rds(stream: BinaryIO, options: FileOptions) -> pd.DataFrame:
     import rdata
 
-    def dates(days: object, _: object) -> object:
-        return pd.to_datetime(days, unit="D")
+    def from_haven(values: Any, about: Any) -> Any:
+        column, labels = pd.Series(values), about.get("labels")
+        column = column.mask(column.isin(about.get("na_values", [])))
+        column = column.mask(column.between(*about["na_range"])) if "na_range" in about else column
+        labels = {} if labels is None else {c: name for name, c in labels.to_series().items()}
+        return _labelled(column, labels, options)
 
-    constructors = {**rdata.conversion.DEFAULT_CLASS_MAP, "Date": dates}
+    constructors: Any = {
+        **rdata.conversion.DEFAULT_CLASS_MAP,
+        "Date": lambda days, _: pd.to_datetime(days, unit="D"),
+        "POSIXct": lambda seconds, _: pd.to_datetime(seconds, unit="s", utc=True),
+        "difftime": lambda spans, about: pd.to_timedelta(spans, _R_UNITS[about["units"][0]]),
+        "haven_labelled": from_haven,
+    }
     try:
         with warnings.catch_warnings(action="ignore"):  # of classes that are kept as plain values
             frame = rdata.read_rds(

@@ -22,7 +22,8 @@ from bayesmlp.tables.grid import Grid, Row, build_grid
 from bayesmlp.tables.options import FileOptions, option
 
 _MARKUP = re.compile(
-    rb'<(?:\w+:)?(?:mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"|f[ >/])|fullCalcOnLoad="(?:1|true)"'
+    rb'<(?:\w+:)?(?:mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"|f[ >/])'
+    rb'|fullCalcOnLoad="(?:1|true)"|calcOnSave="(?:0|false)"'
 )
 
 
@@ -180,5 +181,6 @@ def _refuse_uncalculated(stream: BinaryIO, sheet: Any, skip: int, stand_ins: tup
                 ):
                     raise ValueError(
                         f"Cell {formula.coordinate} holds a formula that was never calculated. "
-                        "Open the workbook in a spreadsheet program, and save it."
+                        "Open the workbook in a spreadsheet program, turn automatic calculation "
+                        "on, and save it."
                     )

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from scipy import stats
 from sklearn.metrics import auc, roc_curve
 
+from bayesmlp.evaluation.arguments import check_order, unmasked
 from bayesmlp.evaluation.metrics import confusion_matrix, encode_labels
 from bayesmlp.evaluation.plots.canvas import (
     BLUE,
@@ -44,8 +45,10 @@ def plot_residuals(
     """
     if against not in ("row", "prediction"):
         raise ValueError(f"against is {against!r}. Use 'row' or 'prediction'.")
-    observed, target = np.asarray(y, dtype=float).ravel(), name_of(y, "y")
+    observed, target = np.asarray(unmasked(y), dtype=float).ravel(), name_of(y, "y")
     models = predictions if isinstance(predictions, Mapping) else {"": predictions}
+    for mean in models.values():
+        check_order(y=y, predictions=mean)
     means = {name: np.reshape(mean, observed.shape) for name, mean in models.items()}
     size, alpha = (6, 1.0) if len(observed) <= 100 else (3, 0.5)
 
@@ -73,7 +76,8 @@ def plot_intervals(
 
     Of many rows, 120 evenly spaced ones are drawn. `prob` is only for the legend.
     """
-    observed = np.asarray(y, dtype=float).ravel()
+    check_order(y=y, mean=mean, interval=interval)
+    observed = np.asarray(unmasked(y), dtype=float).ravel()
     n = len(observed)
     centre, (lower, upper) = np.reshape(mean, n), np.reshape(interval, (n, 2)).T
     rank = np.unique(np.linspace(0, n - 1, MOST_INTERVALS).round().astype(int))

@@ -30,9 +30,10 @@ class Predictions:
     interval: np.ndarray | None = None
     log_density: np.ndarray | None = None
     alive: np.ndarray | None = None  # survival at the parts' times, (n, times)
+    exposure: np.ndarray | None = None
 
     def __getitem__(self, rows: np.ndarray) -> "Predictions":
-        arrays = (self.mean, self.interval, self.log_density, self.alive)
+        arrays = (self.mean, self.interval, self.log_density, self.alive, self.exposure)
         return Predictions(self.y.iloc[rows], *(None if a is None else a[rows] for a in arrays))  # type: ignore[arg-type]
 
     def output_scores(self, i: int) -> dict[str, float]:
@@ -59,6 +60,7 @@ class Findings:
     importance: pd.DataFrame | None = None
     partial_dependence: Sequence[pd.DataFrame] = ()
     uncertainty: pd.DataFrame | None = None  # of the held-out rows, if there are any
+    parameters: pd.DataFrame | None = None  # the posterior of each variable that is one number
     omissions: Sequence[str] = ()  # why any of the above is missing
     hints: Sequence[str] = ()  # further advice for the verdict
 
@@ -186,6 +188,8 @@ def judge(fit: Findings, scores: pd.DataFrame) -> Verdict:
         warnings = fit.parts.warnings(fit, rows)
         findings += ["So few rows give only a rough idea of these scores."] * (len(rows.y) < 30)
     headline, effects = _found(fit.effects)
+    if not (run.converged or run.approximate):
+        headline = f"Provisional, since the chains have not converged. {headline}"
     found, trust = [*effects, *findings, *warnings], [run.verdict, *run.advice]
     lines = [*(found + trust if run.converged else trust + found), *fit.hints]
     verdict = Verdict(run.verdict, lines, "caution", headline)

@@ -7,10 +7,16 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 from scipy import special
 
 from bayesmlp.evaluation.plots.explanations import split_outputs
 from bayesmlp.evaluation.report.findings import PROB, Findings, Parts, Predictions
+
+_KNOWN_GROUPS = (
+    "A row that is left out still has the rest of its group in the fit. For new groups, expect "
+    "worse scores, and measure them with evaluate's groups."
+)
 
 
 def gather(estimator: Any, parts: Parts, X_test: Any = None, y_test: Any = None) -> Findings:
@@ -23,7 +29,7 @@ def gather(estimator: Any, parts: Parts, X_test: Any = None, y_test: Any = None)
         warnings.simplefilter("always", UserWarning)
         fit = _gather(estimator, parts, X_test, y_test)
     hints = dict.fromkeys(str(w.message) for w in caught if issubclass(w.category, UserWarning))
-    return replace(fit, hints=list(hints))
+    return replace(fit, hints=[*fit.hints, *hints])
 
 
 def _gather(estimator: Any, parts: Parts, X_test: Any, y_test: Any) -> Findings:
@@ -74,8 +80,20 @@ def _gather(estimator: Any, parts: Parts, X_test: Any, y_test: Any) -> Findings:
         uncertainty=optional(
             "Uncertainty", lambda: estimator.uncertainty(X if X_test is None else X_test)
         ),
+        parameters=_parameters(estimator.idata_["posterior"].to_dataset()),
         omissions=omissions,
+        hints=[_KNOWN_GROUPS] * (left_out is not None and "groups" in estimator.model_),
     )
+
+
+def _parameters(posterior: xr.Dataset) -> pd.DataFrame | None:
+    """The variables that are one number."""
+    found = {
+        name: [draws.values.mean(), *np.quantile(draws, [0.05, 0.95])]
+        for name, draws in posterior.items()
+        if draws.ndim == 2
+    }
+    return pd.DataFrame(found, ["mean", "90% from", "to"]).T if found else None
 
 
 def _loo_weights(estimator: Any) -> np.ndarray:

@@ -1,5 +1,6 @@
 """The report's parts for numeric targets."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -47,9 +48,8 @@ class RegressionParts(Parts):
         )
         spread = np.broadcast_to(weights[..., None], simulated.shape)
         ends = np.quantile(simulated, [0.05, 0.95], axis=0, weights=spread, method="inverted_cdf")
-        return Predictions(
-            rows.y, weighted_mean(estimator.sample_mean(X), weights), np.moveaxis(ends, 0, -1)
-        )
+        mean = weighted_mean(estimator.sample_mean(X), weights)
+        return replace(rows, mean=mean, interval=np.moveaxis(ends, 0, -1), log_density=None)
 
     def predicted(self, targets: list, output: Any = None) -> str:
         return str(
@@ -130,6 +130,15 @@ class RegressionParts(Parts):
 class CountParts(RegressionParts):
     title, wider = "counts", "likelihood='negative_binomial'"
     funnel = ", and more widely for larger counts"
+
+    def predict(self, estimator: Any, X: Any, y: pd.DataFrame) -> Predictions:
+        exposure = estimator._rows(X).extras.get("exposure", np.ones(len(y)))
+        return replace(super().predict(estimator, X, y), exposure=exposure)
+
+    def uninformed(self, fit: Findings, rows: Predictions) -> Predictions:
+        """The overall rate, times each row's exposure."""
+        rate = fit.training.y.to_numpy().sum() / np.asarray(fit.training.exposure).sum()
+        return Predictions(rows.y, rate * np.asarray(rows.exposure)[:, None])
 
     def predicted(self, targets: list, output: Any = None) -> str:
         return f"the expected count of {targets[0]}"

@@ -45,7 +45,7 @@ def fit_report(fit: Findings) -> Report:
         Section("What the predictions rest on", _explanations(fit)),
         Section("Predictive checks", _checks(fit)),
         Section("The data", _data(fit)),
-        Section("The model", [Items(fit.formulas, formulas=True)]),
+        Section("The model", [Items(fit.formulas, formulas=True), *_parameters(fit)]),
         Section("Sampling", _sampling(fit)),
         Section("Left out of this report", [Items(fit.omissions)] if fit.omissions else []),
     ]
@@ -83,6 +83,14 @@ def _effects(fit: Findings) -> list[Block]:
         size=(7.0, 1.0 + 0.3 * len(frame)),
     )
     return [Table(table, caption), chart]
+
+
+def _parameters(fit: Findings) -> list[Block]:
+    caption = (
+        "The model's single numbers, such as its noise and scales. sigma is in the units of the "
+        "target, or of its transform. The others are on the scale of the formulas above."
+    )
+    return [] if fit.parameters is None else [Table(fit.parameters, caption)]
 
 
 def _data(fit: Findings) -> list[Block]:
@@ -202,7 +210,8 @@ def _explanations(fit: Findings) -> list[Block]:
             Chart(
                 "Importance",
                 "How much the output changes when a column is shuffled. A column near its cross "
-                "matters no more than the prior assumed. Correlated columns share their credit.",
+                "matters no more than the prior assumed; an arrow is a cross beyond the axis. "
+                "Correlated columns share their credit.",
                 on_axes(plots.plot_importance, frame, top=15),
                 count,
                 (6.5, 1.5 + 0.25 * min(15, len(frame))),

@@ -38,7 +38,7 @@ class SurvivalParts(Parts):
         return replace(rows, mean=weighted_mean(estimator.sample_mean(X), weights), alive=alive)
 
     def predicted(self, targets: list, output: Any = None) -> str:
-        return f"the time lost within the first {self.horizon:g}"
+        return f"the time lost before {targets[0]} = {self.horizon:g}"
 
     def headline(self, fit: Findings, rows: Predictions) -> dict[str, float]:
         y, train = rows.y.to_numpy(float), fit.training.y.to_numpy(float)

@@ -1,0 +1,27 @@
+"""What may hide in an array that a user passes: row labels in another order, and a mask."""
+
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+
+def check_order(**tables: Any) -> None:
+    """Rows meet by position, so refuse labels that are the same but in another order."""
+    labelled = {n: t.index for n, t in tables.items() if isinstance(t, pd.Series | pd.DataFrame)}
+    for (first, ours), (name, theirs) in combinations(labelled.items(), 2):
+        if len(ours) == len(theirs) and not ours.equals(theirs) and set(ours) == set(theirs):
+            raise ValueError(
+                f"{name} has the same row labels as {first}, in another order. Match them by label "
+                f"with {name}.loc[{first}.index], or by position with {name}.to_numpy()."
+            )
+
+
+def unmasked(values: Any) -> Any:
+    """A masked array, or a list of them, with NaN in its masked cells. Anything else as it is."""
+    if isinstance(values, list | tuple) and any(map(np.ma.isMaskedArray, values)):
+        values = np.ma.array(values)
+    if not np.ma.isMaskedArray(values):
+        return values
+    return np.ma.filled(values.astype(float if values.dtype.kind in "biuf" else object), np.nan)
