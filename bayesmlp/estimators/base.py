@@ -43,7 +43,8 @@ ARGUMENTS = """
     hidden_layer_sizes : tuple of int. () gives a linear model; None chooses from the table.
     activation : "relu", "smooth_relu", "sigmoid" or "tanh". By default it follows the prior.
     prior : "adaptive" (the default), "normal" (the paper's, and the default on a wide table),
-        "laplace", "hierarchical", "ard", "hierarchical_ard" or "horseshoe".
+        "laplace", "hierarchical", "ard", "hierarchical_ard" or "horseshoe". With
+        sampler="metropolis" or a callable sampler, the default is "normal".
     prior_scale : τ₀, the prior sd of every weight. Giving it makes "normal" the default prior.
     fan_in : whether a layer's input is divided by √fan-in. True by default.{own}
     scaling : of the inputs: "auto", "standard", "common" or "none".
@@ -53,7 +54,7 @@ ARGUMENTS = """
     chains : how many.
     draws, tune, thin : `draws` and `tune` count kept steps of `thin` proposals. None lets the run
         choose and extend itself; a number is obeyed.
-    n_jobs : processes. None gives one a chain, up to the cores, and one inside a parallel job.
+    n_jobs : how many chains run at once. None uses the cores, or one inside a parallel job.
     progressbar : whether to show progress and the fit's notes. None: on a terminal or in Jupyter.
     random_state : an int, a `RandomState` or a `Generator`.
     random_effects : the name or position of a column of groups, each with a random intercept.
@@ -138,7 +139,7 @@ class BayesianMLP(Questions, BaseEstimator):
         if self.n_jobs is not None and not (
             np.issubdtype(type(self.n_jobs), np.integer) and self.n_jobs
         ):
-            raise ValueError(f"n_jobs={self.n_jobs!r} must be a number of processes, -1 or None.")
+            raise ValueError(f"n_jobs={self.n_jobs!r} must be a number of cores, -1 or None.")
         file = ModelFile.read(self.model_file, self._family.model_path())
         transform = getattr(self, "target_transform", None)
         learn = partial(self._family.learn, transform=transform, standardize=file.standardize_y)

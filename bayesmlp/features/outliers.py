@@ -30,7 +30,7 @@ def warn_of_wild_cells(values: np.ndarray, names: Sequence[Any], rows: Sequence[
                 gap, span = sign * (near[k - 1] - near[k]), sign * (near[k] - far[j])
             lone_negative = (near[k - 1] < 0) & (near[k] >= 0)
             for i in np.flatnonzero((span > 0) & ((gap > span) | lone_negative)).tolist():
-                code = _NINES.fullmatch(f"{near[k - 1][i]:.15g}")
+                code = any(_NINES.fullmatch(f"{end[i]:.15g}") for end in near[:k])
                 if (code or gap[i] > _FAR * span[i]) and _is_bulk(
                     values[:, i], near[k][i], far[j][i]
                 ):

@@ -60,6 +60,38 @@ def test_counts_follow_their_exposure_and_have_exact_whole_intervals(fits):
     assert model.log_predictive_density(rows[:2], [1.5, -1]).tolist() == [-np.inf] * 2
 
 
+def test_the_exposure_divides_an_effect_and_the_reports_baseline_but_has_no_effect(fits):
+    model, (_, X, y) = fits["counts"], CASES["counts"]
+    assert model.effect("dose", by="years")["mean"].is_monotonic_increasing
+    with pytest.raises(ValueError, match="'years' is an exposure"):
+        model.effect("years")
+    baseline = outcome_metrics.poisson_deviance(y, YEARS * y.sum() / YEARS.sum())
+    assert f"{baseline:.3g}" in model.report(None, X, y).html
+
+
+@pytest.mark.parametrize(
+    ("options", "columns", "message"),
+    [
+        ({"likelihood": "poison"}, ["dose"], "'poisson'"),
+        ({"likelihood": "poisson", "exposure": "years"}, ["years"], "a feature besides 'years'"),
+        (
+            {"likelihood": "poisson", "exposure": "years", "random_effects": "years"},
+            ["dose", "years"],
+            "the same column",
+        ),
+    ],
+)
+def test_a_slip_in_the_options_is_named(options, columns, message):
+    with pytest.raises(ValueError, match=message):
+        BayesianMLPRegressor(**options).fit(X.assign(years=YEARS)[columns], COUNTS)
+
+
+def test_a_weight_in_a_survival_score_repeats_its_row(fits):
+    model, rows = fits["survival"], np.r_[np.arange(30), np.arange(10)]
+    weighted = model.score(X[:30], TIMES[:30], np.bincount(rows))
+    assert weighted == pytest.approx(model.score(X.iloc[rows], TIMES.iloc[rows]))
+
+
 def test_the_negative_binomial_is_scipys():
     model = BayesianMLPRegressor(likelihood="negative_binomial", **SHORT | {"draws": 20}).fit(
         X, COUNTS
@@ -250,12 +282,12 @@ def test_the_command_line(tmp_path, monkeypatch, capsys, options, columns):
     for line in (
         f"fit t.csv {options} --hidden 0 --draws 50 --tune 50 --jobs 1 -o m.nc",
         "predict m.nc new.csv --explain -o out.csv",
-        "effect m.nc DOSE --values 0,1",
+        "effect m.nc DOSE --values -1,1",
         "continue m.nc --jobs 1",
     ):
         assert main(shlex.split(line)) == 0, capsys.readouterr().err
     out = pd.read_csv("out.csv")
     assert " ".join(out).startswith(columns)
     assert out.filter(like="share_dose").size
-    assert "1 vs 0" in capsys.readouterr().out
+    assert "1 vs -1" in capsys.readouterr().out
     assert load("m.nc").convergence_.draws >= 100

@@ -51,6 +51,28 @@ def test_a_wild_cell_is_named(value):
         TableEncoder().fit(X)
 
 
+@pytest.mark.parametrize(
+    ("column", "codes"),
+    [
+        (np.linspace(20, 80, 60), [-999, -998]),
+        (np.linspace(20, 80, 60), [-999.9, 9999]),
+        (np.linspace(20, 80, 60), [-9]),
+        (np.arange(60) % 2, [99]),
+    ],
+)
+def test_each_of_several_codes_is_named(column, codes):
+    with pytest.warns(TableWarning) as caught:
+        TableEncoder().fit(pd.DataFrame({"a": np.r_[codes, column]}))
+    assert sorted(float(str(w.message).split()[3]) for w in caught) == sorted(codes)
+
+
+def test_ordinary_columns_are_not_called_wild():
+    rng = np.random.default_rng(1)
+    kinds = [rng.normal(size=(60, 50)), rng.lognormal(size=(60, 50)), rng.poisson(0.3, (60, 50))]
+    with warnings.catch_warnings(action="error"):
+        assert TableEncoder().fit_transform(np.hstack(kinds)).shape == (60, 150)
+
+
 def test_text_digits_are_codes_with_leading_zeros_and_otherwise_noted():
     encoder = TableEncoder().fit(pd.DataFrame({"zip": ["00501", "2134"] * 3, "n": list("123123")}))
     assert encoder.kinds_ == ["category", "number"]
@@ -69,6 +91,7 @@ def test_times_that_lose_their_zone_are_warned_of(form):
         encoder.transform(pd.DataFrame({"t": form(["2024-01-13 10:00"])}))
 
 
-def test_a_detection_limit_is_refused_as_one():
-    with pytest.raises(ValueError, match=r"'<0\.05' in row 1.*detection limit"):
-        TableEncoder().fit(pd.DataFrame({"a": ["0.3", "<0.05", "0.7", "1.2"]}))
+@pytest.mark.parametrize("cell", ["<0.05", "<LOD", "ND"])
+def test_a_detection_limit_is_refused_as_one(cell):
+    with pytest.raises(ValueError, match=f"'{cell}' in row 1.*detection limit"):
+        TableEncoder().fit(pd.DataFrame({"a": ["0.3", cell, "0.7", "1.2"]}))

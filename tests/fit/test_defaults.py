@@ -67,6 +67,21 @@ def test_a_warp_that_it_chose_rules_no_value_out_and_its_density_sums_to_one(fit
     assert np.trapezoid(density * grid, grid) == pytest.approx(fitted.predict(X[:1])[0], rel=0.003)
 
 
+def test_a_warped_target_is_never_predicted_below_zero():
+    dose = np.linspace(0, 1, 60)[:, None]
+    y = (0.1 + 3 * dose[:, 0] + 0.1 * np.random.default_rng(0).normal(size=60)) ** 2
+    model, low = BayesianMLPRegressor(**SHORT).fit(dose, y), [[-0.4], [0.0]]
+    assert "The model sees the target's" in " ".join(model.notes_)
+    assert model.predict(low).min() >= 0
+    assert model.sample_predictive(low, random_state=0).min() == 0
+
+
+def test_the_papers_sampler_brings_the_papers_prior():
+    model = BayesianMLPRegressor(sampler="metropolis", thin=5, **SHORT).fit(X, Y)
+    assert [rv.name for rv in model.model_.free_RVs] == ["W1", "b1", "W2", "b2", "sigma2"]
+    assert "prior='adaptive'" in " ".join(model.notes_)
+
+
 def test_the_papers_model_gets_none_of_the_transforms():
     model = BayesianMLPRegressor(**TINY).fit(X, Y)
     assert [rv.name for rv in model.model_.free_RVs] == ["W1", "b1", "W2", "b2", "sigma2"]
@@ -88,11 +103,15 @@ def test_an_effect_is_the_average_change_in_the_prediction_within_each_subgroup(
     )
     assert found.loc[("1 vs -1", "south"), "lower"] > 0
     assert found.loc[("1 vs -1", "south"), "prob_positive"] == 1
-    quartiles = fitted.effect("income", X["income"].quantile([0.25, 0.75]))
+    quartiles = fitted.effect("income", X["income"].quantile([0.25, 0.75]).round(2))
     pd.testing.assert_frame_equal(fitted.effect("income"), quartiles)
     assert fitted.effect("site", X=X[:9]).index.tolist() == ["south vs north"]
     with pytest.raises(ValueError, match="cannot be 'east'"):
         fitted.effect("site", ["north", "east"])
+    with pytest.raises(ValueError, match="is a number, and cannot be 'old'"):
+        fitted.effect("age", ["old", "young"])
+    with pytest.warns(TableWarning, match="40 lies far outside the training values of 'age'"):
+        fitted.effect("age", [0, 40])
 
 
 def test_shapley_values_add_up_and_match_full_enumeration(fitted):
@@ -156,6 +175,8 @@ def test_the_summary_and_the_plots(fitted):
     assert fitted.plot.residuals().get_xlabel() == "Predicted cost"
     with pytest.raises(ValueError, match="for classification"):
         fitted.plot.roc()
+    with pytest.raises(ValueError, match="output='price' is none of 'cost'"):
+        fitted.plot.partial_dependence("age", output="price")
     plt.close("all")
 
 
@@ -192,7 +213,7 @@ def test_outputs_are_scored_by_name_and_a_wild_target_is_named():
 
 
 def test_a_lone_class_is_named_and_a_non_breaking_space_makes_no_class():
-    y = ["a b", "a\xa0b", "odd"] + ["a b", "c", "c"] * 39
+    y = ["a b", "a\xa0b", "odd"] + ["a b", "c", "c"] * 38 + ["a b", "c", "c "]
     with pytest.warns(TableWarning, match="Only one row has the class 'odd'"):
         model = BayesianMLPClassifier(**TINY).fit(X, y)
     assert model.classes_.tolist() == ["a b", "c", "odd"]

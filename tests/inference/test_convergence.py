@@ -40,6 +40,10 @@ def test_chains_in_different_modes_are_told_from_slow_ones():
     apart = judged(noise() + np.arange(4)[:, None, None])
     assert not apart.converged
     assert "different modes" in apart.verdict
+    assert (
+        "different modes"
+        not in judged(noise() + np.arange(4)[:, None, None], acceptance=0.01).verdict
+    )
     drifting = judged(noise() + np.linspace(0, 5, 1000)[:, None])
     assert not drifting.converged
     assert "too short" in drifting.verdict

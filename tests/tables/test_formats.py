@@ -1,5 +1,6 @@
 """The field's other formats, workbooks as programs write them, and files that swell."""
 
+import bz2
 import gzip
 import lzma
 import tracemalloc
@@ -28,6 +29,18 @@ def test_spss_labels_become_categories_and_declared_codes_missing(tmp_path):
     table = read_table(tmp_path / "t")
     assert table["sex"].tolist() == ["male", "female", "male"]
     np.testing.assert_array_equal(table["dose"], [0.5, np.nan, 2])
+
+
+def test_a_code_that_the_user_declares_is_missing_under_its_label_too(tmp_path):
+    labels = {"sex": {1: "male", 2: "refused"}}
+    pyreadstat.write_sav(CODED, tmp_path / "t", variable_value_labels=labels)
+    assert read_table(tmp_path / "t", missing=2)["sex"].isna().tolist() == [False, True, False]
+
+
+@pytest.mark.parametrize("level", [1, 9])
+def test_bzip2(tmp_path, level):
+    (tmp_path / "t").write_bytes(bz2.compress(CODED.to_csv(index=False).encode(), level))
+    assert read_table(tmp_path / "t").to_dict("list") == CODED.to_dict("list")
 
 
 @pytest.mark.parametrize("version", [114, 118])
@@ -106,6 +119,20 @@ def test_leading_zeros_declared_codes_and_detection_limits(tmp_path):
 def test_each_encoding_is_told_apart(tmp_path, word, encoding, rows):
     (tmp_path / "t").write_bytes(("a,b\n" + "1,x\n" * (rows - 1) + f"2,{word}\n").encode(encoding))
     assert read_table(tmp_path / "t")["b"].iloc[-1] == word
+
+
+@pytest.mark.parametrize("word", ["≥65", "≤ 3 µg", "α", "→"])
+def test_utf_8_is_never_taken_for_another_encoding(tmp_path, word):
+    (tmp_path / "t").write_bytes(f"a,b\n1,x\n2,{word}\n".encode())
+    assert read_table(tmp_path / "t")["b"].iloc[-1] == word
+
+
+def test_a_workbook_that_is_calculated_only_by_hand_is_refused(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "t.xlsx") as book:
+        book.set_calc_mode("manual")
+        book.add_worksheet().write_column(0, 0, ["y", 1, "=1+2"])
+    with pytest.raises(ValueError, match="A3 holds a formula"):
+        read_table(tmp_path / "t.xlsx")
 
 
 @pytest.mark.parametrize("kind", ["xlsx", "gz", "xz", "parquet"])

@@ -38,6 +38,8 @@ def test_a_regressors_report_scores_the_held_out_rows_and_passes_warnings_on(reg
     assert f"On 12 held-out rows the RMSE of yield is {rmse:.3g} (90% interval" in report.html
     assert len(pictures(report)) == 10
     assert "<b>" not in report.html
+    assert "Provisional, since the chains have not converged" in report.html  # 60 draws cannot
+    assert re.search(r">sigma</th><td>[\d.]+</td>", report.html)
 
 
 def test_a_classifiers_report_shows_its_labels_on_training_rows():
