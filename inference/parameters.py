@@ -16,10 +16,15 @@ from pymc.initial_point import make_initial_point_expression
 from pymc.pytensorf import collect_default_updates, find_rng_nodes, reseed_rngs
 from pymc.vartypes import continuous_types
 from pytensor.compile import Mode
+from pytensor.compile.builders import OpFromGraph
+from pytensor.compile.rewriting import inline_ofg_node
 from pytensor.graph import Variable, vectorize_graph
 from pytensor.graph.replace import clone_replace, graph_replace
+from pytensor.graph.rewriting.basic import dfs_rewriter, node_rewriter
 
-INTERPRETED = Mode("py", "minimum_compile")
+# To run an inner graph, PyTensor would first build a C extension, which takes seconds.
+_INLINE = dfs_rewriter(node_rewriter([OpFromGraph])(lambda _, node: inline_ofg_node(node)))
+INTERPRETED = Mode("py", "minimum_compile").register((_INLINE, -1))
 
 
 def interpreted(

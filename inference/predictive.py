@@ -185,7 +185,8 @@ class Predictor:
             values = []
             for batch in filter(len, batches):
                 size = (len(batch), rows, *self._filler.shape[1:])
-                values.append(op.rng_fn(rng, *self.parameters(batch, data), size))
+                draw: Any = _categories if isinstance(op, CategoricalRV) else op.rng_fn
+                values.append(draw(rng, *self.parameters(batch, data), size))
             return np.concatenate(values).astype(self._y.dtype)
         held = {
             v: v.type.filter_variable(pytensor.shared(a)) for v, a in self._filled(data).items()
@@ -252,6 +253,11 @@ class Predictor:
             )
         result = np.concatenate(blocks, axis=2) if blocks[1:] else blocks[0]
         return result if count else result[:, 0]
+
+
+def _categories(rng: np.random.Generator, p: np.ndarray, size: tuple) -> np.ndarray:
+    """What PyTensor draws, without its Python loop over the cells."""
+    return (rng.uniform(size=size)[..., None] > p.cumsum(axis=-1)[..., :-1]).sum(axis=-1)
 
 
 def _lightened(values: Any, library: Any) -> Any:

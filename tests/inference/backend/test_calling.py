@@ -38,3 +38,20 @@ def test_an_edit_to_a_callee_takes_effect_and_a_damaged_cache_costs_only_time(tm
         normals.read_text("utf-8").replace("return normals", "return 2 * normals"), "utf-8"
     )
     assert step() == pytest.approx(2 * before)
+
+
+FIT = """
+import sys
+import numpy as np
+from bayesmlp import BayesianMLPClassifier, load
+
+X = np.arange(12.0)[:, None]
+BayesianMLPClassifier(draws=5, tune=5).fit(X, [0, 1, 2] * 4).save("m.nc")
+load("m.nc").predict(X)
+print(sorted({"numba", "pytensor.link.c.lazylinker_c"} & set(sys.modules)))
+"""
+
+
+@pytest.mark.slow
+def test_a_default_fit_waits_for_neither_numba_nor_a_c_compiler(tmp_path):
+    assert subprocess.check_output([sys.executable, "-c", FIT], cwd=tmp_path).strip() == b"[]"
