@@ -7,7 +7,6 @@ figures are printed for the other two as well. Finished fits are kept, so a run 
 import argparse
 import time
 import warnings
-from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -85,9 +84,8 @@ def peer(name: str, classes: bool) -> object:
     return make_pipeline(SimpleImputer(), StandardScaler(), linear)
 
 
-@cache
 def warm_up() -> None:
-    """Load the sampler's loops, once a process. A fit's own compiling counts in its time."""
+    """Import what a fit needs. A fit's own compiling counts in its time."""
     BayesianMLPRegressor(tune=1, draws=1, n_jobs=1).fit(np.eye(9, 2), np.arange(9.0))
 
 
