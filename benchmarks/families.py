@@ -15,7 +15,6 @@ from bayesmlp import BayesianMLPClassifier, BayesianMLPRegressor, BayesianMLPSur
 from bayesmlp.evaluation.comparison import make_folds
 from bayesmlp.evaluation.outcome_metrics import poisson_deviance
 from bayesmlp.studies.folds import Fold, family_of, run_fold
-from benchmarks.tables import warm_up
 
 RUN = {"random_state": 0, "n_jobs": 1}
 WEAK = {"hidden_layer_sizes": (), "prior_scale": 10.0, "draws": 500, **RUN}
@@ -155,7 +154,7 @@ def tables() -> dict[str, tuple]:
 
 def defaults(_: argparse.Namespace) -> None:
     """Three folds. The ratio is to the better classical model, in the family's own score."""
-    warm_up()
+    BayesianMLPRegressor(tune=1, draws=1).fit(np.eye(9, 2), np.arange(9.0))  # imports
     for name, (model, X, y) in tables().items():
         family, aside = family_of(model), (getattr(model, "exposure", None), None)
         splits = make_folds(
@@ -210,7 +209,7 @@ def groups(_: argparse.Namespace) -> None:
 
 def effects(arguments: argparse.Namespace) -> None:
     """Three treatments, each likelier at a higher age, which itself acts along a curve."""
-    covered = []
+    found = []
     for seed in range(arguments.repeats):
         rng, n = np.random.default_rng(seed), 150
         X = pd.DataFrame(rng.normal(size=(n, 2)), columns=["age", "mass"])
@@ -227,10 +226,20 @@ def effects(arguments: argparse.Namespace) -> None:
         bnn = BayesianMLPRegressor(tune=50, draws=100, **RUN | {"random_state": seed}).fit(X, y)
         truths = {"linear": 0.6, "varying": varying.mean(), "none": 0.0}
         ends = {name: bnn.effect(name).iloc[0] for name in truths}
-        covered.append(
-            {k: ends[k]["lower"] < truth < ends[k]["upper"] for k, truth in truths.items()}
-        )
-    print(f"Coverage of effects in {len(covered)} repeats:", pd.DataFrame(covered).mean().to_dict())
+        # Least squares that is told the true terms shows how kind these seeds are.
+        bend = X["varying"] * (varying - varying.mean())
+        told = sm.OLS(y, X.drop(columns="mass").assign(one=1, v=X["age"].abs(), bend=bend)).fit()
+        for name, truth in truths.items():
+            ours = ends[name]["mean"], ends[name]["lower"], ends[name]["upper"]
+            theirs = told.params[name], *told.conf_int(0.1).loc[name]
+            for model, (mean, lower, upper) in {"ours": ours, "true model": theirs}.items():
+                found.append(
+                    (seed, name, model, lower < truth < upper, mean - truth, upper - lower)
+                )
+    table = pd.DataFrame(found, columns=["seed", "effect", "model", "covered", "bias", "width"])
+    for count in sorted({min(100, arguments.repeats), arguments.repeats}):
+        means = table[table["seed"] < count].groupby(["effect", "model"]).mean()
+        print(f"Effects in {count} repeats:\n{means.drop(columns='seed').round(3)}")
 
 
 def answers(_: argparse.Namespace) -> None:

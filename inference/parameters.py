@@ -18,13 +18,24 @@ from pymc.vartypes import continuous_types
 from pytensor.compile import Mode
 from pytensor.compile.builders import OpFromGraph
 from pytensor.compile.rewriting import inline_ofg_node
-from pytensor.graph import Variable, vectorize_graph
+from pytensor.graph import Apply, Variable, vectorize_graph
 from pytensor.graph.replace import clone_replace, graph_replace
 from pytensor.graph.rewriting.basic import dfs_rewriter, node_rewriter
 
 # To run an inner graph, PyTensor would first build a C extension, which takes seconds.
 _INLINE = dfs_rewriter(node_rewriter([OpFromGraph])(lambda _, node: inline_ofg_node(node)))
-INTERPRETED = Mode("py", "minimum_compile").register((_INLINE, -1))
+
+
+@node_rewriter([pt.softplus])
+def _whole_softplus(_: object, node: Apply) -> list[Variable]:
+    """PyTensor would interpret its own one element at a time."""
+    (x,) = node.inputs
+    return [pt.maximum(x, 0) + pt.log1p(pt.exp(-abs(x)))]
+
+
+INTERPRETED = Mode("py", "minimum_compile").register(
+    (_INLINE, -2), (dfs_rewriter(_whole_softplus), -1)
+)
 
 
 def interpreted(

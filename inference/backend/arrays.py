@@ -83,6 +83,15 @@ class Array:
         return int(self.source.address(np.outer(self.axes[:, axis], LANE))[1])
 
 
+def _vectors(length: int) -> Iterator[tuple[int, int]]:
+    """Starts and widths that cover a length. Without AVX-512, only powers of two are fast."""
+    start = 0
+    while start < length:
+        width = min(LANES, 1 << (length - start).bit_length() - 1)
+        yield start, width
+        start += width
+
+
 class Loops:
     """Writes loops over arrays, and keeps count of the working memory that they need."""
 
@@ -213,8 +222,7 @@ class Loops:
         for top, height in code.spans(rows, down):
             for left, breadth in code.spans(columns, across * LANES):
                 tile = []
-                for i, j in product(range(height), range(0, breadth, LANES)):
-                    code.width = min(LANES, breadth - j)
+                for i, (j, code.width) in product(range(height), _vectors(breadth)):
                     local = code.local(code.vector(), "zeroinitializer")
                     tile.append((top + i * ONE, left + j * ONE + LANE, code.width, local))
                 for k, _ in code.spans(inner, 1):
