@@ -64,6 +64,16 @@ def test_rds(tmp_path):
         read_table(tmp_path / "t.rds")
 
 
+def test_times_durations_and_havens_labels_in_a_file_that_r_wrote():
+    """t is 10:00 in Berlin; h declares its 9 missing, and r its values from 90 to 99."""
+    table = read_table(Path(__file__).with_name("from_r.rds"))
+    assert table.loc[0, ["d", "t", "dt", "h", "k", "r"]].tolist() == [
+        *(pd.Timestamp("2024-01-31"), pd.Timestamp("2024-01-31 09:00Z"), pd.Timedelta(days=1)),
+        *("male", "no", 1.5),
+    ]
+    assert table.loc[1].dropna().to_dict() == {"f": "hi", "k": "yes"}
+
+
 def test_xls_with_a_merged_label(tmp_path):
     book = xlwt.Workbook()
     sheet = book.add_sheet("data")
