@@ -255,6 +255,8 @@ class TableFile:
         if position == 0 and self.options.transpose and self.options.header is not False:
             return True
         name, labels = self.names[position], self._labels(position)
+        if labels.dtype.kind == "O" and labels.dropna().astype(str).str.fullmatch(r"\d+\.0").all():
+            labels = labels.astype(float)  # as pandas writes whole numbers in a column with a gap
         if labels.dtype.kind == "O" and name != "Unnamed: 0":
             # Measurements and dates are often all different too. Codes such as 007 are neither.
             start = labels.dropna().astype(str).head(100)

@@ -126,6 +126,7 @@ def test_a_wrong_option_is_refused(read, options, message):
         ('"","a","b"\n"1",1,2\n"2",3,4\n', None, [1, 2]),
         ('"a" "b"\n"r1" 1 2\n"r2" 3 4\n', None, ["r1", "r2"]),
         ("a,Patient ID,b\n1,007,2\n3,012,4\n", "Patient ID", ["007", "012"]),
+        ("id,a,b\n1.0,1,2\n2.0,3,4\n", "id", ["1.0", "2.0"]),
         ("id,a,b\n9007199254740993,1,2\n5,3,4\n", "id", [9007199254740993, 5]),
     ],
 )
