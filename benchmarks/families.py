@@ -17,7 +17,7 @@ from bayesmlp.evaluation.outcome_metrics import poisson_deviance
 from bayesmlp.studies.folds import Fold, family_of, run_fold
 
 RUN = {"random_state": 0, "n_jobs": 1}
-WEAK = {"hidden_layer_sizes": (), "prior_scale": 10.0, "draws": 500, **RUN}
+WEAK = {"hidden_layer_sizes": (), "prior_scale": 10.0, "draws": 2000, **RUN}
 
 
 def data(package: str, name: str) -> pd.DataFrame:

@@ -5,7 +5,8 @@ The hazard is constant within each of up to ten steps of time. In step k,
     log hazard = log of the overall rate + baselineₖ + ½ (f₁(x; θ) + drift × zₖ × f₂(x; θ))
 
 where θ ~ N(0, τ₀² I), the baseline is a random walk, and z runs from −1 to 1. So an effect can
-grow, fade or reverse with time. Without hidden layers f₂ is left out, which gives Cox's model.
+grow, fade or reverse with time. Without hidden layers f₂ is left out and the baseline is hardly
+smoothed, which gives Cox's model.
 
 Copy this file, edit it, and pass it as `model_file=` or `--model-file`. Hold X, y and each extra
 in `pm.Data`, an extra under its own name, and keep one observed variable `y`.
@@ -59,7 +60,8 @@ def build(
         f = 0.5 * with_prior(prior, network, weights, tau)
 
         sums = np.tri(steps) - np.tri(steps).mean(axis=0)
-        walk = 0.5 * learned_scale("baseline_sd") * pm.Normal("baseline_steps", 0, 1, shape=steps)
+        roughness = 0.5 * learned_scale("baseline_sd") if outputs == (2,) else 1.0
+        walk = roughness * pm.Normal("baseline_steps", 0, 1, shape=steps)
         baseline = np.log(np.sum(event) / np.sum(y)) + pm.math.dot(sums, walk)
         log_hazard = baseline + with_groups(f[:, 0], groups)[:, None]
         if outputs == (2,):
