@@ -15,7 +15,8 @@ from bayesmlp.labels import quote, quote_some, refuse
 
 # Gauss–Legendre nodes and weights on (0, 1)
 _NODES, _WEIGHTS = special.roots_sh_legendre(8)
-_GRID = np.geomspace(1e-4, 1e3, 113)  # in mean observed times
+_SEARCHED = (1e-7, 1e3)  # where quantiles are sought, in mean observed times
+_HALVINGS = 20  # which leave five significant figures
 
 
 def split(y: Any) -> tuple[list, np.ndarray, np.ndarray]:
@@ -128,15 +129,17 @@ class Survival(Family):
     def quantiles(
         self, predictor: Any, draws: np.ndarray, data: Mapping, tails: np.ndarray
     ) -> np.ndarray:
-        """The cumulative hazard is nearly straight between the points of a fine grid."""
-        times = np.append(0, self.decode(_GRID))
-        parts = (
-            self.alive(predictor, draws, data, part).mean(axis=0) for part in np.split(times, 6)
-        )
-        hazards = -np.log(np.maximum(np.concatenate(list(parts)), 1e-300))
-        return np.array(
-            [np.interp(-np.log1p(-tails), row, times, right=np.inf) for row in hazards.T]
-        )
+        """By bisection of the log of time. A quantile beyond the range searched is infinite."""
+        rows, found = len(next(iter(data.values()))), []
+        censored, (first, last) = {**data, "event": np.zeros(rows)}, np.log(_SEARCHED)
+        for tail in tails:
+            low, high = np.full(rows, first), np.full(rows, last)
+            for _ in range(_HALVINGS):
+                middle = (low + high) / 2
+                alive = np.exp(predictor.log_density(draws, censored, np.exp(middle))).mean(axis=0)
+                low, high = np.where(1 - alive >= tail, (low, middle), (middle, high))
+            found.append(np.where(high < last, np.exp((low + high) / 2), np.inf))
+        return self.decode(np.column_stack(found))
 
     def uncertainty(self, predictor: Any, draws: np.ndarray, data: Mapping) -> tuple:
         """Variances of the time lost, which is `horizon` less the time, or 0."""

@@ -118,7 +118,7 @@ def test_survival_agrees_with_cox_and_its_answers_with_one_another(fits):
         classical.params[0], abs=classical.bse[0] / 3
     )
     median = model.predict_quantiles(POINTS, [0.5])[0]
-    assert model.predict_survival(POINTS, median)["mean"].iloc[0] == pytest.approx(0.5, abs=0.003)
+    assert model.predict_survival(POINTS, median)["mean"].iloc[0] == pytest.approx(0.5, abs=1e-4)
     censored = model.log_predictive_density(POINTS, [[20, 0]] * 2)
     np.testing.assert_allclose(censored, np.log(alive))
     slope = np.diff(model.predict_survival(POINTS[:1], [20, 20.001])["mean"]) / -0.001
