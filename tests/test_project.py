@@ -76,10 +76,11 @@ def cpu_seconds(process):
 
 @pytest.mark.slow
 @pytest.mark.skipif(os.name != "posix", reason="It signals a process group, as a terminal does.")
-def test_ctrl_c_stops_every_chain_and_leaves_no_process_and_no_file(tmp_path):
+@pytest.mark.parametrize("sampler", ["hamiltonian", "nuts"], ids=["threads", "processes"])
+def test_ctrl_c_stops_every_chain_and_leaves_no_process_and_no_file(sampler, tmp_path):
     table = pd.DataFrame(np.random.default_rng(0).normal(size=(40, 3)), columns=["a", "b", "y"])
     table.to_csv(tmp_path / "table.csv", index=False)
-    endless = "--hidden 16 --sampler metropolis --tune 10000000 --thin 1000 --jobs 2"
+    endless = f"--hidden 16 --sampler {sampler} --tune 1000000 --jobs 2"
     command = subprocess.Popen(
         [sys.executable, *f"-m bayesmlp fit table.csv --target y -o m.nc {endless}".split()],
         **{"cwd": tmp_path, "start_new_session": True, "stderr": subprocess.PIPE, "text": True},
@@ -87,10 +88,10 @@ def test_ctrl_c_stops_every_chain_and_leaves_no_process_and_no_file(tmp_path):
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
     try:
-        children = []
-        while command.poll() is None and sum(map(cpu_seconds, children)) < 16:
+        main, children = psutil.Process(command.pid), []
+        while command.poll() is None and sum(map(cpu_seconds, [main, *children])) < 30:
             time.sleep(0.5)
-            children = psutil.Process(command.pid).children(recursive=True)
+            children = main.children(recursive=True)
         os.killpg(command.pid, signal.SIGINT)
         complaints = command.communicate(timeout=120)[1]
     finally:
