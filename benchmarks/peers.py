@@ -51,7 +51,7 @@ def problem(name: str) -> tuple[Blueprint, Monitor]:
         X, y = table(SUITE[name])
     options = OPTIONS if name.startswith(("diabetes", "riboflavin")) else {}
     ready = prepare_table(
-        Table(X, y, None, TableEncoder(), Regression.learn, "auto"), file, options
+        Table(X, y, None, TableEncoder(), Regression.learn, "auto"), file, options, "auto"
     )
     parts = (file, ready.options, ready.rows, ready.family)
     blueprint = Blueprint(*parts) if "unreduced" in name else Blueprint.draw_up(*parts)[0]

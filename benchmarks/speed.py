@@ -73,15 +73,17 @@ def waiting(arguments: argparse.Namespace) -> None:
 
 def nutpie(arguments: argparse.Namespace) -> None:
     """Beside nutpie, with the output layer integrated out where nutpie must sample it."""
-    for table in ("riboflavin, reduced", "diabetes", "houses", "wages"):
-        ours, theirs = (
-            show(
-                f"{table}, {name}",
-                apart("peers", "measure", table, name, arguments.seeds, 4000, **ONE_THREAD),
-            )
-            for name in ("default", "nutpie")
-        )
-        print(f"{table}: {ours['ESS/CPU s'] / theirs['ESS/CPU s']:.1f} times nutpie", flush=True)
+    paper, suite = (arguments.seeds, 4000), (arguments.slow_seeds, arguments.slow_draws)
+    runs = {"riboflavin, reduced": paper, "diabetes": paper, "houses": suite, "wages": suite}
+    for table, lengths in runs.items():
+        rates = {
+            name: show(
+                f"{table}, {name}", apart("peers", "measure", table, name, *lengths, **ONE_THREAD)
+            )["ESS/CPU s"]
+            for name in ("default", "Hamiltonian", "nutpie")
+        }
+        theirs = rates.pop("nutpie")
+        show(f"{table}, over nutpie", {name: rate / theirs for name, rate in rates.items()})
 
 
 def growth(arguments: argparse.Namespace) -> None:
@@ -105,7 +107,7 @@ if __name__ == "__main__":
     parser.add_argument("parts", nargs="*", choices=parts, help="default: all")
     parser.add_argument("--slow-seeds", type=int, default=3, help="for the slow samplers")
     parser.add_argument(
-        "--slow-draws", type=int, default=2000, help="the most, for unreduced peers"
+        "--slow-draws", type=int, default=2000, help="the most, for the slow samplers"
     )
     parser.add_argument("--seeds", type=int, default=5, help="beside nutpie")
     chosen = parser.parse_args()
