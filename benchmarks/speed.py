@@ -73,14 +73,15 @@ def waiting(arguments: argparse.Namespace) -> None:
 
 def nutpie(arguments: argparse.Namespace) -> None:
     """Beside nutpie, with the output layer integrated out where nutpie must sample it."""
-    paper, suite = (arguments.seeds, 4000), (arguments.slow_seeds, arguments.slow_draws)
+    paper = ("default", "Hamiltonian", "nutpie"), (arguments.seeds, 4000)
+    suite = ("default", "nutpie"), (arguments.slow_seeds, arguments.slow_draws)
     runs = {"riboflavin, reduced": paper, "diabetes": paper, "houses": suite, "wages": suite}
-    for table, lengths in runs.items():
+    for table, (samplers, lengths) in runs.items():
         rates = {
             name: show(
                 f"{table}, {name}", apart("peers", "measure", table, name, *lengths, **ONE_THREAD)
             )["ESS/CPU s"]
-            for name in ("default", "Hamiltonian", "nutpie")
+            for name in samplers
         }
         theirs = rates.pop("nutpie")
         show(f"{table}, over nutpie", {name: rate / theirs for name, rate in rates.items()})
