@@ -5,6 +5,7 @@ import json
 import os
 import subprocess
 import sys
+from functools import cache
 
 import pandas as pd
 
@@ -16,6 +17,7 @@ figures = getattr(importlib.import_module("benchmarks." + module), name)(*argume
 print("\\n" + json.dumps(figures))
 """
 ONE_THREAD = {"OMP_NUM_THREADS": "1", "XLA_FLAGS": "--xla_cpu_multi_thread_eigen=false"}
+MOST_DRAWS = 4000
 
 
 def apart(module: str, name: str, *arguments: object, **environment: str) -> dict:
@@ -32,22 +34,24 @@ def show(title: str, figures: dict) -> dict:
     return figures
 
 
+@cache
+def rate(table: str, sampler: str, seeds: int, most_draws: int) -> float:
+    """ESS for each CPU second. Parts that ask for the same one share a measurement."""
+    found = apart("peers", "measure", table, sampler, seeds, most_draws, **ONE_THREAD)
+    return show(f"{table}, {sampler}", found)["ESS/CPU s"]
+
+
 def ess(arguments: argparse.Namespace) -> None:
     rates = {}
-
-    def measure(table: str, sampler: str, seeds: int, most_draws: int = 4000) -> None:
-        found = apart("peers", "measure", table, sampler, seeds, most_draws, **ONE_THREAD)
-        rates[table, sampler] = show(f"{table}, {sampler}", found)["ESS/CPU s"]
-
     reduced, unreduced = "riboflavin, reduced", "riboflavin, unreduced"
     for table in (reduced, "diabetes"):
         for sampler in ("Hamiltonian", "nutpie"):
-            measure(table, sampler, 5)
+            rates[table, sampler] = rate(table, sampler, 5, MOST_DRAWS)
     for sampler in ("random walk", "Langevin", "PyMC NUTS", "NumPyro"):
-        measure(reduced, sampler, arguments.slow_seeds)
-    peers = ("nutpie", "PyMC NUTS", "NumPyro")
+        rates[reduced, sampler] = rate(reduced, sampler, arguments.slow_seeds, MOST_DRAWS)
+    peers, slow = ("nutpie", "PyMC NUTS", "NumPyro"), (arguments.slow_seeds, arguments.slow_draws)
     for sampler in peers:
-        measure(unreduced, sampler, arguments.slow_seeds, arguments.slow_draws)
+        rates[unreduced, sampler] = rate(unreduced, sampler, *slow)
     show(f"{unreduced}, stock pm.Metropolis", apart("peers", "stock_metropolis", **ONE_THREAD))
     fastest = max(rates[unreduced, sampler] for sampler in peers)
     ratios = {
@@ -73,18 +77,13 @@ def waiting(arguments: argparse.Namespace) -> None:
 
 def nutpie(arguments: argparse.Namespace) -> None:
     """Beside nutpie, with the output layer integrated out where nutpie must sample it."""
-    paper = ("default", "Hamiltonian", "nutpie"), (arguments.seeds, 4000)
+    paper = ("default", "Hamiltonian", "nutpie"), (arguments.seeds, MOST_DRAWS)
     suite = ("default", "nutpie"), (arguments.slow_seeds, arguments.slow_draws)
     runs = {"riboflavin, reduced": paper, "diabetes": paper, "houses": suite, "wages": suite}
     for table, (samplers, lengths) in runs.items():
-        rates = {
-            name: show(
-                f"{table}, {name}", apart("peers", "measure", table, name, *lengths, **ONE_THREAD)
-            )["ESS/CPU s"]
-            for name in samplers
-        }
+        rates = {name: rate(table, name, *lengths) for name in samplers}
         theirs = rates.pop("nutpie")
-        show(f"{table}, over nutpie", {name: rate / theirs for name, rate in rates.items()})
+        show(f"{table}, over nutpie", {name: ours / theirs for name, ours in rates.items()})
 
 
 def growth(arguments: argparse.Namespace) -> None:
