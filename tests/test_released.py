@@ -18,6 +18,12 @@ SAVED = Path(__file__).parent / "saved"
 INTERFACE = json.loads((SAVED / "interface.json").read_text("utf-8"))
 
 
+def opened(name):
+    kind, task = name.split("-")[:2]
+    prefix = {"own": "released", "edited": "edited"}.get(kind)
+    return load(SAVED / f"{name}.nc", prefix and SAVED / f"{prefix}_{task}.py")
+
+
 def check_results(model, name):
     expected = json.loads((SAVED / f"{name}.json").read_text())
     rows, y = expected.pop("X"), expected.pop("y")
@@ -30,8 +36,7 @@ def check_results(model, name):
 
 @pytest.mark.parametrize("name", sorted(path.stem for path in SAVED.glob("*.nc")))
 def test_a_saved_model_opens_with_the_results_of_its_day(name):
-    own = SAVED / f"released_{name.split('-')[1]}.py" if name.startswith("own") else None
-    check_results(load(SAVED / f"{name}.nc", own), name)
+    check_results(opened(name), name)
 
 
 def test_format_1_needs_no_shipped_part_and_can_be_saved_again(monkeypatch, tmp_path):
