@@ -2,7 +2,9 @@
 
 import datetime
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from decimal import Decimal
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -10,7 +12,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 
-def to_json_labels(values: Iterable[Any]) -> dict[str, Any]:
+def to_json_labels(values: Iterable[object]) -> dict[str, Any]:
     """Plain values for JSON. An array keeps its dtype; a list comes back as an object array."""
     if isinstance(values, pd.Index | pd.Series):
         values = values.to_numpy()
@@ -28,14 +30,14 @@ def from_json_labels(state: dict[str, Any]) -> NDArray[Any]:
     return np.array(items, dtype=state["dtype"])
 
 
-def quote(name: Any) -> str:
+def quote(name: object) -> str:
     """A name or a cell as a message shows it: text in quotes, and never very long."""
     if not isinstance(name, str):
         return str(name)
     return repr(str(name) if len(name) <= 60 else f"{name[:57]}...")
 
 
-def quote_some(names: Iterable[Any], most: int = 5) -> str:
+def quote_some(names: Iterable[object], most: int = 5) -> str:
     """The first few names, and how many more there are."""
     listed = list(names)
     shown = ", ".join(quote(name) for name in listed[:most])
@@ -58,11 +60,19 @@ def refuse(column: Any, wrong: np.ndarray, fault: str, remedy: str) -> None:
         )
 
 
-def _to_json(value: Any) -> Any:
+def _to_json(value: Any) -> object:
     if isinstance(value, datetime.datetime | np.datetime64):
         return {"timestamp": pd.Timestamp(value).isoformat()}
     if isinstance(value, datetime.date):
         return {"date": value.isoformat()}
+    if isinstance(value, datetime.time):
+        return {"time": value.isoformat()}
+    if isinstance(value, datetime.timedelta | np.timedelta64):
+        return {"duration": str(pd.Timedelta(value))}
+    if isinstance(value, pd.Period):
+        return {"period": [value.ordinal, value.freqstr]}
+    if isinstance(value, Decimal | Fraction):
+        return {"decimal" if isinstance(value, Decimal) else "fraction": str(value)}
     if isinstance(value, np.generic):
         value = value.item()
     if isinstance(value, tuple):
@@ -75,13 +85,18 @@ def _to_json(value: Any) -> Any:
         return {"float": str(value)}
     if value is None or isinstance(value, bool | int | float | str):
         return value
-    return str(value)
+    return str(value)  # which is how a level of any other type is matched
 
 
 def _from_json(value: Any) -> Any:
     if not isinstance(value, dict):
         return value
-    readers: dict[str, Any] = {
+    readers: dict[str, Callable] = {
+        "time": datetime.time.fromisoformat,
+        "duration": pd.Timedelta,
+        "period": lambda parts: pd.Period(ordinal=parts[0], freq=parts[1]),
+        "decimal": Decimal,
+        "fraction": Fraction,
         "timestamp": pd.Timestamp,
         "date": datetime.date.fromisoformat,
         "tuple": lambda parts: tuple(_from_json(part) for part in parts),

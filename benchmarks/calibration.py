@@ -4,7 +4,7 @@ Draw weights and data from the model, sample, and rank the truth among the draws
 uniform if the sampler is right. The control fits a prior other than the one that made the data.
 """
 
-from functools import cache, partial
+from functools import partial
 
 import numpy as np
 import pymc as pm
@@ -34,7 +34,7 @@ def ranks(sampler: str, repeats: int, prior_scale: float = 1.0) -> np.ndarray:
     problem, found = Problem(model, ROWS, lambda draws: draws[["sigma2"]], lengths), []
     name = sampler.replace("collapsed", "hamiltonian")
     if sampler == "collapsed":  # with the output layer integrated out
-        problem.find_layer = cache(partial(output_layer, model))
+        problem.find_layer = partial(output_layer, model)
     for problem.seed in range(repeats):
         rng = np.random.default_rng([1, problem.seed])
         shapes = {"W1": (2, UNITS), "b1": UNITS, "W2": UNITS, "b2": ()}

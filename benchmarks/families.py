@@ -156,18 +156,18 @@ def defaults(_: argparse.Namespace) -> None:
     """Three folds. The ratio is to the better classical model, in the family's own score."""
     BayesianMLPRegressor(tune=1, draws=1).fit(np.eye(9, 2), np.arange(9.0))  # imports
     for name, (model, X, y) in tables().items():
-        family, aside = family_of(model), (getattr(model, "exposure", None), None)
+        family, roles = family_of(model), {"exposure": getattr(model, "exposure", None)}
         splits = make_folds(
             np.arange(len(y)), y, folds=3, repeats=1, stratify=family.labelled
         ).splits
-        rivals = family.baselines([], 0).items()
+        rivals = family.scoring.baselines([], 0).items()
         models = {"bnn": model} | {
             k: m for k, m in rivals if m.role == "linear" and "logistic" not in k
         }
         scores, seconds = {}, {}
         for label, each in models.items():
             began = time.process_time()
-            folds = (Fold(family, each, X, y, *split, {}, aside=aside) for split in splits)
+            folds = (Fold(family, each, X, y, *split, {}, roles=roles) for split in splits)
             scores[label] = pd.DataFrame(run_fold(fold)["scores"] for fold in folds).mean()
             seconds[label] = (time.process_time() - began) / 3
         numbers = pd.DataFrame(y).iloc[:, 0]
@@ -177,7 +177,7 @@ def defaults(_: argparse.Namespace) -> None:
         slower, ours, metric = (
             seconds["bnn"] / (time.process_time() - began),
             scores.pop("bnn"),
-            family.shown([])[0],
+            family.scoring.shown([])[0],
         )
         ratio = ours[metric] / min(other[metric] for other in scores.values())
         print(

@@ -14,7 +14,6 @@ from bayesmlp.evaluation.datasets import load_dataset, split_rows
 from bayesmlp.families.regression import Regression
 from bayesmlp.features import TableEncoder
 from bayesmlp.fit.monitoring import Monitor
-from bayesmlp.fit.preparing import Table, prepare_table
 from bayesmlp.inference import Hamiltonian, JointMetropolis, Langevin, RandomWalk
 from bayesmlp.inference.collapsing import CollapsedMetropolis
 from bayesmlp.inference.convergence import MAX_RHAT, diagnose
@@ -25,6 +24,7 @@ from bayesmlp.inference.runs.problem import Problem
 from bayesmlp.inference.runs.samplers import PATHS
 from bayesmlp.models.reductions.output_layer import output_layer
 from bayesmlp.specification.blueprint import Blueprint
+from bayesmlp.specification.choosing import Request, draw_up
 from bayesmlp.specification.model_file import ModelFile
 from bayesmlp.specification.noise import Noise
 
@@ -38,7 +38,7 @@ Sampler = Callable[[pm.Model], Callable[[int, int], tuple[xr.Dataset, float]]]
 @cache
 def problem(name: str) -> tuple[Blueprint, Monitor]:
     """ "diabetes", "riboflavin, reduced" or "riboflavin, unreduced"; or a table of the suite."""
-    file = ModelFile.read(None, Regression.model_path())
+    file = ModelFile.read(None, Regression)
     if name == "diabetes":
         X, y = load_diabetes(return_X_y=True)
     elif "riboflavin" in name:
@@ -50,11 +50,9 @@ def problem(name: str) -> tuple[Blueprint, Monitor]:
 
         X, y = table(SUITE[name])
     options = OPTIONS if name.startswith(("diabetes", "riboflavin")) else {}
-    ready = prepare_table(
-        Table(X, y, None, TableEncoder(), Regression.learn, "auto"), file, options, "auto"
-    )
-    parts = (file, ready.options, ready.rows, ready.family)
-    blueprint = Blueprint(*parts) if "unreduced" in name else Blueprint.draw_up(*parts)[0]
+    blueprint = draw_up(Request(X, y, None, file, options, TableEncoder(), Regression.learn))
+    if "unreduced" not in name:
+        blueprint.reduce()
     parameters = Parameters(blueprint.sampled.model)
     point = parameters.posterior(parameters.scattered(np.random.default_rng(0))[None, None])
     return blueprint, Monitor(blueprint, Noise.find(blueprint, point))

@@ -1,13 +1,19 @@
 """What may hide in an array that a user passes: row labels in another order, and a mask."""
 
+from collections.abc import Sequence
 from itertools import combinations
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+type Table = pd.DataFrame | np.ndarray | Sequence
+"""A user's rows. Polars and Arrow frames serve too."""
+type Target = pd.Series | Table
+"""A user's targets, or anything else with a value for each row."""
 
-def check_order(**tables: Any) -> None:
+
+def check_order(**tables: Target | None) -> None:
     """Rows meet by position, so refuse labels that are the same but in another order."""
     labelled = {n: t.index for n, t in tables.items() if isinstance(t, pd.Series | pd.DataFrame)}
     for (first, ours), (name, theirs) in combinations(labelled.items(), 2):

@@ -1,12 +1,12 @@
 """PyMC models: the files that a statistician edits, and the parts that they call."""
 
-from bayesmlp.models.defaults.settings import choose_settings, class_codes, usual_activation
+from bayesmlp.models.defaults.settings import choose_settings, class_codes
 from bayesmlp.models.parts.adaptive import learned_scale
 from bayesmlp.models.parts.groups import with_groups
 from bayesmlp.models.parts.hazards import hazard_steps, piecewise_exponential
 from bayesmlp.models.parts.likelihoods import with_likelihood
 from bayesmlp.models.parts.network import Network
-from bayesmlp.models.parts.priors import with_prior
+from bayesmlp.models.parts.priors import class_outputs, usual_activation, with_prior
 from bayesmlp.models.reductions.row_space import RowSpace
 
 # isort: split
@@ -22,6 +22,7 @@ __all__ = [
     "RowSpace",
     "choose_settings",
     "class_codes",
+    "class_outputs",
     "classification_model",
     "counts_model",
     "hazard_steps",

@@ -18,6 +18,7 @@ from bayesmlp.models import (
     Network,
     choose_settings,
     class_codes,
+    class_outputs,
     usual_activation,
     with_groups,
     with_prior,
@@ -59,8 +60,7 @@ def build(
         inputs, targets = pm.Data("X", X), pm.Data("targets", y)
         # Settings held as data can change without a new compilation.
         tau, gain = pm.Data("tau", tau), pm.Data("input_gain", gain)
-        # The paper has an output for each class. For two classes, one log odds is enough.
-        outputs = () if prior == "adaptive" and y.max() == 1 else (int(y.max()) + 1,)
+        outputs = class_outputs(prior, y)  # one for each class, or one log odds for two
         network = Network(inputs, outputs, sizes, activation, fan_in, gain, unreduced_X)
         f = with_groups(with_prior(prior, network, weights, tau), groups, outputs)
 

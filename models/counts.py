@@ -13,7 +13,14 @@ import numpy as np
 import pymc as pm
 from pytensor.tensor import TensorVariable
 
-from bayesmlp.models import Network, learned_scale, usual_activation, with_groups, with_prior
+from bayesmlp.models import (
+    Network,
+    learned_scale,
+    usual_activation,
+    with_groups,
+    with_likelihood,
+    with_prior,
+)
 
 TASK = "counts"
 PRIOR = "adaptive"  # what an estimator passes as `prior`, unless told otherwise or on a wide table
@@ -50,14 +57,12 @@ def build(
         log_mean = f + np.log((np.sum(y) + 0.5) / at_risk)
         if exposure is not None:
             log_mean += pm.math.log(pm.Data("exposure", np.asarray(exposure, dtype=float)))
-        mean = pm.math.exp(log_mean)
 
-        if likelihood == "poisson":
-            pm.Poisson("y", mean, observed=targets, shape=f.shape)
-        elif likelihood == "negative_binomial":
+        if likelihood == "negative_binomial":
             # The floor keeps α where its density can still be computed to full precision.
             alpha = 1 / (1e-6 + learned_scale("dispersion") ** 2)
+            mean = pm.math.exp(log_mean)
             pm.NegativeBinomial("y", mu=mean, alpha=alpha, observed=targets, shape=f.shape)
         else:
-            raise ValueError(f"likelihood={likelihood!r} is not 'poisson' or 'negative_binomial'.")
+            with_likelihood(likelihood, log_mean, None, targets, network)
     return model

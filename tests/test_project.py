@@ -76,13 +76,20 @@ def cpu_seconds(process):
 
 @pytest.mark.slow
 @pytest.mark.skipif(os.name != "posix", reason="It signals a process group, as a terminal does.")
-@pytest.mark.parametrize("sampler", ["hamiltonian", "nuts"], ids=["threads", "processes"])
-def test_ctrl_c_stops_every_chain_and_leaves_no_process_and_no_file(sampler, tmp_path):
+@pytest.mark.parametrize(
+    ("line", "number"),
+    [
+        ("fit -o m.nc --sampler hamiltonian", signal.SIGINT),  # in threads
+        ("fit -o m.nc --sampler nuts", signal.SIGINT),  # in processes
+        ("evaluate", signal.SIGTERM),
+    ],
+)
+def test_a_signal_stops_every_chain_and_leaves_no_process_and_no_file(line, number, tmp_path):
     table = pd.DataFrame(np.random.default_rng(0).normal(size=(40, 3)), columns=["a", "b", "y"])
     table.to_csv(tmp_path / "table.csv", index=False)
-    endless = f"--hidden 16 --sampler {sampler} --tune 1000000 --jobs 2"
+    endless = "table.csv --target y --hidden 16 --tune 1000000 --jobs 2"
     command = subprocess.Popen(
-        [sys.executable, *f"-m bayesmlp fit table.csv --target y -o m.nc {endless}".split()],
+        [sys.executable, *f"-m bayesmlp {line} {endless}".split()],
         **{"cwd": tmp_path, "start_new_session": True, "stderr": subprocess.PIPE, "text": True},
         # A shell's background jobs ignore SIGINT, and their children would too.
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
@@ -92,11 +99,12 @@ def test_ctrl_c_stops_every_chain_and_leaves_no_process_and_no_file(sampler, tmp
         while command.poll() is None and sum(map(cpu_seconds, [main, *children])) < 30:
             time.sleep(0.5)
             children = main.children(recursive=True)
-        os.killpg(command.pid, signal.SIGINT)
+        # A terminal sends Ctrl-C to the whole group, and `kill` reaches the one process.
+        (os.killpg if number == signal.SIGINT else os.kill)(command.pid, number)
         complaints = command.communicate(timeout=120)[1]
     finally:
         command.kill()
-    assert command.returncode == 130
+    assert command.returncode == 128 + number
     assert "Traceback" not in complaints
     left = psutil.wait_procs(children, timeout=20)[1]
     assert all(process.status() == psutil.STATUS_ZOMBIE for process in left)

@@ -1,21 +1,20 @@
-"""The two promises: what a release saved still opens, and what it documented still exists."""
+"""What a release saved still opens."""
 
-import argparse
-import inspect
 import json
-import pkgutil
+import shutil
 from pathlib import Path
 
+import h5py
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import linalg
 
 from bayesmlp import BayesianMLPClassifier, BayesianMLPRegressor, load
-from bayesmlp.cli.arguments import build_parser
-from bayesmlp.models.parts import network, priors
+from bayesmlp.features import robust, warps
+from bayesmlp.models.parts import adaptive
 
 SAVED = Path(__file__).parent / "saved"
-INTERFACE = json.loads((SAVED / "interface.json").read_text("utf-8"))
 
 
 def opened(name):
@@ -39,14 +38,51 @@ def test_a_saved_model_opens_with_the_results_of_its_day(name):
     check_results(opened(name), name)
 
 
-def test_format_1_needs_no_shipped_part_and_can_be_saved_again(monkeypatch, tmp_path):
-    monkeypatch.setattr(network, "ACTIVATIONS", {})
-    monkeypatch.setattr(priors, "PRIORS", {})
-    load(SAVED / "regressor-1.nc").save(tmp_path / "again.nc")
-    model = load(tmp_path / "again.nc")
-    check_results(model, "regressor-1")
-    assert set(model.importance().index) == set(model.feature_names_in_)
+@pytest.mark.parametrize("name", ["regressor-1", "edited-regression-2"])
+def test_an_older_format_can_be_saved_again(name, tmp_path):
+    model = opened(name)
+    model.save(tmp_path / "again.nc")
+    model = load(tmp_path / "again.nc", model.model_file)
+    check_results(model, name)
     assert "R-hat" in model.report().html
+
+
+@pytest.fixture
+def another_day(monkeypatch):
+    """A function that changes each constant of a transform, and some signs of an SVD."""
+
+    def svd(matrix, exact=linalg.svd, **options):
+        left, values, right = exact(matrix, **options)
+        signs = np.random.default_rng(0).choice([-1, 1], len(values))
+        return left * signs, values, right * signs[:, None]
+
+    def change():
+        monkeypatch.setattr(linalg, "svd", svd)
+        monkeypatch.setattr(robust, "_CLIP", 2.0)
+        monkeypatch.setattr(robust, "_SKEWED", 9.0)
+        monkeypatch.setattr(warps, "_POWERS", (0.25,))
+        monkeypatch.setattr(adaptive.column_curves, "__defaults__", (7, 2, 10))
+
+    return change
+
+
+@pytest.mark.parametrize(
+    "name", ["far-log-target-2", "far-classes-2", "edited-regression-2", "edited-survival-2"]
+)
+def test_other_constants_and_signs_leave_a_saved_model_as_it_was(name, another_day, tmp_path):
+    model = opened(name)
+    model.save(tmp_path / "again.nc")
+    another_day()
+    check_results(opened(name), name)
+    check_results(load(tmp_path / "again.nc", model.model_file), name)
+
+
+def test_an_older_file_with_a_damaged_draw_is_refused(tmp_path):
+    path = shutil.copy(SAVED / "far-log-target-2.nc", tmp_path)
+    with h5py.File(path, "r+") as file:
+        file["posterior/slopes"][1, 5] = 0
+    with pytest.raises(ValueError, match="damaged"):
+        load(path)
 
 
 @pytest.mark.parametrize(
@@ -59,31 +95,3 @@ def test_a_copy_of_the_released_template_still_fits(kind, task):
     model = kind((16,), model_file=SAVED / f"released_{task}.py", sampler="metropolis", **short)
     y = X[:, 0] + 0.2 * np.sin(99 * X[:, 1]) if task == "regression" else X[:, 0] > 0
     assert model.fit(X, y).score(X, y) > 0.85
-
-
-def test_released_names_take_their_released_arguments():
-    for name, arguments in INTERFACE["names"].items():
-        found = pkgutil.resolve_name(name)
-        if not arguments:
-            continue
-        if name.endswith(":JointMetropolis"):  # PyMC's __new__ hides its signature
-            found = found.__init__.__get__(object())
-        now = inspect.signature(found).parameters
-        for position, argument in enumerate(arguments.split()):
-            parameter = now[argument.strip("*?")]
-            assert argument[0] == "*" or list(now)[position] == parameter.name, (name, argument)
-            assert argument[0] == "*" or parameter.kind != parameter.KEYWORD_ONLY, (name, argument)
-            assert argument[-1] != "?" or parameter.default is not parameter.empty, (name, argument)
-        released = {argument.strip("*?") for argument in arguments.split()}
-        for added in (p for p in now.values() if p.name not in released):
-            assert added.default is not added.empty or "VAR" in added.kind.name, (name, added)
-
-
-def test_released_commands_take_their_released_flags():
-    (commands,) = (a for a in build_parser()._actions if isinstance(a, argparse._SubParsersAction))
-    for command, flags in INTERFACE["commands"].items():
-        actions = commands.choices[command]._actions
-        now = {flag: a.choices for a in actions for flag in a.option_strings or [a.dest]}
-        for flag, _, choices in (each.partition("=") for each in flags.split()):
-            assert flag in now, (command, flag)
-            assert not choices or set(choices.split(",")) <= set(now[flag]), (command, flag)

@@ -9,18 +9,20 @@ from collections.abc import Sequence
 
 from bayesmlp.cli.arguments import build_parser
 from bayesmlp.cli.console import complain, plain_output
+from bayesmlp.stopping import sigterm_as_interrupt
 
 __all__ = ["main"]
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Run one command. The exit status is 1 for a refusal, 2 for bad usage and 130 for Ctrl-C."""
+    """Run one command, and return its exit status: see docs/cli.md."""
     # Imports and graphs make a million lasting objects, which the collector need not keep visiting.
     thresholds = gc.get_threshold()
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
+    terminated: list[int] = []
     try:
-        with plain_output():
+        with plain_output(), sigterm_as_interrupt() as terminated:
             arguments = build_parser().parse_args(argv)
             from bayesmlp.cli import commands  # Not before, so that --help is instant.
 
@@ -29,7 +31,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             sys.stdout.flush()
     except KeyboardInterrupt:
         complain("Interrupted.")
-        return 130
+        return 143 if terminated else 130
     except BrokenPipeError:
         # The reader, such as `head`, has had enough. Python would complain again at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -1,15 +1,18 @@
-"""The commands' options and their help. Nothing heavy is imported here."""
+"""The commands' options and their help. PyMC is imported only to check a name that is given."""
 
 import argparse
 import math
 import re
 from collections.abc import Callable
-from typing import Any
+from pkgutil import resolve_name
 
 from bayesmlp import __version__
-from bayesmlp.cli import choices
+from bayesmlp.features.roles import ROLES
+
+type Options = argparse._ActionsContainer
 
 _TABLE = "a CSV, TSV, Excel, Parquet, SPSS, Stata, SAS or .rds file"
+_TASKS = "regression, classification, counts, ordinal or survival"
 
 # Each of these is passed, if it was given, to the estimator's argument of the same name.
 ESTIMATOR_OPTIONS = (
@@ -41,15 +44,17 @@ def build_parser() -> argparse.ArgumentParser:
         (_paper, "reproduce the paper's tables and figures", "--out paper --splits 10"),
     ):
         name = declare.__name__.removeprefix("_")
-        declare(
-            commands.add_parser(
-                name,
-                help=summary,
-                description=f"{summary[0].upper()}{summary[1:]}.",
-                epilog=f"example:\n  bayesmlp {name} {example}",
-                formatter_class=argparse.RawDescriptionHelpFormatter,
-            )
+        command = commands.add_parser(
+            name,
+            help=summary,
+            description=f"{summary[0].upper()}{summary[1:]}.",
+            epilog=f"example:\n  bayesmlp {name} {example}",
+            formatter_class=argparse.RawDescriptionHelpFormatter,
         )
+        declare(command)
+        if declare not in (_effect, _template):
+            meaning = "replace an existing file even if it is not this command's kind of output"
+            command.add_argument("--overwrite", action="store_true", help=meaning)
     return parser
 
 
@@ -119,9 +124,7 @@ def _evaluate(parser: argparse.ArgumentParser) -> None:
     folds = parser.add_argument_group("cross-validation")
     folds.add_argument("--folds", type=_at_least(2), default=5, metavar="N", help="default: 5")
     folds.add_argument("--repeats", type=_at_least(1), default=2, metavar="N", help="default: 2")
-    folds.add_argument(
-        "--group", metavar="COLUMN", help="keep rows with the same value here in one fold"
-    )
+    _add_columns(folds, "--group", "keep rows with the same value here in one fold")
     folds.add_argument(
         "--checkpoint",
         metavar="DIR",
@@ -147,7 +150,7 @@ def _report(parser: argparse.ArgumentParser) -> None:
 
 
 def _template(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("task", choices=choices.TASKS, help="which model to print")
+    parser.add_argument("task", type=_task, metavar="TASK", help=f"which model to print: {_TASKS}")
 
 
 def _demo(parser: argparse.ArgumentParser) -> None:
@@ -176,7 +179,7 @@ def _paper(parser: argparse.ArgumentParser) -> None:
     _add_sampling(parser)
 
 
-def _add_columns(group: Any, flag: str, meaning: str, *, required: bool = False) -> None:
+def _add_columns(group: Options, flag: str, meaning: str, *, required: bool = False) -> None:
     group.add_argument(flag, action="append", required=required, metavar="COLUMN", help=meaning)
 
 
@@ -189,15 +192,12 @@ def _add_training_table(parser: argparse.ArgumentParser) -> None:
     _add_columns(group, "--drop", "leave these out")
     _add_columns(group, "--id", "these name rows, and are not features")
     _add_columns(group, "--categorical", "these are categories, even if they are numbers")
-    for flag, meaning in {
-        "--event": "makes the target a censored time: 1 or true for an event, or as in status=2",
-        "--exposure": "a count's mean is proportional to this, such as years at risk",
-        "--random-effects": "rows that share a value here, such as a patient, share an intercept",
-        "--weights": "how many times each row counts",
-    }.items():
-        group.add_argument(flag, metavar="COLUMN", help=meaning)
+    meaning = "makes the target a censored time: 1 or true for an event, or as in status=2"
+    group.add_argument("--event", metavar="COLUMN", help=meaning)
+    for name, role in ROLES.items():
+        _add_columns(group, f"--{name.replace('_', '-')}", role.meaning)
     group.add_argument("--order", metavar="LOW,...,HIGH", help="of an ordinal target's classes")
-    group.add_argument("--task", choices=choices.TASKS, help="default: judged from the target")
+    group.add_argument("--task", type=_task, help=f"{_TASKS} (default: judged from the target)")
 
 
 def _add_saved_model(parser: argparse.ArgumentParser) -> None:
@@ -215,18 +215,23 @@ def _add_model(parser: argparse.ArgumentParser, *, several: bool = False) -> Non
     )
     add(
         "--hidden",
-        "--hidden-layer-sizes",
         dest="hidden_layer_sizes",
         type=_layer_sizes,
         metavar="N[,N...]",
         help="units in each hidden layer; 0 for a linear model (default: by the table's shape)",
     )
-    add("--activation", choices=choices.ACTIVATIONS, help="default: by the prior")
+    add(
+        "--activation",
+        type=_one_of("models.parts.network:ACTIVATIONS"),
+        metavar="NAME",
+        help="relu, smooth_relu, sigmoid or tanh (default: by the prior)",
+    )
     add(
         "--prior",
         action=action,
-        choices=choices.PRIORS,
-        help=f"of the weights (default: adaptive){again}",
+        type=_one_of("models.parts.priors:PRIORS"),
+        metavar="NAME",
+        help=f"normal is the paper's; ? lists all (default: by the table){again}",
     )
     add(
         "--prior-scale",
@@ -241,8 +246,9 @@ def _add_model(parser: argparse.ArgumentParser, *, several: bool = False) -> Non
     )
     add(
         "--scaling",
-        choices=choices.SCALINGS,
-        help="of the features (default: common for wide data in one unit, otherwise standard)",
+        type=_one_of("features.scaling:SCALINGS", "auto"),
+        metavar="NAME",
+        help="of the features: standard, common or none (default: by the table)",
     )
     add(
         "--model-file",
@@ -261,7 +267,12 @@ def _add_regression(parser: argparse.ArgumentParser) -> None:
         metavar=("ALPHA", "BETA"),
         help="the InverseGamma prior of the noise variance",
     )
-    add("--likelihood", choices=choices.LIKELIHOODS, help="default: normal for numbers")
+    add(
+        "--likelihood",
+        type=_one_of("models.parts.likelihoods:LIKELIHOODS"),
+        metavar="NAME",
+        help="such as student_t, poisson or ordinal; ? lists all (default: by the target)",
+    )
     add("--target-transform", choices=("log",), help="model the logarithm of a positive target")
     add(
         "--log-target",
@@ -272,12 +283,17 @@ def _add_regression(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def _add_sampling(parser: argparse.ArgumentParser) -> Any:
+def _add_sampling(parser: argparse.ArgumentParser) -> Options:
     group = parser.add_argument_group(
         "sampling", "Without --draws, the run extends itself until it converges."
     )
     add = group.add_argument
-    add("--sampler", choices=choices.SAMPLERS, help="metropolis is the paper's (default: auto)")
+    add(
+        "--sampler",
+        type=_one_of("inference.runs.samplers:SAMPLERS", "auto"),
+        metavar="NAME",
+        help="metropolis is the paper's, and ? lists all (default: auto)",
+    )
     add("--chains", type=_at_least(1), metavar="N", help="default: 4")
     add("--draws", type=_at_least(1), metavar="N", help="kept steps in each chain")
     add("--tune", type=_at_least(0), metavar="N", help="warm-up steps in each chain")
@@ -285,24 +301,24 @@ def _add_sampling(parser: argparse.ArgumentParser) -> Any:
     return group
 
 
-def _add_seed(group: Any) -> None:
+def _add_seed(group: Options) -> None:
     group.add_argument(
         "--seed", type=_at_least(0), default=0, metavar="N", help="the random seed (default: 0)"
     )
 
 
-def _add_jobs(group: Any, meaning: str) -> None:
+def _add_jobs(group: Options, meaning: str) -> None:
     group.add_argument("--jobs", type=_jobs, metavar="N", help=f"{meaning}; -1 for all cores")
 
 
-def _add_cluster(group: Any) -> None:
+def _add_cluster(group: Options) -> None:
     _add_jobs(group, "fits to run at once")
     group.add_argument("--scheduler", metavar="ADDRESS", help="run the fits on this Dask cluster")
 
 
 def _add_reading(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group(
-        "reading the table", "What is not given is worked out from the file."
+        "reading the table", "What is not given is as in training, or is worked out from the file."
     ).add_argument
     switch = argparse.BooleanOptionalAction
     add("--sep", metavar="CHAR", help="between cells: a character, 'tab' or 'space'")
@@ -311,7 +327,7 @@ def _add_reading(parser: argparse.ArgumentParser) -> None:
     add("--encoding", metavar="NAME", help="such as utf-8, cp1252 or cp1256")
     add("--header", action=switch, help="whether there are column names; if not, use x0, x1...")
     add("--skip-rows", type=_at_least(0), metavar="N", help="lines above the table")
-    add("--transpose", action=switch, default=False, help="each line is a variable, such as a gene")
+    add("--transpose", action=switch, help="each line is a variable, such as a gene")
     add("--sheet", metavar="NAME", help="a workbook's sheet, by name or by position from 0")
     add(
         "--missing",
@@ -322,8 +338,22 @@ def _add_reading(parser: argparse.ArgumentParser) -> None:
     add("--dayfirst", action=switch, help="whether 01/02/2024 is in February")
 
 
-def _checked(read: Callable[[str], Any], valid: Callable[[Any], bool], wanted: str) -> Any:
-    def convert(text: str) -> Any:
+def _one_of(table: str, *others: str) -> Callable[[str], str]:
+    """Accept the names in one of the package's tables, given as "module:name"."""
+
+    def convert(text: str) -> str:
+        names = [*others, *resolve_name(f"bayesmlp.{table}")]
+        if text not in names:
+            raise argparse.ArgumentTypeError(f"needs one of {', '.join(names)}, not {text!r}")
+        return text
+
+    return convert
+
+
+def _checked[T](
+    read: Callable[[str], T], valid: Callable[[T], bool], wanted: str
+) -> Callable[[str], T]:
+    def convert(text: str) -> T:
         try:
             if valid(value := read(text)):
                 return value
@@ -334,7 +364,7 @@ def _checked(read: Callable[[str], Any], valid: Callable[[Any], bool], wanted: s
     return convert
 
 
-def _at_least(low: int) -> Any:
+def _at_least(low: int) -> Callable[[str], int]:
     return _checked(int, lambda value: value >= low, f"a whole number from {low} up")
 
 
@@ -344,6 +374,7 @@ def _read_sizes(text: str) -> tuple[int, ...]:
     return tuple(int(size) for size in text.strip(", ").split(","))
 
 
+_task = _one_of("families:FAMILIES")
 _layer_sizes = _checked(_read_sizes, lambda sizes: min(sizes, default=1) > 0, "sizes such as 16,8")
 _positive = _checked(float, lambda value: 0 < value < math.inf, "a positive number")
 _probability = _checked(float, lambda value: 0 < value < 1, "a number between 0 and 1, such as 0.9")

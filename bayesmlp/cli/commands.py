@@ -1,47 +1,55 @@
-"""One function for each command. Each imports what it needs, after checking its paths."""
+"""One function for each command. Each checks its paths before PyMC is imported."""
 
 import sys
 from argparse import Namespace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
 
 import bayesmlp
-from bayesmlp.atomic import check_writable
 from bayesmlp.cli.arguments import ESTIMATOR_OPTIONS
-from bayesmlp.cli.choices import source
 from bayesmlp.cli.console import complain, say, shows_progress
+from bayesmlp.cli.inputs import Input, blaming, read_new_rows, read_training_rows
+from bayesmlp.families import FAMILIES
+from bayesmlp.features import TableEncoder
+from bayesmlp.labels import counted
+from bayesmlp.outputs import MODEL, REPORT, Kind, check_output
+from bayesmlp.tables.names import ColumnNames
+from bayesmlp.tables.replacing import table_kind
+from bayesmlp.tables.writing import check_table_path, defuse_formulas, write_table
+
+if TYPE_CHECKING:
+    from bayesmlp.estimators.base import BayesianMLP
 
 
 def fit(arguments: Namespace) -> None:
-    _check_output(arguments.out, arguments.table, arguments.model_file)
+    _check_output(arguments, MODEL, arguments.table, arguments.model_file)
     rows = _training_rows(arguments)
     options = _estimator_options(arguments)
     model = _estimator(rows, **options, n_jobs=arguments.jobs, random_state=arguments.seed)
     model.fit(rows.X, rows.y, rows.weights)
-    model.save(arguments.out)
+    model.save(arguments.out, arguments.overwrite)
     if not shows_progress():  # On a terminal, the estimator has printed these itself.
         say(model.notes_)
         if model.convergence_.converged or model.convergence_.approximate:  # Or it has warned.
             say([model.convergence_])
-    say([f"Saved the model to {arguments.out}."])
+    say([f"Saved the model to {arguments.out}. It holds the training rows: share it with care."])
 
 
 def predict(arguments: Namespace) -> None:
-    from bayesmlp.cli.inputs import blaming, read_new_rows
-    from bayesmlp.labels import counted
-    from bayesmlp.tables.writing import check_table_path, defuse_formulas, write_table
-
     if arguments.out:
-        _check_output(arguments.out, arguments.table, arguments.model, arguments.model_file)
         check_table_path(arguments.out)
+        kind = table_kind(["prediction", "lower", "upper"])
+        _check_output(arguments, kind, arguments.table, arguments.model, arguments.model_file)
     model = bayesmlp.load(arguments.model, model_file=arguments.model_file)
     rows = read_new_rows(arguments.table, model, arguments)
     with blaming(arguments.table):
-        table = rows.family.prediction_table(model, rows.X, arguments.prob)
+        table = rows.family.columns.predictions(model, rows.X, arguments.prob)
         if arguments.explain:
             table = _with_shares(table, model.explain(rows.X))
     if arguments.out:
-        notes = write_table(table, arguments.out)
+        notes = write_table(table, arguments.out, arguments.overwrite)
         say([*rows.notes, *notes, f"Wrote {counted(len(table), 'row')} to {arguments.out}."])
         return
     table, notes = defuse_formulas(table)
@@ -50,10 +58,8 @@ def predict(arguments: Namespace) -> None:
     _print_exactly(table.to_csv(index=False, lineterminator="\n"))
 
 
-def _with_shares(table: Any, explained: Any) -> Any:
+def _with_shares(table: pd.DataFrame, explained: pd.DataFrame) -> pd.DataFrame:
     """The predictions, then the baseline and each column's share, for each output."""
-    import pandas as pd
-
     baseline, columns = explained.attrs["baseline"], explained.index.unique("column")
     several = isinstance(baseline, dict)
     added = {}
@@ -68,8 +74,6 @@ def _with_shares(table: Any, explained: Any) -> Any:
 
 
 def effect(arguments: Namespace) -> None:
-    from bayesmlp.tables.names import ColumnNames
-
     model = bayesmlp.load(arguments.model, model_file=arguments.model_file)
     names = model.encoder_.input_names_
     column, *by = ColumnNames(list(map(str, names))).locate(
@@ -79,18 +83,20 @@ def effect(arguments: Namespace) -> None:
     table = model.effect(
         names[column], values, by=names[by[0]] if by else None, prob=arguments.prob
     )
-    what = model._posterior.family.report_parts().predicted(model.target_names_)
+    what = model._report_parts.predicted(model.target_names_)
     say([f"The average change in {what}, with {arguments.prob:.0%} intervals:"])
     say([table.to_string(float_format="{:.4g}".format)])
-    if not model.convergence_.converged:
+    if model.convergence_.approximate:
         complain(model.convergence_.verdict)
 
 
 def continue_(arguments: Namespace) -> None:
-    out = arguments.out or arguments.model
-    _check_output(out, arguments.model_file)
+    if arguments.out:
+        _check_output(arguments, MODEL, arguments.model_file)
+    out = check_output(arguments.out or arguments.model)
     model = bayesmlp.load(arguments.model, model_file=arguments.model_file)
-    model.set_params(n_jobs=arguments.jobs, progressbar=shows_progress()).sample_more().save(out)
+    model.set_params(n_jobs=arguments.jobs, progressbar=shows_progress()).sample_more()
+    model.save(out, arguments.overwrite)
     if model.convergence_.converged and not shows_progress():
         say([model.convergence_])
     say([f"Saved the model to {out}."])
@@ -99,7 +105,7 @@ def continue_(arguments: Namespace) -> None:
 def evaluate(arguments: Namespace) -> None:
     checkpoint = arguments.checkpoint
     if arguments.out:
-        _check_output(arguments.out, arguments.table, *(arguments.model_file or []))
+        _check_output(arguments, REPORT, arguments.table, *(arguments.model_file or []))
         checkpoint = checkpoint or Path(arguments.out).expanduser().with_suffix(".folds")
     rows = _training_rows(arguments)
     options = _estimator_options(arguments)
@@ -126,35 +132,39 @@ def evaluate(arguments: Namespace) -> None:
     )
     say(["", result])
     if arguments.out:
-        result.report(arguments.out)
+        result.report(arguments.out, arguments.overwrite)
         say([f"Wrote the report to {arguments.out}. Finished fits are kept in {checkpoint}."])
 
 
 def report(arguments: Namespace) -> None:
-    from bayesmlp.cli.inputs import blaming, read_new_rows
-
-    _check_output(arguments.out, arguments.model, arguments.test, arguments.model_file)
+    _check_output(arguments, REPORT, arguments.model, arguments.test, arguments.model_file)
     model = bayesmlp.load(arguments.model, model_file=arguments.model_file)
     if arguments.test:
         rows = read_new_rows(arguments.test, model, arguments, targets=True)
         say(rows.notes)
         with blaming(arguments.test):
             model.encoder_.transform(rows.X)
-        model.report(arguments.out, rows.X, rows.y)
+        model.report(arguments.out, rows.X, rows.y, arguments.overwrite)
     else:
-        model.report(arguments.out)
+        model.report(arguments.out, overwrite=arguments.overwrite)
     say([model.convergence_, f"Wrote the report to {arguments.out}."])
 
 
 def template(arguments: Namespace) -> None:
-    _print_exactly(source("models", f"{arguments.task}.py").read_text("utf-8"))
+    _print_exactly(FAMILIES[arguments.task].model_path().read_text("utf-8"))
 
 
 def demo(arguments: Namespace) -> None:
     from bayesmlp.studies.demo import run_demo
 
     options = _estimator_options(arguments)
-    run_demo(arguments.out, seed=arguments.seed, n_jobs=arguments.jobs, **options)
+    run_demo(
+        arguments.out,
+        seed=arguments.seed,
+        n_jobs=arguments.jobs,
+        overwrite=arguments.overwrite,
+        **options,
+    )
 
 
 def paper(arguments: Namespace) -> None:
@@ -165,29 +175,28 @@ def paper(arguments: Namespace) -> None:
         splits=arguments.splits,
         n_jobs=arguments.jobs,
         scheduler=arguments.scheduler,
+        overwrite=arguments.overwrite,
         **_estimator_options(arguments),
     )
 
 
-def _check_output(out: str, *inputs: str | None) -> None:
+def _check_output(arguments: Namespace, kind: Kind, *inputs: str | None) -> None:
     """Refuse an output that cannot be written or would replace an input, before any work."""
-    target = check_writable(out)
+    target = check_output(arguments.out)
     for path in (Path(name).expanduser() for name in inputs if name):
         if not path.exists():
             raise ValueError(f"{path}: There is no such file.")
         if target.exists() and target.samefile(path):
             raise ValueError(f"The output would replace the input {path}. Give -o another name.")
+    check_output(target, kind, arguments.overwrite)
 
 
-def _training_rows(arguments: Namespace) -> Any:
+def _training_rows(arguments: Namespace) -> Input:
     """Read the table, and refuse a bad one before PyMC is even imported."""
-    from bayesmlp.cli.inputs import blaming, read_training_rows
-    from bayesmlp.features.encoder import TableEncoder
-
     rows = read_training_rows(arguments)
     say(rows.notes)
     with blaming(arguments.table):
-        encoder = TableEncoder(**rows.aside).fit(rows.X)
+        encoder = TableEncoder(**rows.roles).fit(rows.X)
     if arguments.command == "evaluate":  # A fitted estimator has these among its own notes.
         say(encoder.notes_)
     return rows
@@ -201,13 +210,14 @@ def _estimator_options(arguments: Namespace) -> dict[str, Any]:
     return options | {"progressbar": shows_progress()}
 
 
-def _estimator(rows: Any, **options: Any) -> Any:
+def _estimator(rows: Input, **options: Any) -> "BayesianMLP":
     from bayesmlp.estimators.base import ESTIMATORS
+    from bayesmlp.models.parts.likelihoods import usual_likelihood
 
-    family, options = rows.family, options | rows.aside
+    family, options = rows.family, options | rows.roles
     estimator = ESTIMATORS[family.task]()
     if estimator.set_params(model_file=options.get("model_file"))._family is not family:
-        options.setdefault("likelihood", family.likelihoods[-1])
+        options.setdefault("likelihood", usual_likelihood(family.task))
     for name in options.keys() - estimator.get_params().keys():
         flag = name.replace("_", "-")
         raise ValueError(f"--{flag} does not apply to {family.task}. Leave it out, or set --task.")

@@ -1,24 +1,33 @@
 """From the table named on the command line to the rows that a command works on."""
 
+from __future__ import annotations
+
 import dataclasses
 from argparse import Namespace
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from bayesmlp.families import FAMILIES, family_named
+from bayesmlp.evaluation.arguments import Target
+from bayesmlp.families import FAMILIES, Family
+from bayesmlp.features import TableEncoder
 from bayesmlp.features.codings import Category
+from bayesmlp.features.roles import ROLES
 from bayesmlp.features.weights import checked_weights
 from bayesmlp.labels import counted, quote, quote_some
-from bayesmlp.studies.tasks import observes_classes
 from bayesmlp.tables.options import FileOptions
 from bayesmlp.tables.reading import TableFile
 
+if TYPE_CHECKING:
+    from bayesmlp.estimators.base import BayesianMLP
+
 _FEW_VALUES = 10
+# Where the table stands in its file. A new file may well be laid out more plainly.
+_LAYOUT = ("sep", "header", "skip_rows", "transpose", "sheet")
 
 
 @dataclasses.dataclass
@@ -27,11 +36,11 @@ class Input:
 
     X: pd.DataFrame
     notes: list[str]
-    y: Any = None
-    groups: Any = None
-    family: Any = None
-    weights: Any = None
-    aside: dict[str, str] = dataclasses.field(default_factory=dict)
+    family: type[Family]
+    y: Target | None = None
+    groups: np.ndarray | None = None
+    weights: np.ndarray | None = None
+    roles: dict[str, str | list[str]] = dataclasses.field(default_factory=dict)
 
 
 @contextmanager
@@ -45,69 +54,75 @@ def blaming(path: str) -> Iterator[None]:
 
 def read_training_rows(arguments: Namespace) -> Input:
     """The features and targets for `fit` and `evaluate`."""
-    file = _open(arguments.table, arguments)
+    file = _open(arguments.table, arguments, {})
     targets, dropped, ids, categorical = (
         _locate(file, getattr(arguments, name)) for name in ("target", "drop", "id", "categorical")
     )
     event = _event(file, arguments)
-    roles = {
-        name: file.locate([value])[0]
-        for name in ("group", "exposure", "random_effects", "weights")
-        if (value := getattr(arguments, name, None))
-    }
+    given = {name: _locate(file, getattr(arguments, name, None)) for name in ("group", *ROLES)}
+    roles = {name: positions for name, positions in given.items() if positions}
+    with_role = [position for positions in roles.values() for position in positions]
     targets += list(event)
-    flags = {"drop": dropped, "id": ids} | {name: [i] for name, i in roles.items()}
-    for flag, positions in flags.items():
+    for name, positions in ({"drop": dropped, "id": ids} | roles).items():
+        flag = f"--{name.replace('_', '-')}"
         if clash := [file.names[position] for position in positions if position in targets]:
-            raise ValueError(
-                f"{quote_some(clash)} is given to both --target and --{flag.replace('_', '-')}."
-            )
-    ids += file.guess_ids(besides={*targets, *dropped, *ids, *categorical, *roles.values()})
-    left_out = {*targets, *dropped, *ids, *roles.values()}
+            raise ValueError(f"{quote_some(clash)} is given to both --target and {flag}.")
+        if name in roles and positions[1:] and not (name in ROLES and ROLES[name].several):
+            raise ValueError(f"{flag} takes one column.")
+    ids += file.guess_ids(besides={*targets, *dropped, *ids, *categorical, *with_role})
+    left_out = {*targets, *dropped, *ids, *with_role}
     features = [position for position in range(len(file.names)) if position not in left_out]
     if not features:
         raise ValueError(f"{file.path}: No column is left to predict from. Drop fewer.")
-    aside = {name: roles[name] for name in ("exposure", "random_effects") if name in roles}
-    features += aside.values()
+    in_table = {name: own for name, own in roles.items() if name in ROLES and ROLES[name].in_table}
+    features += [position for positions in in_table.values() for position in positions]
     family = _asked_family(arguments)
-    labelled = [
-        *categorical,
-        *(roles[name] for name in ("group", "random_effects") if name in roles),
-    ]
+    labelled = list(categorical)
+    for name, positions in roles.items():
+        labelled += positions if name == "group" or ROLES[name].read is None else []
     labelled += targets if family is FAMILIES["classification"] or arguments.order else []
-    table = _to_frame(file, [*dict.fromkeys([*features, *targets, *roles.values()])], ids, labelled)
+    table = _to_frame(file, [*dict.fromkeys([*features, *targets, *with_role])], ids, labelled)
     notes = table.attrs.pop("notes")
     with blaming(arguments.table):
         table = _without_missing_targets(table, [file.names[i] for i in targets], notes)
         y = _with_events(table[[file.names[position] for position in targets]], event)
         y = _ordered(y, arguments.order) if arguments.order else y
         family = family or FAMILIES[_guess_task(y, arguments, notes)]
-        rows = Input(table.iloc[:, : len(features)], notes, family.from_table(y), family=family)
+        rows = Input(table.iloc[:, : len(features)], notes, family, family.columns.target(y))
         family.learn(rows.y)
-        rows.aside = {name: file.names[position] for name, position in aside.items()}
+        for name, positions in in_table.items():
+            names = [file.names[position] for position in positions]
+            rows.roles[name] = names if names[1:] else names[0]
         if "group" in roles:
-            rows.groups = _as_groups(table[file.names[roles["group"]]])
+            rows.groups = _as_groups(table[file.names[roles["group"][0]]])
         if "weights" in roles:
-            rows.weights = checked_weights(table[file.names[roles["weights"]]], len(table))
+            rows.weights = checked_weights(table[file.names[roles["weights"][0]]], len(table))
     return rows
 
 
-def _asked_family(arguments: Namespace) -> Any:
+def _asked_family(arguments: Namespace) -> type[Family] | None:
     """The family that the options name or imply, if they do."""
-    files = arguments.model_file
-    named = family_named(arguments.likelihood, files[0] if isinstance(files, list) else files)
     implied = {"survival": arguments.event, "ordinal": arguments.order}
-    asked: set[Any] = {FAMILIES[task] for task, given in implied.items() if given} | {named} - {
-        None
-    }
-    if arguments.exposure and not (asked or files or arguments.likelihood):
-        asked = {FAMILIES["counts"]}
+    asked = {FAMILIES[task] for task, given in implied.items() if given}
+    if (file := _model_file(arguments)) or arguments.likelihood:
+        from bayesmlp.specification.model_file import family_named  # which imports PyMC
+
+        asked |= set(filter(None, [family_named(arguments.likelihood, file)]))
+    elif not asked:
+        roles = [role for name, role in ROLES.items() if getattr(arguments, name)]
+        asked = {FAMILIES[role.tasks[0]] for role in roles if role.tasks}
     if arguments.task and not any(issubclass(family, FAMILIES[arguments.task]) for family in asked):
         asked.add(FAMILIES[arguments.task])
     if len(asked) > 1:
         tasks = " and ".join(sorted(family.task for family in asked))
         raise ValueError(f"The options ask for both {tasks}. Leave one of them out.")
     return asked.pop() if asked else None
+
+
+def _model_file(arguments: Namespace) -> str | None:
+    """The user's model file, or the first of several."""
+    files = arguments.model_file
+    return files[0] if isinstance(files, list) else files
 
 
 def _event(file: TableFile, arguments: Namespace) -> dict[int, str | None]:
@@ -145,10 +160,24 @@ def _ordered(y: pd.DataFrame, order: str) -> pd.DataFrame:
     return y.assign(**{str(column.name): grades})
 
 
-def read_new_rows(path: str, model: Any, arguments: Namespace, *, targets: bool = False) -> Input:
+def read_new_rows(
+    path: str, model: BayesianMLP, arguments: Namespace, *, targets: bool = False
+) -> Input:
     """The model's features, read as they were in training; on request, its targets too."""
-    file, encoder = _open(path, arguments), model.encoder_
-    family = model._posterior.family
+    reading = model._fitted.recipe.reading
+    plain = {name: value for name, value in reading.items() if name not in _LAYOUT}
+    try:
+        return _new_rows(_open(path, arguments, plain), model, arguments, targets)
+    except ValueError as refusal:
+        with suppress(ValueError):
+            if plain != reading:
+                return _new_rows(_open(path, arguments, reading), model, arguments, targets)
+        raise refusal
+
+
+def _new_rows(file: TableFile, model: BayesianMLP, arguments: Namespace, targets: bool) -> Input:
+    path, encoder, family = str(file.path), model.encoder_, type(model._posterior.family)
+    needed, count = _needed(file, encoder), len(encoder.columns_)
     answers = _locate_targets(file, model, arguments) if targets else []
     ids = _locate(file, getattr(arguments, "id", None))
     with blaming(path):
@@ -161,7 +190,7 @@ def read_new_rows(path: str, model: Any, arguments: Namespace, *, targets: bool 
             ids = sorted(ids + file.guess_ids(besides=taken))
     kinds = [
         *encoder.kinds_,
-        *("category" if role == "groups" else "number" for role in encoder.aside_.names),
+        *("category" if name in encoder.roles_.groups else "number" for name in needed[count:]),
     ]
     labelled = [
         position
@@ -176,26 +205,37 @@ def read_new_rows(path: str, model: Any, arguments: Namespace, *, targets: bool 
     if targets:
         with blaming(path):
             table = _without_missing_targets(table, [file.names[i] for i in answers], notes)
-            y = family.like_training(
-                _with_events(table.iloc[:, len(features) :], _event(file, arguments))
+            y = family.columns.new_target(
+                model, _with_events(table.iloc[:, len(features) :], _event(file, arguments))
             )
-    X = table.iloc[:, : len(features)].set_axis(_needed(encoder), axis=1)
+    X = table.iloc[:, : len(features)].set_axis(needed, axis=1)
     if n_missing := int(X.isna().to_numpy()[:, np.array(kinds) != "empty"].sum()):
         notes.append(f"Filled {counted(n_missing, 'missing cell')} from the training rows.")
     if not encoder.by_name_:  # then the model takes columns by position
         X = X[encoder.input_names_]
-    return Input(X, notes, y, family=family)
+    return Input(X, notes, family, y)
 
 
-def _open(path: str, arguments: Namespace) -> TableFile:
-    names = [field.name for field in dataclasses.fields(FileOptions)]
-    return TableFile(path, FileOptions(**{name: getattr(arguments, name) for name in names}))
+def _open(path: str, arguments: Namespace, saved: dict[str, Any]) -> TableFile:
+    """A file, under the reading options that are given, and otherwise those that were `saved`."""
+    given = {
+        field.name: getattr(arguments, field.name) for field in dataclasses.fields(FileOptions)
+    }
+    given = {name: value for name, value in given.items() if value is not None}
+    if given.keys() & {"decimal", "thousands"}:  # each implies the other
+        saved = {name: saved[name] for name in saved.keys() - {"decimal", "thousands"}}
+    file = TableFile(path, FileOptions(**saved | given))
+    if used := [f"{name}={value!r}" for name, value in saved.items() if name not in given]:
+        file.notes.append(f"Read as the training table was: {', '.join(used)}.")
+    return file
 
 
 def _to_frame(
     file: TableFile, columns: list[int], ids: list[int], labelled: list[int]
 ) -> pd.DataFrame:
     table = file.to_frame(columns, ids, labelled)
+    given = dataclasses.asdict(file.options).items()
+    table.attrs["reading"] = {name: v for name, v in given if v != getattr(FileOptions(), name)}
     if not ids:
         table.index = pd.RangeIndex(1, len(table) + 1)  # Messages count rows as people do.
     return table
@@ -210,7 +250,7 @@ def _locate(file: TableFile, given: list[str] | None) -> list[int]:
     return list(dict.fromkeys(file.locate(names)))
 
 
-def _locate_targets(file: TableFile, model: Any, arguments: Namespace) -> list[int]:
+def _locate_targets(file: TableFile, model: BayesianMLP, arguments: Namespace) -> list[int]:
     event = list(_event(file, arguments))
     found = _locate(file, arguments.target) or file.locate(
         model.target_names_[: 1 if event else None]
@@ -221,18 +261,21 @@ def _locate_targets(file: TableFile, model: Any, arguments: Namespace) -> list[i
     return found
 
 
-def _needed(encoder: Any) -> list[Any]:
-    return [*encoder.columns_, *encoder.aside_.names.values()]
+def _needed(file: TableFile, encoder: TableEncoder) -> list[Hashable]:
+    """The features, and the columns with roles that the file must have or does have."""
+    lacking = [name for name in encoder.roles_.optional if file.lookup.find(name) is None]
+    return [*encoder.columns_, *(name for name in encoder.roles_.columns if name not in lacking)]
 
 
-def _match_features(file: TableFile, encoder: Any, besides: list[int]) -> list[int]:
+def _match_features(file: TableFile, encoder: TableEncoder, besides: list[int]) -> list[int]:
     """The position in the file of each feature."""
-    found = [file.lookup.find(name) for name in _needed(encoder)]
+    needed = _needed(file, encoder)
+    found = [file.lookup.find(name) for name in needed]
     # Of the features "a" and "A", a file's one column can only be the one that it spells.
-    exact = {i for i, name in zip(found, _needed(encoder), strict=True) if _spells(file, i, name)}
+    exact = {i for i, name in zip(found, needed, strict=True) if _spells(file, i, name)}
     absent = [
         name
-        for i, name in zip(found, _needed(encoder), strict=True)
+        for i, name in zip(found, needed, strict=True)
         if i is None or (i in exact and not _spells(file, i, name))
     ]
     headless = file.options.header is False
@@ -251,7 +294,7 @@ def _match_features(file: TableFile, encoder: Any, besides: list[int]) -> list[i
                 f"and the table has {len(rest):,}."
             )
         if rest != found:
-            used, needed = (file.names[i] for i in rest), _needed(encoder)
+            used = (file.names[i] for i in rest)
             file.notes.append(f"Matched in order: {quote_some(used)} as {quote_some(needed)}.")
         return rest
     raise ValueError(
@@ -289,9 +332,11 @@ def _guess_task(y: pd.DataFrame, arguments: Namespace, notes: list[str]) -> str:
     classify = n_values <= min(_FEW_VALUES, max(2, len(column) / 2))
     if arguments.likelihood or arguments.target_transform or arguments.noise_prior:
         classify = False
-    elif files := arguments.model_file:
+    elif file := _model_file(arguments):
+        from bayesmlp.specification.model_file import ModelFile
+
         # Whole numbers under the user's own model are counts, unless it observes classes.
-        classify = observes_classes(files if isinstance(files, str) else files[0])
+        classify = ModelFile.read(file).observes_classes()
     assumed, other = ("classification", "regression")[:: 1 if classify else -1]
     notes.append(
         f"Task: assumed {assumed} for {quote(column.name)}, which holds {n_values:,} different "

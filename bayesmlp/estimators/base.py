@@ -1,9 +1,8 @@
 """What all estimators share."""
 
-import os
 import warnings
-from collections.abc import Callable, Sequence
-from contextlib import closing
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from functools import partial
 from numbers import Integral
 from typing import Any, ClassVar, Self
@@ -18,20 +17,26 @@ from threadpoolctl import threadpool_limits
 
 from bayesmlp.estimators.questions import Questions, RandomState, as_seed
 from bayesmlp.estimators.summary import summary_html
-from bayesmlp.families import Family, family_named
+from bayesmlp.evaluation.arguments import Table, Target
+from bayesmlp.families import Family
 from bayesmlp.features import TableEncoder
+from bayesmlp.features.roles import ROLES
 from bayesmlp.features.rows import Rows
 from bayesmlp.fit.fitting import continue_fit, fit_table
-from bayesmlp.fit.preparing import Table
 from bayesmlp.fit.result import Fit
 from bayesmlp.inference.backend.compiled import untraced
 from bayesmlp.inference.runs.problem import Lengths
 from bayesmlp.inference.runs.progress import Progress
+from bayesmlp.models.parts.likelihoods import LIKELIHOODS
+from bayesmlp.models.parts.network import lookup
+from bayesmlp.outputs import MODEL, FilePath, check_output
 from bayesmlp.saving import storage
+from bayesmlp.specification.choosing import Request
 from bayesmlp.specification.formulas import formulas
-from bayesmlp.specification.model_file import ModelFile
+from bayesmlp.specification.model_file import ModelFile, family_named
+from bayesmlp.stopping import sigterm_as_interrupt
 
-ESTIMATORS: dict[str, Any] = {}
+ESTIMATORS: dict[str, type["BayesianMLP"]] = {}
 """The estimator of each family's `task`. Defining one lists it here."""
 
 ARGUMENTS = """
@@ -90,8 +95,8 @@ class BayesianMLP(Questions, BaseEstimator):
         prior_scale: float | None = None,
         fan_in: bool | None = None,
         scaling: str = "auto",
-        sampler: str | Callable[[], Any] | None = None,
-        model_file: str | os.PathLike[str] | None = None,
+        sampler: str | Callable | None = None,
+        model_file: FilePath | None = None,
         chains: int = 4,
         draws: int | None = None,
         tune: int | None = None,
@@ -99,14 +104,32 @@ class BayesianMLP(Questions, BaseEstimator):
         n_jobs: int | None = None,
         progressbar: bool | None = None,
         random_state: RandomState = None,
-        random_effects: Any = None,
+        random_effects: Hashable | None = None,
+        **roles: object,
     ) -> None:
         self._keep(locals())
 
     def _keep(self, arguments: dict[str, Any]) -> None:
         """Store each argument as it is, under its own name, as scikit-learn requires."""
-        for name in arguments.keys() - {"self"}:
-            setattr(self, name, arguments[name])
+        if unknown := arguments["roles"].keys() - set(self._role_names):
+            raise TypeError(f"{type(self).__name__} has no argument {unknown.pop()!r}.")
+        for name, value in (arguments | arguments["roles"]).items():
+            if name not in ("self", "roles"):
+                setattr(self, name, value)
+
+    @property
+    def _role_names(self) -> list[str]:
+        """The roles that a column of X can have for this estimator. Each is an argument."""
+        tasks = {family.task for family in self._families}
+        roles = {name: role for name, role in ROLES.items() if role.in_table}
+        return [name for name, role in roles.items() if not role.tasks or tasks & set(role.tasks)]
+
+    @property
+    def _roles(self) -> dict[str, object]:
+        return {name: getattr(self, name, None) for name in self._role_names}
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        return super().get_params(deep) | self._roles
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
@@ -126,10 +149,21 @@ class BayesianMLP(Questions, BaseEstimator):
         return family
 
     def _model_options(self) -> dict[str, Any]:
+        """The arguments that go to the model file. A user's file may know other likelihoods."""
+        if not self.model_file:
+            tasks = [family.task for family in self._families]
+            known = {name: entry for name, entry in LIKELIHOODS.items() if entry.task in tasks}
+            if (likelihood := getattr(self, "likelihood", None)) is not None:
+                lookup(known, likelihood, "likelihood")
+            for name, column in self._roles.items():
+                needs = ROLES[name].tasks
+                if column is not None and needs and self._family.task not in needs:
+                    listed = " or ".join(repr(n) for n in known if known[n].task in needs)
+                    raise ValueError(f"{name} needs {needs[0]}: set likelihood={listed}.")
         given = {name: getattr(self, name) for name in self._options}
         return {name: value for name, value in given.items() if value is not None}
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Table, y: Target, sample_weight: Target | None = None) -> Self:
         """Sample the posterior, given a raw table X: an array or a DataFrame, unscaled.
 
         A `sample_weight` of 2 counts a row twice. Ctrl-C raises `KeyboardInterrupt` as usual, but
@@ -140,22 +174,18 @@ class BayesianMLP(Questions, BaseEstimator):
             np.issubdtype(type(self.n_jobs), np.integer) and self.n_jobs
         ):
             raise ValueError(f"n_jobs={self.n_jobs!r} must be a number of cores, -1 or None.")
-        file = ModelFile.read(self.model_file, self._family.model_path())
+        family = self._family
+        file = ModelFile.read(self.model_file, family)
         transform = getattr(self, "target_transform", None)
-        learn = partial(self._family.learn, transform=transform, standardize=file.standardize_y)
-        encoder = TableEncoder(getattr(self, "exposure", None), self.random_effects)
-        # One thread: small products gain nothing from more, and a seed then repeats anywhere.
-        with closing(Progress(self.progressbar)) as progress, threadpool_limits(1), untraced():
-            fit = fit_table(
-                Table(X, y, sample_weight, encoder, learn, self.scaling),
-                file=file,
-                options=self._model_options(),
-                sampler=file.sampler if self.sampler is None else self.sampler,
-                lengths=lengths,
-                n_jobs=self.n_jobs,
-                seed=as_seed(self.random_state),
-                progress=progress,
-            )
+        request = Request(
+            *(X, y, sample_weight, file, self._model_options()),
+            encoder=TableEncoder(**self._roles),
+            learn=partial(family.learn, transform=transform, standardize=file.standardize_y),
+            scaling=self.scaling,
+            sampler=file.sampler if self.sampler is None else self.sampler,
+        )
+        with self._running() as progress:
+            fit = fit_table(request, lengths, as_seed(self.random_state), self.n_jobs, progress)
         self._fitted_parameters = self.get_params()
         return self._announce(fit, progress, fit.notes)
 
@@ -163,9 +193,20 @@ class BayesianMLP(Questions, BaseEstimator):
         """Continue the chains for as long again, and further if need be, also after `load`."""
         fit = self._fitted
         sampler = self._fitted_parameters["sampler"] or fit.posterior.blueprint.file.sampler
-        with closing(Progress(self.progressbar)) as progress, threadpool_limits(1), untraced():
+        with self._running() as progress:
             fit = continue_fit(fit, sampler, self.n_jobs, progress)
         return self._announce(fit, progress, [])
+
+    @contextmanager
+    def _running(self) -> Iterator[Progress]:
+        # One thread: small products gain nothing from more, and a seed then repeats anywhere.
+        with (
+            closing(Progress(self.progressbar)) as progress,
+            threadpool_limits(1),
+            untraced(),
+            sigterm_as_interrupt(),
+        ):
+            yield progress
 
     def _announce(self, fit: Fit, progress: Progress, notes: list[str]) -> Self:
         self._adopt(fit)
@@ -214,13 +255,17 @@ class BayesianMLP(Questions, BaseEstimator):
         """The model, as lines of text."""
         return formulas(self._posterior.blueprint)
 
-    def training_data(self) -> tuple[Rows, np.ndarray]:
+    def training_data(self) -> tuple[Rows, Target]:
         """The training rows of `idata_`: a handle that any method takes as X, and their y."""
         rows = self._posterior.blueprint.rows[self._posterior.subsample]
         return rows, self._posterior.family.observed(rows)
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write one netCDF file that `load` opens. It holds the training rows."""
+    def save(self, path: FilePath, overwrite: bool = False) -> None:
+        """Write one netCDF file that `load` opens. It holds the training rows, so it is private.
+
+        Without `overwrite`, an existing file is replaced only if it is a saved model.
+        """
+        check_output(path, MODEL, overwrite)
         fit, parameters = self._fitted, self._fitted_parameters | {"model_file": None}
         # Code is not saved: a step method is known only by its name in `convergence_`.
         if callable(parameters["sampler"]):
@@ -235,17 +280,18 @@ class BayesianMLP(Questions, BaseEstimator):
         tags.input_tags.allow_nan = tags.input_tags.string = True
         return tags
 
-    def _repr_mimebundle_(self, **kwargs: Any) -> dict[str, str]:
+    def _repr_mimebundle_(self, **kwargs: object) -> dict[str, str]:
         if not hasattr(self, "_fit"):
             return super()._repr_mimebundle_(**kwargs)
         return {"text/plain": repr(self), "text/html": summary_html(self)}
 
 
-def load(path: str | os.PathLike[str], model_file: str | os.PathLike[str] | None = None) -> Any:
+def load(path: FilePath, model_file: FilePath | None = None) -> Any:
     """Open a saved model. One that was fitted with your own model file needs that file again."""
     with untraced():
         fit, parameters = storage.read(path, model_file)
-    estimator = ESTIMATORS[fit.posterior.family.task](**parameters | {"model_file": model_file})
+    parameters["model_file"] = model_file
+    estimator = ESTIMATORS[fit.posterior.family.task](**parameters)
     estimator._adopt(fit)
     estimator._fitted_parameters = estimator.get_params()
     return estimator

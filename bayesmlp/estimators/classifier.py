@@ -1,15 +1,15 @@
 """The estimator of class labels."""
 
-import os
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Hashable, Sequence
 
 import numpy as np
 from sklearn.base import ClassifierMixin
 
 from bayesmlp.estimators.base import ARGUMENTS, BayesianMLP
 from bayesmlp.estimators.questions import RandomState
+from bayesmlp.evaluation.arguments import Table, Target
 from bayesmlp.families import Classification, Ordinal
+from bayesmlp.outputs import FilePath
 
 
 class BayesianMLPClassifier(ClassifierMixin, BayesianMLP):
@@ -28,8 +28,8 @@ class BayesianMLPClassifier(ClassifierMixin, BayesianMLP):
         prior_scale: float | None = None,
         fan_in: bool | None = None,
         scaling: str = "auto",
-        sampler: str | Callable[[], Any] | None = None,
-        model_file: str | os.PathLike[str] | None = None,
+        sampler: str | Callable | None = None,
+        model_file: FilePath | None = None,
         chains: int = 4,
         draws: int | None = None,
         tune: int | None = None,
@@ -38,33 +38,29 @@ class BayesianMLPClassifier(ClassifierMixin, BayesianMLP):
         progressbar: bool | None = None,
         random_state: RandomState = None,
         likelihood: str | None = None,
-        random_effects: Any = None,
+        random_effects: Hashable | None = None,
+        **roles: object,
     ) -> None:
         self._keep(locals())
-
-    def _model_options(self) -> dict[str, Any]:
-        if self.likelihood not in (None, "categorical", "ordinal"):
-            raise ValueError(f"likelihood={self.likelihood!r} is unknown. Use None or 'ordinal'.")
-        return super()._model_options()
 
     @property
     def classes_(self) -> np.ndarray:
         """The labels, in the order of `predict_proba`'s columns."""
         return self._posterior.family.classes  # type: ignore[attr-defined]
 
-    def predict_proba(self, X: Any) -> np.ndarray:
+    def predict_proba(self, X: Table) -> np.ndarray:
         """Posterior predictive class probabilities: (n, classes)."""
         return self._predict(X)
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: Table) -> np.ndarray:
         """The most probable class."""
         return self.classes_[self._predict(X).argmax(axis=1)]
 
-    def predict_interval(self, X: Any, prob: float = 0.9) -> np.ndarray:
+    def predict_interval(self, X: Table, prob: float = 0.9) -> np.ndarray:
         """Equal-tailed intervals for each class's probability: (n, classes, 2)."""
         return self._posterior.mean_interval(self._rows(X), prob)
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: Table, y: Target, sample_weight: Target | None = None) -> float:
         """The share of rows whose most probable class is right."""
         from sklearn.metrics import accuracy_score  # slow to import
 

@@ -1,43 +1,56 @@
 """Every plot of a fit, as one call. Each method takes `ax`, and returns the axes."""
 
-from typing import Any
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from types import ModuleType
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 import pandas as pd
 
-from bayesmlp.evaluation.arguments import check_order
+from bayesmlp.evaluation.arguments import Table, Target, check_order
+from bayesmlp.families import FAMILIES
 from bayesmlp.labels import quote_some
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from sklearn.base import BaseEstimator
+
+    from bayesmlp.evaluation.report.findings import Parts
+    from bayesmlp.evaluation.report.survival import SurvivalParts
+
+type Panels = Axes | np.ndarray
 
 
 class Plots:
     """`estimator.plot`. Where X and y may be left out, the training rows stand in."""
 
-    def __init__(self, estimator: Any) -> None:
+    def __init__(self, estimator: BaseEstimator) -> None:
         self._model = estimator
 
     @property
-    def _draw(self) -> Any:
+    def _draw(self) -> ModuleType:
         from bayesmlp.evaluation import plots  # a fit can spare Matplotlib
 
         return plots
 
-    def _rows(self, X: Any, y: Any, *tasks: str) -> tuple[Any, Any]:
-        model = self._model
-        if tasks and not any(
-            getattr(kind, "task", "") in tasks for kind in type(model._posterior.family).__mro__
-        ):
-            raise ValueError(
-                f"This plot is for {' or '.join(tasks)}, not {model._posterior.family.task}."
-            )
+    def _rows(self, X: Table | None, y: Target | None, task: str | None = None) -> tuple:
+        """The rows to draw, for a plot that suits this `task` or any."""
+        model, family = self._model, self._model._posterior.family
+        if task and not isinstance(family, FAMILIES[task]):
+            raise ValueError(f"This plot is for {task}, not {family.task}.")
         if (X is None) != (y is None):
             raise ValueError("Give both X and y, or neither.")
         check_order(X=X, y=y)
         X, y = model.training_data() if X is None else (X, y)
-        return X, pd.Series(np.asarray(y), name=model.target_names_[0]) if np.ndim(
-            y
-        ) == 1 and tasks != ("survival",) else y
+        if np.asarray(y).ndim == 1 and task != "survival":
+            y = pd.Series(np.asarray(y), name=model.target_names_[0])
+        return X, y
 
-    def _one_output(self, X: Any, y: Any, output: Any) -> tuple[pd.Series, np.ndarray, np.ndarray]:
+    def _one_output(
+        self, X: Table | None, y: Target | None, output: Hashable
+    ) -> tuple[pd.Series, np.ndarray, np.ndarray]:
         model, (X, y) = self._model, self._rows(X, y, "regression")
         name = model.target_names_[0] if output is None else output
         if name not in model.target_names_:
@@ -51,15 +64,22 @@ class Plots:
             ends,
         )
 
-    def _classes(self, X: Any, y: Any) -> tuple:
+    def _classes(self, X: Table | None, y: Target | None) -> tuple:
         X, y = self._rows(X, y, "classification")
         return y, self._model.predict_proba(X), self._model.classes_
 
-    def importance(self, top: int = 20, *, ax: Any = None) -> Any:
+    def importance(self, top: int = 20, *, ax: Panels | None = None) -> Panels:
         """How much each column moves the output."""
         return self._draw.plot_importance(self._model.importance(), top=top, ax=ax)
 
-    def effect(self, column: Any, values: Any = None, *, ax: Any = None, **options: Any) -> Any:
+    def effect(
+        self,
+        column: Hashable,
+        values: Sequence | None = None,
+        *,
+        ax: Panels | None = None,
+        **options: Any,
+    ) -> Panels:
         """The contrasts of `effect`, which takes the same arguments, with their intervals."""
         frame, label = (
             self._model.effect(column, values, **options),
@@ -67,7 +87,7 @@ class Plots:
         )
         return self._draw.plot_contrasts(frame, xlabel=f"Change in {label}", ax=ax)
 
-    def explain(self, row: Any, top: int = 15, *, ax: Any = None) -> Any:
+    def explain(self, row: Table, top: int = 15, *, ax: Panels | None = None) -> Panels:
         """Each column's share of the prediction for a table of one row."""
         if len(row) != 1 or np.ndim(row) != 2:
             raise ValueError("Give a table of one row, such as X.iloc[[0]].")
@@ -78,7 +98,13 @@ class Plots:
             frame.iloc[np.argsort(-size.to_numpy())[:top]], xlabel=label, ax=ax
         )
 
-    def partial_dependence(self, column: Any, *, output: Any = None, ax: Any = None) -> Any:
+    def partial_dependence(
+        self,
+        column: Hashable | list[Hashable],
+        *,
+        output: Hashable = None,
+        ax: Panels | None = None,
+    ) -> Panels:
         """The average prediction along a column, or over a list of two."""
         frame, names = self._model.partial_dependence(column), self._model.target_names_
         if output is None and self._model._posterior.family.levels == 2:
@@ -93,68 +119,94 @@ class Plots:
         )
 
     @property
-    def _parts(self) -> Any:
-        return self._model._posterior.family.report_parts()
+    def _parts(self) -> Parts:
+        return self._model._report_parts
 
-    def uncertainty(self, X: Any = None, along: Any = None, *, ax: Any = None) -> Any:
+    def uncertainty(
+        self, X: Table | None = None, along: Hashable = None, *, ax: Panels | None = None
+    ) -> Panels:
         """The noise's and the model's parts, in order of their total or `along` a column of X."""
         frame = self._model.uncertainty(self._model.training_data()[0] if X is None else X)
         if along is not None and not isinstance(X, pd.DataFrame):
             raise ValueError("`along` names a column, so give X as a DataFrame.")
-        x = None if along is None else X[along]
+        x = None if along is None else pd.DataFrame(X)[along]
         return self._draw.plot_uncertainty(frame, x, ylabel=self._parts.spread, ax=ax)
 
-    def trace(self, *, ax: Any = None) -> Any:
+    def trace(self, *, ax: Panels | None = None) -> Panels:
         """The chains of σ and of the predictions that mix most slowly."""
         return self._draw.plot_trace(self._parts.traced(self._model.monitored_), ax=ax)
 
-    def rank(self, *, ax: Any = None) -> Any:
+    def rank(self, *, ax: Panels | None = None) -> Panels:
         """Whether those chains agree."""
         return self._draw.plot_rank(self._model.monitored_, ax=ax)
 
-    def acf(self, *, ax: Any = None) -> Any:
+    def acf(self, *, ax: Panels | None = None) -> Panels:
         """Their autocorrelation."""
         return self._draw.plot_acf(self._parts.traced(self._model.monitored_), ax=ax)
 
-    def prior_predictive(self, *, ax: Any = None) -> Any:
+    def prior_predictive(self, *, ax: Panels | None = None) -> Panels:
         """The training targets beside targets that are simulated from the prior."""
         y = pd.DataFrame(self._rows(None, None)[1]).set_axis(self._model.target_names_, axis=1)
         return self._parts.check(self._model.sample_prior_predictive(), y, "prior", ax)
 
-    def posterior_predictive(self, *, ax: Any = None) -> Any:
+    def posterior_predictive(self, *, ax: Panels | None = None) -> Panels:
         """The same from the posterior."""
         X, y = self._rows(None, None)
         y = pd.DataFrame(y).set_axis(self._model.target_names_, axis=1)
         return self._parts.check(self._model.sample_predictive(X, 0), y, "posterior", ax)
 
-    def residuals(self, X: Any = None, y: Any = None, *, output: Any = None, ax: Any = None) -> Any:
+    def residuals(
+        self,
+        X: Table | None = None,
+        y: Target | None = None,
+        *,
+        output: Hashable = None,
+        ax: Panels | None = None,
+    ) -> Panels:
         """Observed minus predicted, against the prediction."""
         return self._draw.plot_residuals(
             *self._one_output(X, y, output)[:2], against="prediction", ax=ax
         )
 
-    def intervals(self, X: Any = None, y: Any = None, *, output: Any = None, ax: Any = None) -> Any:
+    def intervals(
+        self,
+        X: Table | None = None,
+        y: Target | None = None,
+        *,
+        output: Hashable = None,
+        ax: Panels | None = None,
+    ) -> Panels:
         """Each row's 90% interval, and its observed value."""
         return self._draw.plot_intervals(*self._one_output(X, y, output), ax=ax)
 
-    def rootogram(self, X: Any = None, y: Any = None, *, ax: Any = None) -> Any:
+    def rootogram(
+        self, X: Table | None = None, y: Target | None = None, *, ax: Panels | None = None
+    ) -> Panels:
         """How often each count occurs, against how often it should."""
         X, y = self._rows(X, y, "counts")
         return self._draw.plot_rootogram(self._model.sample_predictive(X, 0), y, ax=ax)
 
-    def roc(self, X: Any = None, y: Any = None, *, ax: Any = None) -> Any:
+    def roc(
+        self, X: Table | None = None, y: Target | None = None, *, ax: Panels | None = None
+    ) -> Panels:
         """The ROC curve of each class against the rest."""
         return self._draw.plot_roc(*self._classes(X, y), ax=ax)
 
-    def calibration(self, X: Any = None, y: Any = None, *, ax: Any = None) -> Any:
+    def calibration(
+        self, X: Table | None = None, y: Target | None = None, *, ax: Panels | None = None
+    ) -> Panels:
         """How often a class occurs, against the probability that it was given."""
         return self._draw.plot_calibration(*self._classes(X, y), ax=ax)
 
-    def confusion(self, X: Any = None, y: Any = None, *, ax: Any = None) -> Any:
+    def confusion(
+        self, X: Table | None = None, y: Target | None = None, *, ax: Panels | None = None
+    ) -> Panels:
         """The observed classes against the most probable ones."""
         return self._draw.plot_confusion(*self._classes(X, y), ax=ax)
 
-    def survival(self, X: Any, times: Any = None, *, ax: Any = None) -> Any:
+    def survival(
+        self, X: Table, times: Sequence | None = None, *, ax: Panels | None = None
+    ) -> Panels:
         """The survival curves of a few rows, with 90% bands."""
         last = self._rows(None, None, "survival")[1].iloc[:, 0].max()
         frame = self._model.predict_survival(
@@ -162,10 +214,14 @@ class Plots:
         )
         return self._draw.plot_survival(frame, xlabel=self._model.target_names_[0], ax=ax)
 
-    def kaplan_meier(self, X: Any = None, y: Any = None, *, ax: Any = None) -> Any:
+    def kaplan_meier(
+        self, X: Table | None = None, y: Target | None = None, *, ax: Panels | None = None
+    ) -> Panels:
         """Predicted against observed survival, in thirds of the rows by their risk."""
         X, y = self._rows(X, y, "survival")
         y = pd.DataFrame(
-            self._model._posterior.family.for_baselines(y), columns=self._model.target_names_
+            self._model._posterior.family.scoring.for_baselines(y),
+            columns=self._model.target_names_,
         )
-        return self._parts.draw(self._parts.predict(self._model, X, y), ax)
+        parts = cast("SurvivalParts", self._parts)
+        return parts.draw(parts.predict(self._model, X, y), ax)

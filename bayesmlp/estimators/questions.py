@@ -1,18 +1,17 @@
 """What a fitted estimator of any family can be asked."""
 
-import os
 import warnings
+from collections.abc import Hashable, Sequence, Sized
 from numbers import Integral
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 from sklearn.utils.validation import check_is_fitted
 
-from bayesmlp.atomic import check_writable, write_text
 from bayesmlp.estimators.plotting import Plots
-from bayesmlp.evaluation.arguments import check_order
+from bayesmlp.evaluation.arguments import Table, Target, check_order
 from bayesmlp.features import TableWarning
 from bayesmlp.features.rows import Rows
 from bayesmlp.features.weights import checked_weights
@@ -21,6 +20,11 @@ from bayesmlp.fit.posterior import Posterior
 from bayesmlp.fit.result import Fit, per_draw
 from bayesmlp.inference.runs.problem import Lengths
 from bayesmlp.labels import quote
+from bayesmlp.outputs import REPORT, FilePath, check_output, write_text
+
+if TYPE_CHECKING:
+    from bayesmlp.evaluation.report.findings import Parts
+    from bayesmlp.evaluation.report.page import Report
 
 type RandomState = int | np.random.RandomState | np.random.Generator | None
 
@@ -39,16 +43,21 @@ class Questions:
     def _posterior(self) -> Posterior:
         return self._fitted.posterior
 
-    def _rows(self, X: Any) -> Rows:
+    @property
+    def _report_parts(self) -> "Parts":
+        return self._posterior.family.scoring.report_parts(self._posterior.family)
+
+    def _rows(self, X: Table) -> Rows:
+        self._fitted.warn_if_unconverged()
         return self._fitted.rows(X)
 
     @staticmethod
-    def _labels(X: Any, rows: Any) -> pd.Index:
+    def _labels(X: Table, rows: Sized) -> pd.Index:
         return X.index.to_flat_index() if isinstance(X, pd.DataFrame) else pd.RangeIndex(len(rows))
 
-    def _predict(self, X: Any) -> np.ndarray:
+    def _predict(self, X: Table) -> np.ndarray:
         rows = self._rows(X)
-        if (far := np.flatnonzero(self._fitted.familiar.outside(rows.X))).size:
+        if (far := np.flatnonzero(self._fitted.region.outside(rows.X))).size:
             warnings.warn(
                 f"{len(far):,} of {len(rows):,} rows lie far outside the training table, first row "
                 f"{quote(self._labels(X, rows)[far[0]])}. Their predictions rest on the prior; "
@@ -59,18 +68,24 @@ class Questions:
         return self._posterior.mean(rows)
 
     @staticmethod
-    def _score_weights(X: Any, y: Any, sample_weight: Any) -> np.ndarray | None:
+    def _score_weights(X: Table, y: Target, sample_weight: Target | None) -> np.ndarray | None:
         check_order(X=X, y=y, sample_weight=sample_weight)
         return None if sample_weight is None else checked_weights(sample_weight, len(y))
 
-    def unfamiliar(self, X: Any) -> np.ndarray:
+    def unfamiliar(self, X: Table) -> np.ndarray:
         """The rows that lie far outside the training table, or hold an unseen category: (n,)."""
         with warnings.catch_warnings(action="ignore", category=TableWarning):
-            far = self._fitted.familiar.outside(self._rows(X).X)
+            far = self._fitted.region.outside(self._fitted.rows(X).X)
         return far if isinstance(X, Rows) else far | self._fitted.encoder.unseen(X)
 
     def effect(
-        self, column: Any, values: Any = None, *, by: Any = None, X: Any = None, prob: float = 0.9
+        self,
+        column: Hashable,
+        values: Sequence | None = None,
+        *,
+        by: Hashable | None = None,
+        X: Table | None = None,
+        prob: float = 0.9,
     ) -> pd.DataFrame:
         """The average change in the prediction as `column` goes from `values[0]` to each other.
 
@@ -79,9 +94,10 @@ class Questions:
         The columns are `mean`, `lower`, `upper` and `prob_positive`. An effect is causal only if
         the study's design makes it so.
         """
+        self._fitted.warn_if_unconverged()
         return effects.effect(self._fitted, column, values, by, X, prob)
 
-    def explain(self, X: Any, prob: float = 0.9) -> pd.DataFrame:
+    def explain(self, X: Table, prob: float = 0.9) -> pd.DataFrame:
         """Shapley values by (row, column): `mean`, `lower` and `upper`.
 
         A row's means add up to its prediction minus `attrs["baseline"]`, the training rows' mean.
@@ -94,16 +110,16 @@ class Questions:
         """Every plot of this fit, as in `plot.importance()`."""
         return Plots(self)
 
-    def log_predictive_density(self, X: Any, y: Any) -> np.ndarray:
+    def log_predictive_density(self, X: Table, y: Target) -> np.ndarray:
         """log p(y | x, training rows) for each row, in y's own units: (n,)."""
         check_order(X=X, y=y)
         return self._posterior.log_density(self._rows(X), y)
 
-    def sample_mean(self, X: Any) -> xr.DataArray:
+    def sample_mean(self, X: Table) -> xr.DataArray:
         """Draws of y's mean f(x), or of the class probabilities: (chain, draw, row[, output])."""
         return self._per_draw(self._posterior.sample_mean(self._rows(X)), X).rename("mean")
 
-    def sample_predictive(self, X: Any, random_state: RandomState = None) -> xr.DataArray:
+    def sample_predictive(self, X: Table, random_state: RandomState = None) -> xr.DataArray:
         """Draws of y, noise included: (chain, draw, row[, output])."""
         posterior = self._posterior
         values = posterior.simulate(posterior.whole_draws(), self._rows(X), as_seed(random_state))
@@ -119,13 +135,13 @@ class Questions:
         values = posterior.simulate(batches, posterior.blueprint.rows[rows], seed + 1)
         return per_draw(posterior.family.decode(values), 1, rows, posterior.family.outputs)
 
-    def _per_draw(self, values: np.ndarray, X: Any) -> xr.DataArray:
+    def _per_draw(self, values: np.ndarray, X: Table) -> xr.DataArray:
         rows = self._labels(X, values[0]).to_numpy()
         return per_draw(
             values, self._fitted.convergence.chains, rows, self._posterior.family.outputs
         )
 
-    def uncertainty(self, X: Any) -> pd.DataFrame:
+    def uncertainty(self, X: Table) -> pd.DataFrame:
         """Each row's `total` uncertainty, the `noise`'s part, and the `model`'s ignorance.
 
         They are variances or, for classes, entropies in nats.
@@ -147,21 +163,31 @@ class Questions:
         """
         return explaining.importance(self._posterior, self._fitted.encoder, prob)
 
-    def partial_dependence(self, column: Any, prob: float = 0.9) -> pd.DataFrame:
+    def partial_dependence(
+        self, column: Hashable | list[Hashable], prob: float = 0.9
+    ) -> pd.DataFrame:
         """The mean output by the values of a column, or of a pair: `mean`, `lower` and `upper`."""
         return explaining.partial_dependence(self._fitted, column, prob)
 
     def report(
-        self, path: str | os.PathLike[str] | None = None, X_test: Any = None, y_test: Any = None
-    ) -> Any:
-        """Write the HTML report, if given a path. The result displays in Jupyter."""
+        self,
+        path: FilePath | None = None,
+        X_test: Table | None = None,
+        y_test: Target | None = None,
+        overwrite: bool = False,
+    ) -> "Report":
+        """Write the HTML report, if given a path. The result displays in Jupyter.
+
+        Without `overwrite`, an existing file is replaced only if it is a report.
+        """
         from bayesmlp.evaluation.report.gathering import gather  # a fit can spare Matplotlib
         from bayesmlp.evaluation.report.sections import fit_report
 
-        parts = self._posterior.family.report_parts()
+        parts = self._report_parts
         check_order(X_test=X_test, y_test=y_test)
         if path is not None:
-            check_writable(path)
+            check_output(path, REPORT, overwrite)
+        self._fitted.warned = True  # the page says it
         report = fit_report(gather(self, parts, X_test, y_test))
         if path is not None:
             write_text(path, report.html)

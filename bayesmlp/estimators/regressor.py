@@ -1,21 +1,20 @@
 """The estimator of numbers."""
 
-import os
 import warnings
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Hashable, Sequence
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 from sklearn.utils import Tags
 
 from bayesmlp.estimators.base import ARGUMENTS, BayesianMLP
 from bayesmlp.estimators.questions import RandomState
-from bayesmlp.families import Counts
-from bayesmlp.families.regression import LOG_HINT, Regression
+from bayesmlp.evaluation.arguments import Table, Target
+from bayesmlp.families import Counts, Regression
+from bayesmlp.fit.hints import LOG_HINT
 from bayesmlp.fit.posterior import checked_quantiles
-from bayesmlp.models.parts.likelihoods import LIKELIHOODS
-from bayesmlp.models.parts.network import lookup
+from bayesmlp.outputs import FilePath
 
 _REGRESSION = """
     noise_prior : (α₀, β₀) of the InverseGamma prior on σ², for a standardised target. By default
@@ -46,8 +45,8 @@ class BayesianMLPRegressor(RegressorMixin, BayesianMLP):
         likelihood: str | None = None,
         target_transform: str | None = None,
         scaling: str = "auto",
-        sampler: str | Callable[[], Any] | None = None,
-        model_file: str | os.PathLike[str] | None = None,
+        sampler: str | Callable | None = None,
+        model_file: FilePath | None = None,
         chains: int = 4,
         draws: int | None = None,
         tune: int | None = None,
@@ -55,26 +54,17 @@ class BayesianMLPRegressor(RegressorMixin, BayesianMLP):
         n_jobs: int | None = None,
         progressbar: bool | None = None,
         random_state: RandomState = None,
-        exposure: Any = None,
-        random_effects: Any = None,
+        exposure: Hashable | None = None,
+        random_effects: Hashable | None = None,
+        **roles: object,
     ) -> None:
         self._keep(locals())
 
-    def _model_options(self) -> dict[str, Any]:
-        known = ("normal", *LIKELIHOODS, *Counts.likelihoods)
-        if self.likelihood is not None and not self.model_file:
-            lookup(dict.fromkeys(known), self.likelihood, "likelihood")
-        if self.exposure is not None and self._family is Regression and not self.model_file:
-            raise ValueError(
-                "exposure needs counts: set likelihood='poisson' or 'negative_binomial'."
-            )
-        return super()._model_options()
-
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: Table) -> np.ndarray:
         """The predictive mean: (n,), or (n, p) for p targets."""
         return self._predict(X)
 
-    def predict_interval(self, X: Any, prob: float = 0.9, noise: bool = True) -> np.ndarray:
+    def predict_interval(self, X: Table, prob: float = 0.9, noise: bool = True) -> np.ndarray:
         """Equal-tailed intervals for y, or without `noise` for its mean: (n, 2) or (n, p, 2)."""
         if not noise:
             return self._posterior.mean_interval(self._rows(X), prob)
@@ -83,11 +73,11 @@ class BayesianMLPRegressor(RegressorMixin, BayesianMLP):
             warnings.warn(LOG_HINT, stacklevel=2)
         return ends
 
-    def predict_quantiles(self, X: Any, quantiles: Any) -> np.ndarray:
+    def predict_quantiles(self, X: Table, quantiles: ArrayLike) -> np.ndarray:
         """Quantiles of y, noise included: (n, q) or (n, p, q)."""
         return self._posterior.quantiles(self._rows(X), checked_quantiles(quantiles))
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: Table, y: Target, sample_weight: Target | None = None) -> float:
         """R², averaged over the outputs. A DataFrame's outputs are matched by name."""
         weights = self._score_weights(X, y, sample_weight)
         return super().score(X, self._posterior.family.read(y), weights)  # type: ignore[attr-defined]

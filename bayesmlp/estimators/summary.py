@@ -1,7 +1,8 @@
 """What a fitted estimator shows of itself in Jupyter."""
 
 from html import escape
-from typing import Any
+
+from sklearn.base import BaseEstimator
 
 from bayesmlp.labels import quote_some
 
@@ -13,7 +14,7 @@ _WHERE_TO_LOOK = (
 )
 
 
-def summary_html(estimator: Any) -> str:
+def summary_html(estimator: BaseEstimator) -> str:
     """The verdict, the model, what was chosen, and the columns that matter."""
 
     def listed(lines: list[str]) -> str:

@@ -1,6 +1,6 @@
 """The kinds of outcome, one a file. Nothing here imports PyMC until a fit needs it."""
 
-from bayesmlp.families.base import FAMILIES, Family, family_named
+from bayesmlp.families.base import FAMILIES, Family
 from bayesmlp.families.classification import Classification
 from bayesmlp.families.counts import Counts
 from bayesmlp.families.ordinal import Ordinal
@@ -15,5 +15,4 @@ __all__ = [
     "Ordinal",
     "Regression",
     "Survival",
-    "family_named",
 ]

@@ -306,3 +306,9 @@ def _refuse_unread(column: pd.Series, text: pa.Array, read: NDArray[np.bool_], w
         f"). {cells.remedy_for(first[0].as_py())}. If the column holds categories, fit with its "
         "dtype set to 'category'."
     )
+
+
+def keys_of(values: list[Any]) -> tuple[list[str], list[str]]:
+    """Each value's spelling and its meaning, by which levels are matched."""
+    spelled = cells.as_text([_spell(value) for value in values])
+    return spelled.to_pylist(), _meanings(spelled)

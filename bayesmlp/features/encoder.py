@@ -1,15 +1,14 @@
 """From a table as the user keeps it to an array of numbers with nothing missing."""
 
 import warnings
-from numbers import Integral
+from collections.abc import Hashable
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from bayesmlp.evaluation.arguments import unmasked
-from bayesmlp.features.aside import Aside
+from bayesmlp.evaluation.arguments import Table, unmasked
 from bayesmlp.features.codings import (
     CODINGS,
     Category,
@@ -23,6 +22,7 @@ from bayesmlp.features.codings import (
 )
 from bayesmlp.features.identifiers import is_distinct_text, is_id_name, is_named_id
 from bayesmlp.features.outliers import warn_of_wild_cells
+from bayesmlp.features.roles import RoleColumns
 from bayesmlp.labels import counted, from_json_labels, quote, quote_some, to_json_labels
 from bayesmlp.limits import check_size
 
@@ -52,21 +52,21 @@ class TableEncoder:
         For each of `columns_`, its positions in the encoded array.
     indicators_ : boolean array of shape (n_encoded,)
         The positions that encode categories.
-    aside_ : Aside
-        The columns that `exposure` and `random_effects` name, which are not features.
+    roles_ : RoleColumns
+        The columns that the arguments name, such as `exposure`, which are not features.
     notes_ : list of str
         How the table was read.
     """
 
-    def __init__(self, exposure: Any = None, random_effects: Any = None) -> None:
-        self._asked = {"exposure": exposure, "groups": random_effects}
+    def __init__(self, **roles: object) -> None:
+        self._asked = roles
 
-    def fit(self, X: Any) -> Self:
+    def fit(self, X: Table) -> Self:
         """Learn each column's kind, levels and fill value."""
         self.fit_transform(X)
         return self
 
-    def fit_transform(self, X: Any) -> NDArray[np.float64]:
+    def fit_transform(self, X: Table) -> NDArray[np.float64]:
         """`fit` and `transform` in one pass."""
         table, self.by_name_ = _as_frame(X, min_rows=2)
         check_size(*table.shape)
@@ -75,10 +75,7 @@ class TableEncoder:
         _refuse_repeats(table.columns)
         self.input_names_ = table.columns.tolist()
         self.index_names_ = [str(name) for name in table.index.names if name is not None]
-        names = {role: self._named_column(c) for role, c in self._asked.items() if c is not None}
-        if len(set(names.values())) < len(names):
-            raise ValueError("exposure and random_effects name the same column. Give each its own.")
-        self.aside_ = Aside.learn(table, names)
+        self.roles_ = RoleColumns.learn(table, self._asked)
         codings = self._choose_codings(table)
         self._lay_out(codings)
         self._check_width(len(table))
@@ -104,16 +101,17 @@ class TableEncoder:
             )
         return encoded
 
-    def mark_gaps(self) -> list[str]:
-        """From now on, add an indicator to each column that had missing cells. Returns a note."""
+    def mark_gaps(self) -> None:
+        """From now on, add an indicator to each column that had missing cells."""
         ends = [self.groups_[place][-1] + 1 for place in np.flatnonzero(self._had_gaps)]
         self._fill = np.insert(self._fill, np.array(ends, dtype=int), 0.0)
         self._lay_out(dict(zip(self._positions, self._codings, strict=True)), self._had_gaps)
-        return [
-            f"The model sees where cells are missing, in {self._named(self._had_gaps)}."
-        ] * bool(ends)
+        if ends:
+            self.notes_.append(
+                f"The model sees where cells are missing, in {self._named(self._had_gaps)}."
+            )
 
-    def unseen(self, X: Any) -> NDArray[np.bool_]:
+    def unseen(self, X: Table) -> NDArray[np.bool_]:
         """The rows that hold a category which training did not."""
         features = self._select(X)
         found = np.zeros(len(features), bool)
@@ -123,12 +121,12 @@ class TableEncoder:
                 found |= np.isin(codes, coding.unseen(values))
         return found
 
-    def place(self, column: Any) -> int:
+    def place(self, column: Hashable) -> int:
         """A feature's position in `columns_`."""
-        if column in self.aside_.names.values():
+        if column in self.roles_.columns:
             raise ValueError(
-                f"{quote(column)} is an exposure or a column of groups, which the network does not "
-                "see. It can stand in effect's `by`."
+                f"{quote(column)} is an exposure, a grouping or the like, and not a feature. It "
+                "can stand in effect's `by`."
             )
         if column not in self.columns_:
             raise ValueError(
@@ -136,7 +134,7 @@ class TableEncoder:
             )
         return self.columns_.index(column)
 
-    def values(self, column: Any, encoded: NDArray[np.float64]) -> pd.Series:
+    def values(self, column: Hashable, encoded: NDArray[np.float64]) -> pd.Series:
         """One column of encoded rows, as the user gave it. Filled cells are missing again."""
         place = self.place(column)
         coding, own = self._codings[place], encoded[:, self.groups_[place]]
@@ -160,7 +158,7 @@ class TableEncoder:
             )
         return values.mask(filled & self._had_gaps[place]).rename(column)
 
-    def setting(self, column: Any, values: pd.Series) -> NDArray[np.float64]:
+    def setting(self, column: Hashable, values: pd.Series) -> NDArray[np.float64]:
         """The encodings (n_values, n_group) of some values of one column."""
         place = self.place(column)
         coding = self._codings[place]
@@ -178,7 +176,7 @@ class TableEncoder:
             raise ValueError(f"{quote(column)} cannot be {quote_some(values[wrong])}.{known}")
         return np.pad(encoded, [(0, 0), (0, int(self._marked[place]))])
 
-    def transform(self, X: Any) -> NDArray[np.float64]:
+    def transform(self, X: Table) -> NDArray[np.float64]:
         """A C-ordered (n_rows, n_encoded) array of float64.
 
         Warns of unseen categories, and of missing cells in columns that had none in training.
@@ -198,7 +196,7 @@ class TableEncoder:
         return encoded
 
     def grid(
-        self, column: Any, encoded_training_rows: NDArray[np.float64], n_points: int = 20
+        self, column: Hashable, encoded_training_rows: NDArray[np.float64], n_points: int = 20
     ) -> tuple[NDArray[Any], NDArray[np.float64]]:
         """Values of one column for partial dependence, and their encodings (n_values, n_group).
 
@@ -242,8 +240,7 @@ class TableEncoder:
             ],
             "fill": self._fill.tolist(),
             "had_gaps": [self._positions[place] for place in np.flatnonzero(self._had_gaps)],
-            "aside": {role: self.input_names_.index(n) for role, n in self.aside_.names.items()},
-            "levels": to_json_labels(self.aside_.levels),
+            "roles": self.roles_.to_state(self.input_names_),
             "marks_gaps": bool(self._marked.any()),
             "notes": list(self.notes_),
         }
@@ -254,8 +251,7 @@ class TableEncoder:
         encoder = cls()
         encoder.input_names_ = list(from_json_labels(state["names"]))
         encoder.by_name_ = state["by_name"]
-        names = {role: encoder.input_names_[i] for role, i in state.get("aside", {}).items()}
-        encoder.aside_ = Aside(names, list(from_json_labels(state["levels"])) if names else [])
+        encoder.roles_ = RoleColumns.from_state(state["roles"], encoder.input_names_)
         encoder.index_names_ = list(state["index_names"])
         codings: dict[int, Coding] = dict.fromkeys(range(len(encoder.input_names_)), _NUMBER)
         for entry in state["codings"]:
@@ -263,7 +259,7 @@ class TableEncoder:
         for position in state["ids"]:
             del codings[position]
         encoder._had_gaps = np.isin(list(codings), state["had_gaps"])
-        encoder._lay_out(codings, encoder._had_gaps & state.get("marks_gaps", False))
+        encoder._lay_out(codings, encoder._had_gaps & state["marks_gaps"])
         encoder._fill = np.array(state["fill"], dtype=np.float64)
         encoder.notes_ = list(state["notes"])
         return encoder
@@ -272,7 +268,7 @@ class TableEncoder:
         """A coding for the position of each feature. Identifiers get none."""
         codings: dict[int, Coding] = {}
         for position, (name, dtype) in enumerate(zip(self.input_names_, table.dtypes, strict=True)):
-            if name in self.aside_.names.values():
+            if name in self.roles_.columns:
                 continue
             leading = position == 0 and table.shape[1] > 2
             if dtype.kind in "iuf" and not leading and not is_id_name(name):
@@ -291,7 +287,7 @@ class TableEncoder:
                 if alike := coding.lookalikes():
                     _warn_of_levels(name, coding, f"among them {quote_some(alike)}, kept apart")
             codings[position] = coding
-        if not codings and len(self.aside_.names) == table.shape[1]:
+        if not codings and len(self.roles_.columns) == table.shape[1]:
             raise ValueError(f"The table needs a feature besides {quote_some(self.input_names_)}.")
         if not codings:
             raise ValueError(
@@ -300,12 +296,12 @@ class TableEncoder:
             )
         return codings
 
-    def _lay_out(self, codings: dict[int, Coding], marked: Any = False) -> None:
+    def _lay_out(self, codings: dict[int, Coding], marked: np.ndarray | bool = False) -> None:
         self._marked = np.broadcast_to(marked, len(codings))
         self._positions, self._codings = list(codings), list(codings.values())
         self.columns_ = [self.input_names_[position] for position in codings]
         unused = (name for i, name in enumerate(self.input_names_) if i not in codings)
-        self.id_columns_ = [name for name in unused if name not in self.aside_.names.values()]
+        self.id_columns_ = [name for name in unused if name not in self.roles_.columns]
         self.kinds_ = [coding.kind for coding in self._codings]
         widths = np.array([coding.width for coding in self._codings]) + self._marked
         self._starts = np.cumsum(widths) - widths
@@ -326,31 +322,24 @@ class TableEncoder:
                 f"has {len(self.groups_[widest]):,}."
             ) from None
 
-    def _named_column(self, given: Any) -> Any:
-        """The training column that has this name, or else this position."""
-        if np.ndim(given) == 0 and given in self.input_names_:
-            return given
-        if isinstance(given, Integral) and -len(self.input_names_) <= int(given) < len(
-            self.input_names_
-        ):
-            return self.input_names_[given]
-        shown = quote(given) if np.ndim(given) == 0 else "A list or an array"
-        raise ValueError(
-            f"{shown} is not a column of X. `exposure` and `random_effects` each take the name or "
-            f"the position of one of {quote_some(self.input_names_)}."
-        )
-
-    def extras(self, X: Any) -> dict[str, np.ndarray]:
-        """What the columns that were set aside say of each row."""
-        if not (names := self.aside_.names):
+    def extras(self, X: Table) -> dict[str, np.ndarray]:
+        """What the columns that have roles say of each row."""
+        if not self.roles_.names:
             return {}
-        table = self._select(X, list(names.values()))
-        return self.aside_.encode({role: table.iloc[:, i] for i, role in enumerate(names)})
+        columns = self.roles_.columns
+        if self.by_name_ and hasattr(X, "columns"):
+            lacking = set(map(str, self.roles_.optional)) - set(map(str, X.columns))
+            columns = [name for name in columns if str(name) not in lacking]
+        table = self._select(X, columns)
+        found = {name: table.iloc[:, place] for place, name in enumerate(columns)}
+        return self.roles_.encode(found, len(table))
 
-    def _select(self, X: Any, columns: list[Any] | None = None) -> pd.DataFrame:
+    def _select(self, X: Table, columns: list[Hashable] | None = None) -> pd.DataFrame:
         """These columns of new rows, by default the features in the order of training."""
-        positions = list(map(self.input_names_.index, columns)) if columns else self._positions
-        columns = columns or self.columns_
+        if columns is None:
+            columns, positions = self.columns_, self._positions
+        else:
+            positions = list(map(self.input_names_.index, columns))
         table, named = _as_frame(X, min_rows=1)
         self._check_width(len(table))
         if not (named and self.by_name_):
@@ -410,7 +399,7 @@ class TableEncoder:
         size = f"{counted(len(encoded), 'row')} and {counted(len(kinds), 'feature')}"
         if encoded.shape[1] != len(kinds):
             size += f", which make {encoded.shape[1]:,} inputs"
-        notes = [f"{size}.", *self.aside_.notes]
+        notes = [f"{size}.", *self.roles_.notes]
         if self.id_columns_:
             notes.append(f"Row names, not features: {quote_some(self.id_columns_)}.")
         for title, mask in {
@@ -426,7 +415,7 @@ class TableEncoder:
         return notes
 
 
-def _as_frame(X: Any, *, min_rows: int) -> tuple[pd.DataFrame, bool]:
+def _as_frame(X: Table, *, min_rows: int) -> tuple[pd.DataFrame, bool]:
     """The input as a DataFrame, and whether it came with column names."""
     if hasattr(X, "to_pandas") and hasattr(X, "columns"):  # Polars and Arrow
         X = X.to_pandas()
@@ -440,8 +429,8 @@ def _as_frame(X: Any, *, min_rows: int) -> tuple[pd.DataFrame, bool]:
         return X, True
     from sklearn.utils import check_array  # slow to import, and a DataFrame does not need it
 
-    if len(getattr(X, "shape", ())) == 2:
-        check_size(*X.shape)
+    if len(shape := getattr(X, "shape", ())) == 2:
+        check_size(*shape)
     X = unmasked(X)
     if isinstance(X, list | tuple) and X and isinstance(X[0], list | tuple):
         if len({len(row) for row in X if hasattr(row, "__len__")}) > 1:
@@ -460,7 +449,7 @@ def _holds_text(column: pd.Series) -> bool:
     return pd.api.types.infer_dtype(column) in ("string", "mixed", "mixed-integer")
 
 
-def _flat_index(names: list[Any]) -> pd.Index:
+def _flat_index(names: list[Hashable]) -> pd.Index:
     return pd.Index(names, dtype=object, tupleize_cols=False)
 
 
@@ -471,7 +460,7 @@ def _refuse_repeats(names: pd.Index) -> None:
         raise ValueError(f"Column names are repeated: {repeated}. Give each column its own name.")
 
 
-def _warn_of_levels(name: Any, coding: Category, outcome: str) -> None:
+def _warn_of_levels(name: Hashable, coding: Category, outcome: str) -> None:
     message = f"Column {quote(name)} has {len(coding.levels):,} levels, {outcome}."
     warnings.warn(message, TableWarning, stacklevel=2)
 

@@ -1,7 +1,7 @@
 """Recognise the columns that name rows instead of describing them."""
 
 import re
-from typing import Any
+from collections.abc import Hashable
 
 import numpy as np
 import pandas as pd
@@ -18,19 +18,19 @@ _ID_WORDS = re.compile(
 _MEASURED_TOO = re.compile(r"NO|(?i:index|obs|case|key|id[ ._-]+([(\[].*|[cmuµ]?m|in|inch))")
 
 
-def is_id_name(name: Any) -> bool:
+def is_id_name(name: Hashable) -> bool:
     """Whether a column of this name would usually identify rows."""
     return isinstance(name, str) and bool(_UNNAMED.fullmatch(name) or _ID_WORDS.fullmatch(name))
 
 
-def is_named_id(name: Any, column: pd.Series, *, leading: bool) -> bool:
+def is_named_id(name: Hashable, column: pd.Series, *, leading: bool) -> bool:
     """Whether both the name and the values say that a column identifies rows.
 
     `leading` says that it is the first of several columns, where R puts row numbers as "X".
     """
     if name == "X" and leading and column.dtype.kind in "iu":
         return np.array_equal(column, np.arange(1, len(column) + 1))
-    if not is_id_name(name) or isinstance(column.dtype, pd.CategoricalDtype):
+    if not (isinstance(name, str) and is_id_name(name)) or column.dtype == "category":
         return False
     values = column.dropna().infer_objects()
     if values.empty or values.dtype.kind not in "iufOU":

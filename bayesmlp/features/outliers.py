@@ -2,9 +2,8 @@
 
 import re
 import warnings
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from itertools import product
-from typing import Any
 
 import numpy as np
 
@@ -16,7 +15,9 @@ _FAR = 30  # in ranges of the column's other values; for a code of nines, one ra
 _NINES = re.compile(r"(-9+|9{2,})(\.9+)?")
 
 
-def warn_of_wild_cells(values: np.ndarray, names: Sequence[Any], rows: Sequence[Any]) -> None:
+def warn_of_wild_cells(
+    values: np.ndarray, names: Sequence[Hashable], rows: Sequence[Hashable]
+) -> None:
     """Warn of up to three values at each end of a column, far from the rest. NaN is ignored."""
     highs, lows = [np.fmax.reduce(values)], [np.fmin.reduce(values)]
     for _ in range(_MOST_VALUES):

@@ -13,7 +13,7 @@ class Rows:
     """Scaled inputs, encoded targets if they are known, and named extras with a value a row."""
 
     X: np.ndarray
-    y: Any = None
+    y: Any = None  # an array, or None for new rows
     extras: dict[str, np.ndarray] = field(default_factory=dict)
 
     def __post_init__(self) -> None:

@@ -1,6 +1,6 @@
 """Put the columns of a numeric table on the scale that the priors expect."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -49,7 +49,9 @@ class Scaler(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     def __init__(self, scaling: str = "auto") -> None:
         self.scaling = scaling
 
-    def fit(self, X: ArrayLike, y: Any = None, indicators: ArrayLike | None = None) -> Self:
+    def fit(
+        self, X: ArrayLike, y: ArrayLike | None = None, indicators: ArrayLike | None = None
+    ) -> Self:
         """Learn from (n_rows, n_columns). Columns in the mask `indicators` are only centred."""
         if not isinstance(self.scaling, str) or self.scaling not in ("auto", *SCALINGS):
             raise ValueError(
@@ -98,7 +100,7 @@ class Scaler(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
             raise ValueError(f"X has shape {values.shape}, not (..., {len(self.scale_)}).")
         return values * self.scale_ + self.center_
 
-    def notes(self, names: Sequence[Any]) -> list[str]:
+    def notes(self, names: Sequence[Hashable]) -> list[str]:
         """What was done, given the name of each column."""
         return [self.note_]
 

@@ -1,11 +1,12 @@
 """Monotone maps that take the skew out of a positive column or target."""
 
-from typing import Any, NamedTuple, Self
+from types import ModuleType
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy import special
 
-POWERS = {"square root": 0.5, "log": 0.0}
+_POWERS = (0.5, 0.0)
 
 
 class Warp(NamedTuple):
@@ -21,16 +22,16 @@ class Warp(NamedTuple):
 
     @classmethod
     def candidates(cls, values: np.ndarray) -> list[Self]:
-        """A warp for each of `POWERS`, or none if the values are ever negative or too few."""
+        """The square root and the log, or neither if the values are ever negative or too few."""
         if values.min() < 0 or len(np.unique(values)) < 3:
             return []
         shift = 0.0 if values.min() else float(np.quantile(values[values > 0], 0.25))
         ends = float(values.min()) / 20, 1.5 * float(values.max())
-        return [cls(power, shift, *ends) for power in POWERS.values()]
+        return [cls(power, shift, *ends) for power in _POWERS]
 
     @property
     def name(self) -> str:
-        return next(name for name, power in POWERS.items() if power == self.power)
+        return {0.5: "square root", 0.0: "log"}.get(self.power, f"power {self.power:g}")
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
         inside = np.clip(x, self.low, self.high)
@@ -41,7 +42,8 @@ class Warp(NamedTuple):
             self.power - 1
         ) / self.high
 
-    def inverse(self, z: Any, library: Any = np) -> Any:
+    def inverse(self, z: np.ndarray, library: ModuleType = np) -> np.ndarray:
+        """With PyTensor as the `library`, this gives a graph."""
         ends = np.array([self.low, self.high])
         (bottom, top), (steep, gentle) = self._curve(ends), self.slope(ends)
         inside = library.clip(z, bottom, top)

@@ -1,16 +1,14 @@
 """Frequency weights: how many times each row counts."""
 
-from typing import Any
-
 import numpy as np
 
-from bayesmlp.evaluation.arguments import unmasked
+from bayesmlp.evaluation.arguments import Target, unmasked
 from bayesmlp.labels import quote, refuse
 
 _REPEATED_UP_TO_ROWS = 5000
 
 
-def checked_weights(weights: Any, count: int) -> np.ndarray:
+def checked_weights(weights: Target | float, count: int) -> np.ndarray:
     """One finite weight for each of `count` rows, none negative and not all zero."""
     name = getattr(weights, "name", None)
     name = "sample_weight" if name is None else f"The weight {quote(name)}"

@@ -27,7 +27,7 @@ def effect(fit: Fit, column: Any, values: Any, by: Any, X: Any, prob: float) -> 
         )
     given = pd.Series(list(values), dtype=object).infer_objects()
     group, settings = fit.setting(column, fit.encoder.setting(column, given))
-    if (far := fit.familiar.beyond(group, settings)).any():
+    if (far := fit.region.beyond(group, settings)).any():
         message = (
             f"{quote_some(given[far])} lies far outside the training values of {quote(column)}"
         )
@@ -79,13 +79,10 @@ def _usual_values(column: pd.Series) -> list[Any]:
 
 def _subgroups(fit: Fit, by: Any, X: Any, rows: Any) -> pd.Series:
     """Each row's level of `by`. A number with many values is cut at its quartiles."""
-    aside = fit.encoder.aside_
     if isinstance(X, pd.DataFrame) and by in X.columns:
         column = X[by]
-    elif by == aside.names.get("groups"):
-        column = pd.Series(np.array([*aside.levels, "new"], dtype=object)[rows.extras["groups"]])
-    elif by == aside.names.get("exposure"):
-        column = pd.Series(rows.extras["exposure"])
+    elif by in fit.encoder.roles_.columns:
+        column = fit.encoder.roles_.values(by, rows.extras)
     else:
         column = fit.encoder.values(by, fit.scaler.inverse_transform(rows.X))
     if column.dtype.kind == "f" and not (column.dropna() % 1).any():

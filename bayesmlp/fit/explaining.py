@@ -1,9 +1,8 @@
 """Which columns matter, and how: importance and partial dependence."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import replace
 from itertools import product
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -72,7 +71,9 @@ def _measure(posterior: Posterior, groups: list[np.ndarray]) -> Callable[[np.nda
     slopes = full.predictor.slopes(full.inputs[0], full.data(rows))
 
     def squared_changes(draw: np.ndarray) -> Iterator[np.ndarray]:
-        units = posterior.family.stretch(posterior.whole_means(draw[None], rows)).reshape(count, -1)
+        units = posterior.predictions.stretch(posterior.whole_means(draw[None], rows)).reshape(
+            count, -1
+        )
         for slope, unit in zip(slopes(draw), units.T, strict=True):
             change = slope * moves
             if len(starts) < X.shape[1]:
@@ -82,11 +83,12 @@ def _measure(posterior: Posterior, groups: list[np.ndarray]) -> Callable[[np.nda
     return lambda draws: np.array([rms(np.column_stack([*squared_changes(d)])) for d in draws])
 
 
-def partial_dependence(fit: Fit, column: Any, prob: float) -> pd.DataFrame:
+def partial_dependence(fit: Fit, column: Hashable | list[Hashable], prob: float) -> pd.DataFrame:
     """The mean output over training rows as one column, or a pair, is set to each of its values."""
     posterior, encoder, tails = fit.posterior, fit.encoder, tail_probabilities(prob)
-    pair = isinstance(column, list | tuple) and column not in encoder.columns_
-    columns = list(column) if pair else [column]
+    columns: list = [column]
+    if isinstance(column, list | tuple) and column not in encoder.columns_:
+        columns = list(column)
     if len(columns) not in (1, 2) or columns[1:] == columns[:1]:
         raise ValueError("Partial dependence takes one column, or a list of two different ones.")
     table = posterior.blueprint.rows[posterior.subsample]
@@ -112,7 +114,7 @@ def average_means(
     posterior: Posterior,
     rows: Rows,
     group: np.ndarray,
-    settings: Any,
+    settings: Iterable[np.ndarray],
     subsets: np.ndarray,
     most: int,
 ) -> np.ndarray:
@@ -141,7 +143,7 @@ def telling_outputs(family: Family, values: np.ndarray) -> tuple[np.ndarray, lis
 
 
 def labelled(
-    values: np.ndarray, index: Any, outputs: list | None, parts: list[str]
+    values: np.ndarray, index: pd.Index | None, outputs: list | None, parts: list[str]
 ) -> pd.DataFrame:
     """(rows[, outputs], parts) as a frame, whose columns have two levels if there are outputs."""
     columns = parts if outputs is None else pd.MultiIndex.from_product([outputs, parts])

@@ -1,11 +1,11 @@
 """What must converge: σ, and the predictions at fixed rows."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import xarray as xr
 
+from bayesmlp.families import Family
 from bayesmlp.inference.convergence import bulk_ess
 from bayesmlp.specification.blueprint import Blueprint
 from bayesmlp.specification.noise import Noise
@@ -13,7 +13,7 @@ from bayesmlp.specification.noise import Noise
 _ROWS, _PREDICTIONS, _SHOWN = 100, 300, 12
 
 
-def in_user_units(sigma: xr.DataArray, family: Any) -> xr.DataArray:
+def in_user_units(sigma: xr.DataArray, family: Family) -> xr.DataArray:
     """σ in the target's units, or in those of its log: one for each output."""
     scale = getattr(family, "scale", np.ones(()))
     if sigma.shape[2:] not in ((), scale.shape):
@@ -60,6 +60,11 @@ class Monitor:
         sigma = self.noise.sd(posterior)
         return monitored if sigma is None else monitored.assign(sigma=sigma)
 
+    def in_units(self, prediction: xr.DataArray) -> xr.DataArray:
+        """Monitored predictions in the user's units."""
+        values = prediction.values.reshape(*prediction.shape[:2], -1, *self._predictor.shape)
+        return prediction.copy(data=self._family.as_numbers(values).reshape(prediction.shape))
+
     def shown(self, posterior: xr.Dataset) -> xr.Dataset:
         """σ and the dozen predictions that mix most slowly, in the user's units."""
         monitored, family = self(posterior), self._family
@@ -68,9 +73,7 @@ class Monitor:
         with np.errstate(all="ignore"):
             ess = bulk_ess(prediction[..., step - 1 :: step])
         slowest = step * np.argsort(ess, kind="stable")[:_SHOWN] + step - 1
-        values = prediction.values.reshape(*prediction.shape[:2], -1, *self._predictor.shape)
-        prediction = prediction.copy(data=family.as_numbers(values).reshape(prediction.shape))
-        shown = xr.Dataset({"prediction": prediction.isel(point=slowest)})
+        shown = xr.Dataset({"prediction": self.in_units(prediction).isel(point=slowest)})
         if "sigma" not in monitored:
             return shown
         sigma = in_user_units(monitored["sigma"], family)

@@ -1,18 +1,20 @@
 """A finished fit: draws from a model, and what follows from them in the user's units."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any
 
 import numpy as np
 import xarray as xr
+from numpy.typing import ArrayLike
 from scipy import special
 from threadpoolctl import threadpool_limits
 
+from bayesmlp.evaluation.arguments import Target
 from bayesmlp.families import Family
+from bayesmlp.families.predictions import Predictions
 from bayesmlp.features.rows import Rows
 from bayesmlp.inference.parameters import for_each_draw, seeded
 from bayesmlp.inference.predictive import BLOCK_ROWS, Data, Predictor
@@ -51,6 +53,10 @@ class Posterior(Rebuilt):
     def predictor(self) -> Predictor:
         return self.blueprint.sampled.predictor
 
+    @property
+    def predictions(self) -> Predictions:
+        return self.blueprint.sampled.predictions
+
     @cached_property
     def draws(self) -> np.ndarray:
         return self.predictor.stack(self.variables)
@@ -83,12 +89,12 @@ class Posterior(Rebuilt):
 
     def mean(self, rows: Rows) -> np.ndarray:
         """The predictive mean, or the class probabilities."""
-        means = partial(self.family.means, self.predictor, self.draws)
+        means = partial(self.predictions.means, self.draws)
         return self.by_block(rows, lambda data, _: means(data).mean(axis=0))
 
     def quantiles(self, rows: Rows, tails: np.ndarray) -> np.ndarray:
         """Predictive quantiles, on the last axis."""
-        find = partial(self.family.quantiles, self.predictor, self.draws)
+        find = partial(self.predictions.quantiles, self.draws)
         return self.by_block(rows, lambda data, _: find(data, tails), 2)
 
     def interval(self, rows: Rows, prob: float) -> np.ndarray:
@@ -99,13 +105,13 @@ class Posterior(Rebuilt):
         """The same for the mean, or for each class's probability."""
         tails, means = (
             tail_probabilities(prob),
-            partial(self.family.means, self.predictor, self.draws),
+            partial(self.predictions.means, self.draws),
         )
         return self.by_block(
             rows, lambda data, _: np.moveaxis(np.quantile(means(data), tails, 0), 0, -1)
         )
 
-    def log_density(self, rows: Rows, y: Any) -> np.ndarray:
+    def log_density(self, rows: Rows, y: Target) -> np.ndarray:
         """The log posterior predictive density of each row."""
         values, jacobian = self.family.encode(y)
         rows = Rows(rows.X, values, rows.extras | self.family.extras(y))
@@ -123,7 +129,7 @@ class Posterior(Rebuilt):
         """Total, noise and model parts, on the last axis."""
 
         def parts(data: Data, _: Rows) -> np.ndarray:
-            noise, model = self.family.uncertainty(self.predictor, self.draws, data)
+            noise, model = self.predictions.uncertainty(self.draws, data)
             return np.stack([noise + model, noise, model], axis=-1)
 
         return self.by_block(rows, parts, _NODES)
@@ -166,10 +172,10 @@ class Posterior(Rebuilt):
             yield full.predictor.stack(dict(zip(names, columns, strict=True)), leading=1)
 
     def whole_means(self, draws: np.ndarray, rows: Rows) -> np.ndarray:
-        """The family's `means` under the unreduced model: (draws, rows, ...)."""
+        """What is predicted, under the unreduced model: (draws, rows, ...)."""
         full = self.blueprint.full
         parts = _blocks(len(rows), len(draws) * full.predictor.outputs)
-        means = partial(self.family.means, full.predictor, draws)
+        means = partial(full.predictions.means, draws)
         return np.hstack([means(full.data(rows[part])) for part in parts])
 
     def sample_mean(self, rows: Rows) -> np.ndarray:
@@ -194,7 +200,7 @@ class Posterior(Rebuilt):
                 "memory. Ask for fewer rows at a time."
             )
 
-    def _unseen_sds(self, flat: dict[Any, np.ndarray]) -> dict[str, np.ndarray]:
+    def _unseen_sds(self, flat: dict[Hashable, np.ndarray]) -> dict[str, np.ndarray]:
         """Each draw's prior sd for a row of each reduced variable."""
         model, names = self.blueprint.sampled.model, self.blueprint.reduced
         sds = [model[name].owner.op.dist_params(model[name].owner)[1] for name in names]
@@ -220,7 +226,7 @@ def tail_probabilities(prob: float) -> np.ndarray:
     return np.array([1 - prob, 1 + prob]) / 2
 
 
-def checked_quantiles(quantiles: Any) -> np.ndarray:
+def checked_quantiles(quantiles: ArrayLike) -> np.ndarray:
     """Probabilities strictly between 0 and 1, as a vector."""
     tails = np.atleast_1d(quantiles)
     if (

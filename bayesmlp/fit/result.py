@@ -1,52 +1,77 @@
 """All that a fit has learned, and the same as ArviZ takes it."""
 
+import warnings
+from collections.abc import Hashable
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pymc as pm
 import xarray as xr
 from pytensor.graph.replace import graph_replace
+from sklearn.exceptions import ConvergenceWarning
 
+from bayesmlp.evaluation.arguments import Table
 from bayesmlp.features import TableEncoder
 from bayesmlp.features.rows import Rows
 from bayesmlp.features.scaling import Scaler
-from bayesmlp.fit.familiar import Familiar
 from bayesmlp.fit.monitoring import in_user_units
 from bayesmlp.fit.posterior import Posterior
+from bayesmlp.fit.region import TrainingRegion
 from bayesmlp.inference.backend.compiled import in_doubles
 from bayesmlp.inference.convergence import Convergence
 from bayesmlp.inference.parameters import interpreted
 from bayesmlp.pickling import Rebuilt
 from bayesmlp.specification.blueprint import Blueprint
+from bayesmlp.specification.recipe import Recipe
+
+_PACKAGE = str(Path(__file__).parents[1])
 
 
 @dataclass
 class Fit(Rebuilt):
     """All that a fit has learned. It is what a saved file holds."""
 
-    encoder: TableEncoder
-    scaler: Scaler
     posterior: Posterior
     stats: xr.Dataset
     monitored: xr.Dataset
     convergence: Convergence
     notes: list[str]
     tuning: xr.Dataset
+    warned: bool = False
+
+    @property
+    def recipe(self) -> Recipe:
+        return self.posterior.blueprint.recipe
+
+    @property
+    def encoder(self) -> TableEncoder:
+        return self.recipe.encoder
+
+    @property
+    def scaler(self) -> Scaler:
+        return self.recipe.scaler
 
     @cached_property
-    def familiar(self) -> Familiar:
-        return Familiar(self.posterior.blueprint.rows.X)
+    def region(self) -> TrainingRegion:
+        return TrainingRegion(self.posterior.blueprint.rows.X)
 
-    def rows(self, X: Any) -> Rows:
+    def rows(self, X: Table | Rows) -> Rows:
         """A user's rows as the model sees them."""
-        if isinstance(X, Rows):
-            return X
-        return Rows(self.scaler.transform(self.encoder.transform(X)), None, self.encoder.extras(X))
+        return X if isinstance(X, Rows) else self.recipe.rows(X)
 
-    def setting(self, column: Any, encodings: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def warn_if_unconverged(self) -> None:
+        """Say so before the first answer that rests on such draws, and not again."""
+        run = self.convergence
+        if not (run.converged or run.approximate or self.warned):
+            self.warned = True
+            message = f"These answers rest on a fit that did not converge. {run.verdict}"
+            warnings.warn(message, ConvergenceWarning, skip_file_prefixes=(_PACKAGE,))
+
+    def setting(self, column: Hashable, encodings: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """A column's positions among the inputs, and some of its encoded values, scaled."""
         group = self.encoder.groups_[self.encoder.columns_.index(column)]
         encoded = np.tile(
@@ -100,16 +125,22 @@ class Fit(Rebuilt):
         return xr.DataTree.from_dict(groups | {"constant_data": xr.Dataset(settings)})
 
 
-def per_draw(values: np.ndarray, chains: int, rows: Any, outputs: list | None) -> xr.DataArray:
+def per_draw(
+    values: np.ndarray, chains: int, rows: np.ndarray, outputs: list | None
+) -> xr.DataArray:
     """(draws, rows, ...) as a DataArray named y, of (chain, draw, row[, output])."""
-    coords = {"chain": np.arange(chains), "draw": np.arange(len(values) // chains), "row": rows}
+    coords: dict[str, Any] = {
+        "chain": np.arange(chains),
+        "draw": np.arange(len(values) // chains),
+        "row": rows,
+    }
     coords |= {"output": outputs} if values.ndim > 2 else {}
     values = values.reshape(chains, -1, *values.shape[1:])
     return xr.DataArray(values, coords=coords, dims=list(coords), name="y")
 
 
 @in_doubles()
-def joint_log_density(blueprint: Blueprint, points: list[dict[str, Any]]) -> np.ndarray:
+def joint_log_density(blueprint: Blueprint, points: list[dict[str, np.ndarray]]) -> np.ndarray:
     """The sampled model's log prior and log likelihood at untransformed points: (points, 2)."""
     model = blueprint.sampled.model
     values = {rv: rv.type(rv.name) for rv in model.free_RVs}

@@ -12,6 +12,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
+from bayesmlp.features.roles import ROLES
 from bayesmlp.features.rows import WEIGHTS, Rows
 from bayesmlp.fit.explaining import labelled, telling_outputs
 from bayesmlp.fit.posterior import Posterior, tail_probabilities
@@ -25,7 +26,11 @@ _ORDERED_UP_TO_COLUMNS = 100
 
 def explain(fit: Fit, rows: Rows, labels: pd.Index, prob: float) -> pd.DataFrame:
     """Each row's and column's `mean`, `lower` and `upper`; and the baseline in `attrs`."""
-    posterior, tails, names = fit.posterior, tail_probabilities(prob), fit.encoder.aside_.names
+    posterior, tails = fit.posterior, tail_probabilities(prob)
+    names = {  # the columns of one role take their turn together
+        ROLES[role].extra: " and ".join(map(str, own)) if own[1:] else own[0]
+        for role, own in fit.encoder.roles_.names.items()
+    }
     training, rng = posterior.blueprint.rows, np.random.default_rng(0)
     counts = training.extras.get(WEIGHTS, np.ones(len(training)))
     chosen = np.sort(rng.permutation(len(training))[:_BACKGROUND_ROWS])
@@ -89,7 +94,7 @@ def _by_orders(
     for turn in range(ranks.shape[1] + 1):
         taken = ranks < turn
         extras = {
-            role: np.where(taken[:, owner[-1] + 1 + i], row.extras[role], values)
+            role: np.where(taken[:, owner[-1] + 1 + i], row.extras[role].T, values.T).T
             for i, (role, values) in enumerate(background.extras.items())
         }
         now = posterior.whole_means(
@@ -117,13 +122,13 @@ def _by_slopes(
     """
     full, steps, means = posterior.blueprint.full, [], posterior.whole_means(draws, background)
     for role in background.extras:
-        own = np.repeat(row.extras[role], len(background))
+        own = np.repeat(row.extras[role], len(background), axis=0)
         background = replace(background, extras=background.extras | {role: own})
         before, means = means, posterior.whole_means(draws, background)
         steps.append(np.tensordot(means - before, shares, (1, 0))[:, None])
     halfway, moves = replace(background, X=(background.X + row.X) / 2), row.X - background.X
     slopes = full.predictor.slopes(full.inputs[0], full.data(halfway))
-    units = posterior.family.stretch(posterior.whole_means(draws, halfway))
+    units = posterior.predictions.stretch(posterior.whole_means(draws, halfway))
     values = np.array(
         [
             [

@@ -1,1 +1,1 @@
-"""The saved format, and the frozen builders of older ones."""
+"""The saved format, and the migrations from older ones."""

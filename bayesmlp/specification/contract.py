@@ -6,13 +6,16 @@ from typing import Any
 
 import numpy as np
 import pymc as pm
+from pytensor.graph import Variable
 from pytensor.graph.traversal import ancestors
 
 from bayesmlp.families import Family
+from bayesmlp.families.predictions import Predictions
 from bayesmlp.features.rows import WEIGHTS, Rows
 from bayesmlp.inference.backend.compiled import in_doubles
 from bayesmlp.inference.parameters import seeded
 from bayesmlp.inference.predictive import Predictor
+from bayesmlp.models.parts.derived import Arrays
 from bayesmlp.specification.model_file import ModelFile
 
 
@@ -44,14 +47,23 @@ class BoundModel:
 
     @cached_property
     def predictor(self) -> Predictor:
+        def summary(predictor: Predictor) -> Variable | None:
+            return self.family.predictions(self.family, predictor).summary()
+
         by_row = [self.targets, *self.extras]
-        return Predictor(self.model, self.shapes, by_row, self.family.levels, self.family.summary)
+        return Predictor(self.model, self.shapes, by_row, self.family.levels, summary)
+
+    @cached_property
+    def predictions(self) -> Predictions:
+        return self.family.predictions(self.family, self.predictor)
 
 
 @in_doubles()
-def bind(file: ModelFile, rows: Rows, options: dict[str, Any], family: Family) -> BoundModel:
+def bind(
+    file: ModelFile, rows: Rows, options: dict[str, Any], family: Family, derived: dict[str, Arrays]
+) -> BoundModel:
     """Build the file's model, and recognise its data by their values."""
-    model, X, y = file.build(rows, options), rows.X, rows.y
+    model, X, y = file.build(rows, options, derived), rows.X, rows.y
     for name in rows.extras.keys() - {WEIGHTS, *(data.name for data in model.data_vars)}:
         raise file.error(f'{name} must be held as pm.Data("{name}", {name}), as X is')
     if [rv.name for rv in model.observed_RVs] != ["y"]:
@@ -60,7 +72,7 @@ def bind(file: ModelFile, rows: Rows, options: dict[str, Any], family: Family) -
     if not model.free_RVs:
         raise file.error("the model has no free variables, so nothing to learn")
 
-    def holding(array: np.ndarray | None, root: Any) -> list[str]:
+    def holding(array: np.ndarray | None, root: Variable) -> list[str]:
         used = set(ancestors([root]))
         held = {v.name: v.get_value(borrow=True) for v in model.data_vars if v in used}
         return [

@@ -13,7 +13,7 @@ from bayesmlp.specification.blueprint import Blueprint
 def formulas(blueprint: Blueprint) -> list[str]:
     """The likelihood, the network, and each prior."""
     bound, file = blueprint.full, blueprint.file
-    model, options = bound.model, file.defaults | blueprint.options
+    model, options = bound.model, file.defaults | blueprint.recipe.options
     inputs = {model[name] for name in bound.inputs}
 
     def distribution(rv: Variable) -> str:
@@ -39,7 +39,7 @@ def formulas(blueprint: Blueprint) -> list[str]:
         outputs = bound.predictor.outputs
         widths = [blueprint.rows.X.shape[1], *np.atleast_1d(options["hidden_layer_sizes"]), outputs]
         details = [options.get("activation")] if len(widths) > 2 else []
-        details += ["each layer's input divided by √fan-in"] * bool(options.get("fan_in"))
+        details += ["each layer's input divided by √fan-in"] if options.get("fan_in") else []
         details += [f"input gain {gain}"] if (gain := options.get("input_gain", 1)) != 1 else []
         lines.append(
             ", ".join([f"network: {' → '.join(map(str, widths))}", *filter(None, details)])

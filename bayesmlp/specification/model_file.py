@@ -1,19 +1,23 @@
 """Read and run a model file, and say where in it a mistake lies."""
 
-import dis
 import inspect
 import linecache
 import os
 import traceback
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NoReturn, Self
 
 import numpy as np
 import pymc as pm
+from pytensor.tensor.random.basic import BernoulliRV, CategoricalRV
 
+from bayesmlp.families import FAMILIES, Family, Regression
 from bayesmlp.features.rows import WEIGHTS, Rows
+from bayesmlp.models.parts.derived import Arrays, keeping
+from bayesmlp.models.parts.likelihoods import LIKELIHOODS
+from bayesmlp.outputs import FilePath
 from bayesmlp.text import encoding_of
 
 
@@ -21,8 +25,17 @@ class ModelFileError(ValueError):
     """A model file fails, or breaks the contract."""
 
 
+class _Unusable:
+    """Stands in for an option's value, and fails wherever it is used."""
+
+    def _fail(self, *_: object) -> NoReturn:
+        raise TypeError("the option is used")
+
+    __bool__ = __eq__ = __hash__ = __str__ = _fail
+
+
 class ModelFile:
-    """A model file's text, run once: its `build`, `PRIOR`, `SAMPLER` and `STANDARDIZE_Y`."""
+    """A model file's text, run once: its `build`, and the settings that it has in capitals."""
 
     def __init__(self, text: str, name: str, shipped: bool) -> None:
         self.text, self.name, self.shipped = text, name, shipped
@@ -35,13 +48,16 @@ class ModelFile:
             raise self.error("it defines no function build(X, y, **options)")
         self._build = names["build"]
         self.sampler = names.get("SAMPLER", "auto")
-        self.prior = names.get("PRIOR")
+        self.prior, self.task = names.get("PRIOR"), names.get("TASK")
+        if self.task is not None and self.task not in FAMILIES:
+            raise self.error(f"TASK is {self.task!r}, and not one of {', '.join(FAMILIES)}")
         self.standardize_y = bool(names.get("STANDARDIZE_Y", True))
         self._parameters = list(inspect.signature(self._build).parameters.values())[2:]
 
     @classmethod
-    def read(cls, path: str | os.PathLike[str] | None, shipped: Path) -> Self:
-        """The user's file at `path`, or else the `shipped` one."""
+    def read(cls, path: FilePath | None, family: type[Family] = Regression) -> Self:
+        """The user's file at `path`, or else the one that is shipped for the family."""
+        shipped = family.model_path()
         if path is None:
             return cls(shipped.read_text(encoding="utf-8"), shipped.name, shipped=True)
         if not isinstance(path, str | os.PathLike) or not Path(path).expanduser().is_file():
@@ -65,22 +81,43 @@ class ModelFile:
         return {p.name: p.default for p in self._parameters if p.default is not p.empty}
 
     def takes(self, option: str) -> bool:
-        """Whether `build` reads the option, by its name or through `**options`."""
-        named = [p for p in self._parameters if p.name == option]
-        others = [p for p in self._parameters if p.kind is p.VAR_KEYWORD]
-        return any(self._reads(p.name) for p in named or others)
+        """Whether `build` accepts the option, by its name or through `**options`."""
+        return any(p.name == option or p.kind is p.VAR_KEYWORD for p in self._parameters)
 
-    def _reads(self, name: str) -> bool:
-        code = getattr(inspect.unwrap(self._build), "__code__", None)
-        if code is None or name in code.co_cellvars:
-            return True
-        return any(
-            "LOAD_FAST" in step.opname and name in np.atleast_1d(step.argval)
-            for step in dis.get_instructions(code)
+    def check_reads(
+        self, given: Iterable[str], rows: Rows, options: dict[str, Any], derived: dict[str, Arrays]
+    ) -> None:
+        """Refuse a `given` option that `build` accepts and ignores: any value then does for it."""
+        for name in given:
+            try:
+                self.build(rows, options | {name: _Unusable()}, dict(derived))
+            except ModelFileError:
+                continue
+            raise self._unused(name)
+
+    def _unused(self, option: str) -> ModelFileError:
+        return self.error(
+            f"build does not take the option {option}. Use it there, or leave it None"
         )
 
-    def build(self, rows: Rows, options: dict[str, Any]) -> pm.Model:
-        """The file's model of these rows."""
+    def observes_classes(self) -> bool:
+        """Whether `y` has a distribution over classes, in the model of a made-up table."""
+        if self.task:
+            return FAMILIES[self.task].labelled
+        made_up = Rows(np.random.default_rng(0).normal(size=(20, 100)), np.arange(20) % 2)
+        with suppress(ModelFileError, KeyError):  # then the file is written for one table
+            distribution = self.build(made_up, {}, {})["y"].owner.op
+            return isinstance(distribution, CategoricalRV | BernoulliRV)
+        return False
+
+    def build(
+        self,
+        rows: Rows,
+        options: dict[str, Any],
+        derived: dict[str, Arrays],
+        constants: Mapping[str, Mapping[str, float]] | None = None,
+    ) -> pm.Model:
+        """The file's model of these rows. Its parts take arrays from `derived`, or add them."""
         if pm.Model.get_context(error_if_none=False) is not None:
             raise ValueError(
                 "An estimator builds its own model, so use it outside `with pm.Model():`. To put "
@@ -89,10 +126,8 @@ class ModelFile:
         extras = {name: values for name, values in rows.extras.items() if name != WEIGHTS}
         for name in [*options, *extras]:
             if not self.takes(name):
-                raise self.error(
-                    f"build does not take the option {name}. Use it there, or leave it None"
-                )
-        with self.blamed():
+                raise self._unused(name)
+        with self.blamed(), keeping(derived, constants):
             model = self._build(rows.X, rows.y, **options, **extras)
         if not isinstance(model, pm.Model):
             raise self.error(f"build must return a pm.Model, not {type(model).__name__}")
@@ -125,3 +160,13 @@ class ModelFile:
             raise ModelFileError(
                 f"In the model file {self.name}, line {lines[-1]}:\n    {source}\n{cause}"
             ) from error
+
+
+def family_named(likelihood: object, model_file: FilePath | None) -> type[Family] | None:
+    """The family that a likelihood asks for, or that a model file's `TASK` names."""
+    task = None
+    if isinstance(likelihood, str) and likelihood in LIKELIHOODS:
+        task = LIKELIHOODS[likelihood].task
+    elif isinstance(model_file, str | os.PathLike) and Path(model_file).expanduser().is_file():
+        task = ModelFile.read(model_file).task
+    return FAMILIES[task] if task else None

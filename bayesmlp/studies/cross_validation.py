@@ -1,149 +1,47 @@
 """Is the network worth it here? Cross-validation beside the baselines."""
 
-import os
-import textwrap
 from collections.abc import Mapping
-from dataclasses import dataclass
-from html import escape
 from numbers import Integral
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from matplotlib.axes import Axes
+from sklearn.base import BaseEstimator
 
-from bayesmlp.atomic import write_text
 from bayesmlp.evaluation import comparison
-from bayesmlp.evaluation.arguments import check_order, unmasked
-from bayesmlp.evaluation.plots import plot_comparison
-from bayesmlp.evaluation.report.page import (
-    Chart,
-    Items,
-    Report,
-    Section,
-    Table,
-    Verdict,
-    format_cell,
-    render,
-)
+from bayesmlp.evaluation.arguments import Table, Target, check_order, unmasked
 from bayesmlp.families import Family
 from bayesmlp.features import cells
 from bayesmlp.features.encoder import TableEncoder
+from bayesmlp.features.roles import ROLES
 from bayesmlp.features.rows import take
 from bayesmlp.features.weights import checked_weights
 from bayesmlp.labels import quote_some
 from bayesmlp.limits import MAX_ROWS
+from bayesmlp.outputs import FilePath
 from bayesmlp.studies.folds import Fold, family_of, final_step, prepare, run_fold
 from bayesmlp.studies.jobs import fingerprint, run_jobs
+from bayesmlp.studies.result import Evaluation
+
+type Models = dict[str, BaseEstimator]
 
 _RUN_FIGURES = ["converged", "approximate", "max_rhat", "min_ess", "acceptance"]
 
 
-@dataclass(frozen=True, repr=False, eq=False)
-class Evaluation:
-    """What `evaluate` found. It prints as a table and a verdict.
-
-    Attributes
-    ----------
-    scores : DataFrame
-        Each model's mean of each metric over the folds, best model first.
-    fold_scores : DataFrame
-        The same for each (model, fold), with R-hat, ESS and acceptance.
-    differences : DataFrame
-        Each estimator minus each other model: `model`, `against`, `metric`, `difference`, its
-        corrected standard error `se`, its 95% interval `lower` to `upper`, and `clear`.
-    metric : str
-        The loss that the verdict goes by: "mse", "log_loss", or for several outputs
-        "relative_mse", the mean of each one's MSE over its training variance.
-    verdict : str
-    notes : list of str
-        How the folds were made, and what the fits warned of.
-    unconverged : dict
-        For each estimator that runs chains, the number of folds that did not converge.
-    """
-
-    scores: pd.DataFrame
-    fold_scores: pd.DataFrame
-    differences: pd.DataFrame
-    metric: str
-    verdict: str
-    notes: list[str]
-    unconverged: dict[str, int]
-    _shown: list[str]
-
-    def __repr__(self) -> str:
-        table = self._table().map(format_cell).rename_axis(None).to_string()
-        notes = "\n".join(textwrap.fill(line, 100) for line in [*self.notes, self._caption()])
-        return f"{table}\n\n{notes}\n\n{self.verdict}"
-
-    def _repr_html_(self) -> str:
-        lines = [*self.notes, self._caption()]
-        return (
-            f"<p><strong>{escape(self.verdict)}</strong></p>"
-            f"{self._table().map(format_cell).to_html()}<p>{escape(' '.join(lines))}</p>"
-        )
-
-    def plot(self, metric: str | None = None, *, ax: Axes | None = None) -> Axes:
-        """Plot the paired differences in `metric`, by default the one that the verdict goes by."""
-        known = self.differences["metric"]
-        if metric is not None and metric not in set(known):
-            raise ValueError(f"There is no metric {metric!r}. Use {', '.join(known.unique())}.")
-        return plot_comparison(self.differences[known == (metric or self.metric)], ax=ax)
-
-    def report(self, path: str | os.PathLike[str] | None = None) -> Report:
-        """Write the comparison as one HTML page, if `path` is given, and return the page."""
-        pairs = self.differences[self.differences["metric"] == self.metric]
-        labels = pd.Index(pairs["model"] + " − " + pairs["against"], name="models")
-        sections = [
-            Section("Scores on held-out rows", [Table(self._table(), self._caption())]),
-            Section(
-                "Paired differences",
-                [
-                    Chart(
-                        f"Differences in {self.metric}",
-                        "Left of zero, the first model of a pair is the better one.",
-                        lambda axes: self.plot(ax=axes[0]),
-                        size=(8.5, 1.4 + 0.32 * len(pairs)),
-                    ),
-                    Table(
-                        pairs.drop(columns=["model", "against", "metric"]).set_index(labels),
-                        "Both models of a pair saw the same folds. Standard errors carry Nadeau "
-                        "and Bengio's correction for the overlap of training sets.",
-                    ),
-                ],
-            ),
-            Section("Method", [Items(self.notes)]),
-        ]
-        finding, _, rest = self.verdict.partition("\n")
-        doubtful = any(self.unconverged.values())
-        opening = Verdict(finding, rest.splitlines(), "caution" if doubtful else "neutral")
-        report = render("Cross-validation beside the baselines", opening, sections)
-        if path is not None:
-            write_text(path, report.html)
-        return report
-
-    def _table(self) -> pd.DataFrame:
-        return self.scores[self._shown]
-
-    def _caption(self) -> str:
-        text = "Scores are means over the folds."
-        return f"{text} Coverage is that of 90% intervals." if "coverage" in self._shown else text
-
-
 def evaluate(
-    estimators: Any,
-    X: Any,
-    y: Any,
+    estimators: BaseEstimator | Mapping[str, BaseEstimator],
+    X: Table,
+    y: Target,
     *,
     folds: int = 5,
     repeats: int = 2,
-    groups: Any = None,
-    random_state: Any = 0,
+    groups: Target | None = None,
+    random_state: int | np.random.Generator | None = 0,
     n_jobs: int | None = None,
     scheduler: str | None = None,
-    checkpoint: str | os.PathLike[str] | None = None,
+    checkpoint: FilePath | None = None,
     progressbar: bool | None = None,
-    sample_weight: Any = None,
+    sample_weight: Target | None = None,
 ) -> Evaluation:
     """Cross-validate one estimator, or a dict of them by name, beside the baselines.
 
@@ -171,17 +69,69 @@ def evaluate(
     # Beside one of ours, another library's estimator is scored as ours is.
     family = max(map(family_of, candidates.values()), key=lambda kind: len(kind.__mro__))
     check_order(X=X, y=y, groups=groups, sample_weight=sample_weight)
-    finals = [final_step(each) for each in candidates.values()]
-    exposure, grouping = (
-        next(
-            (c for each in candidates.values() if (c := getattr(each, name, None)) is not None),
-            None,
-        )
-        for name in ("exposure", "random_effects")
+    roles, seed = _roles(candidates), _as_seed(random_state)
+    rows = _prepare_rows(X, y, groups, sample_weight, TableEncoder(**roles), family)
+    plan = comparison.make_folds(
+        rows.encoded,
+        rows.y,
+        folds=folds,
+        repeats=repeats,
+        stratify=family.labelled,
+        groups=rows.groups,
+        random_state=seed,
     )
-    encoder = TableEncoder(exposure, grouping)
-    encoded = encoder.fit_transform(X)  # only to find duplicates, and to refuse early
-    X, left_out = _for_folds(X, encoder)
+    baselines = _baselines(family, candidates, seed)
+    data, jobs = fingerprint(family.task, rows.X, rows.y, roles), {}
+    for name, estimator in (candidates | baselines).items():
+        model, model_files = prepare(estimator, seed)
+        for number, (train, test) in enumerate(plan.splits):
+            fold = Fold(family, model, rows.X, rows.y, train, test, model_files, roles=roles)
+            jobs[name, number] = fingerprint(data, model, model_files, train, test), fold
+    finished = run_jobs(
+        run_fold,
+        list(jobs.values()),
+        n_jobs=n_jobs,
+        scheduler=scheduler,
+        checkpoint=checkpoint,
+        progressbar=progressbar,
+    )
+    notes = [*rows.notes, *plan.notes, *_group_notes(rows.extras.get("groups"), plan)]
+    results = dict(zip(jobs, finished, strict=True))
+    return _compare(results, family, list(candidates), baselines, plan, notes)
+
+
+class _Rows(NamedTuple):
+    """The rows to split. `encoded` serves only to find duplicates."""
+
+    X: Table
+    y: Target
+    groups: Target | None
+    encoded: np.ndarray
+    extras: dict[str, np.ndarray]
+    notes: list[str]
+
+
+def _roles(candidates: Models) -> dict[str, object]:
+    """The columns that any of the candidates gives a role."""
+    return {
+        role: getattr(each, role)
+        for each in reversed(candidates.values())
+        for role in ROLES
+        if ROLES[role].in_table and getattr(each, role, None) is not None
+    }
+
+
+def _prepare_rows(
+    X: Table,
+    y: Target,
+    groups: Target | None,
+    sample_weight: Target | None,
+    encoder: TableEncoder,
+    family: type[Family],
+) -> _Rows:
+    """Refuse a bad table before any fit, and repeat each row as its weight says."""
+    encoded = encoder.fit_transform(X)
+    X, notes = _for_folds(X, encoder)
     y = _checked_target(y, len(encoded), family)
     if sample_weight is not None:
         counts = checked_weights(sample_weight, len(y))
@@ -193,80 +143,59 @@ def evaluate(
         rows = np.repeat(np.arange(len(y)), counts.astype(int))
         X, y, encoded = (take(part, rows) for part in (X, y, encoded))
         groups = None if groups is None else take(unmasked(groups), rows)
-    extras, seed = encoder.extras(X), _as_seed(random_state)
-    plan = comparison.make_folds(
-        np.column_stack([encoded, *extras.values()]),
-        y,
-        folds=folds,
-        repeats=repeats,
-        stratify=family.labelled,
-        groups=groups,
-        random_state=seed,
-    )
-    baselines = family.baselines(finals, seed)
-    baselines = {name: model for name, model in baselines.items() if model.role != "none"}
+    extras = encoder.extras(X)
+    return _Rows(X, y, groups, np.column_stack([encoded, *extras.values()]), extras, notes)
+
+
+def _baselines(family: type[Family], candidates: Models, seed: int) -> Models:
+    found = family.scoring.baselines([final_step(each) for each in candidates.values()], seed)
+    baselines = {name: model for name, model in found.items() if model.role != "none"}
     if clash := sorted(candidates.keys() & baselines.keys()):
         raise ValueError(f"{clash[0]!r} is the name of a baseline. Give your estimator another.")
+    return baselines
 
-    data, labels, jobs = fingerprint(family.task, X, y, exposure, grouping), [], []
-    for name, estimator in (candidates | baselines).items():
-        model, model_files = prepare(estimator, seed)
-        for number, (train, test) in enumerate(plan.splits):
-            key = fingerprint(data, model, model_files, train, test)
-            jobs.append(
-                (
-                    key,
-                    Fold(family, model, X, y, train, test, model_files, aside=(exposure, grouping)),
-                )
-            )
-            labels.append((name, number))
-    results = run_jobs(
-        run_fold,
-        jobs,
-        n_jobs=n_jobs,
-        scheduler=scheduler,
-        checkpoint=checkpoint,
-        progressbar=progressbar,
-    )
 
-    index = pd.MultiIndex.from_tuples(labels, names=["model", "fold"])
-    fold_scores = pd.DataFrame([result["scores"] for result in results], index=index)
-    shown = family.shown(fold_scores.columns)
+def _compare(
+    results: dict[tuple[str, int], dict[str, Any]],
+    family: type[Family],
+    candidates: list[str],
+    baselines: Models,
+    plan: comparison.Folds,
+    notes: list[str],
+) -> Evaluation:
+    """From the result of each model and fold to the tables and the verdict."""
+    index = pd.MultiIndex.from_tuples(results, names=["model", "fold"])
+    fold_scores = pd.DataFrame([result["scores"] for result in results.values()], index=index)
+    shown = family.scoring.shown(fold_scores.columns)
     metric = shown[0]
     # A fold without usable predictions must count against its model, and not drop out of a mean.
     fold_scores[metric] = fold_scores[metric].fillna(np.inf)
     metrics = fold_scores.drop(columns=_RUN_FIGURES, errors="ignore")
     scores = metrics.groupby("model", sort=False).mean().sort_values(metric, kind="stable")
     differences = comparison.paired_differences(
-        metrics, list(candidates), list(metrics), test_to_train=plan.test_to_train
+        metrics, candidates, list(metrics), test_to_train=plan.test_to_train
     )
     sentences = comparison.verdict(
         scores[metric],
         differences,
-        candidates=list(candidates),
+        candidates=candidates,
         linear=[name for name in baselines if baselines[name].role == "linear"],
         trivial=[name for name in baselines if baselines[name].role == "trivial"],
     )
-    unconverged, cautions, notes = _convergence(fold_scores, list(candidates))
+    unconverged, cautions, remarks = _convergence(fold_scores, candidates)
     return Evaluation(
         scores=scores,
         fold_scores=fold_scores,
         differences=differences,
         metric=metric,
         verdict="\n".join([*sentences, *cautions]),
-        notes=[
-            *left_out,
-            *plan.notes,
-            *_group_notes(extras.get("groups"), plan),
-            *notes,
-            *_warnings(labels, results),
-        ],
+        notes=[*notes, *remarks, *_warnings(results)],
         unconverged=unconverged,
         _shown=shown,
     )
 
 
-def _by_name(estimators: Any) -> dict[str, Any]:
+def _by_name(estimators: BaseEstimator | Mapping[str, BaseEstimator]) -> Models:
     if isinstance(estimators, Mapping):
         named = {str(name): estimator for name, estimator in estimators.items()}
     else:
@@ -281,7 +210,7 @@ def _by_name(estimators: Any) -> dict[str, Any]:
     return named
 
 
-def _for_folds(X: Any, encoder: TableEncoder) -> tuple[Any, list[str]]:
+def _for_folds(X: Table, encoder: TableEncoder) -> tuple[Table, list[str]]:
     """The table in a form that any part of it is read as the whole was, and notes on that."""
     if hasattr(X, "to_pandas") and hasattr(X, "columns"):  # Polars and Arrow
         X = X.to_pandas()
@@ -299,13 +228,13 @@ def _for_folds(X: Any, encoder: TableEncoder) -> tuple[Any, list[str]]:
     return X, [f"Row names, not features: {quote_some(numbering)}."] if numbering else []
 
 
-def _as_array(X: Any) -> np.ndarray:
+def _as_array(X: Table) -> np.ndarray:
     array = np.asarray(X)
     # NumPy would turn the numbers of a mixed list into text.
     return array if array.dtype.kind in "biuf" else np.asarray(X, dtype=object)
 
 
-def _checked_target(y: Any, rows: int, family: type[Family]) -> Any:
+def _checked_target(y: Target, rows: int, family: type[Family]) -> Target:
     if isinstance(y, pd.Categorical):  # an array would lose its order
         y = pd.Series(y)
     y = y if isinstance(y, pd.Series | pd.DataFrame) else np.asanyarray(y)
@@ -332,7 +261,7 @@ def _group_notes(codes: np.ndarray | None, plan: comparison.Folds) -> list[str]:
     ]
 
 
-def _as_seed(random_state: Any) -> int:
+def _as_seed(random_state: int | np.random.Generator | None) -> int:
     if isinstance(random_state, Integral) and 0 <= int(random_state) < 2**32:
         return int(random_state)
     return int(np.random.default_rng(random_state).integers(2**31))
@@ -359,10 +288,10 @@ def _convergence(
     return counts, cautions, notes
 
 
-def _warnings(labels: list[tuple[str, int]], results: list[dict[str, Any]]) -> list[str]:
+def _warnings(results: dict[tuple[str, int], dict[str, Any]]) -> list[str]:
     """What each model warned of in the first fold where it did: the others repeat it."""
     first: dict[str, list[str]] = {}
-    for (name, _), result in zip(labels, results, strict=True):
+    for (name, _), result in results.items():
         if result["warnings"]:
             first.setdefault(name, result["warnings"])
     return [f"{name} warned: {text}" for name in first for text in dict.fromkeys(first[name])]

@@ -1,6 +1,5 @@
 """A regression and a classification on scikit-learn's bundled data, which needs no download."""
 
-import os
 import textwrap
 import warnings
 from typing import Any
@@ -11,16 +10,18 @@ from sklearn.model_selection import train_test_split
 
 from bayesmlp.evaluation.baselines import classification_baselines, regression_baselines
 from bayesmlp.evaluation.report.page import format_cell
+from bayesmlp.outputs import MODEL, REPORT, FilePath, check_output
 from bayesmlp.studies.folds import family_of, score_model
 from bayesmlp.studies.jobs import make_folder
 from bayesmlp.studies.tasks import share_options, with_the_paper
 
 
 def run_demo(
-    out: str | os.PathLike[str],
+    out: FilePath,
     *,
     seed: int = 0,
     progressbar: bool | None = None,
+    overwrite: bool = False,
     **estimator_options: Any,
 ) -> dict[str, pd.DataFrame]:
     """Fit to three quarters of the diabetes and the wine data, and score on the rest.
@@ -34,6 +35,9 @@ def run_demo(
     options = {"random_state": seed, "progressbar": progressbar, **estimator_options}
     regressor, classifier = share_options(options)
     folder = make_folder(out)
+    for name in ("diabetes", "wine"):
+        check_output(folder / f"{name}.nc", MODEL, overwrite)
+        check_output(folder / f"{name}.html", REPORT, overwrite)
     diabetes = load_diabetes(as_frame=True, scaled=False)
     wine = load_wine(as_frame=True)
     tasks: dict[str, tuple[pd.DataFrame, pd.Series, dict[str, Any], list[str]]] = {
@@ -77,7 +81,7 @@ def run_demo(
         tables[name] = pd.DataFrame(scores).T
         print(tables[name][metrics].map(format_cell).to_string())
         print(textwrap.fill(network.convergence_.verdict, 100))
-        network.save(folder / f"{name}.nc")
-        network.report(folder / f"{name}.html", X_test, y_test)
+        network.save(folder / f"{name}.nc", overwrite)
+        network.report(folder / f"{name}.html", X_test, y_test, overwrite)
         print(f"Report: {folder / name}.html\nSaved model: {folder / name}.nc\n", flush=True)
     return tables

@@ -4,14 +4,15 @@ import tempfile
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone, is_classifier
+from sklearn.base import BaseEstimator, clone, is_classifier
 from sklearn.exceptions import ConvergenceWarning
 
+from bayesmlp.evaluation.arguments import Table, Target
 from bayesmlp.evaluation.baselines.base import Baseline
 from bayesmlp.families import Classification, Family, Regression
 from bayesmlp.features.encoder import TableEncoder, TableWarning
@@ -23,29 +24,29 @@ class Fold:
     """All that a worker needs. With `details` it also returns predictions, and a report."""
 
     family: type[Family]
-    estimator: Any
-    X: Any
-    y: Any
+    estimator: BaseEstimator
+    X: Table
+    y: Target
     train: np.ndarray
     test: np.ndarray
     model_files: dict[str, bytes]
     details: bool = False
-    aside: tuple[Any, Any] = (None, None)
-    """The columns of the candidates' `exposure` and `random_effects`."""
+    roles: dict[str, object] = field(default_factory=dict)
+    """The columns that the candidates give a role, such as `exposure`."""
 
 
-def final_step(estimator: Any) -> Any:
+def final_step(estimator: BaseEstimator) -> BaseEstimator:
     """A pipeline's last step, or the estimator itself."""
     return estimator[-1] if hasattr(estimator, "steps") else estimator
 
 
-def family_of(estimator: Any) -> type[Family]:
+def family_of(estimator: BaseEstimator) -> type[Family]:
     """The kind of outcome that one of our estimators, or of scikit-learn's, predicts."""
     usual = Classification if is_classifier(estimator) else Regression
     return getattr(final_step(estimator), "_family", usual)
 
 
-def prepare(estimator: Any, seed: int) -> tuple[Any, dict[str, bytes]]:
+def prepare(estimator: BaseEstimator, seed: int) -> tuple[BaseEstimator, dict[str, bytes]]:
     """A quiet, seeded copy of `estimator`, and the present content of its model files."""
     copy, model_files = clone(estimator), {}
     for name, value in copy.get_params().items():
@@ -70,7 +71,7 @@ def run_fold(fold: Fold) -> dict[str, Any]:
         warnings.simplefilter("always", UserWarning)
         if isinstance(model, Baseline):
             X_train, X_test = _encoded(fold, X_train, X_test)
-            y_train = fold.family.for_baselines(y_train)
+            y_train = fold.family.scoring.for_baselines(y_train)
         model.fit(X_train, y_train)
         result: dict[str, Any] = {
             "scores": score_model(fold.family, model, X_test, y_test, y_train)
@@ -90,22 +91,25 @@ def run_fold(fold: Fold) -> dict[str, Any]:
     return result
 
 
-def _encoded(fold: Fold, *tables: Any) -> list[np.ndarray]:
+def _encoded(fold: Fold, *tables: Table) -> list[np.ndarray]:
     """Arrays for a baseline. It sees groups as categories, and an exposure if it takes one."""
-    encoder, arrays = TableEncoder(*fold.aside).fit(tables[0]), []
+    encoder, arrays = TableEncoder(**fold.roles).fit(tables[0]), []
     for table in tables:
         columns, extras = [encoder.transform(table)], encoder.extras(table)
-        if "groups" in extras:
-            columns.append(extras["groups"][:, None] == np.arange(len(encoder.aside_.levels)))
+        for name, groups in encoder.roles_.groups.items():
+            labels = encoder.roles_.values(name, extras)
+            columns.append(np.column_stack([labels == label for label in groups.labels or []]))
         if fold.estimator.takes_exposure:
             columns.append(extras.get("exposure", np.ones(len(table))))
         arrays.append(np.column_stack(columns))
     return arrays
 
 
-def score_model(family: type[Family], model: Any, X: Any, y: Any, y_train: Any) -> dict[str, float]:
+def score_model(
+    family: type[Family], model: BaseEstimator, X: Table, y: Target, y_train: Target
+) -> dict[str, float]:
     """Every score that a fitted model allows on the rows `X` and `y`, and its convergence."""
-    scores = family.scores(model, X, y, y_train)
+    scores = family.scoring.scores(model, X, y, y_train)
     run = getattr(final_step(model), "convergence_", None)
     if run is not None and run.approximate:
         scores["approximate"] = 1.0
@@ -116,7 +120,7 @@ def score_model(family: type[Family], model: Any, X: Any, y: Any, y_train: Any) 
 
 
 @contextmanager
-def _with_model_files(fold: Fold) -> Iterator[Any]:
+def _with_model_files(fold: Fold) -> Iterator[BaseEstimator]:
     """A fresh estimator whose model files read as they did when the run began.
 
     A worker on another machine may not have them, and the user may have edited them since.

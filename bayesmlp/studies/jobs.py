@@ -3,8 +3,13 @@
 import hashlib
 import json
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import site
+import sys
+import sysconfig
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
+from functools import partial
+from importlib.metadata import version
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -16,20 +21,25 @@ from sklearn import config_context, get_config
 from threadpoolctl import threadpool_limits
 
 import bayesmlp
-from bayesmlp.atomic import write_text
 from bayesmlp.inference.runs.progress import Progress
+from bayesmlp.outputs import FilePath, write_text
+from bayesmlp.stopping import sigterm_as_interrupt
 
 # These change how a fit is run or shown, and never its result.
 _INCIDENTAL = ("n_jobs", "progressbar", "verbose")
 _CONNECT_SECONDS = 30
+_SOURCES = (".py", ".html", ".css")
+_LIBRARIES = ("numpy", "scipy", "pymc", "pytensor", "scikit-learn", "statsmodels")
+
+type _Job = tuple[int, Callable, object, dict]
 
 
-def fingerprint(*parts: Any) -> str:
+def fingerprint(*parts: object) -> str:
     """A name for tables, estimators and settings that changes whenever their content does."""
     return hashlib.sha256(repr(_content(parts)).encode()).hexdigest()[:32]
 
 
-def _content(value: Any) -> Any:
+def _content(value: Any) -> object:
     if isinstance(value, np.generic):
         value = value.item()
     if value is None or isinstance(value, str | bytes | int | float):
@@ -56,18 +66,28 @@ def _content(value: Any) -> Any:
 
 
 def code_version() -> str:
-    """The package's version, with the text of the models and samplers that a user may edit."""
-    sources = [
-        path.read_text(encoding="utf-8")
-        for folder in (
-            "bayesmlp.models",
-            "bayesmlp.inference",
-            "bayesmlp.families",
-            "bayesmlp.features",
-        )
-        for path in sorted(Path(str(files(folder))).rglob("*.py"))
+    """The package's version, with a digest of all its text, which a user may have edited."""
+    packages = ("bayesmlp", "bayesmlp.models", "bayesmlp.inference", "bayesmlp.evaluation")
+    folders = [Path(str(files(package))) for package in packages]
+    paths = [path for folder in folders for path in folder.rglob("*") if path.suffix in _SOURCES]
+    digests = sorted(set(map(_digest, paths)))
+    return f"{bayesmlp.__version__}+{fingerprint(digests)[:12]}"
+
+
+def _digest(path: Path) -> str:
+    return hashlib.sha256(path.read_bytes().replace(b"\r\n", b"\n")).hexdigest()
+
+
+def _own_modules() -> dict[str, str]:
+    """A digest of each imported file that is not installed, such as one that a model file uses."""
+    installed = (*sysconfig.get_paths().values(), *site.getsitepackages())
+    paths = [
+        getattr(module, "__dict__", {}).get("__file__")
+        for name, module in list(sys.modules.items())
+        if name != "__main__" and name.partition(".")[0] != "bayesmlp"
     ]
-    return f"{bayesmlp.__version__}+{fingerprint(sources)[:12]}"
+    own = [Path(path) for path in paths if path and not path.startswith(installed)]
+    return {str(path): _digest(path) for path in own if path.is_file()}
 
 
 def run_jobs(
@@ -76,7 +96,7 @@ def run_jobs(
     *,
     n_jobs: int | None = None,
     scheduler: str | None = None,
-    checkpoint: str | os.PathLike[str] | None = None,
+    checkpoint: FilePath | None = None,
     progressbar: bool | None = None,
 ) -> list[Any]:
     """Return `function(argument)` for each (key, argument) of `jobs`, in their order.
@@ -92,17 +112,19 @@ def run_jobs(
         raise ValueError("n_jobs is 0. Give a number of processes, or -1 for one for each core.")
     paths = _result_paths(checkpoint, [key for key, _ in jobs])
     results = {i: kept["result"] for i, path in paths.items() if (kept := _read(path))}
-    pending = [
+    pending: list[_Job] = [
         (i, function, argument, get_config())
         for i, (_, argument) in enumerate(jobs)
         if i not in results
     ]
     if pending:
-        with _parallel(n_jobs, scheduler) as parallel, closing(Progress(progressbar)) as progress:
+        with (
+            sigterm_as_interrupt(),
+            closing(_finish(pending, n_jobs, scheduler)) as finished,
+            closing(Progress(progressbar)) as progress,
+        ):
             progress.phase("Fits", len(jobs), len(results))
-            # One tuple a job: joblib would scatter a bare array to a single worker, and the
-            # run would be lost with that worker.
-            for i, text in parallel(joblib.delayed(_run)(job) for job in pending):
+            for i, text in finished:
                 if i in paths:
                     write_text(paths[i], text)
                 results[i] = json.loads(text)["result"]
@@ -110,21 +132,21 @@ def run_jobs(
     return [results[i] for i in range(len(jobs))]
 
 
-def _run(job: tuple[int, Callable[[Any], Any], Any, dict]) -> tuple[int, str]:
+def _run(job: _Job) -> tuple[int, str]:
     number, function, argument, settings = job
     # The order of a threaded sum depends on the machine, and a chain magnifies the last digit.
     with threadpool_limits(1), config_context(**settings):
-        return number, json.dumps({"result": function(argument)})
+        return number, json.dumps({"result": function(argument), "modules": _own_modules()})
 
 
-def _result_paths(checkpoint: str | os.PathLike[str] | None, keys: list[str]) -> dict[int, Path]:
+def _result_paths(checkpoint: FilePath | None, keys: list[str]) -> dict[int, Path]:
     if checkpoint is None:
         return {}
-    folder, version = make_folder(checkpoint), code_version()
-    return {i: folder / f"{fingerprint(key, version)}.json" for i, key in enumerate(keys)}
+    folder, code = make_folder(checkpoint), [code_version(), *map(version, _LIBRARIES)]
+    return {i: folder / f"{fingerprint(key, code)}.json" for i, key in enumerate(keys)}
 
 
-def make_folder(path: str | os.PathLike[str]) -> Path:
+def make_folder(path: FilePath) -> Path:
     """Make a folder for results, or refuse before any work is spent on them."""
     folder = Path(path).expanduser()
     try:
@@ -139,24 +161,31 @@ def make_folder(path: str | os.PathLike[str]) -> Path:
 
 
 def _read(path: Path) -> dict[str, Any] | None:
-    """A kept result. One that is absent or damaged is simply computed again."""
+    """A kept result. One that is absent, damaged or from since-edited modules is computed again."""
     try:
         kept = json.loads(path.read_text(encoding="utf-8"))
-    except (OSError, ValueError):
+        used = {Path(name): digest for name, digest in kept["modules"].items()}
+    except (OSError, ValueError, KeyError, TypeError):
         return None
-    return kept if isinstance(kept, dict) and "result" in kept else None
+    # A worker on another machine may have used files that are not on this one.
+    edited = any(file.is_file() and _digest(file) != digest for file, digest in used.items())
+    return None if edited else kept
 
 
-@contextmanager
-def _parallel(n_jobs: int | None, scheduler: str | None) -> Iterator[joblib.Parallel]:
-    options = {"batch_size": 1, "return_as": "generator_unordered"}
+def _finish(
+    jobs: list[_Job], n_jobs: int | None, scheduler: str | None
+) -> Generator[tuple[int, str]]:
+    """Each job's number and result, as it finishes. Closing this stops the rest."""
     if scheduler is None:
-        yield joblib.Parallel(n_jobs=n_jobs, **options)
+        parallel = joblib.Parallel(n_jobs, batch_size=1, return_as="generator_unordered")
+        yield from parallel(joblib.delayed(_run)(job) for job in jobs)
         return
     with _connect(scheduler) as client:
-        yield joblib.Parallel(
-            n_jobs=-1, backend=_dask_backend(client), pre_dispatch="all", **options
-        )
+        from distributed import as_completed
+
+        # As a partial, so that Dask does not take the tuples inside a job for tasks of its own.
+        futures = [client.submit(partial(_run, job), pure=False) for job in jobs]
+        yield from (future.result() for future in as_completed(futures, loop=client.loop))
 
 
 @contextmanager
@@ -194,17 +223,3 @@ def _connect(scheduler: str) -> Iterator[Any]:
                 "One fit ended every worker that tried it. Read the workers' logs: they may need "
                 "more memory."
             ) from error
-
-
-def _dask_backend(client: Any) -> Any:
-    from joblib._dask import DaskDistributedBackend
-
-    class Backend(DaskDistributedBackend):
-        def submit(self, func: Any, callback: Any = None) -> Any:
-            # When Dask gives up on a job that keeps killing its workers, joblib is never told,
-            # and would wait for ever.
-            future = super().submit(func, callback)
-            future.add_done_callback(lambda done: done.exception() and callback(done.exception()))
-            return future
-
-    return Backend(client=client)

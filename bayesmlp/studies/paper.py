@@ -1,6 +1,5 @@
 """The paper's experiments, over many splits: its Tables 1 and 2, and its Figures 5 and 6."""
 
-import os
 from collections.abc import Mapping
 from numbers import Integral
 from pathlib import Path
@@ -9,14 +8,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesmlp.atomic import replacing, write_text
 from bayesmlp.evaluation.baselines import classification_baselines, regression_baselines
 from bayesmlp.evaluation.datasets import load_dataset, split_rows
 from bayesmlp.evaluation.plots import plot_residuals, plot_roc
 from bayesmlp.evaluation.plots.canvas import new_panels
+from bayesmlp.outputs import FIGURE, REPORT, FilePath, check_output, replacing, write_text
 from bayesmlp.studies.folds import Fold, family_of, prepare, run_fold
 from bayesmlp.studies.jobs import fingerprint, make_folder, run_jobs
 from bayesmlp.studies.tasks import share_options, with_the_paper
+from bayesmlp.tables.replacing import table_kind
 
 # Monemi, Taheri and Amini (2025), section 8. Each figure comes from one split.
 PUBLISHED = {
@@ -29,6 +29,7 @@ PUBLISHED = {
         "paper's ANN": {"accuracy": 0.42, "f_measure": 0.38, "f_beta": 0.36, "jaccard": 0.27},
     },
 }
+_COLUMNS = ["dataset", "split", "model", "metric", "value"]
 _TABLES = {
     "riboflavin": (
         "Table 1. Riboflavin, 56 training and 15 test rows",
@@ -46,12 +47,13 @@ _FIGURED = {"bnn": "BNN", "network (unscaled)": "ANN, unscaled", "network (scale
 
 
 def run_paper(
-    out: str | os.PathLike[str],
+    out: FilePath,
     *,
     splits: int | Mapping[str, int] = 10,
     n_jobs: int | None = None,
     scheduler: str | None = None,
     progressbar: bool | None = None,
+    overwrite: bool = False,
     **estimator_options: Any,
 ) -> pd.DataFrame:
     """Fit the network and the baselines to both data sets, print the tables, and fill `out`.
@@ -66,6 +68,10 @@ def run_paper(
     regressor, classifier = map(with_the_paper, share_options(estimator_options))
     options = {"riboflavin": regressor, "lung_cancer": classifier}
     folder = make_folder(out)
+    check_output(folder / "results.csv", table_kind(_COLUMNS), overwrite)
+    for name in data:
+        check_output(folder / f"{name}.html", REPORT, overwrite)
+        check_output(folder / _FIGURES[name][0], FIGURE, overwrite)
 
     labels, jobs = [], []
     for name, (X, y) in data.items():
@@ -90,7 +96,7 @@ def run_paper(
 
     results = pd.DataFrame(
         [(*label, *score) for label, fit in outcomes.items() for score in fit["scores"].items()],
-        columns=["dataset", "split", "model", "metric", "value"],
+        columns=_COLUMNS,
     )
     with replacing(folder / "results.csv") as scratch:
         results.to_csv(scratch, index=False)

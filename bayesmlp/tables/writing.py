@@ -9,9 +9,10 @@ from typing import Any
 
 import pandas as pd
 
-from bayesmlp.atomic import check_writable, replacing
 from bayesmlp.features.cells import WORDS
 from bayesmlp.labels import counted, quote, quote_some
+from bayesmlp.outputs import check_output, replacing
+from bayesmlp.tables.replacing import table_kind
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t", ".csv.gz": ",", ".tsv.gz": "\t"}
 _FORMULA = re.compile(r"\s*(=|[-+@].)|[\t\r]", re.DOTALL)
@@ -20,7 +21,7 @@ _SIGNED_NUMBER = re.compile(r"[-+](\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 
 def check_table_path(path: str | os.PathLike[str]) -> str:
     """Refuse a path that `write_table` could not write, or return its ending."""
-    name = check_writable(path).name.lower()
+    name = check_output(path).name.lower()
     for ending in (*_SEPARATORS, ".xlsx", ".parquet"):
         if name.endswith(ending):
             return ending
@@ -29,13 +30,17 @@ def check_table_path(path: str | os.PathLike[str]) -> str:
     )
 
 
-def write_table(frame: pd.DataFrame, path: str | os.PathLike[str]) -> list[str]:
+def write_table(
+    frame: pd.DataFrame, path: str | os.PathLike[str], overwrite: bool = False
+) -> list[str]:
     """Write CSV, TSV (either may end in .gz), xlsx or Parquet, whole or not at all.
 
     An index other than the default becomes the first columns. In CSV and TSV, text that a
     spreadsheet would run as a formula gets a leading apostrophe. Returns a note if any did.
+    Without `overwrite`, an existing file is replaced only if it is a table with the same columns.
     """
     ending = check_table_path(path)
+    check_output(path, table_kind(list(_flatten(frame[:1]).columns)), overwrite)
     notes: list[str] = []
     with replacing(path) as scratch:
         if ending == ".xlsx":

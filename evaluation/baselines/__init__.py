@@ -4,15 +4,7 @@ They take a float array without missing values, learn their scaling and their pe
 the training rows alone, and answer through the same methods as the Bayesian estimators.
 """
 
-from bayesmlp.evaluation.baselines.classification import (
-    BaselineClassifier,
-    classification_baselines,
-)
-from bayesmlp.evaluation.baselines.regression import BaselineRegressor, regression_baselines
+from bayesmlp.evaluation.baselines.classification import classification_baselines
+from bayesmlp.evaluation.baselines.regression import regression_baselines
 
-__all__ = [
-    "BaselineClassifier",
-    "BaselineRegressor",
-    "classification_baselines",
-    "regression_baselines",
-]
+__all__ = ["classification_baselines", "regression_baselines"]

@@ -15,6 +15,7 @@ from bayesmlp.inference.metropolis import JointMetropolis
 from bayesmlp.inference.proposals.hamiltonian import Hamiltonian
 from bayesmlp.inference.proposals.langevin import Langevin
 from bayesmlp.inference.proposals.random_walk import RandomWalk
+from bayesmlp.inference.runs.budget import CHAIN, affords
 from bayesmlp.inference.runs.nuts import NutsChains
 from bayesmlp.inference.runs.optimise import maximise, starts, variational
 from bayesmlp.inference.runs.problem import SECOND, Lengths, Problem, Result
@@ -23,7 +24,6 @@ from bayesmlp.inference.runs.rounds import Plan, run_rounds, run_step
 PATHS = Hamiltonian(target_accept=0.88, path_length=4.0, max_steps=160)
 _LARGE_ROWS = 200
 _WALK_ROWS = 500
-_MCMC_WORK = 1.3e7
 _MOST_NUMBERS = 5e8
 
 
@@ -59,7 +59,8 @@ def _langevin(problem: Problem) -> Result:
 
 def _hamiltonian(problem: Problem, proposal: Hamiltonian = PATHS) -> Result:
     step = None
-    if layer := problem.find_layer():
+    layer = problem.find_layer()
+    if layer and affords(layer.work(rows=0), CHAIN):
         step = CollapsedMetropolis(proposal=proposal, model=problem.model, layer=layer)
         problem.remarks.append("The output layer is integrated out, and drawn exactly afterwards.")
         problem = replace(problem, extra_work=layer.work(problem.rows))
@@ -161,7 +162,7 @@ def sample(problem: Problem, sampler: str | Callable[[], Any]) -> tuple[Result, 
 
 def choose_sampler(problem: Problem) -> tuple[str, str]:
     """The rule behind "auto": a sampler, and the reason for it."""
-    if problem.work <= _MCMC_WORK:
+    if affords(problem.work, CHAIN):
         return "hamiltonian", "the fastest proposal; the paper's is sampler='metropolis'"
     if problem.rows >= 10 * problem.parameters.size:
         return "map", "since the table is tall, and its rows leave little doubt of the fit"

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import cache
 from itertools import product
 from numbers import Real
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import scipy
@@ -12,6 +12,7 @@ import scipy
 from bayesmlp.models.defaults.evidence import classification_evidence, kernel, regression_evidence
 from bayesmlp.models.defaults.pilot import Pilot
 from bayesmlp.models.parts.network import ACTIVATIONS, layer_widths, lookup
+from bayesmlp.models.parts.priors import prior_named
 
 # The search costs the cube of its rows, so it sees a fixed sample of a taller table.
 _REGRESSION_ROWS, _CLASSIFICATION_ROWS = 400, 200
@@ -26,16 +27,6 @@ class Settings(NamedTuple):
     prior_scale: float
     input_gain: float
     noise_prior: tuple[float, float]
-
-
-def suits_adaptive(rows: int, columns: int) -> bool:
-    """A wide table needs the row-space reduction, and a very large one an optimiser."""
-    return columns <= rows <= 20_000 and rows * columns <= 400_000
-
-
-def usual_activation(prior: str) -> str:
-    """The paper's ReLU; or for the adaptive prior its smooth form, which allows longer steps."""
-    return "smooth_relu" if prior == "adaptive" else "relu"
 
 
 def class_codes(y: np.ndarray) -> np.ndarray:
@@ -66,17 +57,17 @@ def choose_settings(
     weight, as in the paper: the input gain is then 1 unless it is given too.
     """
     _check(X, y, activation, fan_in, prior_scale, input_gain, noise_prior)
-    known: dict[str, Any] = {"tau": prior_scale, "gain": input_gain}
     if prior_scale != "auto" and input_gain == "auto":
-        known["gain"] = 1.0
-    known = {name: float(value) for name, value in known.items() if value != "auto"}
+        input_gain = 1.0
+    scales = {"tau": prior_scale, "gain": input_gain}
+    known = {name: float(value) for name, value in scales.items() if value != "auto"}
     rows, columns = X.shape
     regression = noise_prior is not None
     if regression and not np.ptp(y, axis=0).any():
         # A constant has nothing to teach, and would pull σ² to zero.
         known = {"tau": 1.0, "gain": 1.0} | known
         noise_prior = (rows, rows) if isinstance(noise_prior, str) else noise_prior
-    if prior == "adaptive":  # the sampler learns the scales, so nothing is searched for
+    if prior_named(prior).learns_scales:
         if isinstance(noise_prior, str):
             noise_prior = (0.5, _rounded(0.005 * y.var()))
         if hidden_layer_sizes is None:
@@ -216,7 +207,7 @@ def _check(
     fan_in: bool,
     prior_scale: float | str,
     input_gain: float | str,
-    noise_prior: Any,
+    noise_prior: tuple[float, float] | str | None,
 ) -> None:
     if X.ndim != 2 or y.ndim not in (1, 2) or len(X) != len(y):
         raise ValueError(f"X must be (n, d) and y (n,) or (n, p), not {X.shape} and {y.shape}.")

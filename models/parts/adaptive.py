@@ -7,23 +7,23 @@ learns: one for each of the three parts, and for each column its `relevance` and
 the rows decide which columns matter, and whether they act in lines, along curves, or together.
 """
 
+from functools import partial
+
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.transforms import log_exp_m1
-from pytensor.compile import Mode
 from pytensor.tensor import TensorVariable as Tensor
 from scipy import linalg
 
-from bayesmlp.models.parts.network import Network, Weights, layer_widths
-
-_KNOTS, _SHAPES_A_COLUMN, _SHAPES = 13, 6, 64
+from bayesmlp.models.parts.derived import Arrays, derived
+from bayesmlp.models.parts.network import Network, Weights, layer_widths, value_of
 
 
 def adaptive(network: Network, weights: Weights, tau: Tensor) -> Tensor:
     """f(x). Without hidden layers it is the line alone."""
     X, outputs, sizes = network.inputs, network.outputs, layer_widths(network.hidden_layer_sizes)
-    table = X.eval(mode=Mode("py", None))
+    table = value_of(X)
     columns, last = table.shape[1], len(sizes) + 1
 
     def scaled(name: str, scales: Tensor, count: int) -> Tensor:
@@ -35,8 +35,11 @@ def adaptive(network: Network, weights: Weights, tau: Tensor) -> Tensor:
     if not sizes:
         return f + 3 * weights("b1", outputs)
 
-    basis, membership, sds = column_curves(X, table)
-    if len(sds):
+    if curves := derived("curves", partial(column_curves, table)):
+        # Not pt.clip, which PyTensor evaluates one element at a time.
+        ramps = (X[:, curves["columns"]] - curves["starts"]) / curves["widths"]
+        ramps = pt.minimum(pt.maximum(ramps, 0), 1) - curves["centres"]
+        basis, membership, sds = pt.dot(ramps, curves["mixes"]), curves["membership"], curves["sds"]
         count = membership.shape[1]
         scales = pt.dot(membership, learned_scale("curvature", shape=count)) * sds / count**0.5
         f += pt.dot(basis, scaled("curves", 0.6 * learned_scale("curve_scale") * scales, len(sds)))
@@ -59,20 +62,23 @@ def learned_scale(name: str, sd: float = 1.0, **shape: int) -> Tensor:
     return pm.HalfNormal(name, sd, default_transform=log_exp_m1, **shape)
 
 
-def column_curves(X: Tensor, table: np.ndarray) -> tuple[Tensor, np.ndarray, np.ndarray]:
-    """Shapes that each bend along one column; which column that is; and their prior sds.
+def column_curves(
+    table: np.ndarray, quantiles: int = 13, shapes_a_column: int = 6, most_shapes: int = 64
+) -> Arrays:
+    """Shapes that each bend along one column, or nothing if the table allows none.
 
     A curve is a random walk over a column's quantiles, joined by straight lines, less its linear
-    trend and flat beyond the training rows. Its leading principal components are the shapes.
+    trend and flat beyond the training rows. Its leading principal components are the shapes. Each
+    is a mix of ramps, which rise from 0 to 1 between two quantiles of one column.
     """
     knots = {}
     for column, x in enumerate(table.T):
-        at = np.unique(np.quantile(x, np.linspace(0, 1, _KNOTS), method="nearest"))
+        at = np.unique(np.quantile(x, np.linspace(0, 1, quantiles), method="nearest"))
         if len(at) > 2 and np.diff(at).min() > 1e-9:
             knots[column] = at
-    each = min(_SHAPES_A_COLUMN, _SHAPES // max(1, len(knots)), len(table) // 20)
+    each = min(shapes_a_column, most_shapes // max(1, len(knots)), len(table) // 20)
     if not (knots and each):
-        return X, np.zeros((0, 0)), np.zeros(0)
+        return {}
     mixes, sds, centres = [], [], []
     for column, at in knots.items():
         ramps = np.clip((table[:, [column]] - at[:-1]) / np.diff(at), 0, 1)
@@ -84,10 +90,12 @@ def column_curves(X: Tensor, table: np.ndarray) -> tuple[Tensor, np.ndarray, np.
         count = min(each, len(at) - 2)
         mixes.append(detrend @ axes[:count].T / sd[:count])
         sds.append(sd[:count] / np.linalg.norm(sd[:count]))
-    owner = np.concatenate([np.full(len(at) - 1, column) for column, at in knots.items()])
-    starts = np.concatenate([at[:-1] for at in knots.values()])
-    widths = np.concatenate([np.diff(at) for at in knots.values()])
-    # Not pt.clip, which PyTensor evaluates one element at a time.
-    ramps = pt.minimum(pt.maximum((X[:, owner] - starts) / widths, 0), 1) - np.concatenate(centres)
-    membership = linalg.block_diag(*(np.ones((len(sd), 1)) for sd in sds))
-    return pt.dot(ramps, linalg.block_diag(*mixes)), membership, np.concatenate(sds)
+    return {
+        "columns": np.concatenate([np.full(len(at) - 1, column) for column, at in knots.items()]),
+        "starts": np.concatenate([at[:-1] for at in knots.values()]),
+        "widths": np.concatenate([np.diff(at) for at in knots.values()]),
+        "centres": np.concatenate(centres),
+        "mixes": linalg.block_diag(*mixes),
+        "membership": linalg.block_diag(*(np.ones((len(sd), 1)) for sd in sds)),
+        "sds": np.concatenate(sds),
+    }

@@ -5,13 +5,16 @@ import pymc as pm
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable as Tensor
 
+from bayesmlp.models.parts.derived import derived
+
 
 def hazard_steps(times: np.ndarray, event: np.ndarray, most: int = 10) -> np.ndarray:
     """Where each step of the hazard starts. The steps hold equally many events, five or more."""
     seen = times[event > 0]
     count = int(np.clip(len(seen) // 5, 1, most))
     inner = np.quantile(seen, np.arange(1, count) / count)
-    return np.unique([0.0, *inner[inner < seen.max()]])
+    starts = np.unique([0.0, *inner[inner < seen.max()]])
+    return derived("hazard_steps", lambda: {"starts": starts})["starts"]
 
 
 def piecewise_exponential(

@@ -1,94 +1,133 @@
-"""Likelihoods for regression. Each declares the observed variable `y` around f(x).
+"""The likelihoods of every kind of outcome. Each declares the observed variable `y` around f(x).
 
-To add one, write such a function and list it in `LIKELIHOODS`.
+To add one, write such a function and list it in `LIKELIHOODS`. Saved models rely on what each name
+means, so a changed likelihood needs a new name.
 """
 
 from collections.abc import Callable
 from dataclasses import replace
-from inspect import signature
+from typing import NamedTuple
 
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pytensor import shared
-from pytensor.compile import Mode
 from pytensor.tensor import TensorVariable as Tensor
 
-from bayesmlp.models.parts.network import Network, lookup
+from bayesmlp.models.parts.derived import Arrays, derived
+from bayesmlp.models.parts.network import Network, lookup, value_of
 
 
-def student_t(f: Tensor, sigma: Tensor, targets: Tensor, network: Network) -> Tensor:
+class Terms(NamedTuple):
+    """What a model file gives a likelihood. For counts, f is the log of the mean, without σ."""
+
+    f: Tensor
+    sigma: Tensor | None
+    targets: Tensor
+    network: Network
+    noise_floor: bool
+
+    def observe(self, distribution: type[pm.Distribution], **parameters: Tensor) -> Tensor:
+        """Declare `y`."""
+        return distribution("y", **parameters, observed=self.targets, shape=self.f.shape)
+
+
+def student_t(terms: Terms) -> Tensor:
     """Heavy tails, with learned degrees of freedom: above 2, so that the variance exists."""
     nu = 2 + pm.Gamma("nu_excess", 2, 0.1)
-    return pm.StudentT("y", nu=nu, mu=f, sigma=sigma, observed=targets, shape=f.shape)
+    return terms.observe(pm.StudentT, nu=nu, mu=terms.f, sigma=terms.sigma)
 
 
-def heteroscedastic(
-    f: Tensor, sigma: Tensor, targets: Tensor, network: Network, noise_floor: bool = False
-) -> Tensor:
+def heteroscedastic(terms: Terms) -> Tensor:
     """Normal noise whose log sd is a second, small network of the inputs."""
-    sd = _varying(sigma, network, spread=0.7)
-    sd = _floored(sd, targets, steps=12**-0.5) if noise_floor else sd  # the rounding error
-    return pm.Normal("y", f, sd, observed=targets, shape=f.shape)
+    sd = _varying(terms, spread=0.7, floor=12**-0.5)  # the floor is the rounding error
+    return terms.observe(pm.Normal, mu=terms.f, sigma=sd)
 
 
-def heteroscedastic_t(
-    f: Tensor, sigma: Tensor, targets: Tensor, network: Network, noise_floor: bool = False
-) -> Tensor:
+def heteroscedastic_t(terms: Terms) -> Tensor:
     """Both: a scale that varies with the inputs, and moderately heavy tails.
 
-    ν is fixed, since a learned one competes with the scale to excuse the rows that are hard to fit.
+    ν is fixed, since a badly fitted row could be put down either to a learned ν or to the scale.
     """
-    scale = _varying(sigma, network, spread=0.5)
-    # These tails keep the next grade possible, so the floor can be lower.
-    scale = _floored(scale, targets, steps=0.1) if noise_floor else scale
-    return pm.StudentT("y", nu=8, mu=f, sigma=scale, observed=targets, shape=f.shape)
+    scale = _varying(terms, spread=0.5, floor=0.1)  # these tails allow a lower floor
+    return terms.observe(pm.StudentT, nu=8, mu=terms.f, sigma=scale)
 
 
-def _varying(sigma: Tensor, network: Network, spread: float) -> Tensor:
-    """σ exp g(x), for a small network g whose weights have a prior sd of `spread`."""
-    noise = replace(network, hidden_layer_sizes=(4,), activation="relu", fan_in=True, input_gain=1)
+def poisson(terms: Terms) -> Tensor:
+    """Counts whose variance is their mean."""
+    return terms.observe(pm.Poisson, mu=pt.exp(terms.f))
+
+
+def _varying(terms: Terms, spread: float, floor: float) -> Tensor:
+    """σ exp g(x), for a small network g whose weights have a prior sd of `spread`.
+
+    On a coarse target, such as grades, it stays above `floor` steps of the target. Where rows tie,
+    the density grows without bound as the scale shrinks, and the next grade becomes impossible.
+    """
+    noise = replace(
+        terms.network, hidden_layer_sizes=(4,), activation="relu", fan_in=True, input_gain=1
+    )
     g = noise(lambda name, shape: pm.Normal(f"noise_{name}", 0, spread, shape=shape))
     # Softly bounded, so that far from the data the result stays within a factor e⁴ of σ.
-    return sigma * pt.exp(g / pt.sqrt(1 + (g / 4) ** 2))
+    scale = terms.sigma * pt.exp(g / pt.sqrt(1 + (g / 4) ** 2))
+    if not terms.noise_floor:
+        return scale
+
+    def steps(rows_a_value: int = 10) -> Arrays:
+        return {"step": np.apply_along_axis(coarse_step, 0, value_of(terms.targets), rows_a_value)}
+
+    least = floor * derived("coarse_target", steps)["step"]
+    return pt.sqrt(scale**2 + shared(np.asarray(least**2))) if least.any() else scale
 
 
-def _floored(scale: Tensor, targets: Tensor, steps: float) -> Tensor:
-    """Keep `scale` above so many `steps` of a target on a coarse scale, such as grades.
-
-    Where neighbouring rows tie, the density grows without bound as the scale shrinks, and the next
-    row there with another value is then all but impossible.
-    """
-    floor = steps * np.apply_along_axis(_coarse_step, 0, targets.eval(mode=Mode("py", None)))
-    return pt.sqrt(scale**2 + shared(np.asarray(floor**2))) if floor.any() else scale
-
-
-def _coarse_step(y: np.ndarray) -> float:
-    """The smallest gap between values, if there is at most one value for ten rows; otherwise 0."""
+def coarse_step(y: np.ndarray, rows_a_value: int = 10) -> float:
+    """The smallest gap between values, if there are so many rows for each; otherwise 0."""
     values = np.unique(y)
-    return float(np.diff(values).min()) if 1 < len(values) <= len(y) / 10 else 0.0
+    return float(np.diff(values).min()) if 1 < len(values) <= len(y) / rows_a_value else 0.0
 
 
-LIKELIHOODS: dict[str, Callable[[Tensor, Tensor, Tensor, Network], Tensor]] = {
-    "student_t": student_t,
-    "heteroscedastic": heteroscedastic,
-    "heteroscedastic_t": heteroscedastic_t,
+class Likelihood(NamedTuple):
+    """The kind of outcome that a likelihood is for, and its function.
+
+    The usual likelihood of each kind has no function here, since it stands in the model file.
+    """
+
+    task: str
+    declare: Callable[[Terms], Tensor] | None = None
+
+
+LIKELIHOODS: dict[str, Likelihood] = {
+    "normal": Likelihood("regression"),
+    "student_t": Likelihood("regression", student_t),
+    "heteroscedastic": Likelihood("regression", heteroscedastic),
+    "heteroscedastic_t": Likelihood("regression", heteroscedastic_t),
+    "negative_binomial": Likelihood("counts"),
+    "poisson": Likelihood("counts", poisson),
+    "categorical": Likelihood("classification"),
+    "ordinal": Likelihood("ordinal"),
 }
+
+
+def usual_likelihood(task: str) -> str:
+    """The name of the likelihood that stands in this task's model file."""
+    return next(name for name, entry in LIKELIHOODS.items() if entry == Likelihood(task))
 
 
 def with_likelihood(
     likelihood: str,
     f: Tensor,
-    sigma: Tensor,
+    sigma: Tensor | None,
     targets: Tensor,
     network: Network,
     noise_floor: bool = False,
 ) -> Tensor:
-    """Declare `y` under the likelihood of that name. The Normal one stands in the model file.
+    """Declare `y` under the likelihood of that name: for numbers or, without a `sigma`, counts.
 
-    `noise_floor` goes to those that take it: their noise cannot vanish on a coarse target.
+    With `noise_floor`, noise that varies with the inputs cannot vanish on a coarse target.
     """
-    lookup({"normal": None, **LIKELIHOODS}, likelihood, "likelihood")
-    declare = LIKELIHOODS[likelihood]
-    options = {"noise_floor": noise_floor} if "noise_floor" in signature(declare).parameters else {}
-    return declare(f, sigma, targets, network, **options)
+    task = "counts" if sigma is None else "regression"
+    own = {name: entry.declare for name, entry in LIKELIHOODS.items() if entry.task == task}
+    declare = lookup(own, likelihood, "likelihood")
+    if declare is None:
+        raise ValueError(f"likelihood={likelihood!r} is declared by the model file itself.")
+    return declare(Terms(f, sigma, targets, network, noise_floor))

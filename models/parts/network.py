@@ -39,6 +39,11 @@ def lookup[T](table: dict[str, T], key: str, option: str) -> T:
     return table[key]
 
 
+def value_of(data: TensorVariable) -> np.ndarray:
+    """What a `pm.Data`, or an expression of one, holds now."""
+    return data.eval(mode=Mode("py", None))
+
+
 def layer_widths(hidden_layer_sizes: Sequence[int] | int) -> tuple[int, ...]:
     """The hidden layers' widths as a tuple, checked."""
     sizes = np.atleast_1d(np.asarray(hidden_layer_sizes, dtype=object))
@@ -54,10 +59,9 @@ def layer_widths(hidden_layer_sizes: Sequence[int] | int) -> tuple[int, ...]:
 class Network:
     """A network on given inputs. Call it with a prior for its weights to get f(x).
 
-    `inputs` is a tensor, such as a `pm.Data`, of shape (rows, columns), and
-    `outputs` the shape of one row's
-    output: () or (p,). When `inputs` holds a wide table's row space, `unreduced` is the table
-    itself, whose width is still the first layer's fan-in.
+    `inputs` is a tensor, such as a `pm.Data`, of shape (rows, columns), and `outputs` the shape of
+    one row's output: () or (p,). When `inputs` holds a wide table's row space, `unreduced` is the
+    table itself, whose width is still the first layer's fan-in.
     """
 
     inputs: TensorVariable
@@ -75,7 +79,7 @@ class Network:
 
     @cached_property
     def _input_shape(self) -> tuple[int, ...]:
-        return tuple(pt.shape(self.inputs).eval(mode=Mode("py", None)).tolist())
+        return tuple(value_of(pt.shape(self.inputs)).tolist())
 
     def __call__(self, weights: Weights) -> TensorVariable:
         """f(x), with layer l's weights and biases named `Wl` and `bl`."""

@@ -1,10 +1,12 @@
 """Priors on the network. Each returns f(x), given the model file's own `weights`, of sd `tau`.
 
-To add one, write such a function and list it in `PRIORS`. Learned scales multiply the weights
-instead of standing inside their prior, which spares the sampler a funnel.
+To add one, write such a function and list it in `PRIORS`. Saved models rely on what each name
+means, so a changed prior needs a new name. Learned scales multiply the weights instead of standing
+inside their prior, which spares the sampler a funnel.
 """
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 import pymc as pm
@@ -76,17 +78,48 @@ def _by_input(weights: Weights) -> Weights:
     return scaled
 
 
-PRIORS: dict[str, Callable[[Network, Weights, Tensor], Tensor]] = {
-    "adaptive": adaptive,
-    "normal": normal,
-    "laplace": laplace,
-    "hierarchical": hierarchical,
-    "ard": ard,
-    "hierarchical_ard": hierarchical_ard,
-    "horseshoe": horseshoe,
+class Prior(NamedTuple):
+    """A prior's function, and what it needs of a fit."""
+
+    declare: Callable[[Network, Weights, Tensor], Tensor]
+    activation: str = "relu"
+    learns_scales: bool = False
+    """Whether it finds its own scales, so that no τ₀ is searched for and the noise's is weak."""
+    transforms: bool = False
+    """Whether skewed columns and targets are transformed for it, and missing cells marked."""
+    one_log_odds: bool = False
+    """Whether two classes share one output. The paper's model has an output for each."""
+
+
+PRIORS: dict[str, Prior] = {
+    "adaptive": Prior(
+        adaptive, "smooth_relu", learns_scales=True, transforms=True, one_log_odds=True
+    ),
+    "normal": Prior(normal),
+    "laplace": Prior(laplace),
+    "hierarchical": Prior(hierarchical),
+    "ard": Prior(ard),
+    "hierarchical_ard": Prior(hierarchical_ard),
+    "horseshoe": Prior(horseshoe),
 }
+
+
+def prior_named(prior: str) -> Prior:
+    """What a name needs. One that only a user's model file knows needs what the paper's does."""
+    return PRIORS.get(prior, PRIORS["normal"]) if isinstance(prior, str) else PRIORS["normal"]
 
 
 def with_prior(prior: str, network: Network, weights: Weights, tau: Tensor) -> Tensor:
     """f(x) under the prior of that name."""
-    return lookup(PRIORS, prior, "prior")(network, weights, tau)
+    return lookup(PRIORS, prior, "prior").declare(network, weights, tau)
+
+
+def usual_activation(prior: str) -> str:
+    """The activation that suits this prior."""
+    return prior_named(prior).activation
+
+
+def class_outputs(prior: str, codes: np.ndarray) -> tuple[int, ...]:
+    """The shape of a classifier's output for one row."""
+    classes = int(codes.max()) + 1
+    return () if classes == 2 and prior_named(prior).one_log_odds else (classes,)

@@ -20,7 +20,6 @@ from pytensor.tensor.math import Dot
 from pytensor.tensor.random.basic import NormalRV
 from pytensor.tensor.subtensor import AdvancedSubtensor
 
-_MOST_WEIGHTS = 200  # for each output: the cost is their cube
 _PYTHON = pytensor.compile.Mode("py", "minimum_compile")
 
 
@@ -50,7 +49,7 @@ class OutputLayer:
 
 
 def output_layer(model: pm.Model) -> OutputLayer | None:
-    """The model's output layer, or None if it is not conjugate or is too large."""
+    """The model's output layer, or None if it is not conjugate."""
     y = model.observed_RVs[0]
     if len(model.observed_RVs) > 1 or not _is_normal(y) or model.discrete_value_vars:
         return None
@@ -115,8 +114,7 @@ def _assembled(
     )
     true, found, at_point, *centred = trial(*(np.asarray(rng.normal(0, 0.5, s)) for s in shapes))
     if (
-        len(at_point) > _MOST_WEIGHTS
-        or any(np.any(centre) for centre in centred)
+        any(np.any(centre) for centre in centred)
         or not np.allclose(at_point, at_point[:, :1], rtol=1e-12, atol=0)
         or not np.allclose(true.reshape(found.shape), found, rtol=1e-9, atol=1e-11)
     ):

@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose
 
 import bayesmlp
 from bayesmlp.cli import main
+from bayesmlp.tables import write_table
 
 TINY = "--hidden 2 --chains 2 --draws 30 --tune 30 --thin 5 --jobs 1"
 
@@ -130,7 +131,7 @@ def test_a_file_without_a_header_is_matched_in_order(table):
 def test_a_refused_prediction_leaves_the_earlier_output(folder, content, message):
     (folder / "bad.csv").write_text(content)
     (folder / "kept.csv").write_text("earlier")
-    status, printed = run("predict classifier.nc bad.csv -o kept.csv")
+    status, printed = run("predict classifier.nc bad.csv -o kept.csv --overwrite")
     assert (status, (folder / "kept.csv").read_text()) == (1, "earlier")
     assert message in printed
 
@@ -166,5 +167,43 @@ def test_demo_and_paper_pass_on_only_the_options_given(monkeypatch, line, expect
     name, calls = line.split()[0], []
     monkeypatch.setattr(f"bayesmlp.studies.{name}.run_{name}", lambda *a, **k: calls.append((a, k)))
     assert run(f"{line} --out results --hidden 0 --no-fan-in")[0] == 0
-    model = {"hidden_layer_sizes": (), "fan_in": False, "progressbar": False}
+    model = {"hidden_layer_sizes": (), "fan_in": False, "progressbar": False, "overwrite": False}
     assert calls == [(("results",), expected | model)]
+
+
+@pytest.mark.usefixtures("classifier", "regressor")
+@pytest.mark.filterwarnings("default::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("name", ["book.xlsx", "other.csv", "other.parquet"])
+def test_predict_replaces_only_predictions_unless_told(folder, table, name):
+    write_table(table, name)
+    before = (folder / name).read_bytes()
+    status, printed = run(f"predict classifier.nc train.csv -o {name}")
+    assert (status, (folder / name).read_bytes()) == (1, before)
+    assert "--overwrite" in printed
+    assert run(f"predict classifier.nc train.csv -o {name} --overwrite")[0] == 0
+    status, printed = run(f"predict regressor.nc train.csv -o {name}")
+    assert (status, printed.count("did not converge")) == (0, 1)
+    annotated = bayesmlp.read_table(name).assign(checked=True)
+    write_table(annotated, name, overwrite=True)
+    assert run(f"predict regressor.nc train.csv -o {name}")[0] == 1
+
+
+@pytest.mark.usefixtures("classifier")
+@pytest.mark.parametrize("line", ["fit train.csv --target dose", "report classifier.nc"])
+def test_other_commands_do_not_replace_a_table(folder, line):
+    (folder / "precious.csv").write_text("a,b\n1,2\n")
+    assert run(f"{line} -o precious.csv")[0] == 1
+    assert (folder / "precious.csv").read_text() == "a,b\n1,2\n"
+
+
+def test_new_tables_are_read_as_the_training_table_was(folder, table):
+    coded = table[["dose", "water", "fat"]].assign(water=[-999, *table["water"][1:]])
+    coded.T.to_csv("coded.csv")
+    status, printed = run(f"fit coded.csv --target fat --transpose --missing=-999 -o c.nc {TINY}")
+    assert "holds the training rows" in printed
+    coded.to_csv("plain.csv", index=False)
+    expected = bayesmlp.load("c.nc").predict(coded.replace(-999, np.nan))
+    for name in ("coded.csv", "plain.csv"):
+        status, printed = run(f"predict c.nc {name} -o c.csv")
+        assert status == 0, printed
+        assert_allclose(pd.read_csv("c.csv")["prediction"], expected)

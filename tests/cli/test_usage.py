@@ -95,7 +95,7 @@ def test_ctrl_c_exits_130_and_leaves_the_earlier_model(monkeypatch):
 
     monkeypatch.setattr(commands, "_estimator", lambda *_, **__: Interrupted())
     Path("m.nc").write_text("earlier")
-    assert main(["fit", "t.csv", "--target", "dose", "-o", "m.nc"]) == 130
+    assert main(["fit", "t.csv", "--target", "dose", "-o", "m.nc", "--overwrite"]) == 130
     assert Path("m.nc").read_text() == "earlier"
 
 
@@ -105,7 +105,7 @@ def test_ctrl_c_exits_130_and_leaves_the_earlier_model(monkeypatch):
         ("--target kind", True, "classification"),
         ("--target grade", True, "assumed classification"),
         ("--target size", False, "assumed regression"),
-        ("--target grade --likelihood student_t", False, "assumed regression"),
+        ("--target grade --likelihood student_t", False, "Row names"),
         ("--target grade --task regression", False, "Row names"),
         ("--target size --task classification", True, "Row names"),
         ("--target grade --target size", False, "Row names"),
@@ -117,9 +117,11 @@ def test_the_task_follows_the_target_and_a_guess_is_stated(options, classify, no
     assert note in found.notes[-1]
 
 
-def test_whole_numbers_under_a_count_model_are_not_classes():
-    Path("mine.py").write_text('pm.Poisson("y", rate, observed=targets)')
+def test_whole_numbers_are_classes_only_under_a_model_of_classes(edited):
+    edited('pm.Normal("y", f, sigma,', 'pm.Poisson("y", pm.math.exp(f),')
     assert not rows("--target grade --model-file mine.py").family.labelled
+    edited(task="classification")
+    assert rows("--target size --model-file mine.py").family.labelled
 
 
 def test_columns_take_the_roles_that_they_are_given():
@@ -140,7 +142,8 @@ def test_rows_without_a_target_are_left_out_and_counted():
 def headless_rows(training, options=""):
     Path("new.csv").write_text("7,1.5,2.5\n8,3.5,4.5\n")
     model = SimpleNamespace(encoder_=TableEncoder().fit(training), target_names_=["y"])
-    model._posterior = SimpleNamespace(family=Regression)
+    model._posterior = SimpleNamespace(family=Regression.learn([0.0, 1]))
+    model._fitted = SimpleNamespace(recipe=SimpleNamespace(reading={}))
     arguments = build_parser().parse_args(f"predict m.nc new.csv --no-header {options}".split())
     return read_new_rows("new.csv", model, arguments)
 

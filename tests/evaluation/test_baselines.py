@@ -4,11 +4,11 @@ from scipy import stats
 from sklearn.datasets import make_blobs
 
 from bayesmlp.evaluation.baselines import (
-    BaselineClassifier,
-    BaselineRegressor,
     classification_baselines,
     regression_baselines,
 )
+from bayesmlp.evaluation.baselines.classification import BaselineClassifier
+from bayesmlp.evaluation.baselines.regression import BaselineRegressor
 from bayesmlp.evaluation.datasets import split_rows
 from bayesmlp.evaluation.metrics import regression_scores
 

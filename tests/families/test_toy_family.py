@@ -8,6 +8,7 @@ import pytest
 
 from bayesmlp import BayesianMLPRegressor, evaluate, load
 from bayesmlp.families import Regression
+from bayesmlp.families.scoring import Scoring
 from bayesmlp.models import Network
 
 STANDARDIZE_Y = False
@@ -29,8 +30,12 @@ def build(X, y):
 
 if __name__ != "__bayesmlp_model__":  # this file is the family's model file too
 
+    class ShareScoring(Scoring):
+        def shown(self, scores):
+            return ["mae", "coverage"]
+
     class Shares(Regression):
-        task = "shares"
+        task, scoring = "shares", ShareScoring()
 
         @classmethod
         def model_path(cls):
@@ -41,10 +46,6 @@ if __name__ != "__bayesmlp_model__":  # this file is the family's model file too
             if np.max(y) >= 1:
                 raise ValueError("A share lies below 1.")
             return super().learn(y, None, False)
-
-        @classmethod
-        def shown(cls, scores):
-            return ["mae", "coverage"]
 
     class ShareRegressor(BayesianMLPRegressor):
         _families = (Shares,)

@@ -4,8 +4,16 @@ import pytest
 from scipy import special, stats
 
 from bayesmlp.inference.parameters import Parameters, interpreted
-from bayesmlp.models import choose_settings, classification_model, regression_model
+from bayesmlp.models import (
+    choose_settings,
+    classification_model,
+    counts_model,
+    ordinal_model,
+    regression_model,
+    survival_model,
+)
 from bayesmlp.models.defaults.evidence import kernel
+from bayesmlp.models.parts.derived import keeping
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(12, 4))
@@ -189,3 +197,105 @@ def test_a_bad_option_is_named(option):
 def test_labels_are_not_taken_for_class_codes():
     with pytest.raises(ValueError, match="class code"):
         classification_model(X, np.array(["a", "b"] * 6))
+
+
+def softplus_point(model):
+    """A random point with its scales in their own units, and the log density there."""
+    point, logp = at_random_point(model)
+    undo = {"_log__": np.exp, "_log_exp_m1__": lambda z: np.logaddexp(0, z), "": np.asarray}
+    endings = {name: next(end for end in undo if name.endswith(end)) for name in point}
+    return {name.removesuffix(end): undo[end](point[name]) for name, end in endings.items()}, logp
+
+
+def test_the_adaptive_prior_is_a_line_plus_curves_plus_the_network():
+    X, kept = np.random.default_rng(2).normal(size=(60, 4)), {}
+    options = {"hidden_layer_sizes": (5,), "prior": "adaptive", "noise_prior": (3, 0.5)}
+    with keeping(kept):
+        w, logp = softplus_point(regression_model(X, X[:, 0], **options))
+    c = kept["curves"]
+    shapes = (np.clip((X[:, c["columns"]] - c["starts"]) / c["widths"], 0, 1) - c["centres"]) @ c[
+        "mixes"
+    ]
+    for column in range(4):  # three shapes each: orthonormal, and free of a constant and a line
+        own = np.column_stack(
+            [shapes[:, 3 * column :][:, :3], stats.zscore(X[:, column]), np.ones(60)]
+        )
+        np.testing.assert_allclose(own.T @ own / 60, np.eye(5), atol=1e-9)
+    f = X @ (w["slopes"] * w["line_scale"] * w["relevance"] / 2)
+    f += shapes @ (
+        0.6 * w["curve_scale"] * np.repeat(w["curvature"], 3) * c["sds"] / 2 * w["curves"]
+    )
+    hidden = ACTIVATIONS["smooth_relu"](1.25 * (X * w["relevance"]) @ w["W1"] / 2 + w["b1"])
+    f += 1.25 * w["network_scale"] * hidden @ w["W2"] * np.sqrt(2 / 5) + 3 * w["b2"]
+    scales = ("line_scale", "curve_scale", "network_scale", "relevance", "curvature")
+    terms = [
+        *(stats.norm.logpdf(w[name]) for name in ("slopes", "curves", "W1", "b1", "W2", "b2")),
+        *(stats.halfnorm.logpdf(w[name]) for name in scales),
+        stats.invgamma.logpdf(w["sigma2"], 3, scale=0.5),
+        stats.norm.logpdf(X[:, 0], f, np.sqrt(w["sigma2"])),
+    ]
+    assert logp == pytest.approx(sum(term.sum() for term in terms))
+
+
+LINE = {"hidden_layer_sizes": (), "prior_scale": 1.0}
+
+
+def line_and_rest(model):
+    """A linear model's point, its f(x), and its log density less that of its weights."""
+    w, logp = softplus_point(model)
+    weights = stats.norm.logpdf(w["W1"]).sum() + stats.norm.logpdf(w["b1"]).sum()
+    return w, X @ w["W1"] / 2 + w["b1"], logp - weights
+
+
+@pytest.mark.parametrize("likelihood", ["student_t", "heteroscedastic"])
+def test_the_other_likelihoods_of_numbers_are_scipys(likelihood):
+    y = X[:, 0]
+    w, f, rest = line_and_rest(
+        regression_model(X, y, likelihood=likelihood, noise_prior=(3, 1), **LINE)
+    )
+    sd, expected = np.sqrt(w["sigma2"]), stats.invgamma.logpdf(w["sigma2"], 3)
+    if likelihood == "student_t":
+        expected += stats.gamma.logpdf(w["nu_excess"], 2, scale=10)
+        expected += stats.t.logpdf(y, 2 + w["nu_excess"], f, sd).sum()
+    else:
+        g = (
+            np.maximum(X @ w["noise_W1"] / 2 + w["noise_b1"], 0) @ w["noise_W2"] / 2**0.5
+            + w["noise_b2"]
+        )
+        expected += sum(stats.norm.logpdf(w[n], 0, 0.7).sum() for n in w if n.startswith("noise"))
+        expected += stats.norm.logpdf(y, f, sd * np.exp(g / np.hypot(1, g / 4))).sum()
+    assert rest == pytest.approx(expected)
+
+
+def test_counts_with_an_exposure_and_groups_are_scipys():
+    y, years, farm = np.arange(12) % 5, np.linspace(1, 3, 12), np.arange(12) % 3
+    w, f, rest = line_and_rest(
+        counts_model(X, y, likelihood="poisson", exposure=years, groups=farm, **LINE)
+    )
+    mean = (
+        years
+        * (y.sum() + 0.5)
+        / years.sum()
+        * np.exp(f / 2 + w["group_sd"] * w["group_effects"][farm])
+    )
+    expected = stats.norm.logpdf(w["group_effects"]).sum() + stats.halfnorm.logpdf(w["group_sd"])
+    assert rest == pytest.approx(expected + stats.poisson.logpmf(y, mean).sum())
+
+
+def test_ordered_classes_have_the_cumulative_logit():
+    y = np.arange(12) % 4
+    w, f, rest = line_and_rest(ordinal_model(X, y, **LINE))
+    cuts = np.r_[0, np.cumsum(w["gaps"])]
+    cuts = np.r_[-np.inf, cuts - cuts.mean(), np.inf]
+    p = special.expit(cuts[y + 1] - 1.5 * f) - special.expit(cuts[y] - 1.5 * f)
+    assert rest == pytest.approx(stats.halfnorm.logpdf(w["gaps"], scale=5).sum() + np.log(p).sum())
+
+
+def test_survival_has_a_hazard_that_is_constant_in_each_step():
+    times, event = np.arange(1.0, 13), np.arange(12) != 3
+    w, f, rest = line_and_rest(survival_model(X, times, event=event, **LINE))
+    walk, edge = np.cumsum(w["baseline_steps"]), np.median(times[event])
+    hazards = 11 / times.sum() * np.exp(walk - walk.mean() + f / 2)
+    spent = np.column_stack([np.minimum(times, edge), np.maximum(times - edge, 0)])
+    logp = event * np.log(np.where(times > edge, *hazards.T[::-1])) - (spent * hazards).sum(axis=1)
+    assert rest == pytest.approx(stats.norm.logpdf(w["baseline_steps"]).sum() + logp.sum())

@@ -1,6 +1,12 @@
+import datetime
 import json
+import os
+import re
 import subprocess
 import sys
+import uuid
+from decimal import Decimal
+from fractions import Fraction
 
 import arviz as az
 import h5py
@@ -9,8 +15,11 @@ import pandas as pd
 import pymc as pm
 import pytest
 import xarray as xr
+from sklearn.exceptions import ConvergenceWarning
 
 from bayesmlp import BayesianMLPClassifier, BayesianMLPRegressor, load
+from bayesmlp.features import TableEncoder
+from bayesmlp.outputs import MODEL, REPORT, check_output
 
 SHORT = {
     "prior": "normal",
@@ -132,14 +141,81 @@ def test_a_bad_file_is_told_apart(path):
             load(path)
 
 
-def test_a_failed_save_leaves_the_earlier_file_whole(fitted, path, monkeypatch):
-    def fail(tree, scratch, **options):
-        scratch.write_bytes(b"half")
-        raise OSError("disk full")
+def test_a_file_with_any_64_bytes_zeroed_is_refused(path):
+    whole = path.read_bytes()
+    for start in np.linspace(8, len(whole) - 64, 60).astype(int):
+        if any(whole[start : start + 64]):
+            path.write_bytes(whole[:start] + bytes(64) + whole[start + 64 :])
+            with pytest.raises(ValueError, match="damaged"):
+                load(path)
 
-    before = path.read_bytes()
-    monkeypatch.setattr(xr.DataTree, "to_netcdf", fail)
-    with pytest.raises(OSError, match="disk full"):
-        fitted.save(path)
+
+def test_a_save_that_finds_no_room_fails_cleanly_and_leaves_the_earlier_file(fitted, path):
+    resource = pytest.importorskip("resource")
+    before, limits = path.read_bytes(), resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (25_000, limits[1]))
+    try:
+        with pytest.raises(OSError, match="too large"):
+            fitted.save(path)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert path.read_bytes() == before
     assert list(path.parent.iterdir()) == [path]
+
+
+@pytest.mark.skipif(os.name != "posix", reason="Other systems have no such modes.")
+def test_only_its_owner_can_read_it_even_where_it_replaces_an_open_file(fitted, path):
+    assert path.stat().st_mode & 0o777 == 0o600
+    path.chmod(0o644)
+    fitted.save(path)
+    assert path.stat().st_mode & 0o777 == 0o600
+
+
+def test_group_labels_are_not_in_the_file_and_known_groups_still_predict(tmp_path):
+    table = X.iloc[:, :2].assign(patient=[7700123, 7700456, 7700789] * 4)
+    model = BayesianMLPRegressor(random_effects="patient", **SHORT).fit(table, np.arange(12) % 3)
+    model.save(tmp_path / "m.nc")
+    assert not re.search(rb"7700(123|456|789)", (tmp_path / "m.nc").read_bytes())
+    loaded = load(tmp_path / "m.nc")
+    for spelled in (table, table.astype({"patient": float}).astype({"patient": str})):
+        np.testing.assert_array_equal(loaded.predict(spelled), model.predict(table))
+    assert not np.allclose(loaded.predict(table.assign(patient=1)), model.predict(table))
+
+
+@pytest.mark.parametrize(
+    "levels",
+    [
+        pd.to_timedelta([1, 36], unit="h"),
+        pd.period_range("2020-01", periods=2, freq="M"),
+        pd.date_range("2020-01-01", periods=2, tz="Asia/Tehran"),
+        [datetime.time(8), datetime.time(17, 30)],
+        [Decimal("1.50"), Decimal("2.25")],
+        [Fraction(1, 3), Fraction(2, 3)],
+        [("a", 1), ("a", 2)],
+        [uuid.UUID(int=1), uuid.UUID(int=2)],
+    ],
+)
+def test_every_type_of_level_survives(levels):
+    table = pd.DataFrame({"level": pd.Series([*levels] * 3).astype("category")})
+    encoder = TableEncoder().fit(table)
+    restored = TableEncoder.from_state(json.loads(json.dumps(encoder.to_state())))
+    assert restored.transform(table).ravel().tolist() == [0, 1] * 3
+
+
+def test_a_fit_that_did_not_converge_says_so_once_when_it_predicts(path):
+    model = load(path)
+    with pytest.warns(ConvergenceWarning, match="did not converge") as caught:
+        model.predict(X), model.predict_interval(X), model.predict(X)
+    assert len(caught) == 1
+
+
+@pytest.mark.parametrize("write", ["save", "report"])
+def test_a_file_of_another_kind_is_replaced_only_on_request(fitted, write, tmp_path):
+    path = tmp_path / "train.csv"
+    path.write_text("a,b\n1,2\n")
+    with pytest.raises(ValueError, match="overwrite=True"):
+        getattr(fitted, write)(path)
+    assert path.read_text() == "a,b\n1,2\n"
+    getattr(fitted, write)(path, overwrite=True)
+    check_output(path, {"save": MODEL, "report": REPORT}[write])
+    assert path.stat().st_size > 10_000

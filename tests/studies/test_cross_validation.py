@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.linear_model import LinearRegression, LogisticRegression
 
 import bayesmlp
-from bayesmlp.evaluation.baselines import BaselineRegressor
+from bayesmlp.evaluation.baselines.regression import BaselineRegressor
 from bayesmlp.studies.cross_validation import evaluate
 
 TINY = {

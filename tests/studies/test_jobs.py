@@ -1,6 +1,8 @@
+import importlib
 import math
 import os
 import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -11,7 +13,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 import bayesmlp
-from bayesmlp.studies.jobs import fingerprint, run_jobs
+from bayesmlp.studies.jobs import code_version, fingerprint, run_jobs
 
 NETWORK = bayesmlp.BayesianMLPRegressor(chains=2, draws=30, tune=30, thin=5, n_jobs=1)
 SQUARES = [(f"job {n}", n * n) for n in range(4)]
@@ -174,3 +176,24 @@ def test_workers_with_another_version_are_refused(cluster, monkeypatch):
 def test_a_job_that_ends_every_worker_fails_and_does_not_hang(cluster):
     with pytest.raises(ValueError, match="memory"):
         run_jobs(os._exit, [("fatal", 1)], scheduler=cluster.scheduler_address)
+
+
+def test_an_edit_to_any_file_of_the_package_changes_its_version(monkeypatch):
+    before, read = code_version(), Path.read_bytes
+    for name in ("fitting.py", "choosing.py", "metrics.py", "folds.py", "page.html"):
+        monkeypatch.setattr(Path, "read_bytes", lambda p, n=name: read(p) + b"#" * (p.name == n))
+        assert code_version() != before, name
+
+
+def test_an_edit_to_a_module_of_the_users_is_seen(tmp_path, monkeypatch):
+    (tmp_path / "my_priors.py").write_text("SCALE = 1")
+    monkeypatch.syspath_prepend(tmp_path)
+    calls = []
+
+    def job(_):
+        calls.append(importlib.import_module("my_priors"))
+
+    for text in ("SCALE = 1", "SCALE = 1", "SCALE = 2"):
+        (tmp_path / "my_priors.py").write_text(text)
+        run_jobs(job, SQUARES[:1], checkpoint=tmp_path / "kept")
+    assert len(calls) == 2

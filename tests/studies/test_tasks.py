@@ -15,5 +15,5 @@ def test_a_model_file_goes_to_its_own_task_only(edited, task, encoding, capsys):
 
 
 def test_a_missing_model_file_is_refused(tmp_path):
-    with pytest.raises(ValueError, match="does not exist"):
+    with pytest.raises(ValueError, match="There is no model file"):
         share_options({"model_file": tmp_path / "absent.py"})

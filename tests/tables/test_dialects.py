@@ -106,7 +106,7 @@ def test_every_dialect_reads_as_the_clean_table(tmp_path_factory, table, dialect
 def test_every_written_format_reads_back(tmp_path_factory, table, ending):
     path = tmp_path_factory.getbasetemp() / f"written.{ending}"
     table.index = pd.Index([f"{row:03}" for row in range(len(table))], name="sample_id", dtype=TEXT)
-    write_table(table, path)
+    write_table(table, path, overwrite=True)
     found = read_table(path)
     if ending == "parquet":  # pandas 2 gives its text as objects
         found = found.astype({name: TEXT for name in found if found[name].dtype == object})

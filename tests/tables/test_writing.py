@@ -34,7 +34,7 @@ def test_parquet_keeps_formulas_as_exact_text(tmp_path, formulas):
 def test_a_failed_write_leaves_the_earlier_file_whole(tmp_path):
     (path := tmp_path / "out.xlsx").write_text("earlier")
     with pytest.raises(ValueError, match="cannot hold"):
-        write_table(pd.DataFrame({"a": ["bell\a"]}), path)
+        write_table(pd.DataFrame({"a": ["bell\a"]}), path, overwrite=True)
     assert [file.read_text() for file in tmp_path.iterdir()] == ["earlier"]
 
 

@@ -81,5 +81,5 @@ def test_bad_test_rows_are_refused_and_an_earlier_report_stays(
     path = tmp_path / "report.html"
     path.write_text("earlier")
     with pytest.raises(ValueError, match=message):
-        regressor.report(path, table(3, 1)[0], y_test)
+        regressor.report(path, table(3, 1)[0], y_test, overwrite=True)
     assert path.read_text() == "earlier"

@@ -19,8 +19,8 @@ PRIOR = "pm.Normal(name, 0, tau, shape=shape)"
 
 
 def built(path=None, extras=None, **options):
-    file, family = ModelFile.read(path, Regression.model_path()), Regression.learn(Y)
-    return bind(file, Rows(X, Y, extras or {}), OPTIONS | options, family).model
+    file, family = ModelFile.read(path, Regression), Regression.learn(Y)
+    return bind(file, Rows(X, Y, extras or {}), OPTIONS | options, family, {}).model
 
 
 def test_the_marginal_density_and_its_gradient_are_those_of_the_full_model():

@@ -5,10 +5,10 @@ import xarray as xr
 
 from bayesmlp import BayesianMLPRegressor
 from bayesmlp.families import Regression
-from bayesmlp.features.rows import Rows
+from bayesmlp.features import TableEncoder
 from bayesmlp.models import RowSpace
 from bayesmlp.specification import blueprint
-from bayesmlp.specification.blueprint import Blueprint
+from bayesmlp.specification.choosing import Request, draw_up
 from bayesmlp.specification.model_file import ModelFile
 
 RNG = np.random.default_rng(0)
@@ -32,7 +32,7 @@ def fits():
     model = BayesianMLPRegressor(**options, draws=800, thin=2, random_state=0)
     reduced = BayesianMLPRegressor(**model.get_params()).fit(X, Y)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(blueprint, "_REDUCED_UP_TO_ROWS", 0)
+        patch.setattr(blueprint, "affords", lambda work: False)
         full = model.fit(X, Y)
     assert (reduced.model_["W1"].type.shape, full.model_["W1"].type.shape) == ((6, 16), (30, 16))
     return reduced, full
@@ -84,10 +84,10 @@ def test_they_agree_jointly_only_when_the_unseen_part_is_drawn_in_full(fits):
 
 
 def reduces(path=None, **options):
-    file = ModelFile.read(path, Regression.model_path())
-    found, notes = Blueprint.draw_up(
-        file, {"prior_scale": 1.0} | options, Rows(X, Y), Regression.learn(Y)
-    )
+    file = ModelFile.read(path, Regression)
+    options = {"prior_scale": 1.0} | options
+    found = draw_up(Request(X, Y, None, file, options, TableEncoder(), Regression.learn))
+    notes = found.reduce()
     assert ("reduction: off" in notes[-1]) == (found.basis is None)
     return found.basis is not None
 

@@ -1,6 +1,6 @@
-"""Scaling that also takes the sting out of skewed and outlying columns."""
+"""Scaling that is robust to skewed and outlying columns."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -14,7 +14,7 @@ from bayesmlp.labels import quote_some
 _SKEWED, _CLIP = 0.75, 3.0
 
 
-class Tamer(Scaler):
+class RobustScaler(Scaler):
     """Standardise each column by the bulk of its values, and compress what lies beyond 3 sd.
 
     With `warps`, a skewed column that is never negative first gets the square root or the log,
@@ -24,7 +24,9 @@ class Tamer(Scaler):
     def __init__(self, warps: bool = True) -> None:
         self.scaling, self.warps = "standard", warps
 
-    def fit(self, X: ArrayLike, y: Any = None, indicators: ArrayLike | None = None) -> Self:
+    def fit(
+        self, X: ArrayLike, y: ArrayLike | None = None, indicators: ArrayLike | None = None
+    ) -> Self:
         values = np.array(X, dtype=float)
         self.set_output(transform="default")
         super().fit(values, indicators=indicators)
@@ -41,22 +43,25 @@ class Tamer(Scaler):
             x = np.clip(x, 2 * low - high, 2 * high - low) if high > low else x
             own = Scaler("standard").fit(x[:, None])
             self.center_[column], self.scale_[column] = own.center_[0], own.scale_[0]
-        self.note_ = "Scaling: each column divided by its own sd, and compressed beyond 3 sd."
+        self.clip_ = _CLIP
+        self.note_ = (
+            f"Scaling: each column divided by its own sd, and compressed beyond {_CLIP:g} sd."
+        )
         return self
 
     def transform(self, X: ArrayLike) -> NDArray[np.float64]:
         values = np.array(X, dtype=float)
         for column, warp in self.warps_.items():
             values[:, column] = warp(values[:, column])
-        return _beyond_clip(super().transform(values), np.arcsinh)
+        return self._beyond_clip(super().transform(values), np.arcsinh)
 
     def inverse_transform(self, X: ArrayLike) -> NDArray[np.float64]:
-        values = super().inverse_transform(_beyond_clip(np.array(X, dtype=float), np.sinh))
+        values = super().inverse_transform(self._beyond_clip(np.array(X, dtype=float), np.sinh))
         for column, warp in self.warps_.items():
             values[..., column] = warp.inverse(values[..., column])
         return values
 
-    def notes(self, names: Sequence[Any]) -> list[str]:
+    def notes(self, names: Sequence[Hashable]) -> list[str]:
         """What was done, given the name of each column."""
         taken: dict[str, list] = {}
         for column, warp in self.warps_.items():
@@ -67,13 +72,19 @@ class Tamer(Scaler):
         return [self.note_, *skewed]
 
     def to_state(self) -> dict[str, Any]:
-        return super().to_state() | {"warps": list(self.warps_.items())}
+        return super().to_state() | {"warps": list(self.warps_.items()), "clip": self.clip_}
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
-        tamer = super().from_state(state)
-        tamer.warps_ = {column: Warp(*warp) for column, warp in state["warps"]}
-        return tamer
+        scaler = super().from_state(state)
+        scaler.warps_ = {column: Warp(*warp) for column, warp in state["warps"]}
+        scaler.clip_ = state["clip"]
+        return scaler
+
+    def _beyond_clip(self, values: np.ndarray, bend: np.ufunc) -> np.ndarray:
+        far = np.abs(values) > self.clip_
+        values[far] = np.sign(values[far]) * (self.clip_ + bend(np.abs(values[far]) - self.clip_))
+        return values
 
 
 def _least_skewed(x: np.ndarray) -> Warp | None:
@@ -85,9 +96,3 @@ def _least_skewed(x: np.ndarray) -> Warp | None:
     if not (candidates := Warp.candidates(x)) or not skew(x) > _SKEWED:
         return None
     return min(candidates, key=lambda warp: abs(skew(warp(x))))
-
-
-def _beyond_clip(values: np.ndarray, bend: np.ufunc) -> np.ndarray:
-    far = np.abs(values) > _CLIP
-    values[far] = np.sign(values[far]) * (_CLIP + bend(np.abs(values[far]) - _CLIP))
-    return values

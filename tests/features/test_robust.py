@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 from bayesmlp.features import TableEncoder, TableWarning
-from bayesmlp.features.taming import Tamer
+from bayesmlp.features.robust import RobustScaler
 from bayesmlp.features.warps import Warp
 
 RNG = np.random.default_rng(0)
@@ -22,13 +22,15 @@ def test_a_warp_is_invertible_on_the_whole_line_and_knows_its_slope(zeros):
 
 def test_skew_and_a_wild_cell_are_tamed_but_far_rows_stay_far():
     X = np.column_stack([RNG.lognormal(size=300), np.r_[-1e9, RNG.normal(size=299)]])
-    tamer = Tamer().fit(X)
-    tamed = tamer.transform(X)
+    scaler = RobustScaler().fit(X)
+    tamed = scaler.transform(X)
     assert abs(stats.skew(tamed[:, 0])) < 0.4
     assert 0.8 < tamed[1:, 1].std() < 1.1
-    assert (np.diff(tamer.transform([[1, 4], [1, 40], [1, 400]])[:, 1]) > 2).all()
-    np.testing.assert_allclose(Tamer.from_state(tamer.to_state()).inverse_transform(tamed), X)
-    assert tamer.notes(["income", "b"])[1] == "Skewed, so the model sees their log: 'income'."
+    assert (np.diff(scaler.transform([[1, 4], [1, 40], [1, 400]])[:, 1]) > 2).all()
+    np.testing.assert_allclose(
+        RobustScaler.from_state(scaler.to_state()).inverse_transform(tamed), X
+    )
+    assert scaler.notes(["income", "b"])[1] == "Skewed, so the model sees their log: 'income'."
 
 
 def test_gaps_get_an_indicator_that_is_saved():

@@ -6,7 +6,7 @@ from scipy import linalg
 _REFERENCE_ROWS = 1000
 
 
-class Familiar:
+class TrainingRegion:
     """The region of some scaled training rows, with a generous margin.
 
     With three rows or more for each column, a row is outside if one column exceeds its range by

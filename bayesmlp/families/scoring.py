@@ -1,0 +1,163 @@
+"""How each kind of outcome is judged: its baselines, its scores and its parts of the report.
+
+The baselines and the report are slow to import, and a fit needs neither.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from typing import TYPE_CHECKING, cast
+
+import numpy as np
+import pandas as pd
+
+from bayesmlp import evaluation
+from bayesmlp.evaluation.arguments import Table, Target
+from bayesmlp.families.targets import times_and_events
+
+if TYPE_CHECKING:
+    from sklearn.base import BaseEstimator
+
+    from bayesmlp.evaluation.baselines.base import Baseline
+    from bayesmlp.evaluation.report.findings import Parts
+    from bayesmlp.families import Classification, Family, Survival
+
+type Scores = dict[str, float]
+
+
+class Scoring:
+    """For numbers. The other kinds of outcome replace what differs."""
+
+    def baselines(self, candidates: Collection[BaseEstimator], seed: int) -> dict[str, Baseline]:
+        """The models, by name, that these estimators have to beat."""
+        found: dict[str, Baseline] = {}
+        for transform in dict.fromkeys(getattr(c, "target_transform", None) for c in candidates):
+            ending = "" if transform is None else f" on {transform} y"
+            models = evaluation.baselines.regression_baselines(
+                target_transform=transform, random_state=seed
+            )
+            found |= {name + ending: model for name, model in models.items()}
+        return found
+
+    def for_baselines(self, y: Target) -> Target:
+        """A target in the form that those take."""
+        return y
+
+    def scores(self, model: BaseEstimator, X: Table, y: Target, y_train: Target) -> Scores:
+        """Every score that a fitted model allows on the rows X and y."""
+        mean, targets = np.asarray(model.predict(X)), pd.DataFrame(y).astype(float)
+        interval = model.predict_interval(X) if hasattr(model, "predict_interval") else None
+        knows_density = hasattr(model, "log_predictive_density")
+        density = model.log_predictive_density(X, y) if knows_density else None
+        score = evaluation.metrics.regression_scores
+        scores = score(y, mean, interval=interval, log_density=density)
+        if targets.shape[1] > 1:
+            # Outputs may differ in units, so the measure that pools them is a ratio.
+            variances, ratios = np.asarray(y_train, dtype=float).var(axis=0), []
+            for i, name in enumerate(targets.columns):
+                ends = None if interval is None else np.asarray(interval)[:, i]
+                own = score(targets.iloc[:, i], mean[:, i], interval=ends)
+                scores |= {f"{metric} ({name})": value for metric, value in own.items()}
+                ratios.append(own["mse"] / (variances[i] or 1.0))
+            scores["relative_mse"] = float(np.mean(ratios))
+        return scores
+
+    def shown(self, scores: Collection[str]) -> list[str]:
+        """The scores to print. The first is the loss by which a verdict goes."""
+        own = [name for name in scores if name.startswith("rmse (")]
+        errors = ["relative_mse", *own] if own else ["mse", "rmse", "mae"]
+        return [*errors, "log_density", "coverage"]
+
+    def report_parts(self, family: Family) -> Parts:
+        """What the report says and draws of a fit."""
+        from bayesmlp.evaluation.report.regression import RegressionParts
+
+        return RegressionParts()
+
+
+class CountScoring(Scoring):
+    def baselines(self, candidates: Collection[BaseEstimator], seed: int) -> dict[str, Baseline]:
+        from bayesmlp.evaluation.baselines.classical import count_baselines
+
+        return dict(count_baselines())
+
+    def scores(self, model: BaseEstimator, X: Table, y: Target, y_train: Target) -> Scores:
+        deviance = evaluation.outcome_metrics.poisson_deviance(y, model.predict(X))
+        return {"deviance": deviance} | super().scores(model, X, y, y_train)
+
+    def shown(self, scores: Collection[str]) -> list[str]:
+        return ["deviance", "rmse", "log_density", "coverage"]
+
+    def report_parts(self, family: Family) -> Parts:
+        from bayesmlp.evaluation.report.regression import CountParts
+
+        return CountParts()
+
+
+class ClassScoring(Scoring):
+    def baselines(self, candidates: Collection[BaseEstimator], seed: int) -> dict[str, Baseline]:
+        return evaluation.baselines.classification_baselines(random_state=seed)
+
+    def scores(self, model: BaseEstimator, X: Table, y: Target, y_train: Target) -> Scores:
+        return evaluation.metrics.classification_scores(y, model.predict_proba(X), model.classes_)
+
+    def shown(self, scores: Collection[str]) -> list[str]:
+        return ["log_loss", "accuracy", "f_measure", "auc"]
+
+    def report_parts(self, family: Family) -> Parts:
+        from bayesmlp.evaluation.report.classification import ClassificationParts
+
+        return ClassificationParts(cast("Classification", family).classes)
+
+
+class OrdinalScoring(ClassScoring):
+    def baselines(self, candidates: Collection[BaseEstimator], seed: int) -> dict[str, Baseline]:
+        from bayesmlp.evaluation.baselines.classical import ProportionalOdds
+
+        return super().baselines(candidates, seed) | {"proportional odds": ProportionalOdds()}
+
+    def scores(self, model: BaseEstimator, X: Table, y: Target, y_train: Target) -> Scores:
+        from bayesmlp.families import Ordinal
+
+        grades = Ordinal.learn(y_train).classes  # a model's columns may be in alphabetical order
+        proba = model.predict_proba(X)[:, pd.Index(model.classes_).get_indexer(pd.Index(grades))]
+        rps = evaluation.outcome_metrics.ranked_probability_score(y, proba, grades)
+        return {"rps": rps} | super().scores(model, X, y, y_train)
+
+    def shown(self, scores: Collection[str]) -> list[str]:
+        return ["rps", "log_loss", "accuracy"]
+
+    def report_parts(self, family: Family) -> Parts:
+        from bayesmlp.evaluation.report.classification import OrdinalParts
+
+        return OrdinalParts(cast("Classification", family).classes)
+
+
+class SurvivalScoring(Scoring):
+    def baselines(self, candidates: Collection[BaseEstimator], seed: int) -> dict[str, Baseline]:
+        from bayesmlp.evaluation.baselines.classical import Cox
+
+        return {"Kaplan-Meier": Cox("mean"), "Cox model": Cox()}
+
+    def for_baselines(self, y: Target) -> np.ndarray:
+        return np.column_stack(times_and_events(y)[1:])
+
+    def scores(self, model: BaseEstimator, X: Table, y: Target, y_train: Target) -> Scores:
+        metrics = evaluation.outcome_metrics
+        test, train = self.for_baselines(y), self.for_baselines(y_train)
+        scores = {"concordance": metrics.concordance(test, model.predict(X))}
+        if hasattr(model, "steps"):
+            X, model = model[:-1].transform(X), model[-1]
+        if hasattr(model, "predict_survival"):
+            times = metrics.brier_times(train)
+            alive = model.predict_survival(X, times)["mean"].to_numpy().reshape(len(test), -1)
+            scores["brier"] = metrics.integrated_brier_score(test, alive, times, train)
+        return scores
+
+    def shown(self, scores: Collection[str]) -> list[str]:
+        return ["brier", "concordance"]
+
+    def report_parts(self, family: Family) -> Parts:
+        from bayesmlp.evaluation.report.survival import SurvivalParts
+
+        return SurvivalParts(cast("Survival", family).horizon, self.for_baselines)

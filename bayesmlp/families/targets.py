@@ -1,0 +1,95 @@
+"""Check a target as the user gave it, and turn it into arrays."""
+
+import numpy as np
+import pandas as pd
+
+from bayesmlp.evaluation.arguments import Target, unmasked
+from bayesmlp.labels import quote, quote_some, refuse
+
+
+def target_names(y: Target, count: int) -> list:
+    """The names of y's `count` columns."""
+    if isinstance(y, pd.DataFrame):
+        if y.columns.has_duplicates:
+            raise ValueError("The targets' names are repeated. Give each its own.")
+        return y.columns.tolist()
+    if isinstance(y, pd.Series) and y.name is not None:
+        return [y.name]
+    return ["y"] if count == 1 else [f"y{i}" for i in range(count)]
+
+
+def present(y: Target) -> np.ndarray:
+    """y as an array, in which nothing is missing."""
+    if y is None:
+        raise ValueError("This estimator requires y to be passed, but the target y is None.")
+    if hasattr(y, "toarray"):
+        raise ValueError("The target is a sparse matrix. Pass y.toarray().")
+    y = unmasked(y)
+    values = np.asarray(y)
+    as_given = np.array(y, dtype=object) if isinstance(y, list | tuple) else values
+    if values.dtype.kind == "U" and not all(isinstance(label, str) for label in as_given.flat):
+        values = as_given  # or NaN would become the word "nan"
+    if not values.ndim:
+        raise ValueError("The target needs one value for each row. Pass the column, not its name.")
+    refuse(y, pd.isna(values), "The target is missing (NaN or masked)", "Leave those rows out")
+    return values
+
+
+def numbers(y: Target) -> np.ndarray:
+    """y as an array of finite floats."""
+    from sklearn.utils import check_array
+
+    values = present(y)
+    if values.dtype.kind in "mM" or pd.api.types.infer_dtype(values.ravel()[:99]).startswith(
+        ("date", "time", "period")
+    ):
+        raise ValueError(
+            "The target holds dates or durations. Convert it to a number in a unit of your "
+            "choice, as y / pandas.Timedelta(days=1) does for durations."
+        )
+    try:
+        values = values if values.dtype.kind == "c" else values.astype(float)
+    except (TypeError, ValueError) as error:
+        raise ValueError(
+            f"The target must be numbers ({error}). For classes, use BayesianMLPClassifier."
+        ) from None
+    if values.dtype.kind == "f":
+        refuse(y, np.isinf(values), "The target is infinite", "Replace infinity with a number")
+    return check_array(values, ensure_2d=False, order="C", input_name="y")
+
+
+def times_and_events(y: Target) -> tuple[list, np.ndarray, np.ndarray]:
+    """The names, the times, and the events as 0 or 1, checked."""
+    if isinstance(y, np.ndarray) and (fields := y.dtype.names):
+        # scikit-survival puts its boolean event first.
+        kinds = y.dtype
+        y = pd.DataFrame(y)[sorted(fields, key=lambda name: kinds[name].kind == "b")]
+    y = y.to_pandas() if hasattr(y, "to_pandas") else unmasked(y)
+    if np.ndim(y) != 2 or np.shape(y)[1] != 2:
+        raise ValueError("y needs two columns: the time, and then whether the event occurred.")
+    if not isinstance(y, pd.DataFrame):
+        y = pd.DataFrame(np.asarray(y), columns=["time", "event"]).infer_objects()
+    time, event = y.iloc[:, 0], y.iloc[:, 1]
+    refuse(
+        y,
+        event.isna().to_numpy(),
+        f"The event {quote(event.name)} is missing",
+        "Leave those rows out",
+    )
+    values = set(event.unique().tolist())
+    if values in ({1, 2}, {2}):
+        raise ValueError(
+            f"The event {quote(event.name)} is coded 1 and 2. In R's survival package 2 is the "
+            f"event, and elsewhere 1 is. Say which: pass `column == 2`, or --event {event.name}=2."
+        )
+    fault = f"The event {quote(event.name)} holds {quote_some(event.unique())}, and is not 0 or 1"
+    remedy = "Give the time first, and then 1 or True for an event and 0 or False for censoring"
+    refuse(y, ~event.astype(object).isin([0, 1]).to_numpy(), fault, remedy)
+    refuse(
+        y, time.isna().to_numpy(), f"The time {quote(time.name)} is missing", "Leave those rows out"
+    )
+    times = numbers(time)
+    refuse(
+        y, times <= 0, f"The time {quote(time.name)} is not positive", "Correct or drop those rows"
+    )
+    return y.columns.tolist(), times, event.to_numpy(dtype=float)

@@ -1,0 +1,89 @@
+"""Open formats 1 and 2, which held no recipe. The numbers here are theirs: never change them."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from scipy import optimize
+
+from bayesmlp.features.roles import Groups
+from bayesmlp.fit.monitoring import Monitor
+from bayesmlp.fit.result import Fit
+from bayesmlp.labels import from_json_labels
+from bayesmlp.models.parts.derived import Arrays
+from bayesmlp.specification.blueprint import Blueprint
+
+_CLIP = 3.0
+_CONSTANTS: dict[str, dict[str, float]] = {
+    "curves": {"quantiles": 13, "shapes_a_column": 6, "most_shapes": 64},
+    "coarse_target": {"rows_a_value": 10},
+}
+_ROLES = {"exposure": "exposure", "groups": "random_effects"}
+
+
+def recipe_state(state: dict[str, Any]) -> dict[str, Any]:
+    """The recipe of an older file's state, without the arrays that `derive_arrays` adds."""
+    file, options = state["model_file"], state["options"]
+    if file["shipped"]:
+        options = file["defaults"] | options
+        if state["task"] == "regression":
+            options = {"noise_floor": False} | options  # the first files had none
+    encoder = {"marks_gaps": False, **state["encoder"]}
+    columns = encoder.get("aside", {})
+    encoder["roles"] = {"names": {_ROLES[role]: [i] for role, i in columns.items()}, "groups": []}
+    if "groups" in columns:
+        labels = list(from_json_labels(encoder["levels"]))
+        encoder["roles"]["groups"] = [[columns["groups"], vars(Groups.of(labels))]]
+    return {
+        "task": state["task"],
+        "encoder": encoder,
+        "scaler": state["scaler"] | {"clip": _CLIP},
+        "target": state["target"],
+        "options": {name: value for name, value in options.items() if value is not None},
+        **{"derived": [], "reading": {}, "reasons": {}, "remarks": []},
+    }
+
+
+def derive_arrays(blueprint: Blueprint) -> Blueprint:
+    """The blueprint with the arrays that its model derives under the constants of its day."""
+    derived: dict[str, Arrays] = {}
+    blueprint.file.build(blueprint.rows, blueprint.recipe.options, derived, _CONSTANTS)
+    return replace(blueprint, recipe=replace(blueprint.recipe, derived=derived))
+
+
+def with_saved_signs(fit: Fit) -> Fit:
+    """The fit with the signs of its curves that give its monitored predictions.
+
+    The curves come from an SVD, whose signs may be other than on the machine that made the draws.
+    """
+    posterior, blueprint = fit.posterior, fit.posterior.blueprint
+    curves, monitor = fit.recipe.derived.get("curves"), Monitor(blueprint, posterior.noise)
+    if not curves or "curves" not in posterior.variables:
+        return fit
+    some = {"draw": slice(None, None, max(1, fit.convergence.draws // 25))}
+    draws, saved = posterior.variables.isel(some), fit.monitored["prediction"].isel(some)
+
+    def errors(signs: np.ndarray) -> np.ndarray:
+        weights = draws["curves"] * xr.DataArray(signs, dims="curves_dim_0")
+        return _monitored_errors(monitor, draws.assign(curves=weights), saved)
+
+    # Predictions are smooth in the factors, so a search between −1 and 1 ends at the signs.
+    factors = optimize.least_squares(errors, np.full(len(curves["sds"]), 0.1), bounds=(-1, 1)).x
+    curves = curves | {"mixes": curves["mixes"] * np.where(factors < 0, -1, 1)}
+    recipe = replace(fit.recipe, derived=fit.recipe.derived | {"curves": curves})
+    return replace(fit, posterior=replace(posterior, blueprint=replace(blueprint, recipe=recipe)))
+
+
+def gives_monitored(fit: Fit) -> bool:
+    """Whether all draws give the predictions saved with them: these files have no digest."""
+    posterior = fit.posterior
+    monitor = Monitor(posterior.blueprint, posterior.noise)
+    errors = _monitored_errors(monitor, posterior.variables, fit.monitored["prediction"])
+    return bool(np.abs(errors).max() < 1e-6)
+
+
+def _monitored_errors(monitor: Monitor, draws: xr.Dataset, saved: xr.DataArray) -> np.ndarray:
+    found = monitor.in_units(monitor(draws)["prediction"]).drop_duplicates("point")
+    errors = found.sel(point=saved["point"].values).values - saved.values
+    return errors.ravel() / (np.abs(saved.values).max() or 1.0)

@@ -1,0 +1,82 @@
+"""All that a fit settles before it samples, as plain frozen data."""
+
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+from bayesmlp.evaluation.arguments import Table
+from bayesmlp.families import FAMILIES, Family
+from bayesmlp.features import TableEncoder
+from bayesmlp.features.robust import RobustScaler
+from bayesmlp.features.rows import Rows
+from bayesmlp.features.scaling import Scaler
+from bayesmlp.models.parts.derived import Arrays
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How a table's rows become numbers, and which model they get. `choosing.py` makes it.
+
+    It holds every constant and array that this took, so that a later release builds the same model.
+    """
+
+    encoder: TableEncoder
+    scaler: Scaler
+    family: Family
+    options: dict[str, Any]
+    """The arguments of the model file's `build`."""
+    derived: dict[str, Arrays] = field(default_factory=dict)
+    """What the model's parts derived from the rows."""
+    reading: dict[str, Any] = field(default_factory=dict)
+    """The options with which the table's file was read."""
+    reasons: dict[str, str] = field(default_factory=dict)
+    """Why an option has its value, where the user did not give it."""
+    remarks: list[str] = field(default_factory=list)
+    """What else the user should know of the target and the weights."""
+
+    def rows(self, X: Table) -> Rows:
+        """A user's rows as the model sees them."""
+        return Rows(self.scaler.transform(self.encoder.transform(X)), None, self.encoder.extras(X))
+
+    @property
+    def notes(self) -> list[str]:
+        """The recipe in sentences."""
+        columns = zip(self.encoder.columns_, self.encoder.groups_, strict=True)
+        inputs = [name for name, group in columns for _ in group]
+        notes = [*self.encoder.notes_, *self.remarks, *self.family.notes]
+        notes += self.scaler.notes(inputs)
+        for reason in dict.fromkeys(self.reasons.values()):
+            names = [name for name in self.reasons if self.reasons[name] == reason]
+            listed = ", ".join(f"{name}={self.options[name]!r}" for name in names)
+            notes.append(f"Model: {listed}, {reason}.")
+        return notes
+
+    def to_state(self) -> dict[str, Any]:
+        """Plain values for JSON: all but the derived arrays, of which it gives the names."""
+        return {
+            "task": self.family.task,
+            "encoder": self.encoder.to_state(),
+            "scaler": self.scaler.to_state(),
+            "target": self.family.to_state(),
+            "options": self.options,
+            "derived": list(self.derived),
+            "reading": self.reading,
+            "reasons": self.reasons,
+            "remarks": self.remarks,
+        }
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any], derived: dict[str, Arrays]) -> Self:
+        scaler = RobustScaler if "warps" in state["scaler"] else Scaler
+        return cls(
+            TableEncoder.from_state(state["encoder"]),
+            scaler.from_state(state["scaler"]),
+            FAMILIES[state["task"]].from_state(state["target"]),
+            with_tuples(state["options"]),
+            derived,
+            *(state[name] for name in ("reading", "reasons", "remarks")),
+        )
+
+
+def with_tuples(options: dict[str, Any]) -> dict[str, Any]:
+    """Options from JSON, which turned their tuples into lists."""
+    return {name: tuple(v) if isinstance(v, list) else v for name, v in options.items()}
