@@ -10,7 +10,6 @@ import datetime
 import re
 import unicodedata
 from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -27,6 +26,7 @@ _MISSING_AMONG_NUMBERS = ("none", "na", "n/a", "n.a.", "nan", "null", "-", "--",
 _BLANKS = " \t\r\n\u00a0\u2007\u2009\u202f\u3000\u200b\u200e\u200f\u061c\ufeff"
 SPACES = str.maketrans(dict.fromkeys("\u00a0\u2007\u2009\u202f", " "))
 WORDS = pd.StringDtype("pyarrow", na_value=np.nan)
+CODE = r"^(\d+|[1-9]\d*\.[1-9]\d*)$"
 _PLAIN_NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$|^[+-]?(?i:inf|infinity)$"
 _SIGNS = {
     **dict.fromkeys("\u2212\u2013\u2010\u2011\uff0d", "-"),
@@ -42,7 +42,7 @@ _ARABIC_DECIMAL = "\u066b"
 
 def as_text(values: Iterable[str]) -> pa.Array:
     """An Arrow array of the cells, trimmed, with plain spaces and with composed accents."""
-    text = pc.utf8_trim(pa.array(values, pa.large_string()), _BLANKS)
+    text = pc.utf8_trim(pa.array(list(values), pa.large_string()), _BLANKS)
     foreign = pc.invert(pc.string_is_ascii(text))
     joined = [
         unicodedata.normalize("NFC", cell).translate(SPACES)
@@ -62,16 +62,39 @@ def blanked(text: pa.Array, missing: NDArray[np.bool_]) -> pa.Array:
 
 
 def are_codes(text: pa.Array) -> bool:
-    """Whether all cells are digits and some start with a needless 0, as postcodes do."""
+    """Whether cells that spell numbers are codes, which reading them as numbers would alter."""
     present = text.filter(pa.array(~is_missing(text, among_numbers=True)))
-    digits, padded = (pc.match_substring_regex(present, form) for form in (r"^\d+$", r"^0\d"))
-    return bool(pc.all(digits).as_py() and pc.any(padded).as_py())
+    distinct = pc.unique(present)
+
+    def match(form: str) -> NDArray[np.bool_]:
+        return as_mask(pc.match_substring_regex(distinct, form))
+
+    if not len(distinct) or not match(CODE).all():
+        return False
+    merged = len(np.unique(_parse_plain(distinct))) < len(distinct)
+    if not match(r"\.").any():
+        # A float keeps 15 digits. Long codes have one length, and quantities seldom do.
+        long = match(r"^\d{15,}[1-9]").any() and len(pc.unique(pc.utf8_length(distinct))) == 1
+        return bool(match(r"^0\d").any() or long or merged)
+    if not merged or not match(r"\.").all():
+        return False
+    # Codes such as 1.1 and 1.10 count up after the point, or recur. Measurements do neither.
+    parts = {int(cell.partition(".")[2]) for cell in distinct.to_pylist()}
+    return max(parts) <= 10 + 2 * len(parts) or 2 * len(distinct) <= len(present)
 
 
-def have_zones(text: pa.Array) -> bool:
-    """Whether any cell is a time with a time zone."""
+def are_among(text: pa.Array, codes: pa.Array) -> NDArray[np.bool_]:
+    """Which cells spell one of the `codes`, or the same number with either decimal mark."""
+    found = as_mask(pc.is_in(text, codes))
+    for decimal in ".,":
+        found |= np.isin(parse_numbers(text, decimal), parse_numbers(codes))
+    return found
+
+
+def have_zones(text: pa.Array) -> NDArray[np.bool_]:
+    """Which cells are times with a time zone."""
     form = r"(?i):\d\d([.,]\d+)? ?([AP]M)? ?(Z|UTC|GMT|[+-]\d\d(:?\d\d)?)$"
-    return bool(pc.any(pc.match_substring_regex(text, form)).as_py())
+    return as_mask(pc.match_substring_regex(text, form))
 
 
 def remedy_for(cell: str) -> str:
@@ -184,6 +207,27 @@ _MONTHS = {
 }
 
 
+_CLOCK = re.compile(
+    r"(?:(\d+) days?,? )?(\d{1,4}):([0-5]\d)(?::([0-5]\d(?:[.,]\d+)?))? ?(?:([AP])\.?M\.?)?",
+    re.IGNORECASE,
+)
+
+
+def parse_times(text: pa.Array) -> NDArray[np.float64]:
+    """The hours in each time of day or duration, such as 13:45, 1:45 PM or 26:00:00; or NaN."""
+    codes, cells = pd.factorize(to_ascii(text).to_numpy(zero_copy_only=False))
+    return np.array([_parse_time(cell) for cell in cells], dtype=float)[codes]
+
+
+def _parse_time(cell: str) -> float:
+    if not (found := _CLOCK.fullmatch(cell)):
+        return np.nan
+    days, hours, minutes, seconds = (float(n.replace(",", ".")) for n in found.groups("0")[:4])
+    if half := found[5]:
+        hours = hours % 12 + 12 * (half.upper() == "P")
+    return 24 * days + hours + minutes / 60 + seconds / 3600
+
+
 def parse_dates(text: pa.Array, *, dayfirst: bool) -> NDArray[np.datetime64]:
     """The date in each cell, or NaT. A time with a zone is given in UTC."""
     text = to_ascii(text)
@@ -203,7 +247,7 @@ def _parse_date(cell: str, dayfirst: bool) -> datetime.datetime | None:
     return None
 
 
-def _assemble(parts: dict[str, Any], dayfirst: bool) -> datetime.datetime:
+def _assemble(parts: dict[str, str], dayfirst: bool) -> datetime.datetime:
     if "first" in parts:
         parts["day"], parts["month"] = (parts["first"], parts["next"])[:: 1 if dayfirst else -1]
     year, hour = int(parts["year"]), int(parts["hour"] or 0)

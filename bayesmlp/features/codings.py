@@ -11,6 +11,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from bayesmlp.features import cells
@@ -62,6 +63,27 @@ class Empty(Number):
 
 
 @dataclass
+class Time(Number):
+    """A time of day, or a duration that is written like one, in hours."""
+
+    kind: ClassVar[str] = "time"
+
+    def encode(self, column: pd.Series) -> NDArray[np.float64]:
+        if column.dtype.kind in "iufm":
+            return super().encode(column) / (3600 if column.dtype.kind == "m" else 1)
+        text = _spell_column(column)
+        hours = cells.parse_times(text)
+        _refuse_unread(column, text, ~np.isnan(hours), "a time such as 13:45")
+        colons = pc.count_substring(text, ":").to_numpy()
+        if (colons == 2).any() and (doubtful := (colons == 1) & (hours > 24)).any():
+            raise ValueError(
+                f"{_point_at(column, doubtful)}, which could be hours or minutes. Write every "
+                "time with hours, minutes and seconds, as in 0:45:30."
+            )
+        return hours[:, None]
+
+
+@dataclass
 class Date:
     """A moment, in days since 1970. The fields say how training wrote it, where that is known."""
 
@@ -73,18 +95,17 @@ class Date:
     def encode(self, column: pd.Series) -> NDArray[np.float64]:
         if isinstance(column.dtype, pd.PeriodDtype):
             column = column.dt.to_timestamp()
-        if self.zoned not in (None, _is_zoned(column)) and column.notna().any():
-            warnings.warn(
-                f"The times in {quote(column.name)} had {'a' if self.zoned else 'no'} time zone in "
-                f"training, and now have {'none' if self.zoned else 'one'}. Those without are "
-                "taken as UTC, which may shift them by hours.",
-                TableWarning,
-                stacklevel=2,
-            )
         if column.dtype.kind == "M":
             dates = pd.to_datetime(column, utc=True).dt.tz_localize(None).to_numpy("datetime64[us]")
         else:
             dates = self._parse(column)
+        wrong = ~np.isnat(dates) & (_have_zones(column) != self.zoned)
+        if self.zoned is not None and wrong.any():
+            raise ValueError(
+                f"{_point_at(column, wrong)}, {'without' if self.zoned else 'with'} a time zone, "
+                f"but times in training had {'one' if self.zoned else 'none'}, so its hour is in "
+                "doubt. Give every time a zone, or none; pandas does both with dt.tz_localize."
+            )
         return ((dates - _EPOCH) / _DAY)[:, None]
 
     def _parse(self, column: pd.Series) -> NDArray[np.datetime64]:
@@ -102,9 +123,10 @@ class Date:
         _refuse_unread(column, text, ~np.isnat(dates), "a date")
         return dates
 
-    def decode(self, days: NDArray[np.float64]) -> NDArray[np.datetime64]:
+    def decode(self, days: NDArray[np.float64]) -> np.ndarray:
         """The moments that these encoded values stand for, to the millisecond."""
-        return _EPOCH + np.round(days * 86_400_000).astype("timedelta64[ms]")
+        moments = _EPOCH + np.round(days * 86_400_000).astype("timedelta64[ms]")
+        return pd.DatetimeIndex(moments, tz="UTC").to_numpy() if self.zoned else moments
 
     def to_state(self) -> dict[str, Any]:
         return {"dayfirst": self.dayfirst, "zoned": self.zoned}
@@ -161,6 +183,8 @@ class Category:
     def encode(self, column: pd.Series) -> NDArray[np.float64]:
         """As `Number.encode`. An unseen level warns, and counts as missing."""
         codes, values = factorize(column)
+        if column.dtype.kind == "f":
+            self._refuse_merged(column)
         found, unseen = self.find(values), self.unseen(values)
         if len(unseen):
             warnings.warn(
@@ -172,6 +196,15 @@ class Category:
             )
         return self.indicators(np.append(found, -1)[codes])
 
+    def _refuse_merged(self, column: pd.Series) -> None:
+        """Refuse a float that several levels would become, as 1.1 and 1.10 do."""
+        known = pd.Index(cells.parse_numbers(cells.as_text(map(_spell, self.levels)))).dropna()
+        if (doubtful := column.isin(known[known.duplicated()]).to_numpy()).any():
+            raise ValueError(
+                f"{_point_at(column, doubtful)}, a number that could be more than one of its "
+                "codes in training. Read the column as text, with read_table's categorical."
+            )
+
     def to_state(self) -> dict[str, Any]:
         return {"levels": to_json_labels(self.levels)}
 
@@ -181,7 +214,7 @@ class Category:
 
 
 type Coding = Number | Date | Category
-CODINGS: dict[str, type[Coding]] = {c.kind: c for c in (Number, Empty, Date, Category)}
+CODINGS: dict[str, type[Coding]] = {c.kind: c for c in (Number, Empty, Time, Date, Category)}
 
 
 def choose_coding(column: pd.Series) -> Coding:
@@ -192,10 +225,12 @@ def choose_coding(column: pd.Series) -> Coding:
         return Empty()
     if column.dtype.kind == "b" or isinstance(column.dtype, pd.CategoricalDtype):
         return categories(column)
+    if column.dtype.kind in "iu" and column.max() > 2**53:
+        return categories(column) if cells.are_codes(_spell_column(column)) else Number()
     if column.dtype.kind in "iufm":
         return Number()
     if column.dtype.kind == "M" or isinstance(column.dtype, pd.PeriodDtype):
-        return Date(None, _is_zoned(column))
+        return Date(None, bool(_have_zones(column).any()))
 
     text = _spell_column(column)
     if cells.is_missing(text).all():
@@ -212,13 +247,19 @@ def choose_coding(column: pd.Series) -> Coding:
     for marks in ((".", ""), (".", ","), (",", ".")):
         if suits(~np.isnan(cells.parse_numbers(text, *marks))):
             return Number()
+    hours = cells.parse_times(text)
+    ratios = cells.as_mask(pc.match_substring_regex(text, r"^1:\d\d$"))  # dilutions such as 1:40
+    if suits(~np.isnan(hours)) and not ratios[~np.isnan(hours)].all():
+        return Time()
     dates, dayfirst, _ = cells.infer_dates(text)
-    return Date(dayfirst, _is_zoned(column)) if suits(~np.isnat(dates)) else categories(column)
+    if suits(~np.isnat(dates)):
+        return Date(dayfirst, bool(cells.have_zones(text).any()))
+    return categories(column)
 
 
-def _is_zoned(column: pd.Series) -> bool:
+def _have_zones(column: pd.Series) -> NDArray[np.bool_]:
     if column.dtype.kind == "M":
-        return column.dt.tz is not None
+        return np.full(len(column), column.dt.tz is not None)
     return cells.have_zones(_spell_column(column))
 
 
@@ -251,7 +292,7 @@ class _NestedCellError(TypeError, ValueError):
     """A list or a dict in a cell: a TypeError to scikit-learn, and a refusal like any other."""
 
 
-def _spell(value: Any) -> str:
+def _spell(value: object) -> str:
     """One spelling for 3, 3.0 and "3"."""
     if isinstance(value, str | bool | np.bool_ | numbers.Integral):
         return str(value)

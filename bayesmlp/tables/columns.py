@@ -1,12 +1,11 @@
 """Give each column of text its type: numbers, booleans, dates or words."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
+from pandas.api.extensions import ExtensionArray
 
 from bayesmlp.features import cells
 from bayesmlp.labels import quote_some
@@ -37,17 +36,14 @@ def convert_columns(
     """The columns at these positions, labelled by position, in no particular order."""
     wanted = np.isin(np.arange(len(grid.names)), positions)
     readings = _Readings(grid, wanted, options)
-    numeric = readings.settle(notes)
-    coded = [
-        i
-        for i in np.flatnonzero(numeric & readings.padded).tolist()
-        if cells.are_codes(grid.column(i))
-    ]
-    numeric[coded], wanted[coded] = False, False
+    coded = readings.set_codes_aside()
+    wanted[coded] = False
     if coded:
         names = quote_some(grid.names[i] for i in coded)
-        notes.append(f"Codes with leading zeros, read as categories: {names}.")
-    values = readings.values
+        notes.append(f"Codes that numbers would alter, read as categories: {names}.")
+    numeric, values = readings.settle(notes), readings.values
+    if options.missing:  # Only now is it known whether 9.999 is the code 9999.
+        values[np.isin(values, cells.parse_numbers(cells.as_text(options.missing)))] = np.nan
     exact = ((np.abs(values) < 2**53) & (values == np.round(values))).all(axis=1)
     whole = numeric & readings.whole & exact & ~readings.percent
     if readings.percent.any():
@@ -78,11 +74,19 @@ class _Readings:
         self.comma[grid.stored] = self.point[grid.stored]
         if options.decimal:
             self.point = self.comma = self.point if options.decimal == "." else self.comma
-        self.values, self.padded = self.point, self._matches(r"^0\d+$").any(axis=1)
+        self.values = self.point
         self.whole = np.zeros(len(wanted), bool)
 
     def named(self, mask: NDArray[np.bool_]) -> str:
         return quote_some(self.grid.names[position] for position in np.flatnonzero(mask))
+
+    def set_codes_aside(self) -> list[int]:
+        """The positions of the columns of codes, which are then not read as numbers."""
+        likely = (self._matches(cells.CODE) | self.missing).all(axis=1)
+        likely &= self._matches(r"^0\d|\d{16}|\.\d+0$").any(axis=1)
+        coded = [i for i in np.flatnonzero(likely).tolist() if cells.are_codes(self.grid.column(i))]
+        self.wanted[coded] = False
+        return coded
 
     def settle(self, notes: list[str]) -> NDArray[np.bool_]:
         """Choose a reading for each column, into `values`, and say which columns are numeric."""
@@ -190,7 +194,9 @@ class _Readings:
         return values.reshape(self.missing.shape)
 
 
-def _convert_other(grid: Grid, position: int, options: FileOptions, notes: list[str]) -> Any:
+def _convert_other(
+    grid: Grid, position: int, options: FileOptions, notes: list[str]
+) -> pd.Series | ExtensionArray | np.ndarray:
     """A column that is not numeric."""
     text = grid.column(position)
     missing = cells.is_missing(text)
@@ -223,7 +229,13 @@ def _convert_other(grid: Grid, position: int, options: FileOptions, notes: list[
         and not pc.any(pc.match_substring_regex(text, r"\d{4}")).as_py()
     ):
         notes.append(f"Two-digit years in {grid.names[position]!r} are read as 1969 to 2068.")
-    return pd.Series(dates).dt.tz_localize("UTC") if cells.have_zones(text) else dates
+    zoned = cells.have_zones(text)
+    if zoned.any() and (parsed & ~zoned).any():
+        raise ValueError(
+            f"{grid.point_at(position, parsed & ~zoned)}, without the time zone that its other "
+            "times have. Give every time a zone, or none."
+        )
+    return pd.Series(dates).dt.tz_localize("UTC") if zoned.any() else dates
 
 
 def _describe_stray(grid: Grid, position: int, words: NDArray[np.bool_], what: str) -> str:

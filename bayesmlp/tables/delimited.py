@@ -27,11 +27,8 @@ _LONGEST_LINE = 200 * MAX_COLUMNS
 def read_delimited(stream: BinaryIO, options: FileOptions, notes: list[str]) -> Grid:
     """The cells of a CSV, TSV or similar file."""
     _refuse_oversized(stream)
-    try:
-        encoding = options.encoding or encoding_of(stream.read())
-    except UnicodeError as error:
-        raise ValueError(f"{error} If this is a text table, set {option('encoding')}.") from None
-    if encoding == "cp1252" and not options.encoding:
+    encoding = options.encoding or encoding_of(stream.read())
+    if encoding == "Windows-1252" and not options.encoding:
         notes.append(f"Read as Windows-1252. If letters look wrong, set {option('encoding')}.")
     text = io.TextIOWrapper(stream, encoding=encoding)
     try:
@@ -45,7 +42,8 @@ def read_delimited(stream: BinaryIO, options: FileOptions, notes: list[str]) -> 
         grid = build_grid(rows, empty, options, notes, padded=False)
     except UnicodeError:
         raise ValueError(
-            f"The text is not {encoding}. Set {option('encoding')}, or save the file as UTF-8."
+            f"This is not {encoding} text. If it is a text table, set {option('encoding')}, or "
+            "save it as UTF-8."
         ) from None
     finally:
         text.detach()  # The stream is the caller's to close.
@@ -58,7 +56,10 @@ def _lines(text: io.TextIOWrapper, options: FileOptions) -> Iterator[str]:
     text.seek(0)
     for number, line in enumerate(iter(lambda: text.readline(_LONGEST_LINE), "")):
         if len(line) == _LONGEST_LINE:
-            raise ValueError(f"Line {number + 1} is too long for {MAX_COLUMNS:,} columns.")
+            raise ValueError(
+                f"Line {number + 1} is past the limit of {_LONGEST_LINE:,} characters. Leave some "
+                "columns out, or save the table as Parquet."
+            )
         if "\0" in line:
             raise ValueError(
                 "This is not a text table, or any other format that can be read. If it is text, "
@@ -105,11 +106,12 @@ def _rows(lines: Iterable[str], sep: str, empty: list[int] | None = None) -> Ite
                 empty.append(start)
             record.clear()
             start = reader.line_num + 1
-    except csv.Error:
-        raise ValueError(
-            f"Line {start} has a quotation mark that is never closed, or a cell of enormous "
-            f"length. Correct it, or set {option('sep')}."
-        ) from None
+    except csv.Error as error:
+        fault = f"a quotation mark that is never closed. Correct it, or set {option('sep')}"
+        if "field limit" in str(error):
+            long = f"a cell past the limit of {csv.field_size_limit():,} characters"
+            fault = f"{long}, or {fault}" if record[1:] else f"{long}. Shorten it, or use Parquet"
+        raise ValueError(f"Line {start} has {fault}.") from None
 
 
 def _is_unbalanced_comment(line: str) -> bool:

@@ -18,7 +18,11 @@ from bayesmlp.labels import counted, quote, quote_some
 from bayesmlp.limits import check_size
 from bayesmlp.tables.options import FileOptions, option
 
-_TOTAL = re.compile(r"(grand )?(totals?|sum):?", re.IGNORECASE)
+EMPTY = "The file is empty. It needs a header and rows of values."
+_TOTAL = re.compile(r"(?i)(grand )?(totals?|sum)")
+_STATISTIC = re.compile(r"(?i)mean|average|median|variance|st(d|andard)? ?(dev(iation)?|err(or)?)")
+# These can also name a row of data: nitrogen, South Dakota, Max.
+_SHORT_STATISTIC = re.compile(r"(?i)n|count|avg|std|sd|sem?|var|cv|iqr|range|(min|max)(imum)?")
 
 
 class Row(NamedTuple):
@@ -64,17 +68,17 @@ def build_grid(
     """
     sample = list(islice(rows, 200))
     if not sample:
-        raise ValueError("The file is empty. It needs a header and rows of values.")
+        raise ValueError(EMPTY)
     start = 0 if options.skip_rows is not None else _find_start(sample, options)
     if start:
         notes.append(f"Skipped {counted(start, 'line')} above the table.")
     sample = sample[start:]
-    text, stored, lines = _gather(sample, rows, notes, padded=padded, header=options.header)
+    text, stored, lines = _gather(sample, rows, options, notes, padded=padded)
 
     index = np.arange(len(text)).reshape(len(lines), -1)
     filled = cells.as_mask(pc.not_equal(text, "")).reshape(index.shape)
     if not filled.any():
-        raise ValueError("The file is empty. It needs a header and rows of values.")
+        raise ValueError(EMPTY)
     index = index[np.ix_(filled.any(axis=1), filled.any(axis=0))]
     lines = lines[filled.any(axis=1)]
     if options.transpose:
@@ -94,17 +98,15 @@ def build_grid(
     if not options.transpose and len(index) > 1 and _is_rule(text.take(index[0])):
         notes.append(f"Left out line {lines[0]}, which holds only dashes.")
         index, lines = index[1:], lines[1:]
-    if not options.transpose and _ends_in_total(text.take(index[:, 0])):
-        notes.append(f"Left out line {lines[-1]}, a row of totals.")
-        index, lines = index[:-1], lines[:-1]
+    if not options.transpose and (footer := _footer(text, index)):
+        kept = len(index) - len(footer)
+        notes.append(f"Left out the summary from line {lines[kept]} on: {quote_some(footer)}.")
+        index, lines = index[:kept], lines[:kept]
     check_size(*index.shape)
     names = [" ".join(name.split()) or f"Unnamed: {i}" for i, name in enumerate(names)]
     body = text.take(index.T.ravel())
     if options.missing:
-        codes = cells.as_text(options.missing)
-        declared = cells.as_mask(pc.is_in(body, codes))
-        for marks in ((".", ""), (",", ".")):
-            declared |= np.isin(cells.parse_numbers(body, *marks), cells.parse_numbers(codes))
+        declared = cells.are_among(body, cells.as_text(options.missing))
         body = cells.blanked(body, declared).fill_null("")
         notes.append(f"Read {counted(int(declared.sum()), 'cell')} as missing, as asked.")
     return Grid(names, body, stored[index.T], lines, options.transpose)
@@ -180,14 +182,14 @@ def _find_start(sample: list[Row], options: FileOptions) -> int:
 
 
 def _gather(
-    sample: list[Row], rest: Iterator[Row], notes: list[str], *, padded: bool, header: bool | None
+    sample: list[Row], rest: Iterator[Row], options: FileOptions, notes: list[str], *, padded: bool
 ) -> tuple[pa.Array, NDArray[np.bool_], NDArray[np.intp]]:
     """All cells, row after row; which are stored numbers; and each row's line."""
     first = sample[0]
     if re.match(r"# (?!of )\S", first.cells[0]):  # As numpy.savetxt writes a header.
         first.cells[0] = first.cells[0][2:]
     usual = Counter(len(row.cells) for row in sample[1:] or sample).most_common(1)[0][0]
-    if not padded and header is not False and _lacks_name_for_row_names(sample, usual):
+    if not padded and options.header is not False and _lacks_name_for_row_names(sample, usual):
         first.cells.insert(0, "")
     width = max(len(row.cells) for row in sample) if padded else len(first.cells)
     named = _filled(first)[-1] + 1
@@ -212,7 +214,7 @@ def _gather(
         if row.stored is not None:
             stored.append(np.array((row.stored + [False] * width)[:width]))
         if len(pending) > 200_000 or row is first:
-            check_size(len(lines) - 2, max(named - 1, 1))
+            check_size(len(lines) - 2, named - 1 or 1, partial=True, transposed=options.transpose)
             blocks.append(cells.as_text(pending))
             pending = []
     text = pa.concat_arrays([*blocks, cells.as_text(pending)])
@@ -267,7 +269,19 @@ def _is_rule(row: pa.Array) -> bool:
     return pc.all(pc.match_substring_regex(row, "^[-–—=]*$")).as_py()
 
 
-def _ends_in_total(labels: pa.Array) -> bool:
-    last = labels[-1].as_py()
-    once = pc.sum(pc.equal(labels, last)).as_py() == 1
-    return len(labels) > 2 and once and bool(_TOTAL.fullmatch(last))
+def _footer(text: pa.Array, index: NDArray[np.intp]) -> list[str]:
+    """The labels of the last rows, if those sum up the others. `index` places cells in `text`."""
+    labels: list[str] = []
+    for row in index[:1:-1]:
+        column = int(np.argmax(cells.as_mask(pc.not_equal(text.take(row), ""))))
+        label = text[row[column]].as_py()
+        bare = re.sub(r"[.:]| ?\(.*\)", "", label)
+        if not any(form.fullmatch(bare) for form in (_TOTAL, _STATISTIC, _SHORT_STATISTIC)):
+            break
+        if pc.sum(pc.equal(text.take(index[:, column]), label)).as_py() > 1:
+            break
+        labels.insert(0, bare)
+    statistics = [label for label in labels if not _TOTAL.match(label)]
+    if len(statistics) == 1 and not _STATISTIC.match(statistics[0]):
+        return labels[labels.index(statistics[0]) + 1 :]
+    return labels

@@ -6,43 +6,47 @@ import io
 import lzma
 import os
 import re
+import traceback
 import warnings
-import zipfile
-import zlib
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, BinaryIO, Literal
-from xml.etree.ElementTree import ParseError
+from typing import BinaryIO, Literal
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from bayesmlp.features import cells
 from bayesmlp.features.codings import TableWarning
 from bayesmlp.features.identifiers import is_distinct_text, is_id_name, is_named_id
-from bayesmlp.labels import quote_some
-from bayesmlp.limits import check_unpacked
+from bayesmlp.labels import quote, quote_some
+from bayesmlp.limits import check_size, check_unpacked
 from bayesmlp.tables.columns import as_labels, convert_columns
 from bayesmlp.tables.delimited import read_delimited
-from bayesmlp.tables.grid import Grid
+from bayesmlp.tables.grid import EMPTY, Grid
 from bayesmlp.tables.names import ColumnNames
 from bayesmlp.tables.options import FileOptions, option
-from bayesmlp.tables.typed import read_parquet, typed_reader, without_codes
+from bayesmlp.tables.typed import Typed, read_parquet, read_statistical
 
+# Each format is known by a pattern of its first bytes.
 _FOREIGN = {
-    b"\x89HDF": "an HDF5 or netCDF file, such as a saved model",
-    b"%PDF": "a PDF file",
-    b"RDX": "an R workspace, and not one table saved by saveRDS",
+    rb"\x89HDF": "an HDF5 or netCDF file, such as a saved model",
+    rb"%PDF": "a PDF file",
+    rb"RD[XA]\d\n": "an R workspace, and not one table saved by saveRDS",
+    rb".{440,480}SPSSPORT": "an SPSS portable file (.por), which SPSS can save as .sav",
 }
-_PACKED: dict[bytes, Any] = {
+_PACKED: dict[bytes, Callable] = {
     rb"\x1f\x8b": gzip.open,
     rb"BZh\d1AY": bz2.open,
     rb"\xfd7zXZ": lzma.open,
 }
-_WORKBOOKS = {b"PK\x03\x04": "read_workbook", b"\xd0\xcf\x11\xe0": "read_xls"}
+_STATISTICAL = {
+    rb"\$FL[23]@": "sav",
+    rb"<stata_dta>|[\x68-\x73][\x01\x02]\x01\x00": "dta",
+    rb"\x00{12}\xc2\xea\x81\x60": "sas7bdat",
+    rb"HEADER RECORD\*{7}LIB": "xport",
+}
 _FORMATS = "a CSV, TSV, Excel, Parquet, SPSS, Stata, SAS or .rds file"
 _VARIABLES = re.compile(r"(gene|probe|probeset|transcript|feature|variable)s?([ ._]?\w+)?", re.I)
 _WITH_UNIT = r"[-+]?\d+([.,]\d+ ?| )[^\d\s]{1,6}"
@@ -124,6 +128,7 @@ class TableFile:
         self.path, self.options = Path(path).expanduser(), options
         self.notes: list[str] = []
         self._stored_ids: list[int] = []
+        self._faults: dict[str, str] = {}
         with self._blamed():
             self._content = self._load()
         content = self._content
@@ -160,11 +165,12 @@ class TableFile:
         categories = sorted(set(categorical) & set(columns))
         rest = sorted(set(columns) - set(categories))
         with self._blamed():
-            counts = Counter(self.names[position] for position in {*columns, *ids})
+            counts = Counter(self.names[position] for position in sorted({*columns, *ids}))
             if repeated := [name for name, count in counts.items() if count > 1]:
                 raise ValueError(
                     f"Column names are repeated: {quote_some(repeated)}. Give each its own name."
                 )
+            self._refuse_faults(counts, f", or name it in {option('drop')}")
             if isinstance(self._content, Grid):
                 frame = convert_columns(self._content, rest, self.options, notes)
             else:
@@ -190,59 +196,66 @@ class TableFile:
 
     @contextmanager
     def _blamed(self) -> Iterator[None]:
+        """Name the file in our own refusals, and in whatever a library raises."""
         try:
             yield
-        except ValueError as error:
-            raise ValueError(f"{self.path}: {error}") from None
+        except PermissionError:
+            raise ValueError(f"{self.path}: It may not be read. Check its permissions.") from None
+        except (KeyboardInterrupt, SystemExit):
+            raise
+        except BaseException as error:  # A panic in a library written in Rust is no Exception.
+            raiser, _ = list(traceback.walk_tb(error.__traceback__))[-1]
+            if type(error) is ValueError and raiser.f_globals["__name__"].startswith("bayesmlp."):
+                raise ValueError(f"{self.path}: {error}") from None
+            raise ValueError(
+                f"{self.path}: Reading failed with {type(error).__name__}: {error}. If the file "
+                "is damaged or cut short, copy it again. Otherwise save the table as CSV."
+            ) from error
 
     def _load(self) -> Grid | pd.DataFrame:
         if not self.path.is_file():
             problem = "This is not a file" if self.path.exists() else "There is no such file"
             raise ValueError(f"{problem}. Give the path of {_FORMATS}.")
-        try:
-            with self.path.open("rb") as raw:
-                stream = _unpacked(raw, self.path.stat().st_size)
-                start = _peek(stream)
-                for mark, kind in _FOREIGN.items():
-                    if start.startswith(mark):
-                        raise ValueError(f"This is {kind}. Give {_FORMATS}.")
-                if name := _WORKBOOKS.get(start[:4]):
-                    from bayesmlp.tables import workbook  # openpyxl is slow to import
+        with self.path.open("rb") as raw:
+            stream = _unpacked(raw, self.path.stat().st_size)
+            start = _peek(stream)
+            if kind := _recognise(start, _FOREIGN):
+                raise ValueError(f"This is {kind}. Give {_FORMATS}.")
+            if start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+                from bayesmlp.tables.workbook import read_workbook  # slow to import
 
-                    return getattr(workbook, name)(stream, self.options, self.notes)
-                if self.options.sheet is not None:
-                    raise ValueError(f"This is not a workbook, so leave {option('sheet')} out.")
-                read = (
-                    read_parquet if self.path.suffix.lower() == ".parquet" else typed_reader(start)
-                )
-                if read:
-                    return self._arranged(read(stream, self.options))
-                return read_delimited(stream, self.options, self.notes)
-        except PermissionError:
-            raise ValueError("The file may not be read. Check its permissions.") from None
-        except (
-            *(EOFError, OSError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, ParseError),
-            pa.ArrowException,
-        ) as error:
-            raise ValueError(
-                f"The file is damaged or cut short ({error}). Copy it again."
-            ) from None
+                return read_workbook(stream, self.options, self.notes)
+            if self.options.sheet is not None:
+                raise ValueError(f"This is not a workbook, so leave {option('sheet')} out.")
+            if start.startswith(b"PAR1\x15") or self.path.suffix.lower() == ".parquet":
+                return self._arranged(read_parquet(stream, self.options))
+            if kind := _recognise(start, _STATISTICAL):
+                return self._arranged(read_statistical(kind, stream, self.options))
+            if re.match(rb"X\n\0\0\0|A\r?\n[23]\r?\n\d{6}\r?\n", start):
+                from bayesmlp.tables.rds import read_rds  # slow to import
 
-    def _arranged(self, frame: pd.DataFrame) -> pd.DataFrame:
+                return self._arranged(read_rds(stream, self.options))
+            return read_delimited(stream, self.options, self.notes)
+
+    def _arranged(self, typed: Typed) -> pd.DataFrame:
         """A table that came with types. A stored index becomes leading columns, like any other."""
-        frame = without_codes(frame, self.options)
+        frame, self._faults = typed
         if frame.empty:
-            raise ValueError("The file is empty. It needs columns and rows of values.")
-        frame.columns = [str(name) for name in frame.columns]
+            raise ValueError(EMPTY)
+        check_size(*frame.shape, transposed=self.options.transpose)
         if frame.index.names != [None] or not frame.index.equals(pd.RangeIndex(len(frame))):
             self._stored_ids = list(range(frame.index.nlevels))
             names = [str(name or f"Unnamed: {i}") for i, name in enumerate(frame.index.names)]
             frame = frame.reset_index(names=names, allow_duplicates=True)
         if self.options.transpose:
+            self._refuse_faults(self._faults)
             frame = frame.set_index(frame.columns[0]).T.infer_objects()
-            frame.columns = [str(name) for name in frame.columns]
             frame, self._stored_ids = frame.reset_index(names="Unnamed: 0"), [0]
-        return frame
+        return frame.set_axis([str(name) for name in frame.columns], axis=1)
+
+    def _refuse_faults(self, names: Collection[str], remedy: str = "") -> None:
+        if unread := [name for name in names if name in self._faults]:
+            raise ValueError(f"Column {quote(unread[0])} {self._faults[unread[0]]}{remedy}.")
 
     def _labels(self, position: int) -> pd.Series:
         if isinstance(self._content, Grid):
@@ -255,6 +268,8 @@ class TableFile:
         if position == 0 and self.options.transpose and self.options.header is not False:
             return True
         name, labels = self.names[position], self._labels(position)
+        if isinstance(labels.dtype, pd.CategoricalDtype):
+            return False
         if labels.dtype.kind == "O" and labels.dropna().astype(str).str.fullmatch(r"\d+\.0").all():
             labels = labels.astype(float)  # as pandas writes whole numbers in a column with a gap
         if labels.dtype.kind == "O" and name != "Unnamed: 0":
@@ -262,6 +277,7 @@ class TableFile:
             start = labels.dropna().astype(str).head(100)
             text = cells.as_text(start.tolist())
             values = cells.look_like_values(text) | ~np.isnat(cells.infer_dates(text)[0])
+            values |= ~np.isnan(cells.parse_times(text))
             values |= start.str.fullmatch(_WITH_UNIT).to_numpy(dtype=bool)
             if 2 * values.sum() > len(text):
                 coded = start.str.fullmatch(r"\d[\d-]*").all()
@@ -275,20 +291,23 @@ class TableFile:
 def _unpacked(raw: BinaryIO, size: int) -> BinaryIO:
     """The content of a compressed file, once a pass that keeps nothing has shown that it fits."""
     check_unpacked(size, size)
-    for mark, unpack in _PACKED.items():
-        if re.match(mark, _peek(raw)):
-            stream = unpack(raw)
-            while stream.read(1 << 22):
-                check_unpacked(size, stream.tell())
-            stream.seek(0)
-            return io.BytesIO(stream.read())
-    return raw
+    if not (unpack := _recognise(_peek(raw), _PACKED)):
+        return raw
+    stream = unpack(raw)
+    while stream.read(1 << 22):
+        check_unpacked(size, stream.tell())
+    stream.seek(0)
+    return io.BytesIO(stream.read())
 
 
 def _peek(stream: BinaryIO) -> bytes:
-    start = stream.read(32)
+    start = stream.read(512)
     stream.seek(0)
     return start
+
+
+def _recognise[T](start: bytes, kinds: dict[bytes, T]) -> T | None:
+    return next((kind for mark, kind in kinds.items() if re.match(mark, start, re.DOTALL)), None)
 
 
 def _listed(names: str | Sequence[str]) -> list[str]:

@@ -1,186 +1,163 @@
-"""Take the cells of one sheet out of a workbook.
-
-openpyxl streams xlsx. python-calamine would be faster, but it holds a sheet as one rectangle, which
-a single far cell makes enormous. An xls sheet is small, so calamine reads those.
-"""
+"""Take the cells of one sheet out of an xlsx or xls workbook."""
 
 import datetime
-import re
-import warnings
+import io
 import zipfile
-from collections.abc import Iterable, Iterator
-from contextlib import closing
-from itertools import islice
-from typing import Any, BinaryIO, NamedTuple
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import BinaryIO
+from xml.etree import ElementTree
 
-import openpyxl
-from openpyxl.utils import escape, range_boundaries
+import python_calamine as calamine
+from openpyxl.utils import coordinate_to_tuple, get_column_letter
+from openpyxl.utils.datetime import MAC_EPOCH, WINDOWS_EPOCH, from_excel
 
 from bayesmlp.labels import quote, quote_some
-from bayesmlp.limits import check_unpacked
+from bayesmlp.limits import check_extent, check_unpacked
 from bayesmlp.tables.grid import Grid, Row, build_grid
 from bayesmlp.tables.options import FileOptions, option
 
-_MARKUP = re.compile(
-    rb'<(?:\w+:)?(?:mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"|f[ >/])'
-    rb'|fullCalcOnLoad="(?:1|true)"|calcOnSave="(?:0|false)"'
-)
+type Cell = str | float | datetime.date | datetime.time | datetime.timedelta
 
 
-class _Sheet(NamedTuple):
-    title: str
-    visible: bool
-    rows: Iterable[Iterable[Any]]
-    source: Any
+@dataclass
+class _Survey:
+    """What calamine does not tell of an xlsx sheet, by (line, column), both counted from 1."""
 
-
-def read_xls(stream: BinaryIO, options: FileOptions, notes: list[str]) -> Grid:
-    """The same as `read_workbook`, for the format of Excel 97 to 2003."""
-    import python_calamine as calamine
-
-    try:
-        book = calamine.CalamineWorkbook.from_filelike(stream)
-        sheets = [
-            _Sheet(
-                about.name,
-                about.visible == calamine.SheetVisibleEnum.Visible,
-                sheet.to_python(False),
-                sheet,
-            )
-            for about in book.sheets_metadata
-            for sheet in [book.get_sheet_by_name(about.name)]
-        ]
-    except calamine.CalamineError:
-        raise ValueError(
-            "This is a damaged workbook, or one with a password. Save it as xlsx."
-        ) from None
-    sheet, empty = _choose_sheet(sheets, options.sheet, notes), []  # type: _Sheet, list[int]
-    merged = [
-        (left + 1, top + 1, 0, last + 1)
-        for (top, left), (last, _) in sheet.source.merged_cell_ranges or []
-    ]
-    return build_grid(_rows(sheet.rows, merged, options, empty), empty, options, notes, padded=True)
+    errors: dict[tuple[int, int], str] = field(default_factory=dict)
+    negatives: dict[tuple[int, int], float] = field(default_factory=dict)
+    uncalculated: list[tuple[int, int]] = field(default_factory=list)
+    epoch: datetime.datetime = WINDOWS_EPOCH
 
 
 def read_workbook(stream: BinaryIO, options: FileOptions, notes: list[str]) -> Grid:
     """The cells of the chosen sheet, or else of the first visible one that holds a table."""
-    if zipfile.is_zipfile(stream):
-        parts = zipfile.ZipFile(stream).infolist()
-        check_unpacked(sum(p.compress_size for p in parts), sum(p.file_size for p in parts))
-    # openpyxl warns of styles and extensions that it cannot keep. Only values are wanted.
-    with warnings.catch_warnings(action="ignore"), closing(_open(stream, values=True)) as book:
-        sheets = [_Sheet(s.title, s.sheet_state == "visible", s.values, s) for s in book.worksheets]
-        sheet, empty = _choose_sheet(sheets, options.sheet, notes).source, []  # type: Any, list[int]
-        marks = _markup(sheet._get_source())
-        if any(not mark[1] for mark in marks):
-            stale = bool(_markup(book._archive.open("xl/workbook.xml")))
-            _refuse_uncalculated(
-                stream, sheet, options.skip_rows or 0, (None, 0) if stale else (None,)
-            )
-        merged = [range_boundaries(mark[1].decode()) for mark in marks if mark[1]]
-        return build_grid(
-            _rows(sheet.values, merged, options, empty), empty, options, notes, padded=True
-        )
-
-
-def _markup(xml: BinaryIO) -> list[re.Match]:
-    """Merged ranges and signs of formulas, which openpyxl does not give while it streams."""
-    found: dict[bytes, re.Match] = {}
-    tail = b""
-    with xml:
-        while block := xml.read(1 << 22):
-            found |= {mark[0]: mark for mark in _MARKUP.finditer(tail + block)}
-            tail = block[-100:]
-    return list(found.values())
-
-
-def _open(stream: BinaryIO, *, values: bool) -> Any:
+    content = stream.read()
     try:
-        book = openpyxl.load_workbook(stream, read_only=True, data_only=values)
-    except Exception as error:  # A damaged archive fails in many ways, none of them documented.
+        archive = zipfile.ZipFile(stream) if content.startswith(b"PK") else None
+        if archive:
+            check_unpacked(len(content), sum(part.file_size for part in archive.infolist()))
+        book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(content))
+    except (zipfile.BadZipFile, calamine.CalamineError):
+        book = None
+    if book is None or (archive and "xl/workbook.xml" not in archive.namelist()):
         raise ValueError(
-            "This is a damaged workbook, or another kind of zip archive. Save the table as xlsx "
-            "or CSV."
-        ) from error
-    for sheet in book.worksheets:
-        sheet.reset_dimensions()  # Some programs record a wrong size, which would hide cells.
-    return book
+            "This is a damaged workbook, one with a password, or another kind of archive. Save "
+            "the table as xlsx or CSV."
+        )
+    for title in _candidates(book, options.sheet):
+        survey = _survey(archive, title) if archive else _Survey()
+        rows = _cells(book.get_sheet_by_name(title), survey)
+        if sum(len(row) - row.count("") > 1 for row in rows[:100]) > 1:
+            break
+    if options.sheet is None and (others := [name for name in book.sheet_names if name != title]):
+        notes.append(f"Read sheet {quote(title)}; {option('sheet')} picks {quote_some(others)}.")
+    skipped = options.skip_rows or 0
+    for line, column in survey.uncalculated:
+        if line > skipped:
+            raise ValueError(
+                f"Cell {get_column_letter(column)}{line} holds a formula that was never "
+                "calculated. Open the workbook in a spreadsheet program, turn automatic "
+                "calculation on, and save it."
+            )
+    empty: list[int] = []
+    return build_grid(_rows(rows, skipped, empty), empty, options, notes, padded=True)
 
 
-def _choose_sheet(sheets: list[_Sheet], wanted: str | int | None, notes: list[str]) -> _Sheet:
+def _candidates(book: calamine.CalamineWorkbook, wanted: str | int | None) -> list[str]:
+    """The sheets to try in turn. The last is read if none holds several rows and columns."""
+    sheets = [s for s in book.sheets_metadata if s.typ == calamine.SheetTypeEnum.WorkSheet]
+    titles = [sheet.name for sheet in sheets]
     if wanted is None:
-        sheet = next(filter(_holds_a_table, sheets), sheets[0])
-        if others := quote_some(other.title for other in sheets if other is not sheet):
-            notes.append(f"Read sheet {quote(sheet.title)}; {option('sheet')} picks {others}.")
-        return sheet
-    for sheet in sheets:
-        if isinstance(wanted, str) and sheet.title.casefold() == wanted.casefold():
-            return sheet
-    if str(wanted).isdecimal() and int(wanted) < len(sheets):
-        return sheets[int(wanted)]
+        visible = [s.name for s in sheets if s.visible == calamine.SheetVisibleEnum.Visible]
+        return [*visible, (visible or titles)[0]]
+    for title in titles:
+        if isinstance(wanted, str) and title.casefold() == wanted.casefold():
+            return [title]
+    if str(wanted).isdecimal() and int(wanted) < len(titles):
+        return [titles[int(wanted)]]
     raise ValueError(
         f"There is no sheet {quote(wanted)}. Set {option('sheet')} to one of "
-        f"{quote_some((sheet.title for sheet in sheets), 20)}."
+        f"{quote_some(titles, 20)}."
     )
 
 
-def _holds_a_table(sheet: _Sheet) -> bool:
-    filled = (sum(value not in (None, "") for value in row) for row in islice(sheet.rows, 100))
-    return sheet.visible and sum(count > 1 for count in filled) > 1
+def _survey(archive: zipfile.ZipFile, title: str) -> _Survey:
+    """Go through a sheet's markup, and refuse it if calamine's rectangle would be enormous."""
+    book = ElementTree.fromstring(archive.read("xl/workbook.xml"))
+    settings = {(key, value in ("1", "true")) for part in book for key, value in part.items()}
+    # A program that cannot calculate saves no result, or 0 and a request to calculate.
+    stale = settings & {("fullCalcOnLoad", True), ("calcOnSave", False)}
+    no_result = ("", "0") if stale else ("",)
+    survey = _Survey(epoch=MAC_EPOCH if ("date1904", True) in settings else WINDOWS_EPOCH)
+    filled = height = width = 0
+    for (line, column), cell in _written_cells(archive, book, title):
+        kind, value = cell.get("t", "n"), cell.findtext("{*}v") or ""
+        if kind == "e":
+            survey.errors[line, column] = value
+        elif kind == "n" and value.startswith("-") and cell.get("s"):
+            survey.negatives[line, column] = float(value)
+        elif kind == "n" and value in no_result and cell.find("{*}f") is not None:
+            survey.uncalculated.append((line, column))
+        filled, height, width = filled + 1, max(height, line), max(width, column)
+    check_extent(height, width, filled)
+    return survey
 
 
-def _rows(
-    rows: Iterable[Iterable[Any]], merged: list, options: FileOptions, empty: list[int]
-) -> Iterator[Row]:
-    """The rows with values. Other lines go to `empty`. A merged cell stands in each of its rows."""
-    starts = {(top, left - 1): last for left, top, _, last in merged if last > top}
-    spans: dict[int, tuple[int, Any]] = {}
-    tall = {column for _, column in starts}
-    for line, row in enumerate(rows, start=1):
-        values = [None if value == "" else value for value in row]
-        for column in tall if any(value is not None for value in values) else ():
-            values += [None] * (column + 1 - len(values))
-            if (line, column) in starts:
-                spans[column] = starts[line, column], values[column]
-            elif line <= spans.get(column, (0, None))[0]:
-                values[column] = spans[column][1]
-        if line <= (options.skip_rows or 0):
-            continue
-        while values and values[-1] is None:
-            values.pop()
+def _written_cells(
+    archive: zipfile.ZipFile, book: ElementTree.Element, title: str
+) -> Iterator[tuple[tuple[int, int], ElementTree.Element]]:
+    """The markup of each cell that holds more than a style, with its line and column."""
+    sheet = next(sheet for sheet in book.iterfind(".//{*}sheet") if sheet.get("name") == title)
+    link = next(value for key, value in sheet.items() if key.endswith("}id"))
+    links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
+    target = next(entry.attrib["Target"] for entry in links if entry.get("Id") == link)
+    line = 0
+    with archive.open(target[1:] if target.startswith("/") else f"xl/{target}") as markup:
+        for _, row in ElementTree.iterparse(markup):
+            if row.tag.endswith("}row"):
+                line, column = int(row.get("r", line + 1)), 0
+                for cell in row:
+                    name = cell.get("r")
+                    line, column = coordinate_to_tuple(name) if name else (line, column + 1)
+                    if cell.find("{*}f") is not None or any(cell.itertext()):
+                        yield (line, column), cell
+                row.clear()
+
+
+def _cells(sheet: calamine.CalamineSheet, survey: _Survey) -> list[list[Cell]]:
+    """All rows from the first line. A merged cell stands in each of its rows that has a value."""
+    rows = sheet.to_python(skip_empty_area=False)
+    for (line, column), error in survey.errors.items():
+        rows[line - 1][column - 1] = error
+    for (line, column), days in survey.negatives.items():
+        if isinstance(rows[line - 1][column - 1], datetime.time):  # a date before the epoch
+            rows[line - 1][column - 1] = from_excel(days, survey.epoch)
+    for (top, left), (last, _) in sheet.merged_cell_ranges or []:
+        for row in rows[top + 1 : last + 1]:
+            if left < len(row) and row.count("") < len(row):
+                row[left] = rows[top][left]
+    return rows
+
+
+def _rows(rows: list[list[Cell]], skipped: int, empty: list[int]) -> Iterator[Row]:
+    """The rows with values. Other lines go to `empty`."""
+    for line, values in enumerate(rows[skipped:], start=skipped + 1):
         text = [_spell(value) for value in values]
+        while text and not text[-1]:
+            text.pop()
         if any(map(str.strip, text)):
-            yield Row(line, text, [isinstance(value, float) for value in values])
+            stored = [isinstance(value, float) and not value.is_integer() for value in values]
+            yield Row(line, text, stored)
         else:
             empty.append(line)
 
 
-def _spell(value: Any) -> str:
-    if value is None:
-        return ""
+def _spell(value: Cell) -> str:
     if isinstance(value, datetime.datetime):
         return value.isoformat(" ").removesuffix(" 00:00:00")
     if isinstance(value, datetime.timedelta):
         return str(value.total_seconds())
     if isinstance(value, str):
-        return escape.unescape(value).replace("\r\n", "\n").replace("\r", "\n")
+        return value.replace("\r\n", "\n").replace("\r", "\n")
     return str(value).removesuffix(".0")
-
-
-def _refuse_uncalculated(stream: BinaryIO, sheet: Any, skip: int, stand_ins: tuple) -> None:
-    """A program that cannot calculate saves no result, or 0 and a request to calculate."""
-    with closing(_open(stream, values=False)) as book:
-        for formulas, results in islice(
-            zip(book[sheet.title].rows, sheet.rows, strict=False), skip, None
-        ):
-            for formula, result in zip(formulas, results, strict=False):
-                if (
-                    formula.data_type == "f"
-                    and result.data_type == "n"
-                    and result.value in stand_ins
-                ):
-                    raise ValueError(
-                        f"Cell {formula.coordinate} holds a formula that was never calculated. "
-                        "Open the workbook in a spreadsheet program, turn automatic calculation "
-                        "on, and save it."
-                    )

@@ -5,7 +5,6 @@ import math
 import os
 import re
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
@@ -17,6 +16,7 @@ from bayesmlp.tables.replacing import table_kind
 _SEPARATORS = {".csv": ",", ".tsv": "\t", ".csv.gz": ",", ".tsv.gz": "\t"}
 _FORMULA = re.compile(r"\s*(=|[-+@].)|[\t\r]", re.DOTALL)
 _SIGNED_NUMBER = re.compile(r"[-+](\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
+_LIKE_AN_ESCAPE = re.compile(r"_(?=x[0-9A-Fa-f]{4}_)")  # A workbook reads _x0041_ as "A".
 
 
 def check_table_path(path: str | os.PathLike[str]) -> str:
@@ -60,7 +60,7 @@ def defuse_formulas(frame: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
     """The table as CSV should hold it, index included, and a note if that alters any cell."""
     altered: list[str] = []
 
-    def defuse(value: Any) -> Any:
+    def defuse(value: object) -> object:
         if isinstance(value, str) and _FORMULA.match(value) and not _SIGNED_NUMBER.fullmatch(value):
             altered.append(value)
             return f"'{value}"
@@ -117,7 +117,7 @@ def _write_workbook(frame: pd.DataFrame, path: Path) -> None:
     book = Workbook(write_only=True)
     sheet = book.create_sheet("table")
 
-    def to_cell(value: Any) -> Any:
+    def to_cell(value: object) -> object:
         if pd.isna(value):
             return None
         if isinstance(value, float) and math.isfinite(value):
@@ -127,7 +127,7 @@ def _write_workbook(frame: pd.DataFrame, path: Path) -> None:
             return value
         if isinstance(value, datetime.date) and getattr(value, "tzinfo", None) is None:
             return value
-        cell = WriteOnlyCell(sheet, str(value))
+        cell = WriteOnlyCell(sheet, _LIKE_AN_ESCAPE.sub("_x005F_", str(value)))
         cell.data_type = "s"
         return cell
 
