@@ -17,6 +17,7 @@ from bayesmlp.features.codings import (
     Empty,
     Number,
     TableWarning,
+    Time,
     choose_coding,
     factorize,
 )
@@ -267,11 +268,14 @@ class TableEncoder:
     def _choose_codings(self, table: pd.DataFrame) -> dict[int, Coding]:
         """A coding for the position of each feature. Identifiers get none."""
         codings: dict[int, Coding] = {}
+        whole = table.select_dtypes("integer", exclude="timedelta")
+        long = set(whole.columns[(whole > 2**53).any().to_numpy(bool)])  # Floats may merge these.
         for position, (name, dtype) in enumerate(zip(self.input_names_, table.dtypes, strict=True)):
             if name in self.roles_.columns:
                 continue
             leading = position == 0 and table.shape[1] > 2
-            if dtype.kind in "iuf" and not leading and not is_id_name(name):
+            plain = dtype.kind in "iuf" and name not in long
+            if plain and not leading and not is_id_name(name):
                 codings[position] = _NUMBER
                 continue
             column = table.iloc[:, position]
@@ -405,6 +409,7 @@ class TableEncoder:
         for title, mask in {
             "Categories": kinds == Category.kind,
             "Dates, counted in days": kinds == Date.kind,
+            "Times, counted in hours": kinds == Time.kind,
             "Constant": constant,
             "Empty, so ignored": empty,
         }.items():

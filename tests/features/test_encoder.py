@@ -90,13 +90,21 @@ def test_frames_are_matched_by_name_and_arrays_by_position(table):
         ([1.5, 2.0, -3.0], ["1.5", "۲", "−3"]),
         (pd.to_datetime(["2024-01-31", "2024-03-02"]), ["31/01/2024", "2 Mar 2024"]),
         (["31/01/2024", "02/03/2024"], [datetime.date(2024, 1, 31), "02/03/2024"]),
-        (pd.to_datetime(["2024-01-01 01:00+01:00"] * 2), ["2024-01-01T00:00Z", "2024-01-01"]),
+        (
+            pd.to_datetime(["2024-01-01 01:00+01:00"] * 2),
+            ["2024-01-01T00:00Z", "2024-01-01 0:00 UTC"],
+        ),
     ],
 )
 def test_other_spellings_of_a_value_match(trained, given):
     encoder = TableEncoder()
     expected = encoder.fit_transform(pd.DataFrame({"a": trained}))
     assert_array_equal(encoder.transform(pd.DataFrame({"a": given})), expected)
+
+
+def test_long_whole_numbers_stay_apart():
+    table = pd.DataFrame({"dose": 1.5, "clinic": 123456789012345600 + np.arange(3)})
+    assert_array_equal(TableEncoder().fit_transform(table)[:, 1:], np.eye(3))
 
 
 def test_levels_that_are_equal_as_numbers_stay_apart():

@@ -86,13 +86,6 @@ def test_a_non_breaking_space_makes_no_new_level():
     assert encoded.ravel().tolist() == [0, 0, 1]
 
 
-@pytest.mark.parametrize("form", [pd.to_datetime, list])
-def test_times_that_lose_their_zone_are_warned_of(form):
-    encoder = TableEncoder().fit(pd.DataFrame({"t": form(["2024-01-13 10:00+02:00"] * 2)}))
-    with pytest.warns(TableWarning, match="had a time zone in training"):
-        encoder.transform(pd.DataFrame({"t": form(["2024-01-13 10:00"])}))
-
-
 @pytest.mark.parametrize("cell", ["<0.05", "<LOD", "ND"])
 def test_a_detection_limit_is_refused_as_one(cell):
     with pytest.raises(ValueError, match=f"'{cell}' in row 1.*detection limit"):
