@@ -5,7 +5,8 @@ A = I + S ΦᵀΦ S / σ². One Cholesky factor of A gives the marginal density,
 """
 
 import math
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, Protocol
 
 import numpy as np
 import pymc as pm
@@ -17,7 +18,33 @@ from bayesmlp.inference.density import LogDensity, Marginal
 from bayesmlp.inference.metropolis import JointMetropolis
 
 
-def marginal(layer: Any, noise: Variable) -> Marginal:
+class Layer(Protocol):
+    """y ~ N([fixed, moving] diag(scales) u, variance), as the models' `OutputLayer` gives it."""
+
+    @property
+    def weights(self) -> list[Variable]: ...
+    @property
+    def fixed(self) -> Variable: ...
+    @property
+    def moving(self) -> Variable | None: ...
+    @property
+    def scales(self) -> Variable: ...
+    @property
+    def sds(self) -> Variable: ...
+    @property
+    def variance(self) -> Variable: ...
+    @property
+    def targets(self) -> Variable: ...
+    @property
+    def counts(self) -> Variable: ...
+    @property
+    def potentials(self) -> list[Variable]: ...
+    @property
+    def size(self) -> tuple[int, int]: ...
+    def work(self, rows: int) -> float: ...
+
+
+def marginal(layer: Layer, noise: Variable) -> Marginal:
     """The likelihood without the layer's weights, and a draw of them from Normal `noise`."""
     (m, p), variance, scales = layer.size, layer.variance, layer.scales
     root = pt.sqrt(layer.counts)[:, None]
@@ -60,7 +87,14 @@ class CollapsedMetropolis(JointMetropolis):
     from Normal numbers that are renewed at each kept step.
     """
 
-    def __init__(self, vars: Any = None, *, layer: Any, model: pm.Model, **options: Any) -> None:
+    def __init__(
+        self,
+        vars: Sequence[Variable] | None = None,
+        *,
+        layer: Layer,
+        model: pm.Model,
+        **options: Any,
+    ) -> None:
         self._layer, self._size = layer, layer.size
         self._drawn = {v.name: v.type.shape for v in layer.weights}
         moved = [v for v in model.value_vars if v not in layer.weights]
@@ -79,6 +113,10 @@ class CollapsedMetropolis(JointMetropolis):
     def _hold(self, point: dict[str, np.ndarray]) -> bool:
         self.density.hold({"noise": self.rng.standard_normal(self._size)})
         return False
+
+    def check(self, point: dict[str, np.ndarray], *, starting: bool = False) -> None:
+        noise = np.random.default_rng(0).standard_normal(self._size)  # not the chain's own numbers
+        super().check(point | {"noise": noise}, starting=starting)
 
     def step(self, point: dict[str, np.ndarray]) -> tuple[dict[str, np.ndarray], list[dict]]:
         point, stats = super().step(point)

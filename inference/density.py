@@ -1,8 +1,8 @@
 """A model's log density, compiled from its own graph."""
 
 import math
-from collections.abc import Mapping, Sequence
-from functools import cached_property
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,10 +13,17 @@ from pytensor.graph import Variable
 from pytensor.graph.traversal import ancestors
 
 from bayesmlp.inference.backend.assembly import aligned
-from bayesmlp.inference.backend.compiled import Program, stabilised
-from bayesmlp.inference.backend.leapfrog import Leapfrog
+from bayesmlp.inference.backend.calling import Addresses
+from bayesmlp.inference.backend.compiled import Bound, Program
+from bayesmlp.inference.backend.fallback import Callback, OnPyTensor
+from bayesmlp.inference.backend.flags import untraced
+from bayesmlp.inference.backend.leapfrog import Leapfrog, leapfrog_in_python
+from bayesmlp.inference.backend.rewriting import stabilised
+from bayesmlp.inference.backend.rows import rows_are_independent
+from bayesmlp.inference.backend.standing import CompilerMismatchError, standing_of
 
 BLOCK_ROWS = 1000  # a block's hidden layers then stay in the processor's cache
+_OF_THIS_PROCESS = ("data", "leapfrog", "_callback")
 
 
 class Marginal(NamedTuple):
@@ -36,6 +43,8 @@ class LogDensity:
     The data are copied when this is made: later calls of `pm.set_data` do not reach it.
     """
 
+    blocks: list[Bound | OnPyTensor]
+
     def __init__(
         self,
         model: pm.Model,
@@ -53,55 +62,88 @@ class LogDensity:
             for v, end in zip(inputs, ends, strict=True)
             if v not in shapes
         }
-        self._inputs = np.zeros(ends[-1])
+        self._inputs, self._size = np.zeros(ends[-1]), int(ends[len(shapes) - 1])
+        self._gradient, standing = gradient, standing_of(model)
+        self.shipped = standing.shipped
         # Each block of rows carries its share of the prior, so the blocks sum to the whole.
         self._share = pytensor.shared(np.float64(1))
-        free = [rv for rv in model.free_RVs if model.rvs_to_values[rv] in inputs]
-        observed, potentials = (
-            ([], marginal.potentials) if marginal else (model.observed_RVs, model.potentials)
-        )
-        terms = model.logp(free + potentials + observed, jacobian=jacobian, sum=False)
         self._row_data = {} if marginal else _row_data(model)
-        by_row = observed + [p for p in potentials if self._row_data.keys() & set(ancestors([p]))]
-        shares = [1 if v in by_row else self._share for v in free + potentials + observed]
-        logp = sum(share * term.sum() for share, term in zip(shares, terms, strict=True))
-        logp = logp if marginal else stabilised(logp)
-        options = {"known_grads": marginal and marginal.slopes, "disconnected_inputs": "ignore"}
-        slopes = pt.grad(logp, list(shapes), **options) if gradient else []
-        outputs = [logp + marginal.value, *slopes, marginal.extra] if marginal else [logp, *slopes]
-        self._program = Program(outputs, inputs)
         self.rows = min(map(len, self._row_data.values()), default=0)
-        self.separable = self.rows > BLOCK_ROWS and self._split(int(ends[len(shapes) - 1]))
-        if not self.separable:
-            self.use_blocks(1)
+        with untraced():
+            terms = _terms(model, inputs, jacobian, marginal)
+            by_row = [
+                term
+                for variable, term in terms.items()
+                if variable not in model.free_RVs and self._row_data.keys() & set(ancestors([term]))
+            ]
+            others = [term for term in terms.values() if term not in by_row]
+            self.separable = self.rows > BLOCK_ROWS and (
+                self.shipped or rows_are_independent(by_row, others, self._row_data)
+            )
+            logp = sum((1 if t in by_row else self._share) * t.sum() for t in terms.values())
+            outputs = self._outputs(logp, list(shapes) if gradient else [], marginal)
+        self._program = Program(outputs, inputs, standing)
+        self.use_blocks(-(-self.rows // BLOCK_ROWS) if self.separable else 1)
+
+    def _outputs(
+        self, logp: Variable, moved: list[Variable], marginal: Marginal | None
+    ) -> list[Variable]:
+        if not (marginal and self.shipped):  # our priors are stable as they are written
+            logp = stabilised(logp, shipped=self.shipped)
+        options = {"known_grads": marginal and marginal.slopes, "disconnected_inputs": "ignore"}
+        slopes = pt.grad(logp, moved, **options) if moved else []
+        return [logp + marginal.value, *slopes, marginal.extra] if marginal else [logp, *slopes]
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"held": self.held, "_inputs": self._inputs, "blocks": self.blocks}
+        # A shipped model is never checked, so its copies need no graph.
+        unused = ("_program", "_row_data", "_share", "_parts") if self.shipped else ()
+        return {k: v for k, v in self.__dict__.items() if k not in (*_OF_THIS_PROCESS, *unused)}
+
+    @property
+    def falls_back(self) -> bool:
+        """Whether PyTensor's own backend runs it, in place of our machine code."""
+        return isinstance(self.blocks[0], OnPyTensor)
 
     @cached_property
-    def data(self) -> tuple:
-        """Each block's addresses in this process, all inputs, working memory, a result's size."""
-        table = [(block.machine.address, block.values.ctypes.data) for block in self.blocks]
-        size = self.blocks[0].size
-        work = aligned(max(block.work for block in self.blocks) + size)
-        return np.array(table, dtype=np.int64), self._inputs, work, size
+    def data(self) -> Addresses:
+        """What a compiled loop needs in order to call it. After the loop, call `raise_pending`."""
+        bounds = [block for block in self.blocks if isinstance(block, Bound)]
+        if bounds:
+            table = [(bound.machine.link(), bound.values.ctypes.data) for bound in bounds]
+            size, work = bounds[0].size, max(bound.work for bound in bounds)
+        else:
+            size, work = len(self(self._inputs)), 0
+            self._callback = Callback(self, len(self._inputs), size)
+            table = [(self._callback.address, 0)]
+        return np.array(table, dtype=np.int64), self._inputs, aligned(work + size), size
+
+    def raise_pending(self) -> None:
+        """Raise any exception that the model met while a compiled loop was calling it."""
+        if "_callback" in self.__dict__:
+            self._callback.raise_pending()
 
     @cached_property
-    def leapfrog(self) -> Leapfrog:
-        """Steps along the gradient, in machine code."""
-        held = sum(place.stop - place.start for place in self.held.values())
-        return Leapfrog(self.data, len(self._inputs) - held)
+    def leapfrog(self) -> Callable[..., tuple[np.ndarray, np.ndarray, np.ndarray]]:
+        """Steps along the gradient, in machine code if the density is."""
+        if self.falls_back:
+            return partial(leapfrog_in_python, self)
+        return Leapfrog(self.data, self._size)
 
     def __call__(self, q: np.ndarray, blocks: Sequence[int] | None = None) -> np.ndarray:
         """The log density, followed by its gradient if that was compiled; or some blocks' part."""
         self._inputs[: len(q)] = q
-        total, out = np.zeros((2, self.blocks[0].size))
-        for number in range(len(self.blocks)) if blocks is None else blocks:
-            self.blocks[number].machine(
-                self._inputs, self.blocks[number].values, self.data[2], out, 1
-            )
-            total += out
+        chosen = self.blocks if blocks is None else [self.blocks[number] for number in blocks]
+        total = self._evaluate(chosen[0])
+        for block in chosen[1:]:
+            total += self._evaluate(block)
         return total
+
+    def _evaluate(self, block: Bound | OnPyTensor) -> np.ndarray:
+        if isinstance(block, OnPyTensor):
+            return block(self._inputs[None])[0]
+        out = np.empty(block.size)
+        block.machine(self._inputs, block.values, self.data[2], out, 1)
+        return out
 
     def hold(self, point: Mapping[str, np.ndarray]) -> None:
         """Set the variables that are held."""
@@ -110,25 +152,59 @@ class LogDensity:
 
     def use_blocks(self, count: int, order: np.ndarray | None = None) -> None:
         """Sum over `count` blocks of nearly equal size, of the rows in this `order`."""
-        parts = np.array_split(np.arange(self.rows) if order is None else order, count)
-        share = {self._share: np.array(1 / count)}
+        self._parts = np.array_split(np.arange(self.rows) if order is None else order, count)
+        self._bind()
+        if any(isinstance(block, Bound) and block.guarded for block in self.blocks):
+            self._program.fall_back("bayesmlp's compiler cannot raise an assertion's error")
+        if self._program.falls_back:
+            self._bind()
+
+    def _bind(self) -> None:
+        share = {self._share: np.array(1 / len(self._parts))}
+        # Rows that are not proven independent keep their place, whatever their data are used for.
+        rows = self._row_data if self.separable else {}
         self.blocks = [
-            self._program.bind(share | {v: value[part] for v, value in self._row_data.items()})
-            for part in parts
+            self._program.bind(share | {variable: value[part] for variable, value in rows.items()})
+            for part in self._parts
         ]
-        for name in ("data", "leapfrog"):
+        for name in _OF_THIS_PROCESS:
             self.__dict__.pop(name, None)
 
-    def _split(self, size: int) -> bool:
-        """Go over to blocks, if the model's rows turn out to be independent terms."""
-        q = 0.1 * np.random.default_rng(0).normal(size=size)
-        self.use_blocks(1)
-        whole = self(q)
-        try:
-            self.use_blocks(-(-self.rows // BLOCK_ROWS))
-        except (ValueError, AssertionError, IndexError):  # some other term has a row's shape
-            return False
-        return bool(np.isfinite(whole[0]) and np.allclose(self(q), whole, rtol=1e-9, atol=1e-7))
+    def check(self, q: np.ndarray, *, starting: bool = False) -> None:
+        """Compare the result at q with PyMC's on all rows at once, unless the model is shipped.
+
+        If they differ where a run is `starting`, it falls back. Later on, that is an error.
+        """
+        if self.shipped or self.falls_back:
+            return
+        found = self(q)
+        if _agree(found, self._program.expected(self._inputs)):
+            return
+        what = "the log density or its gradient" if self._gradient else "the log density"
+        if not starting:
+            raise CompilerMismatchError(what)
+        self._program.fall_back(f"bayesmlp's compiler and PyMC disagreed on {what}")
+        self._bind()
+
+
+def _agree(found: np.ndarray, expected: np.ndarray) -> bool:
+    """Whether two results of a `LogDensity` differ by rounding alone."""
+    if not np.isfinite(expected[0]):  # a sampler rejects such a point, whatever its gradient
+        return not np.isfinite(found[0])
+    finite = np.isfinite(expected)
+    # A gradient sums large terms of both signs. Its error slows a chain, and does not bias it.
+    slack = 1e-4 * (1 + np.abs(expected)) + 1e-9 * np.abs(expected[finite]).max()
+    slack[0] = 1e-5 + 1e-9 * abs(expected[0])
+    return bool((np.abs(found[finite] - expected[finite]) <= slack[finite]).all())
+
+
+def _terms(
+    model: pm.Model, inputs: Mapping[Variable, tuple], jacobian: bool, marginal: Marginal | None
+) -> dict[Variable, Variable]:
+    """The log density of each variable and potential that counts, element by element."""
+    variables = [rv for rv in model.free_RVs if model.rvs_to_values[rv] in inputs]
+    variables += marginal.potentials if marginal else model.potentials + model.observed_RVs
+    return dict(zip(variables, model.logp(variables, jacobian=jacobian, sum=False), strict=True))
 
 
 def _row_data(model: pm.Model) -> dict[Variable, np.ndarray]:

@@ -2,19 +2,18 @@
 
 from collections.abc import Callable
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
 
-from bayesmlp.inference.backend.calling import callee
-from bayesmlp.inference.proposals.base import LOG_STEP, MEAN_LOG_STEP, UPDATES, State
+from bayesmlp.inference.backend.calling import Target, callee
+from bayesmlp.inference.proposals.base import LOG_STEP, MEAN_LOG_STEP, UPDATES, Proposal, State
 
 _DIVERGENCE = 1000.0  # Stan's and PyMC's threshold for the error in a path's energy
 
 
 def metropolis_hastings(
-    proposal: Any,
-    target: Any,
+    proposal: Proposal,
+    target: Target,
     q: np.ndarray,
     density: np.ndarray,
     proposals: int,

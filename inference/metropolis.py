@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 from numbers import Integral
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 import pymc as pm
@@ -11,8 +11,9 @@ from pymc.blocking import RaveledVars
 from pymc.step_methods.arraystep import ArrayStepShared
 from pymc.step_methods.compound import Competence, StepMethodState
 from pymc.step_methods.state import dataclass_state
-from pymc.util import get_value_vars_from_user_vars
+from pymc.util import RandomGenerator, get_value_vars_from_user_vars
 from pymc.vartypes import continuous_types
+from pytensor.graph import Variable
 
 from bayesmlp.inference.density import LogDensity
 from bayesmlp.inference.loop import compiled_loop, metropolis_hastings
@@ -43,6 +44,9 @@ class JointMetropolis(pm.Metropolis):
     thin : proposals for each draw. `pm.sample`'s `tune` and `draws` count the kept steps.
     model, rng : as for any PyMC step method.
 
+    The compiled log density is checked against PyMC's where each chain starts, after warm-up, and
+    at a few kept draws. See docs/compiler.md.
+
     Examples
     --------
     >>> with model:
@@ -63,18 +67,20 @@ class JointMetropolis(pm.Metropolis):
     density: LogDensity
     thin: int
     warm_up: int
+    checks_itself = True
+    """False if whoever runs the chains calls `check`, which spares each worker the set-up."""
     _transformed: np.ndarray
     _shapes: list[tuple[int, ...]]
     _last: tuple[np.ndarray, ...]
 
     def __init__(
         self,
-        vars: Sequence | None = None,
+        vars: Sequence[Variable] | None = None,
         *,
         proposal: Proposal | None = None,
         thin: int = 1,
         model: pm.Model | None = None,
-        rng: Any = None,
+        rng: RandomGenerator = None,
         initial_point: dict[str, np.ndarray] | None = None,
         compile_kwargs: dict | None = None,
         blocked: bool = True,
@@ -109,17 +115,22 @@ class JointMetropolis(pm.Metropolis):
         self.reset_tuning()
         # pm.Metropolis's own set-up would compile a second log density, for single elements.
         ArrayStepShared.__init__(self, vars, {}, blocked=blocked, rng=rng)
+        # PyMC's usual start is all zeros, where a wrong term could hide.
+        jitter = np.random.default_rng(0).uniform(-0.5, 0.5, parameters.size)
+        nearby = parameters.split(parameters.flatten(parameters.initial) + jitter)
+        self.check(parameters.initial | {v.name: nearby[v.name] for v in vars}, starting=True)
 
     def _log_density(self, model: pm.Model, shapes: dict, held: dict) -> LogDensity:
         return LogDensity(model, shapes, gradient=self.proposal.uses_gradient, held=held)
 
-    def setup_chain(self, rng: Any, tune: int, draws: int) -> None:
+    def setup_chain(self, rng: np.random.Generator, tune: int, draws: int) -> None:
         super().setup_chain(rng, tune, draws)
         self.warm_up = tune
         self.reset_tuning()
 
     def reset_tuning(self) -> None:
         self.tune, self.steps_done = True, 0
+        self._draws_done = 0
         self.tuning = self.proposal.start(self._transformed)
         self.tuning.found["shapes"] = self._shapes
 
@@ -139,7 +150,19 @@ class JointMetropolis(pm.Metropolis):
         self.density.hold(point)
         return bool(self.density.held)
 
+    def check(self, point: dict[str, np.ndarray], *, starting: bool = False) -> None:
+        """Compare the density at this point with PyMC's, as `LogDensity.check` does."""
+        self.density.hold(point)
+        q = np.concatenate([np.ravel(point[name]) for name in self.var_names], dtype=float)
+        self.density.check(q, starting=starting)
+        if starting:  # it may have fallen back
+            self._last = np.empty(0), np.empty(0)
+
     def step(self, point: dict[str, np.ndarray]) -> tuple[dict[str, np.ndarray], list[dict]]:
+        self._draws_done += not self.tune
+        # The first draw starts from where warm-up ended. Later ones are checked ever less often.
+        if self.checks_itself and (not self.steps_done or self._draws_done.bit_count() == 1):
+            self.check(point, starting=not self.steps_done)
         if self._hold(point):
             self._last = np.empty(0), np.empty(0)
         moved, stats = super().step({name: point[name] for name in self.var_names})
@@ -165,6 +188,7 @@ class JointMetropolis(pm.Metropolis):
             *(tuning.scales, tuning.settings, tuning.target if self.tune else 0.0),
             *(tuning.adaptation, tuning.moments, self.rng),
         )
+        self.density.raise_pending()
         self._last = q, density
         # A random walk has no path to diverge from: a hopeless proposal is just a rejection.
         divergences *= self.proposal.uses_gradient
@@ -179,5 +203,5 @@ class JointMetropolis(pm.Metropolis):
         return RaveledVars(q, q0.point_map_info), [stats]
 
     @staticmethod
-    def competence(var: Any, has_grad: bool = False) -> Competence:
+    def competence(var: Variable, has_grad: bool = False) -> Competence:
         return Competence.COMPATIBLE if var.dtype in continuous_types else Competence.INCOMPATIBLE

@@ -3,7 +3,7 @@
 These graphs run a few times a fit, so they are interpreted: compiling them would take longer.
 """
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 
@@ -15,36 +15,10 @@ import xarray as xr
 from pymc.initial_point import make_initial_point_expression
 from pymc.pytensorf import collect_default_updates, find_rng_nodes, reseed_rngs
 from pymc.vartypes import continuous_types
-from pytensor.compile import Mode
-from pytensor.compile.builders import OpFromGraph
-from pytensor.compile.rewriting import inline_ofg_node
-from pytensor.graph import Apply, Variable, vectorize_graph
+from pytensor.graph import Variable, vectorize_graph
 from pytensor.graph.replace import clone_replace, graph_replace
-from pytensor.graph.rewriting.basic import dfs_rewriter, node_rewriter
 
-# To run an inner graph, PyTensor would first build a C extension, which takes seconds.
-_INLINE = dfs_rewriter(node_rewriter([OpFromGraph])(lambda _, node: inline_ofg_node(node)))
-
-
-@node_rewriter([pt.softplus])
-def _whole_softplus(_: object, node: Apply) -> list[Variable]:
-    """PyTensor would interpret its own one element at a time."""
-    (x,) = node.inputs
-    return [pt.maximum(x, 0) + pt.log1p(pt.exp(-abs(x)))]
-
-
-INTERPRETED = Mode("py", "minimum_compile").register(
-    (_INLINE, -2), (dfs_rewriter(_whole_softplus), -1)
-)
-
-
-def interpreted(
-    inputs: Iterable[Variable], outputs: Sequence[Variable], updates: dict | None = None
-) -> Callable:
-    """A function of the graph that needs no compilation."""
-    return pytensor.function(
-        list(inputs), list(outputs), updates=updates, mode=INTERPRETED, on_unused_input="ignore"
-    )
+from bayesmlp.inference.backend.fallback import interpreted
 
 
 def seeded(outputs: Sequence[Variable], seed: int, inputs: Sequence[Variable] = ()) -> Callable:

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
+from types import ModuleType
 from typing import Any
 
 import numpy as np
 import pymc as pm
 import pytensor
 import pytensor.tensor as pt
+from numpy.typing import ArrayLike
 from pymc.distributions.moments.means import mean as mean_of
 from pytensor.graph import Variable
 from pytensor.graph.replace import graph_replace
@@ -16,7 +18,9 @@ from pytensor.tensor.random.basic import CategoricalRV
 from pytensor.tensor.random.op import RandomVariable
 from scipy import special
 
-from bayesmlp.inference.backend.compiled import Program, in_doubles, stabilised
+from bayesmlp.inference.backend.compiled import Program, in_doubles
+from bayesmlp.inference.backend.rewriting import stabilised
+from bayesmlp.inference.backend.standing import standing_of
 from bayesmlp.inference.parameters import seeded
 
 Data = Mapping[str, np.ndarray]
@@ -64,7 +68,8 @@ class Predictor:
         self._y = y = graph_replace(model["y"], inputs | lengths, strict=False)
         self.distribution = getattr(y.owner.op, "name", None)
         self._fillers = {name: model[name].get_value()[:1] for name in by_row}
-        self._programs: dict[Any, Program] = {}
+        self._programs: dict[tuple, Program] = {}
+        self._standing = standing_of(model)
         own = summary(self)
         self._mean = own if own is not None else _probabilities(y, classes) if classes else _mean(y)
 
@@ -74,14 +79,14 @@ class Predictor:
             self.shape == self._filler.shape[1:] and _quantiles(self._y, pt.dvector()) is not None
         )
 
-    def log_density_at(self, values: Any, **constants: float) -> Variable:
+    def log_density_at(self, values: Variable | np.ndarray, **constants: float) -> Variable:
         """The graph of log p(y = value), with the values first, and these extras held constant."""
         held = {
             self._model[name]: pt.zeros_like(self._model[name]) + v for name, v in constants.items()
         }
         return pm.logp(graph_replace(self._y, held, strict=False), pt.shape_padright(values, 1))
 
-    def stack(self, variables: Mapping[Any, Any], leading: int = 2) -> np.ndarray:
+    def stack(self, variables: Mapping[Any, ArrayLike], leading: int = 2) -> np.ndarray:
         """Named draws, with `leading` axes such as (chain, draw), as one (draws, size) array."""
         arrays = [np.asarray(variables[variable.name]) for variable in self._shapes]
         count = int(np.prod(arrays[0].shape[:leading]))
@@ -96,7 +101,8 @@ class Predictor:
 
         def graph(_: Variable) -> Variable:
             logp = pm.logp(self._y, self._model.rvs_to_values[self._model["y"]])
-            return stabilised(logp.sum(axis=tuple(range(1, logp.ndim))))
+            by_row = logp.sum(axis=tuple(range(1, logp.ndim)))
+            return stabilised(by_row, shipped=self._standing.shipped)
 
         return self.run("log_density", graph, draws, {**data, self._targets: y}, tail=())
 
@@ -185,7 +191,7 @@ class Predictor:
             values = []
             for batch in filter(len, batches):
                 size = (len(batch), rows, *self._filler.shape[1:])
-                draw: Any = _categories if isinstance(op, CategoricalRV) else op.rng_fn
+                draw: Callable = _categories if isinstance(op, CategoricalRV) else op.rng_fn
                 values.append(draw(rng, *self.parameters(batch, data), size))
             return np.concatenate(values).astype(self._y.dtype)
         held = {
@@ -205,10 +211,12 @@ class Predictor:
         """A function of one draw that yields each output's gradient in the data `name`."""
         if (name, "slopes") not in self._programs:
             direction = pt.dvector("direction")
-            total = (self._mean.reshape((self._mean.shape[0], -1)) * direction).sum()
+            mean = self._mean if self._standing.shipped else stabilised(self._mean)
+            total = (mean.reshape((mean.shape[0], -1)) * direction).sum()
             inputs = self._shapes | {direction: (self.outputs,)}
-            self._programs[name, "slopes"] = Program([pt.grad(total, self._model[name])], inputs)
-        bound = self._programs[name, "slopes"].bind(self._filled(data))
+            gradient = pt.grad(total, self._model[name])
+            self._programs[name, "slopes"] = Program([gradient], inputs, self._standing)
+        bound = self._programs[name, "slopes"].checked(self._filled(data))
         return lambda draw: (
             bound(np.append(draw, unit)[None]).reshape(data[name].shape)
             for unit in np.eye(self.outputs)
@@ -227,10 +235,10 @@ class Predictor:
     def run(
         self,
         name: str,
-        graph: Callable[..., Any],
+        graph: Callable[..., Variable],
         draws: np.ndarray,
         data: Data,
-        at: Any = None,
+        at: np.ndarray | None = None,
         tail: tuple[int, ...] | None = None,
     ) -> np.ndarray:
         """Evaluate `graph(at)`, compiled once under its `name`: (draws, [at,] rows, *tail)."""
@@ -239,8 +247,10 @@ class Predictor:
             inputs = pt.dvector("at")
             with in_doubles():
                 result = graph(inputs)
-            self._programs[name, count] = Program([result], self._shapes | {inputs: (count,)})
-        if count:
+            self._programs[name, count] = Program(
+                [result], self._shapes | {inputs: (count,)}, self._standing
+            )
+        if at is not None:
             draws = np.hstack([draws, np.broadcast_to(at, (len(draws), count))])
         # Code is compiled for each size of block, so there are few sizes.
         size, blocks = min(BLOCK_ROWS, max(16, 1 << (rows - 1).bit_length())), []
@@ -249,7 +259,9 @@ class Predictor:
             chosen = np.arange(start, start + size) % rows
             block = self._filled({key: value[chosen] for key, value in data.items()})
             blocks.append(
-                self._programs[name, count].bind(block)(draws).reshape(shape)[:, :, : rows - start]
+                self._programs[name, count]
+                .checked(block)(draws)
+                .reshape(shape)[:, :, : rows - start]
             )
         result = np.concatenate(blocks, axis=2) if blocks[1:] else blocks[0]
         return result if count else result[:, 0]
@@ -260,7 +272,7 @@ def _categories(rng: np.random.Generator, p: np.ndarray, size: tuple) -> np.ndar
     return (rng.uniform(size=size)[..., None] > p.cumsum(axis=-1)[..., :-1]).sum(axis=-1)
 
 
-def _lightened(values: Any, library: Any) -> Any:
+def _lightened[Values: (np.ndarray, Variable)](values: Values, library: ModuleType) -> Values:
     """Values at the nodes, within the range that a Normal of the same central spread would give."""
     half = len(_NODES) // 2
     below, above = values[half - 1], values[half]

@@ -5,9 +5,9 @@ import math
 import re
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
-from typing import Any
 
 import numpy as np
+from pytensor.scalar import ScalarOp
 from scipy.special import cython_special
 
 from bayesmlp.inference.backend.assembly import Code
@@ -69,11 +69,29 @@ class Arithmetic:
         kind, test = self.code.vector(), f"{self.code.vector('i1')} {self._truth(condition)}"
         return self.code.value(f"select {test}, {kind} {self.named(a)}, {kind} {self.named(b)}")
 
-    def maximum(self, x: Operand, floor: Operand) -> str:
+    def at_least(self, x: Operand, floor: Operand) -> str:
+        """The larger of the two, where only x can be NaN."""
         return self.switch(self.compare("olt", x, floor), floor, x)
 
-    def minimum(self, x: Operand, ceiling: Operand) -> str:
+    def at_most(self, x: Operand, ceiling: Operand) -> str:
+        """The smaller of the two, where only x can be NaN."""
         return self.switch(self.compare("ogt", x, ceiling), ceiling, x)
+
+    def maximum(self, a: Operand, b: Operand) -> str:
+        return self._unless_nan(b, self.at_least(a, b))
+
+    def minimum(self, a: Operand, b: Operand) -> str:
+        return self._unless_nan(b, self.at_most(a, b))
+
+    def clip(self, x: Operand, low: Operand, high: Operand) -> str:
+        return self.switch(self.compare("olt", x, low), low, self.at_most(x, high))
+
+    def sign(self, x: Operand) -> str:
+        above, below = self.compare("ogt", x, 0.0), self.compare("olt", x, 0.0)
+        return self._unless_nan(x, self.sub(above, below))
+
+    def _unless_nan(self, x: Operand, result: str) -> str:
+        return self.switch(self.compare("uno", x, 0.0), x, result)
 
     def power(self, x: Operand, y: Operand) -> str:
         if y in (1, 2, 3, 4):
@@ -97,25 +115,31 @@ class Arithmetic:
 
     def exp(self, x: Operand) -> str:
         """2ⁿ eʳ with |r| ≤ ½ log 2, and Taylor's series for eʳ. The C library's is not a vector."""
-        safe = self.minimum(self.maximum(x, -708.0), 709.0)
+        vanishes, negative = self.compare("olt", x, -746.0), self.compare("olt", x, 0.0)
+        safe = self.switch(vanishes, 0.0, self.at_most(x, 710.0))  # an underflow is slow
         n = self.call("rint", self.mul(safe, 1 / math.log(2)))
         r = self.sub(self.sub(safe, self.mul(n, _LN2_HIGH)), self.mul(n, _LN2_LOW))
-        exponent = self._bits("shl", self._cast(self.add(n, 2.0**52 + 1023), "double", "i64"), 52)
         series = self._polynomial(r, [1 / math.factorial(k) for k in range(14)])
-        inside = self.mul(series, self._cast(exponent, "i64", "double"))
-        inside = self.switch(self.compare("olt", x, -708.0), 0.0, inside)
-        return self.switch(self.compare("ogt", x, 709.0), math.inf, inside)
+        # At either end, 2ⁿ is outside the exponent's range, so it is applied in two factors.
+        biased = self.add(n, self.switch(negative, 2.0**52 + 1023 + 64, 2.0**52 + 1023 - 64))
+        first = self._cast(
+            self._bits("shl", self._cast(biased, "double", "i64"), 52), "i64", "double"
+        )
+        result = self.mul(series, first, self.switch(negative, 2.0**-64, 2.0**64))
+        return self.switch(vanishes, 0.0, result)
 
     def log(self, x: Operand) -> str:
         """Of 2ⁿ m with √½ ≤ m < √2, by the series for 2 artanh((m − 1) / (m + 1))."""
-        bits = self._cast(self.named(x), "double", "i64")
+        subnormal = self.compare("olt", x, float(np.finfo(float).tiny))
+        bits = self._cast(self.switch(subnormal, self.mul(x, 2.0**64), x), "double", "i64")
         n = self._bits("ashr", self._bits("sub", bits, int(np.sqrt(0.5).view(np.int64))), 52)
         m = self._cast(self._bits("sub", bits, self._bits("shl", n, 52)), "i64", "double")
         s = self.div(self.sub(m, 1.0), self.add(m, 1.0))
         series = self.mul(s, self._polynomial(self.mul(s, s), [2 / (2 * k + 1) for k in range(11)]))
         whole = self._cast(self._cast(n, "i64", "i32", "trunc"), "i32", "double", "sitofp")
+        whole = self.sub(whole, self.switch(subnormal, 64.0, 0.0))
         inside = self.add(self.mul(whole, math.log(2)), series)
-        inside = self.switch(self.compare("olt", x, float(np.finfo(float).tiny)), -math.inf, inside)
+        inside = self.switch(self.compare("oeq", x, 0.0), -math.inf, inside)
         inside = self.switch(self.compare("ult", x, 0.0), math.nan, inside)
         return self.switch(self.compare("oeq", x, math.inf), math.inf, inside)
 
@@ -126,11 +150,26 @@ class Arithmetic:
 
     def softplus(self, x: Operand) -> str:
         small = self.exp(self.mul(self.call("fabs", x), -1.0))
-        return self.add(self.maximum(x, 0.0), self.log1p(small))
+        return self.add(self.at_least(x, 0.0), self.log1p(small))
 
     def sigmoid(self, x: Operand) -> str:
         small = self.exp(self.mul(self.call("fabs", x), -1.0))  # which softplus may have computed
         return self.div(self.switch(self.compare("ogt", x, 0.0), 1.0, small), self.add(small, 1.0))
+
+    def log1mexp(self, x: Operand) -> str:
+        """log(1 − eˣ). Each form loses all of its digits on the other's side."""
+        near_zero = self.log(self.mul(self.special("expm1", x), -1.0))
+        far_below = self.log1p(self.mul(self.exp(x), -1.0))
+        return self.switch(self.compare("olt", x, -math.log(2)), far_below, near_zero)
+
+    def activation_tanh(self, x: Operand) -> str:
+        """tanh x within 10⁻¹⁵. That suits a hidden unit, but leaves a tiny result no digits."""
+        return self.sub(self.mul(2.0, self.sigmoid(self.mul(2.0, x))), 1.0)
+
+    def tanh(self, x: Operand) -> str:
+        series = self.mul(x, self._polynomial(self.mul(x, x), [1, -1 / 3, 2 / 15, -17 / 315]))
+        small = self.compare("olt", self.call("fabs", x), 0.02)
+        return self.switch(small, series, self.activation_tanh(x))
 
     def special(self, name: str, *operands: Operand) -> str:
         """A function of `scipy.special`, one lane at a time."""
@@ -141,20 +180,19 @@ class Arithmetic:
 
 
 def operation(
-    m: Arithmetic, op: Any, dtypes: Sequence[str]
+    m: Arithmetic, op: ScalarOp, dtypes: Sequence[str], *, shipped: bool
 ) -> tuple[Callable[..., str], int] | None:
     """The method for a scalar `op` that gives `dtypes[-1]`, and its cost; or None."""
     name = type(op).__name__
     cheap: dict[str, Callable[..., str]] = {
         **{"Add": m.add, "Sub": m.sub, "Mul": m.mul, "Switch": m.switch, "Pow": m.power},
-        **{"Maximum": m.maximum, "Minimum": m.minimum, "Identity": m.named},
+        **{"Maximum": m.maximum, "Minimum": m.minimum, "Clip": m.clip, "Sign": m.sign},
+        "Identity": m.named,
         **{key: partial(m.compare, how) for key, how in _COMPARISONS.items()},
         **{key: partial(m.call, key.lower()) for key in ("Floor", "Ceil", "Trunc")},
         "Abs": partial(m.call, "fabs"),
         "Neg": lambda x: m.mul(x, -1.0),
         "Sqr": lambda x: m.mul(x, x),
-        "Clip": lambda x, low, high: m.minimum(m.maximum(x, low), high),
-        "Sign": lambda x: m.sub(m.compare("ogt", x, 0.0), m.compare("olt", x, 0.0)),
         "IsNan": lambda x: m.compare("uno", x, 0.0),
         "IsInf": lambda x: m.compare("oeq", m.call("fabs", x), math.inf),
         "Cast": m.named if "float" in dtypes[-1] else partial(m.call, "trunc"),
@@ -167,16 +205,32 @@ def operation(
         **{"Exp": m.exp, "Log": m.log, "Log1p": m.log1p, "Softplus": m.softplus},
         **{"Sigmoid": m.sigmoid, "TrueDiv": m.div, "Sqrt": partial(m.call, "sqrt")},
         "Reciprocal": partial(m.div, 1.0),
-        "Tanh": lambda x: m.sub(m.mul(2.0, m.sigmoid(m.mul(2.0, x))), 1.0),
-        "Log1mexp": lambda x: m.log(m.mul(m.special("expm1", x), -1.0)),
+        "Tanh": m.activation_tanh if shipped else m.tanh,
+        "Log1mexp": m.log1mexp,
         **{key: partial(m.call, key.lower()) for key in ("Sin", "Cos")},
     }
-    if any("complex" in dtype for dtype in dtypes):
-        return None
+    if name == "Cast" and dtypes[0] == "float64" and dtypes[-1] in ("float16", "float32"):
+        return None  # it rounds, and all of our numbers are doubles
     if name in cheap or name in dear:
         return (cheap[name], 1) if name in cheap else (dear[name], DEAR)
     function = (getattr(op, "nfunc_spec", None) or ("",))[0].removeprefix("scipy.special.")
     return (partial(m.special, function), DEAR) if scipy_address(function) else None
+
+
+def reduction(
+    m: Arithmetic, op: ScalarOp, dtype: str
+) -> tuple[Callable[[Operand, Operand], str], float] | None:
+    """The method that reduces an array to a `dtype` by a scalar `op`, and its start; or None."""
+    known: dict[str, tuple[Callable[[Operand, Operand], str], float]] = {
+        "Mul": (m.mul, 1.0),
+        "Maximum": (m.maximum, -math.inf),
+        "Minimum": (m.minimum, math.inf),
+    }
+    if dtype == "bool":
+        known |= {"AND": (partial(m.logical, "and"), 1.0), "OR": (partial(m.logical, "or"), 0.0)}
+    else:
+        known["Add"] = m.add, 0.0
+    return known.get(type(op).__name__)
 
 
 def scipy_address(name: str) -> int:

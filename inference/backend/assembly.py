@@ -1,12 +1,13 @@
 """Write a function in LLVM's text form, and turn that into machine code."""
 
 import ctypes
+import re
 import struct
 import threading
 from collections import ChainMap
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property, lru_cache
-from typing import Any
+from functools import cache, cached_property
+from weakref import WeakValueDictionary, finalize
 
 import numpy as np
 from llvmlite import binding
@@ -37,6 +38,10 @@ done:
 }}
 define internal void @once(ptr %q, ptr %values, ptr %work, ptr %out) noinline {{
 """
+
+
+class UnsupportedError(Exception):
+    """Our compiler cannot do this exactly. The message follows the words "bayesmlp's compiler"."""
 
 
 class Code:
@@ -90,6 +95,10 @@ class Code:
         self._locals.append(f"{name} = alloca {kind}")
         self.do(f"store {kind} {start}, ptr {name}")
         return name
+
+    def read(self, local: str) -> str:
+        """The present value of a `local` vector."""
+        return self.fresh(f"load {self.vector()}, ptr {local}")
 
     def lane(self, vector: str, lane: int) -> str:
         return self.value(f"extractelement {self.vector()} {vector}, i32 {lane}")
@@ -176,44 +185,77 @@ class Machine:
         return Machine, (self.text, self.routines)
 
     @cached_property
-    def _engine(self) -> Any:
+    def _linked(self) -> "_Linked":
         text = self.text
         for number, address in enumerate(self.routines):
             text = text.replace(f"@routine{number}.", f"inttoptr (i64 {address()} to ptr)")
         with _lock:
-            return _compile(text)
+            linked = _in_use[text] = _in_use.get(text) or _Linked(text)
+        return linked
 
-    @cached_property
-    def address(self) -> int:
-        with _lock:
-            return self._engine.get_function_address("run")
+    def link(self) -> int:
+        """The address of `run`, which is compiled at the first call in each process."""
+        return self._linked.address
 
     def __call__(
         self, q: np.ndarray, values: np.ndarray, work: np.ndarray, out: np.ndarray, count: int
     ) -> None:
         """Python's lock is released meanwhile, so threads can share the work."""
-        _RUN(self.address)(*(array.ctypes.data for array in (q, values, work, out)), count)
+        RUN(self.link())(*(array.ctypes.data for array in (q, values, work, out)), count)
 
 
-_RUN = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 4, ctypes.c_int64)
+RUN = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 4, ctypes.c_int64)
 _lock = threading.RLock()
+# Where the processor has no instruction for one of these, LLVM calls the C library's function.
+_LIBRARY_CALLS = re.compile(r"@llvm\.(sin|cos|pow|floor|ceil|trunc|rint)\.")
 
 
-@lru_cache(maxsize=128)
-def _compile(text: str) -> Any:
-    binding.initialize_native_target()
-    binding.initialize_native_asmprinter()
-    target = binding.Target.from_default_triple().create_target_machine(
-        binding.get_host_cpu_name(), binding.get_host_cpu_features().flatten(), opt=1, jit=True
-    )
-    module = binding.parse_assembly(text)
-    passes = binding.create_new_module_pass_manager()
-    passes.add_sroa_pass()  # locals become registers
-    passes.add_simplify_cfg_pass()
-    passes.run(module, binding.create_pass_builder(target, binding.PipelineTuningOptions(0)))
-    engine = binding.create_mcjit_compiler(module, target)
-    engine.finalize_object()
-    return engine
+class _Linked:
+    """Machine code in this process's memory, which is freed with the last `Machine` to use it."""
+
+    def __init__(self, text: str) -> None:
+        try:
+            binding.initialize_native_target()
+            binding.initialize_native_asmprinter()
+            binding.check_jit_execution()
+            target = binding.Target.from_default_triple().create_target_machine(
+                binding.get_host_cpu_name(), host_features(), opt=1, jit=True
+            )
+        except (OSError, RuntimeError) as error:
+            raise UnsupportedError(f"cannot run its code on this platform ({error})") from error
+        # LLVM's global context would keep every constant and type for good.
+        context = binding.create_context()
+        module = binding.parse_assembly(text, context)
+        passes = binding.create_new_module_pass_manager()
+        passes.add_sroa_pass()  # locals become registers
+        passes.add_simplify_cfg_pass()
+        passes.run(module, binding.create_pass_builder(target, binding.PipelineTuningOptions(0)))
+        engine = binding.create_mcjit_compiler(module, target)
+        finalize(self, _free, engine, context).atexit = False
+        for name in sorted(set(_LIBRARY_CALLS.findall(text))):
+            if not binding.address_of_symbol(name):  # linking would end the whole process
+                raise UnsupportedError(f"cannot link the function {name} on this platform")
+        engine.finalize_object()
+        self.address: int = engine.get_function_address("run")
+
+
+def _free(engine: binding.ExecutionEngine, context: binding.ContextRef) -> None:
+    """In this order, since the engine's module lives in the context."""
+    engine.close()
+    context.close()
+
+
+# Each chain's thread unpickles its own `Machine`, and finds the code here.
+_in_use: WeakValueDictionary[str, _Linked] = WeakValueDictionary()
+
+
+@cache
+def host_features() -> str:
+    """This processor's extensions, such as "+avx2,-avx512f"; or none, if LLVM cannot tell."""
+    try:
+        return binding.get_host_cpu_features().flatten()
+    except RuntimeError:
+        return ""
 
 
 def aligned(size: int) -> np.ndarray:

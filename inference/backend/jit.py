@@ -13,6 +13,10 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import NumbaExperimentalFeatureWarning, njit, typeof, types
+from numba.core.base import BaseContext
+from numba.core.compiler import CompileResult
+from numba.core.dispatcher import Dispatcher
+from numba.core.typing import Context, Signature
 from numba.experimental import structref
 from numba.extending import intrinsic, overload, register_jitable
 
@@ -42,7 +46,7 @@ def loop_around(
 
 
 @cache
-def _kept(function: Any) -> Any:
+def _kept(function: Callable) -> Dispatcher:
     """`njit`, with the machine code kept on disk.
 
     Numba's own key ignores the functions that this one calls, so all of our sources join its name.
@@ -55,7 +59,7 @@ def _kept(function: Any) -> Any:
     return dispatcher
 
 
-def _specialised(dispatcher: Any, *arguments: Any) -> Any:
+def _specialised(dispatcher: Any, *arguments: types.Type) -> CompileResult:
     """Compile for these types. Calls to the result's `entry_point` skip type dispatch."""
     with warnings.catch_warnings(action="ignore", category=NumbaExperimentalFeatureWarning):
         try:
@@ -86,8 +90,20 @@ def _hold(kernel: Callable) -> _Holder:
 
 
 @intrinsic
-def _run(context: Any, code: Any, q: Any, values: Any, work: Any, out: Any) -> tuple:
-    def generate(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> None:
+def _run(
+    context: Context,
+    code: types.Type,
+    q: types.Type,
+    values: types.Type,
+    work: types.Type,
+    out: types.Type,
+) -> tuple:
+    def generate(
+        context: BaseContext,
+        builder: ir.IRBuilder,
+        signature: Signature,
+        args: tuple[ir.Value, ...],
+    ) -> None:
         word = ir.IntType(64)
         function = ir.FunctionType(ir.VoidType(), [word] * 5).as_pointer()
         builder.call(builder.inttoptr(args[0], function), [*args[1:], word(1)])
@@ -96,7 +112,7 @@ def _run(context: Any, code: Any, q: Any, values: Any, work: Any, out: Any) -> t
 
 
 @overload(evaluate, strict=False)
-def _compiled_evaluate(target: Any, q: Any) -> Callable:
+def _compiled_evaluate(target: types.Type, q: types.Type) -> Callable:
     def over_blocks(target: tuple, q: np.ndarray) -> np.ndarray:
         """`target` is a `LogDensity`'s `data`."""
         blocks, inputs, work, size = target

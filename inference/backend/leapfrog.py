@@ -1,15 +1,19 @@
 """Leapfrog steps in machine code, so that a whole path is one call from Python."""
 
+from collections.abc import Callable
+
 import numpy as np
 
-from bayesmlp.inference.backend.arrays import Array, Loops, Source
+from bayesmlp.inference.backend.arrays import Array, Source
 from bayesmlp.inference.backend.assembly import ONE, aligned
+from bayesmlp.inference.backend.calling import Addresses
+from bayesmlp.inference.backend.loops import Loops
 
 
 class Leapfrog:
     """Repeats q += v; v += a ∇log p(q), for the `size` first inputs of a `LogDensity`'s `data`."""
 
-    def __init__(self, data: tuple, size: int) -> None:
+    def __init__(self, data: Addresses, size: int) -> None:
         self._addresses, self._inputs, work, self._results = data
         loops = Loops()
         code, m = loops.code, loops.math
@@ -44,3 +48,20 @@ class Leapfrog:
         position[:], self._velocity[:], self._factor[:] = q, velocity, factor
         self._machine(self._inputs, self._addresses, self._work, density, steps)
         return position.copy(), self._velocity.copy(), density
+
+
+def leapfrog_in_python(
+    density: Callable[[np.ndarray], np.ndarray],
+    q: np.ndarray,
+    velocity: np.ndarray,
+    factor: np.ndarray,
+    steps: int,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The same steps, for a density that PyTensor runs."""
+    for _ in range(steps):
+        q = q + velocity
+        result = density(q)
+        velocity = velocity + factor * result[1 : 1 + len(q)]
+        if not np.isfinite(velocity).all():  # the path is lost, and the model might raise on NaN
+            break
+    return q, velocity, result

@@ -1,6 +1,7 @@
 """What `JointMetropolis` asks of a proposal, and the tuning that the two share."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple
 
@@ -56,7 +57,7 @@ class Proposal(ABC):
     A proposal holds only its options. What it learns in warm-up lives in a `Tuning`.
     """
 
-    kernel: ClassVar[Any]
+    kernel: ClassVar[Callable[..., tuple]]
     """A `staticmethod` of (target, state, rng), where `evaluate(target, q)` gives a `density`.
 
     It returns the proposed point, `density` there, log q(old | new) − log q(new | old), and how

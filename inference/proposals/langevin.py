@@ -1,17 +1,16 @@
 """The Metropolis-adjusted Langevin algorithm (Roberts and Tweedie, 1996)."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from bayesmlp.inference.backend.calling import evaluate
+from bayesmlp.inference.backend.calling import Target, evaluate
 from bayesmlp.inference.proposals.base import State
 from bayesmlp.inference.proposals.gradient import GradientProposal
 from bayesmlp.inference.proposals.normals import standard_normals
 
 
-def _drift(target: Any, state: State, rng: np.random.Generator) -> tuple:
+def _drift(target: Target, state: State, rng: np.random.Generator) -> tuple:
     q, density, step, scales = state.q, state.density, state.step, state.scales
     new, forward, backward = standard_normals(len(q), rng), 0.0, 0.0
     for i in range(len(q)):

@@ -1,18 +1,17 @@
 """The random walk of Monemi, Taheri and Amini (2025), Algorithms 2 and 3."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from bayesmlp.inference.backend.calling import evaluate
+from bayesmlp.inference.backend.calling import Target, evaluate
 from bayesmlp.inference.proposals.base import Proposal, State, Tuning, positive
 from bayesmlp.inference.proposals.normals import standard_normals
 
 _TARGET = 0.3  # inside the paper's 0.23 to 0.45, with room for the error of tuning
 
 
-def _walk(target: Any, state: State, rng: np.random.Generator) -> tuple:
+def _walk(target: Target, state: State, rng: np.random.Generator) -> tuple:
     q = state.q
     new = standard_normals(len(q), rng)
     for i in range(len(q)):

@@ -6,15 +6,16 @@ number of workers, and Ctrl-C loses one slice at most.
 """
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 from pymc.step_methods.arraystep import PopulationArrayStepShared
-from pymc.step_methods.compound import flatten_steps
+from pymc.step_methods.compound import BlockedStep, CompoundStep, StepMethodState, flatten_steps
 
 from bayesmlp.inference.metropolis import JointMetropolis
 from bayesmlp.inference.runs.problem import SECOND, STEP_WORK, Problem
 from bayesmlp.inference.runs.workers import Workers, interrupt_held, worker_count
+
+type Step = BlockedStep | CompoundStep
 
 _PYTHON_CALL = 2e-5 * SECOND  # what a step method written in Python adds to an evaluation
 
@@ -48,14 +49,14 @@ class Draws:
 @dataclass(frozen=True)
 class _Chain:
     point: dict[str, np.ndarray]
-    state: Any
+    state: StepMethodState
     steps: int = 0
     thin: int = 1
     tuning: bool = True
     settles: bool = False
 
 
-def _advance(step: Any, chain: _Chain) -> tuple[_Chain, Draws]:
+def _advance(step: Step, chain: _Chain) -> tuple[_Chain, Draws]:
     """Take `chain.steps` kept steps."""
     step.sampling_state = chain.state
     if chain.settles:  # once, as in pm.sample: some steps then drop their history
@@ -102,7 +103,7 @@ class Chains:
 
     least_growth = 1.25
 
-    def __init__(self, problem: Problem, step: Any, starts: np.ndarray, thin: int) -> None:
+    def __init__(self, problem: Problem, step: Step, starts: np.ndarray, thin: int) -> None:
         self.problem, self.thin = problem, thin
         self.kept: Draws | None = None
         self.work = problem.work + (0 if isinstance(step, JointMetropolis) else _PYTHON_CALL)
@@ -114,9 +115,20 @@ class Chains:
         ]
         if self._population and len(starts) < 3:
             raise ValueError("A population sampler, such as pm.DEMetropolis, needs chains ≥ 3.")
-        self._workers = Workers(step, 1, threads=isinstance(step, JointMetropolis))
+        self._ours = [m for m in flatten_steps(step) if isinstance(m, JointMetropolis)]
+        for method in self._ours:
+            method.checks_itself = False
+        self._check([problem.parameters.split(start) for start in starts], starting=True)
+        # Only our machine code lets go of Python's lock.
+        threads = isinstance(step, JointMetropolis) and not step.density.falls_back
+        self._workers = Workers(step, 1, threads=threads)
         self._chains: list[_Chain] = []
         self._per_proposal = 1.0
+
+    def _check(self, points: list[dict[str, np.ndarray]], *, starting: bool = False) -> None:
+        for method in self._ours:
+            for point in points:
+                method.check(point, starting=starting)
 
     def warm_up(self, steps: int) -> Draws | None:
         """Tune for `steps` kept steps, which are returned and not kept."""
@@ -178,6 +190,7 @@ class Chains:
                 done += count
         finally:
             self.kept = Draws.join(parts, axis=1) if parts else None
+        self._check([chain.point for chain in self._chains])
 
     def _slice(self, steps: int, tuning: bool) -> Draws:
         tasks = [

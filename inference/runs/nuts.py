@@ -71,6 +71,8 @@ class NutsChains:
         self.kept: Draws | None = None
         self._starts, self._tune = starts, tune * thin
         density = LogDensity(problem.model, problem.parameters.shapes, gradient=True)
+        for start in starts:
+            density.check(start, starting=True)
         self._workers = Workers(density, worker_count(problem.n_jobs, len(starts)))
 
     def extend(self, draws: int, label: str) -> None:
@@ -86,3 +88,6 @@ class NutsChains:
             chains.append(chain.every(self.thin))
             self.problem.progress.advance()
         self.kept = Draws.join(chains, axis=0)
+        for draws_of_chain in self.kept.q:
+            for q in draws_of_chain[[0, -1]]:  # the first is where warm-up ended
+                self._workers.shared.check(q)

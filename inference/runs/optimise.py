@@ -18,6 +18,7 @@ _FULL_BATCH_ROWS = 2000
 _RATE = 0.02  # in prior sds
 
 Gradient = Callable[[np.ndarray], np.ndarray]
+Run = Callable[[np.ndarray, np.random.Generator], np.ndarray]
 
 
 def _adam(gradient: Gradient, start: np.ndarray, scale: np.ndarray, steps: int) -> np.ndarray:
@@ -66,15 +67,23 @@ class _Objective:
         return int(np.clip(seconds * SECOND / self.work, least, most))
 
 
-def _each_chain(
-    problem: Problem, label: str, run: Callable[[np.ndarray, np.random.Generator], np.ndarray]
-) -> np.ndarray:
+def _each_chain(problem: Problem, label: str, run: Run) -> np.ndarray:
     problem.progress.phase(label, problem.lengths.chains)
     results = []
     for rng in problem.generators(purpose=0):
         results.append(run(problem.parameters.scattered(rng), rng))
         problem.progress.advance()
     return np.array(results)
+
+
+def _checked_chains(problem: Problem, objective: _Objective, label: str, run: Run) -> np.ndarray:
+    """Each chain's draws, with the density checked at all starts and at each chain's last draw."""
+    for rng in problem.generators(purpose=0):
+        objective.density.check(problem.parameters.scattered(rng), starting=True)
+    q = _each_chain(problem, label, run)
+    for draws in q:
+        objective.density.check(draws[-1])
+    return q
 
 
 def starts(problem: Problem, *, optimised: bool) -> np.ndarray:
@@ -92,6 +101,7 @@ def starts(problem: Problem, *, optimised: bool) -> np.ndarray:
     centre = parameters.flatten(parameters.initial)
 
     def climb(q: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        objective.density.check(q, starting=True)
         gradient = objective.gradient(rng)
         # Held at a random value, a noise model would write some rows off before they are fitted.
         q = np.where(early, q, centre + 0.1 * (q - centre))
@@ -126,7 +136,7 @@ def maximise(problem: Problem) -> Result:
         polished = scipy.optimize.minimize(negated, q, jac=True, method="L-BFGS-B", options=options)
         return polished.x if polished.fun < negated(q)[0] else q
 
-    q = _each_chain(problem, "Optimising", run)[:, None]
+    q = _checked_chains(problem, objective, "Optimising", lambda *start: run(*start)[None])
     return Result(q, {}, Convergence("map", len(q), 1, approximate=True))
 
 
@@ -149,5 +159,5 @@ def variational(problem: Problem) -> Result:
         x = _adam(elbo_gradient, x, np.concatenate([spread, np.full(size, 0.5)]), steps)
         return x[:size] + np.exp(x[size:]) * rng.standard_normal((draws, size))
 
-    q = _each_chain(problem, "Fitting the approximation", run)
+    q = _checked_chains(problem, objective, "Fitting the approximation", run)
     return Result(q, {}, Convergence("advi", len(q), draws, approximate=True))

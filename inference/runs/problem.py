@@ -4,12 +4,13 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from numbers import Integral
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pymc as pm
 import xarray as xr
 
+from bayesmlp.inference.collapsing import Layer
 from bayesmlp.inference.convergence import Convergence
 from bayesmlp.inference.parameters import Parameters
 from bayesmlp.inference.runs.progress import Progress
@@ -66,7 +67,7 @@ class Problem:
     """Centres for the chains' starts, for variables whose model gives none."""
     late: list[str] = field(default_factory=list)
     """Value variables that an optimiser holds still until it has fitted the others."""
-    find_layer: Callable[[], Any] = lambda: None
+    find_layer: Callable[[], Layer | None] = lambda: None
     """Gives the model's `OutputLayer`, if that can be integrated out."""
     earlier: Result | None = None
     """A run to continue."""

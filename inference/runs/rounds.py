@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from bayesmlp.inference.convergence import (
     diagnose,
 )
 from bayesmlp.inference.metropolis import JointMetropolis
-from bayesmlp.inference.runs.chains import Chains, Draws
+from bayesmlp.inference.runs.chains import Chains, Draws, Step
 from bayesmlp.inference.runs.nuts import NutsChains
 from bayesmlp.inference.runs.problem import SECOND, STEP_WORK, Problem, Result
 
@@ -37,7 +37,7 @@ class Plan(NamedTuple):
     """Whether a run that has come to this should end."""
 
 
-def run_step(problem: Problem, step: Any, starts: np.ndarray, plan: Plan) -> Result:
+def run_step(problem: Problem, step: Step, starts: np.ndarray, plan: Plan) -> Result:
     """Sample with a PyMC step method, from burn-in to the verdict."""
     lengths = problem.lengths
     if earlier := problem.earlier:

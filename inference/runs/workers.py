@@ -8,7 +8,6 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cached_property, lru_cache, partial
 from queue import Empty, SimpleQueue
-from typing import Any
 
 import cloudpickle
 import joblib
@@ -33,13 +32,13 @@ def _inside_parallel_job() -> bool:
     )
 
 
-class Workers:
+class Workers[Shared]:
     """Calls `task(shared, item)` for each item. Each worker unpickles its own `shared`, once.
 
     `threads` start at once, but serve only tasks that spend their time outside Python.
     """
 
-    def __init__(self, shared: Any, count: int, *, threads: bool = False) -> None:
+    def __init__(self, shared: Shared, count: int, *, threads: bool = False) -> None:
         self.shared, self.count, self.threads = shared, count, threads
         self._idle: SimpleQueue = SimpleQueue()
 
@@ -48,7 +47,7 @@ class Workers:
         return cloudpickle.dumps(self.shared)
 
     def map[Item, Result](
-        self, task: Callable[[Any, Item], Result], items: Sequence[Item]
+        self, task: Callable[[Shared, Item], Result], items: Sequence[Item]
     ) -> Iterator[Result]:
         if self.count == 1:
             yield from (task(self.shared, item) for item in items)
@@ -61,7 +60,9 @@ class Workers:
             )
             yield from parallel(joblib.delayed(_in_worker)(task, self._pickled, i) for i in items)
 
-    def _in_thread(self, task: Callable, pickled: bytes, item: Any) -> Any:
+    def _in_thread[Item, Result](
+        self, task: Callable[[Shared, Item], Result], pickled: bytes, item: Item
+    ) -> Result:
         try:
             own = self._idle.get_nowait()
         except Empty:
@@ -71,12 +72,12 @@ class Workers:
         return result
 
 
-def _in_worker(task: Callable, pickled: bytes, item: Any) -> Any:
+def _in_worker[Item, Result](task: Callable[..., Result], pickled: bytes, item: Item) -> Result:
     return task(_unpickled(pickled), item)
 
 
 @lru_cache(maxsize=1)
-def _unpickled(pickled: bytes) -> Any:
+def _unpickled(pickled: bytes) -> object:
     if multiprocessing.current_process().name.startswith("Loky"):
         # A terminal sends Ctrl-C to every process. The parent answers it, by ending the workers.
         signal.signal(signal.SIGINT, signal.SIG_IGN)
