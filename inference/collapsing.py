@@ -59,12 +59,12 @@ def marginal(layer: Layer, noise: Variable) -> Marginal:
         )  # zeros are unread
         gram = pt.concatenate([pt.concatenate([gram, cross[:k]], axis=1), below])
         projected = pt.concatenate([projected, cross[k:].T])
-    relative, diagonal = scales / variance, np.arange(m)
+    relative = scales / variance
     inverse = InverseRoot()(np.eye(m) + gram * scales[:, None] * relative)
     white = inverse @ (relative[:, None] * projected)
     mean, draw = inverse.T @ white, inverse.T @ (white + noise)
     misfit, count = (known[:, k:] ** 2).sum() / variance - (white**2).sum(), p * layer.counts.sum()
-    value = p * pt.log(inverse[diagonal, diagonal]).sum()
+    value = p * pt.log(inverse.ravel()[:: m + 1]).sum()  # its diagonal
     value -= (misfit + count * pt.log(2 * np.pi * variance)) / 2
 
     by_log_scale = (mean**2).sum(axis=1) - p * (1 - (inverse**2).sum(axis=0))

@@ -210,9 +210,9 @@ class Predictor:
     def slopes(self, name: str, data: Data) -> Callable[[np.ndarray], Iterator[np.ndarray]]:
         """A function of one draw that yields each output's gradient in the data `name`."""
         if (name, "slopes") not in self._programs:
-            direction = pt.dvector("direction")
+            direction = pt.tensor("direction", dtype="float64", shape=(self.outputs,))
             mean = self._mean if self._standing.shipped else stabilised(self._mean)
-            total = (mean.reshape((mean.shape[0], -1)) * direction).sum()
+            total = (mean.reshape((mean.shape[0], self.outputs)) * direction).sum()
             inputs = self._shapes | {direction: (self.outputs,)}
             gradient = pt.grad(total, self._model[name])
             self._programs[name, "slopes"] = Program([gradient], inputs, self._standing)

@@ -16,6 +16,7 @@ type Operand = str | float
 DEAR = 20  # the cost of a function such as exp, in additions
 
 _LN2_HIGH, _LN2_LOW = 0.693147180369123816490, 1.90821492927058770002e-10
+_LOG_LARGEST = math.log(np.finfo(float).max)
 _COMPARISONS = {"GT": "ogt", "GE": "oge", "LT": "olt", "LE": "ole", "EQ": "oeq", "NEQ": "une"}
 
 
@@ -43,6 +44,10 @@ class Arithmetic:
 
     def mul(self, *factors: Operand) -> str:
         return self._binary("fmul contract", *factors)
+
+    def unfused(self, instruction: str, *terms: Operand) -> str:
+        """An "fadd" or "fsub" that is not merged with a product, so that a·b − a·b is exactly 0."""
+        return self._binary(instruction, *terms)
 
     def div(self, a: Operand, b: Operand) -> str:
         return self._binary("fdiv", a, b)
@@ -154,7 +159,11 @@ class Arithmetic:
 
     def sigmoid(self, x: Operand) -> str:
         small = self.exp(self.mul(self.call("fabs", x), -1.0))  # which softplus may have computed
-        return self.div(self.switch(self.compare("ogt", x, 0.0), 1.0, small), self.add(small, 1.0))
+        result = self.div(
+            self.switch(self.compare("ogt", x, 0.0), 1.0, small), self.add(small, 1.0)
+        )
+        # PyTensor computes 1 / (1 + exp(−x)), which is 0 once that exp overflows.
+        return self.switch(self.compare("olt", x, -_LOG_LARGEST), 0.0, result)
 
     def log1mexp(self, x: Operand) -> str:
         """log(1 − eˣ). Each form loses all of its digits on the other's side."""
@@ -182,7 +191,10 @@ class Arithmetic:
 def operation(
     m: Arithmetic, op: ScalarOp, dtypes: Sequence[str], *, shipped: bool
 ) -> tuple[Callable[..., str], int] | None:
-    """The method for a scalar `op` that gives `dtypes[-1]`, and its cost; or None."""
+    """The method for a scalar `op` that gives `dtypes[-1]`, and its cost; or None.
+
+    A `shipped` model is known to lose nothing by two quicker forms, of tanh and of a sum.
+    """
     name = type(op).__name__
     cheap: dict[str, Callable[..., str]] = {
         **{"Add": m.add, "Sub": m.sub, "Mul": m.mul, "Switch": m.switch, "Pow": m.power},
@@ -197,6 +209,8 @@ def operation(
         "IsInf": lambda x: m.compare("oeq", m.call("fabs", x), math.inf),
         "Cast": m.named if "float" in dtypes[-1] else partial(m.call, "trunc"),
     }
+    if not shipped:
+        cheap |= {"Add": partial(m.unfused, "fadd"), "Sub": partial(m.unfused, "fsub")}
     if dtypes[-1] == "bool":
         cheap |= {key: partial(m.logical, key.lower()) for key in ("AND", "OR", "XOR")}
         cheap |= {"Invert": lambda x: m.logical("xor", x, 1.0), "Add": cheap["OR"]}

@@ -230,7 +230,7 @@ class _Linked:
         passes.add_sroa_pass()  # locals become registers
         passes.add_simplify_cfg_pass()
         passes.run(module, binding.create_pass_builder(target, binding.PipelineTuningOptions(0)))
-        engine = binding.create_mcjit_compiler(module, target)
+        self.engine = engine = binding.create_mcjit_compiler(module, target)
         finalize(self, _free, engine, context).atexit = False
         for name in sorted(set(_LIBRARY_CALLS.findall(text))):
             if not binding.address_of_symbol(name):  # linking would end the whole process

@@ -18,7 +18,7 @@ from pytensor.tensor import basic, subtensor
 from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import CAReduce, DimShuffle, Elemwise
 from pytensor.tensor.math import All, Dot, Sum
-from pytensor.tensor.shape import Shape, Shape_i, SpecifyShape
+from pytensor.tensor.shape import Reshape, Shape, Shape_i, SpecifyShape
 
 from bayesmlp.inference.backend.lowering import inlined
 
@@ -133,6 +133,11 @@ def _of_one_array(node: Apply, role: Role) -> Role | None:
     if isinstance(op, SpecifyShape):
         _require(_constant(node.inputs[1 + axis]) is None and node.inputs[1 + axis].owner is None)
         return role
+    if isinstance(op, Reshape):  # only to give a vector more axes of length 1
+        shape = node.inputs[1]
+        _require(node.inputs[0].ndim == 1 and isinstance(shape, Constant))
+        _require(sorted(shape.data) == [-1] + [1] * (op.ndim - 1))
+        return Role(kind, list(shape.data).index(-1))
     if isinstance(op, DimShuffle):
         _require(axis in op.new_order)
         return Role(kind, op.new_order.index(axis))
@@ -173,8 +178,9 @@ def _of_alloc(node: Apply, roles: Roles) -> Role:
     axis, value = lengths.index(Role(Kind.COUNT)), node.inputs[0]
     inner = axis - (len(lengths) - value.ndim)
     if own:
-        _require(own == Role(Kind.ROWS, inner))
-    elif inner >= 0:
+        _require(own in (Role(Kind.ROWS, inner), Role(Kind.CHECKED, inner)))
+        return Role(own.kind, axis)
+    if inner >= 0:
         _require_repeated([value], [None], inner)
     return Role(Kind.ROWS, axis)
 

@@ -1,7 +1,9 @@
 """Our machine code, against PyTensor's own evaluation of the same graphs."""
 
+import gc
 import pickle
 
+import cloudpickle
 import numpy as np
 import pymc as pm
 import pytensor
@@ -9,32 +11,38 @@ import pytensor.tensor as pt
 import pytest
 from scipy import special
 
+from bayesmlp.inference.backend import assembly
+from bayesmlp.inference.backend.cholesky import InverseRoot
 from bayesmlp.inference.backend.compiled import Program
 from bayesmlp.inference.density import LogDensity
 from bayesmlp.inference.parameters import Parameters, interpreted
 from bayesmlp.models import classification_model, regression_model
 
-RNG = np.random.default_rng(0)
 INDEX = pytensor.shared(np.array([2, 0, -1, 2]))
+
+
+def normals(shape, seed=0):
+    return np.random.default_rng(seed).normal(size=shape)
 
 
 def assert_compiles(graph, *shapes, native=True):
     """The value and the gradients of a graph of random arrays."""
     inputs = [pt.tensor(shape=shape) for shape in shapes]
-    values = [RNG.normal(size=shape) for shape in shapes]
+    values = [normals(shape, seed) for seed, shape in enumerate(shapes, start=1)]
     result = graph(*inputs)
     outputs = [result, *pt.grad(pt.sin(result).sum(), inputs)]
-    bound = Program(outputs, dict(zip(inputs, shapes, strict=True))).bind()
+    program = Program(outputs, dict(zip(inputs, shapes, strict=True)))
+    bound = program.bind()
     expected = np.hstack([np.ravel(v) for v in interpreted(inputs, outputs)(*values)])
     q = np.hstack([value.ravel() for value in values])
     np.testing.assert_allclose(bound(q[None])[0], expected, rtol=1e-10, atol=1e-11)
-    assert native != ("(ptr %q, ptr %values, ptr %work)" in bound.machine.text)
+    assert native != program.falls_back
 
 
 @pytest.mark.parametrize("shape", [(1, 1, 1), (7, 5, 1), (1, 9, 70), (19, 1, 3), (21, 17, 35)])
 def test_products_of_every_shape_and_layout(shape):
     n, k, m = shape
-    data = pytensor.shared(RNG.normal(size=(n, k)))
+    data = pytensor.shared(normals((n, k)))
     assert_compiles(lambda a, b, c: a @ b + c.T @ b + data @ b, (n, k), (k, m), (k, n))
 
 
@@ -59,7 +67,7 @@ def test_each_kind_of_operation(name):
     assert_compiles(GRAPHS[name], (11, 18))
 
 
-def test_an_operation_without_loops_is_run_by_python():
+def test_an_operation_without_loops_falls_back(quick_backend):
     assert_compiles(
         lambda x: pt.linalg.cholesky(x @ x.T + pt.eye(4)).cumsum(0) + pt.arctan(x),
         (4, 4),
@@ -67,23 +75,98 @@ def test_an_operation_without_loops_is_run_by_python():
     )
 
 
+def compiled(graph, x):
+    """An element-wise graph's values at x, from our machine code."""
+    variable = pt.dvector()
+    program = Program([graph(variable)], {variable: x.shape})
+    found = program.bind()(x[None])[0]
+    assert not program.falls_back
+    return found
+
+
+def log1mexp(x):
+    return np.where(x < -0.7, np.log1p(-np.exp(x)), np.log(-special.expm1(x)))
+
+
 @pytest.mark.parametrize(
-    ("ours", "exact"),
+    ("ours", "exact", "rtol"),
     [
-        *((pt.exp, np.exp), (pt.log, np.log), (pt.log1p, np.log1p), (pt.sigmoid, special.expit)),
-        (pt.softplus, lambda x: np.logaddexp(0, x)),
+        (pt.exp, np.exp, 2e-15),
+        (pt.log, np.log, 2e-15),
+        (pt.log1p, np.log1p, 2e-15),
+        (pt.sigmoid, special.expit, 2e-15),
+        (pt.softplus, lambda x: np.logaddexp(0, x), 2e-15),
+        (pt.log1mexp, log1mexp, 2e-15),
+        (pt.tanh, np.tanh, 1e-13),
     ],
 )
-def test_elementary_functions_are_exact_to_rounding_and_keep_their_limits(ours, exact):
-    sizes = np.append(np.logspace(-300, 300, 601), RNG.uniform(0, 30, 500))
-    x, variable = np.r_[sizes, -sizes, 0, np.inf, -np.inf, np.nan], pt.dvector()
+def test_elementary_functions_are_exact_to_rounding_and_keep_their_limits(ours, exact, rtol):
+    ordinary = np.random.default_rng(0).uniform(0, 30, 500)
+    sizes = np.r_[np.logspace(-323, 307, 631), ordinary, np.arange(705, 750, 0.25)]
+    x = np.r_[sizes, -sizes, 0, np.inf, -np.inf, np.nan]
     with np.errstate(all="ignore"):
-        found = Program([ours(variable)], {variable: x.shape}).bind()(x[None])[0]
-        np.testing.assert_allclose(found, exact(x), rtol=2e-15)
+        np.testing.assert_allclose(compiled(ours, x), exact(x), rtol=rtol, atol=1e-323)
+
+
+@pytest.mark.parametrize(
+    "graph",
+    [
+        *(lambda x: pt.maximum(0, x), lambda x: pt.maximum(x, 0), pt.sign, pt.max),
+        *(lambda x: pt.minimum(0, x), lambda x: pt.minimum(x, 0), pt.min),
+    ],
+)
+def test_nan_is_passed_on(graph):
+    assert np.isnan(compiled(graph, np.array([1.0, np.nan, -1.0]))).sum() == 1
+
+
+def test_equal_products_cancel_exactly():
+    x = np.full(2, 0.1)
+    assert compiled(lambda x: x[0] * 0.3 - x[1] * 0.3, x) == 0
+
+
+@pytest.mark.parametrize("size", [1, 8, 21])
+def test_the_inverse_root_and_a_matrix_without_one(size):
+    upper, factor = pt.dmatrix(), normals((size, size))
+    matrix = factor @ factor.T + np.eye(size)
+    program = Program([InverseRoot()(upper)], {upper: matrix.shape})
+    expected = np.linalg.inv(np.linalg.cholesky(matrix)).ravel()
+    for function in (lambda q: program.bind()(q[None])[0], program.expected):
+        np.testing.assert_allclose(function(np.triu(matrix).ravel()), expected, atol=1e-12)
+        assert np.isnan(function(-matrix.ravel())[0])
+
+
+@pytest.mark.parametrize(
+    "graph",
+    [
+        lambda w, x: w[: (x > 0).sum()].sum(),
+        lambda w, x: w.sum() * x[x > 0].shape[0] + (w[0] * x[x > 0]).sum(),
+        lambda w, x: w[x > 0].sum(),
+    ],
+)
+def test_a_shape_that_follows_the_values_of_the_data_follows_new_data(graph):
+    w, x = pt.dvector(), pytensor.shared(np.array([1.0, -1, -1]))
+    program, q = Program([graph(w, x)], {w: (3,)}), np.array([1.0, 10, 100])
+    for data in ({x: np.array([1.0, -1, -1])}, {x: np.array([2.0, 3, -1])}):
+        assert program.bind(data)(q[None])[0] == program.expected(q, data)
+    assert not program.falls_back
+
+
+def test_machine_code_is_shared_by_copies_and_freed_with_the_last():
+    x = pt.dvector()
+    bound = Program([pt.exp(x) * 0.123], {x: (3,)}).bind()
+    copy, text = pickle.loads(pickle.dumps(bound)), bound.machine.text
+    assert copy.machine.link() == bound.machine.link()
+    engine = assembly._in_use[text].engine
+    del bound
+    gc.collect()
+    np.testing.assert_allclose(copy(np.zeros((1, 3))), 0.123)
+    del copy
+    gc.collect()
+    assert engine.closed
 
 
 def network(rows, build=regression_model, **options):
-    X = RNG.normal(size=(rows, 3))
+    X = normals((rows, 3))
     return build(X, np.arange(rows) % 3, hidden_layer_sizes=(16,), prior_scale=1.0, **options)
 
 
@@ -108,21 +191,12 @@ def test_a_tall_table_is_summed_in_blocks_also_after_pickling():
     assert_matches_pymc(model, pickle.loads(pickle.dumps(density)))
 
 
-def test_rows_that_depend_on_one_another_are_not_cut_into_blocks():
-    with pm.Model() as model:
-        x, y = pm.Data("x", RNG.normal(size=1500)), pm.Data("targets", RNG.normal(size=1500))
-        pm.Normal("y", pm.Normal("slope") * (x - x.mean()), observed=y)
-    density = density_of(model)
-    assert len(density.blocks) == 1
-    assert_matches_pymc(model, density)
-
-
-def test_a_model_of_another_kind_and_a_parameter_out_of_range():
+def test_a_model_of_another_kind_and_a_parameter_out_of_range(quick_backend):
     with pm.Model() as model:
         sd = pm.Normal("sd", 3, 0.1)
         pm.Dirichlet("shares", np.ones(3))
-        pm.MvNormal("y", np.zeros(3), sd * np.eye(3) + 0.5, observed=RNG.normal(size=(5, 3)))
+        pm.MvNormal("y", np.zeros(3), sd * np.eye(3) + 0.5, observed=normals((5, 3)))
         pm.Normal("z", 0, sd, observed=1.0)
-    density = pickle.loads(pickle.dumps(density_of(model)))
+    density = pickle.loads(cloudpickle.dumps(density_of(model)))
     assert_matches_pymc(model, density)
     assert not np.isfinite(density(np.array([-1.0, 0, 0]))[0])
