@@ -6,6 +6,7 @@ import sys
 import tempfile
 import time
 import warnings
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -13,10 +14,10 @@ import numpy as np
 import pandas as pd
 from sklearn.datasets import make_friedman1
 
-from bayesmlp import BayesianMLPRegressor
+from bayesmlp import BayesianMLPRegressor, models
 
 
-def seconds(call: object, repeats: int = 1) -> float:
+def seconds(call: Callable[[], object], repeats: int = 1) -> float:
     found = []
     for _ in range(repeats):
         began = time.perf_counter()
@@ -59,6 +60,12 @@ def processes() -> dict:
             "fit, empty cache": command(f"fit a.csv {fit} --draws 10") / unit,
         }
         found["fit, later"] = command(f"fit b.csv {fit} --draws 10", 2) / unit
+        template = Path(models.__file__).with_name("regression.py").read_text(encoding="utf-8")
+        edited = template.replace("pm.Normal(name, 0, tau,", "pm.Normal(name, 0, 0.9 * tau,")
+        assert edited != template
+        Path(folder, "edited.py").write_text(edited, encoding="utf-8")
+        own = command(f"fit b.csv {fit} --draws 10 --model-file edited.py", 2) / unit
+        found["edited template ÷ shipped"] = own / found["fit, later"]
         command(f"fit b.csv {fit} --draws 250 --sampler metropolis")
         return found | {"predict 100 rows": command("predict m.nc new.csv -o out.csv", 2) / unit}
 

@@ -80,7 +80,10 @@ class LogDensity:
             self.separable = self.rows > BLOCK_ROWS and (
                 self.shipped or rows_are_independent(by_row, others, self._row_data)
             )
-            logp = sum((1 if t in by_row else self._share) * t.sum() for t in terms.values())
+            if self.separable or self.shipped:
+                logp = sum((1 if t in by_row else self._share) * t.sum() for t in terms.values())
+            else:  # as PyMC writes it, so that even its rounding is the same
+                logp = pt.sum([term.sum() for term in terms.values()])
             outputs = self._outputs(logp, list(shapes) if gradient else [], marginal)
         self._program = Program(outputs, inputs, standing)
         self.use_blocks(-(-self.rows // BLOCK_ROWS) if self.separable else 1)

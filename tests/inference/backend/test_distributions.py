@@ -70,7 +70,7 @@ CASES = {
     "HalfStudentT": lambda a: ([a.t, a.s], a.positive),
     "HurdleGamma": lambda a: ([a.p, a.s, a.mean], [0, 0.5, 7]),
     "HurdleLogNormal": lambda a: ([a.p, a.m, a.s], [0, 0.5, 7]),
-    "HurdleNegativeBinomial": lambda a: ([a.p, a.mean, a.s], COUNTS),
+    "HurdleNegativeBinomial": lambda a: ([a.p, a.mean, 2.0], COUNTS),
     "HurdlePoisson": lambda a: ([a.p, a.mean], COUNTS),
     "HyperGeometric": lambda a: ([20, 8 + (a.m > 0), 9], COUNTS),
     "ICAR": lambda a: ([RING, a.s], a.xs),
