@@ -1,83 +1,17 @@
-"""Metropolis–Hastings with a conjugate output layer integrated out (Liu, 1994).
-
-For Y ~ N(Φ S u, σ² I), with standard Normal u and diagonal S, the posterior of u has the precision
-A = I + S ΦᵀΦ S / σ². One Cholesky factor of A gives the marginal density, its gradient and a draw.
-"""
+"""Metropolis–Hastings with a conjugate output layer integrated out (Liu, 1994)."""
 
 import math
 from collections.abc import Sequence
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pytensor.graph import Variable
 
-from bayesmlp.inference.backend.cholesky import InverseRoot
-from bayesmlp.inference.density import LogDensity, Marginal
+from bayesmlp.inference.density import LogDensity
+from bayesmlp.inference.marginal import Layer, marginal
 from bayesmlp.inference.metropolis import JointMetropolis
-
-
-class Layer(Protocol):
-    """y ~ N([fixed, moving] diag(scales) u, variance), as the models' `OutputLayer` gives it."""
-
-    @property
-    def weights(self) -> list[Variable]: ...
-    @property
-    def fixed(self) -> Variable: ...
-    @property
-    def moving(self) -> Variable | None: ...
-    @property
-    def scales(self) -> Variable: ...
-    @property
-    def sds(self) -> Variable: ...
-    @property
-    def variance(self) -> Variable: ...
-    @property
-    def targets(self) -> Variable: ...
-    @property
-    def counts(self) -> Variable: ...
-    @property
-    def potentials(self) -> list[Variable]: ...
-    @property
-    def size(self) -> tuple[int, int]: ...
-    def work(self, rows: int) -> float: ...
-
-
-def marginal(layer: Layer, noise: Variable) -> Marginal:
-    """The likelihood without the layer's weights, and a draw of them from Normal `noise`."""
-    (m, p), variance, scales = layer.size, layer.variance, layer.scales
-    root = pt.sqrt(layer.counts)[:, None]
-    known = root * pt.concatenate([layer.fixed, layer.targets], axis=1)
-    k, squares = layer.fixed.shape[1], known.T @ known
-    gram, projected = squares[:k, :k], squares[:k, k:]
-    if layer.moving is not None:
-        moving = root * layer.moving
-        cross = known.T @ moving
-        below = pt.concatenate(
-            [pt.zeros((m - k, k)), moving.T @ moving], axis=1
-        )  # zeros are unread
-        gram = pt.concatenate([pt.concatenate([gram, cross[:k]], axis=1), below])
-        projected = pt.concatenate([projected, cross[k:].T])
-    relative = scales / variance
-    inverse = InverseRoot()(np.eye(m) + gram * scales[:, None] * relative)
-    white = inverse @ (relative[:, None] * projected)
-    mean, draw = inverse.T @ white, inverse.T @ (white + noise)
-    misfit, count = (known[:, k:] ** 2).sum() / variance - (white**2).sum(), p * layer.counts.sum()
-    value = p * pt.log(inverse.ravel()[:: m + 1]).sum()  # its diagonal
-    value -= (misfit + count * pt.log(2 * np.pi * variance)) / 2
-
-    by_log_scale = (mean**2).sum(axis=1) - p * (1 - (inverse**2).sum(axis=0))
-    slopes = {
-        scales: by_log_scale / scales,
-        variance: (misfit - by_log_scale.sum() - count) / (2 * variance),
-    }
-    if layer.moving is not None:
-        moments = p * (inverse[k:].T @ inverse[k:, k:]) + mean @ mean[k:].T
-        mix = -scales[:, None] * moments * relative[k:]
-        by_known = pt.concatenate([mix[:k], mean[k:].T * relative[k:]])
-        slopes[layer.moving] = root * (known @ by_known + moving @ mix[k:])
-    return Marginal(value, slopes, draw * layer.sds, layer.potentials)
 
 
 class CollapsedMetropolis(JointMetropolis):

@@ -39,7 +39,8 @@ class Predictor:
     `draws` are (draws, size) arrays from `stack`. Results have the draws on their first axis and
     the rows on their second, so give a few thousand rows at most. `by_row` names the `pm.Data`
     that `y` observes, and then the extras. `classes` is the number of classes that it codes, if it
-    does. `summary` may give a graph to predict in place of y's mean.
+    does. `summary` may give a graph to predict in place of y's mean. Where training rows have
+    fitted values that new rows lack, `y.tag.for_new_rows` is the distribution that predicts.
     """
 
     @in_doubles()
@@ -65,7 +66,8 @@ class Predictor:
             if length not in fixed and length.eval() == len(model[targets].get_value(borrow=True))
         ]
         lengths = dict.fromkeys(row_dims, model[targets].shape[0])
-        self._y = y = graph_replace(model["y"], inputs | lengths, strict=False)
+        for_new_rows = getattr(model["y"].tag, "for_new_rows", model["y"])
+        self._y = y = graph_replace(for_new_rows, inputs | lengths, strict=False)
         self.distribution = getattr(y.owner.op, "name", None)
         self._fillers = {name: model[name].get_value()[:1] for name in by_row}
         self._programs: dict[tuple, Program] = {}
@@ -78,6 +80,11 @@ class Predictor:
         return (
             self.shape == self._filler.shape[1:] and _quantiles(self._y, pt.dvector()) is not None
         )
+
+    @cached_property
+    def _learns_degrees(self) -> bool:
+        degrees = self._y.owner.op.dist_params(self._y.owner)[0]
+        return not set(self._shapes).isdisjoint(ancestors([degrees]))
 
     def log_density_at(self, values: Variable | np.ndarray, **constants: float) -> Variable:
         """The graph of log p(y = value), with the values first, and these extras held constant."""
@@ -117,8 +124,19 @@ class Predictor:
             return self.simulate(np.repeat(draws, each, axis=0), data, seed=0)
         shifts = (np.random.default_rng(0).permutation(len(draws)) + 0.5) / (each * len(draws))
         at = np.arange(each) / each + shifts[:, None]
-        values = self.run("quantiles", partial(_quantiles, self._y), draws, data, at)
+        values = self._quantiles_at(draws, data, at)
         return values.reshape(each * len(draws), -1, *self.shape)
+
+    def _quantiles_at(self, draws: np.ndarray, data: Data, at: np.ndarray) -> np.ndarray:
+        if self.distribution != "t":
+            return self.run("quantiles", partial(_quantiles, self._y), draws, data, at)
+        # The compiler has no loops for a Student-t's quantiles, and SciPy needs few calls.
+        degrees, centre, scale = (value[:, None] for value in self.parameters(draws, data))
+        if (degrees == degrees[:, :, :1]).all():
+            degrees = degrees[:, :, :1]
+        return centre + scale * special.stdtrit(
+            degrees, at.reshape(-1, at.shape[-1], *[1] * (centre.ndim - 2))
+        )
 
     def nodes(
         self, draws: np.ndarray, data: Data, *, light_tails: bool
@@ -131,7 +149,7 @@ class Predictor:
         m, shape = len(_NODES), (len(draws), len(_NODES), -1, *self.shape)
         if not self._has_quantiles:
             return np.full(m, 1 / m), self.simulate(np.repeat(draws, m, 0), data, 0).reshape(shape)
-        values = self.run("quantiles", partial(_quantiles, self._y), draws, data, _NODES)
+        values = self._quantiles_at(draws, data, _NODES)
         return _WEIGHTS, _lightened(values.swapaxes(0, 1), np).swapaxes(
             0, 1
         ) if light_tails else values
@@ -140,7 +158,7 @@ class Predictor:
         self, draws: np.ndarray, data: Data, of: Callable, *, light_tails: bool
     ) -> np.ndarray:
         """The mean of `of(y, library)` under each draw, by `nodes`. It is compiled if it can be."""
-        if not self._has_quantiles:
+        if not self._has_quantiles or (self.distribution == "t" and self._learns_degrees):
             weights, values = self.nodes(draws, data, light_tails=light_tails)
             return np.einsum("m,sm...->s...", weights, of(values, np))
 

@@ -5,7 +5,7 @@ from bayesmlp.models.parts.adaptive import learned_scale
 from bayesmlp.models.parts.groups import with_groups
 from bayesmlp.models.parts.hazards import hazard_steps, piecewise_exponential
 from bayesmlp.models.parts.likelihoods import with_likelihood
-from bayesmlp.models.parts.network import Network
+from bayesmlp.models.parts.network import Network, Outcome
 from bayesmlp.models.parts.priors import class_outputs, usual_activation, with_prior
 from bayesmlp.models.reductions.row_space import RowSpace
 
@@ -19,6 +19,7 @@ from bayesmlp.models.survival import build as survival_model
 
 __all__ = [
     "Network",
+    "Outcome",
     "RowSpace",
     "choose_settings",
     "class_codes",

@@ -2,7 +2,7 @@
 
     θ ~ N(0, τ₀² I),   y ~ Categorical(softmax f(x; θ))
 
-The "adaptive" prior multiplies these weights by learned scales: see parts/adaptive.py.
+Under the "infinite" prior, the same weights act on the features of an infinitely wide layer.
 
 Copy this file, edit it, and pass it as `model_file=` or `--model-file`. Keep the inputs and
 targets in `pm.Data`, and one observed variable `y`; give no other variable a value for each row.
@@ -16,6 +16,7 @@ from pytensor.tensor import TensorVariable
 
 from bayesmlp.models import (
     Network,
+    Outcome,
     choose_settings,
     class_codes,
     class_outputs,
@@ -24,7 +25,7 @@ from bayesmlp.models import (
     with_prior,
 )
 
-PRIOR = "adaptive"  # what an estimator passes as `prior`, unless told otherwise or on a wide table
+PRIOR = "infinite"  # what an estimator passes as `prior`, unless told otherwise or on a wide table
 SAMPLER = "auto"  # or "metropolis", "hamiltonian", "nuts", a step method such as pm.Slice...
 
 
@@ -61,7 +62,8 @@ def build(
         # Settings held as data can change without a new compilation.
         tau, gain = pm.Data("tau", tau), pm.Data("input_gain", gain)
         outputs = class_outputs(prior, y)  # one for each class, or one log odds for two
-        network = Network(inputs, outputs, sizes, activation, fan_in, gain, unreduced_X)
+        outcome = Outcome("classification", y, {"groups": groups})
+        network = Network(inputs, outputs, sizes, activation, fan_in, gain, unreduced_X, outcome)
         f = with_groups(with_prior(prior, network, weights, tau), groups, outputs)
 
         if outputs:

@@ -15,6 +15,7 @@ from pytensor.tensor import TensorVariable
 
 from bayesmlp.models import (
     Network,
+    Outcome,
     learned_scale,
     usual_activation,
     with_groups,
@@ -23,7 +24,7 @@ from bayesmlp.models import (
 )
 
 TASK = "counts"
-PRIOR = "adaptive"  # what an estimator passes as `prior`, unless told otherwise or on a wide table
+PRIOR = "infinite"  # what an estimator passes as `prior`, unless told otherwise or on a wide table
 SAMPLER = "auto"  # or "metropolis", "hamiltonian", "nuts", a step method such as pm.Slice...
 
 
@@ -50,7 +51,10 @@ def build(
     with pm.Model() as model:
         inputs, tau = pm.Data("X", np.asarray(X, dtype=float)), pm.Data("tau", float(prior_scale))
         targets = pm.Data("targets", np.asarray(y, dtype="int64"))
-        network = Network(inputs, (), hidden_layer_sizes, activation, fan_in, 1.0, unreduced_X)
+        outcome = Outcome(TASK, y, {"groups": groups, "exposure": exposure})
+        network = Network(
+            inputs, (), hidden_layer_sizes, activation, fan_in, 1.0, unreduced_X, outcome
+        )
         f = with_groups(0.5 * with_prior(prior, network, weights, tau), groups)
 
         at_risk = len(y) if exposure is None else np.sum(exposure)

@@ -16,6 +16,7 @@ from pytensor.tensor import TensorVariable
 
 from bayesmlp.models import (
     Network,
+    Outcome,
     class_codes,
     learned_scale,
     usual_activation,
@@ -24,7 +25,7 @@ from bayesmlp.models import (
 )
 
 TASK = "ordinal"
-PRIOR = "adaptive"  # what an estimator passes as `prior`, unless told otherwise or on a wide table
+PRIOR = "infinite"  # what an estimator passes as `prior`, unless told otherwise or on a wide table
 SAMPLER = "auto"  # or "metropolis", "hamiltonian", "nuts", a step method such as pm.Slice...
 
 
@@ -49,7 +50,10 @@ def build(
     with pm.Model() as model:
         inputs, tau = pm.Data("X", np.asarray(X, dtype=float)), pm.Data("tau", float(prior_scale))
         targets, cuts = pm.Data("targets", class_codes(y)), int(np.max(y))
-        network = Network(inputs, (), hidden_layer_sizes, activation, fan_in, 1.0, unreduced_X)
+        outcome = Outcome(TASK, y, {"groups": groups})
+        network = Network(
+            inputs, (), hidden_layer_sizes, activation, fan_in, 1.0, unreduced_X, outcome
+        )
         f = with_groups(with_prior(prior, network, weights, tau), groups)
 
         cutpoints = np.zeros(1)

@@ -2,7 +2,7 @@
 
     θ ~ N(0, τ₀² I),   σ² ~ InverseGamma(α₀, β₀),   y ~ N(f(x; θ), σ² I)
 
-The "adaptive" prior multiplies these weights by learned scales: see parts/adaptive.py.
+Under the "infinite" prior, the same weights act on the features of an infinitely wide layer.
 
 Copy this file, edit it, and pass it as `model_file=` or `--model-file`. Keep the inputs and
 targets in `pm.Data`, and one observed variable `y`; give no other variable a value for each row.
@@ -16,6 +16,7 @@ from pytensor.tensor import TensorVariable
 
 from bayesmlp.models import (
     Network,
+    Outcome,
     choose_settings,
     usual_activation,
     with_groups,
@@ -23,7 +24,8 @@ from bayesmlp.models import (
     with_prior,
 )
 
-PRIOR = "adaptive"  # what an estimator passes as `prior`, unless told otherwise or on a wide table
+PRIOR = "infinite"  # what an estimator passes as `prior`, unless told otherwise or on a wide table
+LIKELIHOOD = "learned"  # what it passes with that prior. "normal" is the one that stands below
 SAMPLER = "auto"  # or "metropolis", "hamiltonian", "nuts", a step method such as pm.Slice...
 STANDARDIZE_Y = True  # False when the likelihood needs y as it is: Poisson, Gamma
 
@@ -72,10 +74,15 @@ def build(
         # Settings held as data can change without a new compilation.
         tau, gain = pm.Data("tau", tau), pm.Data("input_gain", gain)
         alpha, beta = pm.Data("alpha", alpha), pm.Data("beta", beta)
-        network = Network(inputs, y.shape[1:], sizes, activation, fan_in, gain, unreduced_X)
+        outcome = Outcome("regression", y, {"groups": groups})
+        network = Network(
+            inputs, y.shape[1:], sizes, activation, fan_in, gain, unreduced_X, outcome
+        )
         f = with_groups(with_prior(prior, network, weights, tau), groups, y.shape[1:])
 
-        sigma2 = pm.InverseGamma("sigma2", alpha, beta)
+        # In the paper, several outputs share one σ². Under the "learned" noise each has its own.
+        own = y.shape[1:] if likelihood == "learned" else ()
+        sigma2 = pm.InverseGamma("sigma2", alpha, beta, shape=own)
         sigma = pm.math.sqrt(sigma2)
 
         if likelihood == "normal":

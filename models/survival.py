@@ -20,6 +20,7 @@ from pytensor.tensor import TensorVariable
 
 from bayesmlp.models import (
     Network,
+    Outcome,
     hazard_steps,
     learned_scale,
     piecewise_exponential,
@@ -29,7 +30,7 @@ from bayesmlp.models import (
 )
 
 TASK = "survival"
-PRIOR = "adaptive"  # what an estimator passes as `prior`, unless told otherwise or on a wide table
+PRIOR = "infinite"  # what an estimator passes as `prior`, unless told otherwise or on a wide table
 SAMPLER = "auto"  # or "metropolis", "hamiltonian", "nuts", a step method such as pm.Slice...
 
 
@@ -56,7 +57,10 @@ def build(
         inputs, tau = pm.Data("X", np.asarray(X, dtype=float)), pm.Data("tau", float(prior_scale))
         targets, starts = pm.Data("targets", np.asarray(y, dtype=float)), hazard_steps(y, event)
         steps, outputs = len(starts), (2,) if np.size(hidden_layer_sizes) else (1,)
-        network = Network(inputs, outputs, hidden_layer_sizes, activation, fan_in, 1.0, unreduced_X)
+        outcome = Outcome(TASK, y, {"groups": groups, "event": event})
+        network = Network(
+            inputs, outputs, hidden_layer_sizes, activation, fan_in, 1.0, unreduced_X, outcome
+        )
         f = 0.5 * with_prior(prior, network, weights, tau)
 
         sums = np.tri(steps) - np.tri(steps).mean(axis=0)

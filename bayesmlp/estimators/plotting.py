@@ -68,7 +68,7 @@ class Plots:
         X, y = self._rows(X, y, "classification")
         return y, self._model.predict_proba(X), self._model.classes_
 
-    def importance(self, top: int = 20, *, ax: Panels | None = None) -> Panels:
+    def importance(self, top: int = 20, *, ax: Axes | None = None) -> Panels:
         """How much each column moves the output."""
         return self._draw.plot_importance(self._model.importance(), top=top, ax=ax)
 
@@ -77,7 +77,7 @@ class Plots:
         column: Hashable,
         values: Sequence | None = None,
         *,
-        ax: Panels | None = None,
+        ax: Axes | None = None,
         **options: Any,
     ) -> Panels:
         """The contrasts of `effect`, which takes the same arguments, with their intervals."""
@@ -87,7 +87,7 @@ class Plots:
         )
         return self._draw.plot_contrasts(frame, xlabel=f"Change in {label}", ax=ax)
 
-    def explain(self, row: Table, top: int = 15, *, ax: Panels | None = None) -> Panels:
+    def explain(self, row: Table, top: int = 15, *, ax: Axes | None = None) -> Panels:
         """Each column's share of the prediction for a table of one row."""
         if len(row) != 1 or np.ndim(row) != 2:
             raise ValueError("Give a table of one row, such as X.iloc[[0]].")
@@ -103,7 +103,7 @@ class Plots:
         column: Hashable | list[Hashable],
         *,
         output: Hashable = None,
-        ax: Panels | None = None,
+        ax: Axes | None = None,
     ) -> Panels:
         """The average prediction along a column, or over a list of two."""
         frame, names = self._model.partial_dependence(column), self._model.target_names_
@@ -123,7 +123,7 @@ class Plots:
         return self._model._report_parts
 
     def uncertainty(
-        self, X: Table | None = None, along: Hashable = None, *, ax: Panels | None = None
+        self, X: Table | None = None, along: Hashable = None, *, ax: Axes | None = None
     ) -> Panels:
         """The noise's and the model's parts, in order of their total or `along` a column of X."""
         frame = self._model.uncertainty(self._model.training_data()[0] if X is None else X)
@@ -132,24 +132,24 @@ class Plots:
         x = None if along is None else pd.DataFrame(X)[along]
         return self._draw.plot_uncertainty(frame, x, ylabel=self._parts.spread, ax=ax)
 
-    def trace(self, *, ax: Panels | None = None) -> Panels:
+    def trace(self, *, ax: Axes | None = None) -> Panels:
         """The chains of σ and of the predictions that mix most slowly."""
         return self._draw.plot_trace(self._parts.traced(self._model.monitored_), ax=ax)
 
-    def rank(self, *, ax: Panels | None = None) -> Panels:
+    def rank(self, *, ax: Axes | None = None) -> Panels:
         """Whether those chains agree."""
         return self._draw.plot_rank(self._model.monitored_, ax=ax)
 
-    def acf(self, *, ax: Panels | None = None) -> Panels:
+    def acf(self, *, ax: Axes | None = None) -> Panels:
         """Their autocorrelation."""
         return self._draw.plot_acf(self._parts.traced(self._model.monitored_), ax=ax)
 
-    def prior_predictive(self, *, ax: Panels | None = None) -> Panels:
+    def prior_predictive(self, *, ax: Axes | None = None) -> Panels:
         """The training targets beside targets that are simulated from the prior."""
         y = pd.DataFrame(self._rows(None, None)[1]).set_axis(self._model.target_names_, axis=1)
         return self._parts.check(self._model.sample_prior_predictive(), y, "prior", ax)
 
-    def posterior_predictive(self, *, ax: Panels | None = None) -> Panels:
+    def posterior_predictive(self, *, ax: Axes | None = None) -> Panels:
         """The same from the posterior."""
         X, y = self._rows(None, None)
         y = pd.DataFrame(y).set_axis(self._model.target_names_, axis=1)
@@ -161,7 +161,7 @@ class Plots:
         y: Target | None = None,
         *,
         output: Hashable = None,
-        ax: Panels | None = None,
+        ax: Axes | None = None,
     ) -> Panels:
         """Observed minus predicted, against the prediction."""
         return self._draw.plot_residuals(
@@ -174,38 +174,38 @@ class Plots:
         y: Target | None = None,
         *,
         output: Hashable = None,
-        ax: Panels | None = None,
+        ax: Axes | None = None,
     ) -> Panels:
         """Each row's 90% interval, and its observed value."""
         return self._draw.plot_intervals(*self._one_output(X, y, output), ax=ax)
 
     def rootogram(
-        self, X: Table | None = None, y: Target | None = None, *, ax: Panels | None = None
+        self, X: Table | None = None, y: Target | None = None, *, ax: Axes | None = None
     ) -> Panels:
         """How often each count occurs, against how often it should."""
         X, y = self._rows(X, y, "counts")
         return self._draw.plot_rootogram(self._model.sample_predictive(X, 0), y, ax=ax)
 
     def roc(
-        self, X: Table | None = None, y: Target | None = None, *, ax: Panels | None = None
+        self, X: Table | None = None, y: Target | None = None, *, ax: Axes | None = None
     ) -> Panels:
         """The ROC curve of each class against the rest."""
         return self._draw.plot_roc(*self._classes(X, y), ax=ax)
 
     def calibration(
-        self, X: Table | None = None, y: Target | None = None, *, ax: Panels | None = None
+        self, X: Table | None = None, y: Target | None = None, *, ax: Axes | None = None
     ) -> Panels:
         """How often a class occurs, against the probability that it was given."""
         return self._draw.plot_calibration(*self._classes(X, y), ax=ax)
 
     def confusion(
-        self, X: Table | None = None, y: Target | None = None, *, ax: Panels | None = None
+        self, X: Table | None = None, y: Target | None = None, *, ax: Axes | None = None
     ) -> Panels:
         """The observed classes against the most probable ones."""
         return self._draw.plot_confusion(*self._classes(X, y), ax=ax)
 
     def survival(
-        self, X: Table, times: Sequence | None = None, *, ax: Panels | None = None
+        self, X: Table, times: Sequence | None = None, *, ax: Axes | None = None
     ) -> Panels:
         """The survival curves of a few rows, with 90% bands."""
         last = self._rows(None, None, "survival")[1].iloc[:, 0].max()
@@ -215,7 +215,7 @@ class Plots:
         return self._draw.plot_survival(frame, xlabel=self._model.target_names_[0], ax=ax)
 
     def kaplan_meier(
-        self, X: Table | None = None, y: Target | None = None, *, ax: Panels | None = None
+        self, X: Table | None = None, y: Target | None = None, *, ax: Axes | None = None
     ) -> Panels:
         """Predicted against observed survival, in thirds of the rows by their risk."""
         X, y = self._rows(X, y, "survival")

@@ -1,9 +1,10 @@
 """What a fitted estimator of any family can be asked."""
 
 import warnings
-from collections.abc import Hashable, Sequence, Sized
+from collections.abc import Hashable, Iterator, Sequence, Sized
+from copy import copy
 from numbers import Integral
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 import pandas as pd
@@ -15,7 +16,7 @@ from bayesmlp.evaluation.arguments import Table, Target, check_order
 from bayesmlp.features import TableWarning
 from bayesmlp.features.rows import Rows
 from bayesmlp.features.weights import checked_weights
-from bayesmlp.fit import effects, explaining, shapley
+from bayesmlp.fit import effects, explaining, refitting, shapley
 from bayesmlp.fit.posterior import Posterior
 from bayesmlp.fit.result import Fit, per_draw
 from bayesmlp.inference.runs.problem import Lengths
@@ -169,6 +170,13 @@ class Questions:
         """The mean output by the values of a column, or of a pair: `mean`, `lower` and `upper`."""
         return explaining.partial_dependence(self._fitted, column, prob)
 
+    def _folds(self) -> Iterator[tuple[Self, np.ndarray]]:
+        """Copies that are fitted without a fold, and the fold's places in `training_data`."""
+        for fit, unseen in refitting.fold_fits(self._fitted):
+            estimator = copy(self)
+            estimator._fit = fit
+            yield estimator, np.flatnonzero(np.isin(self._posterior.subsample, unseen))
+
     def report(
         self,
         path: FilePath | None = None,
@@ -187,8 +195,9 @@ class Questions:
         check_order(X_test=X_test, y_test=y_test)
         if path is not None:
             check_output(path, REPORT, overwrite)
+        folds = self._folds if refitting.needs_folds(self._fitted) else None
         self._fitted.warned = True  # the page says it
-        report = fit_report(gather(self, parts, X_test, y_test))
+        report = fit_report(gather(self, parts, X_test, y_test, folds))
         if path is not None:
             write_text(path, report.html)
         return report

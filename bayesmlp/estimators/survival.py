@@ -13,7 +13,7 @@ from bayesmlp.evaluation.outcome_metrics import concordance
 from bayesmlp.families import Survival
 from bayesmlp.families.predictions import SurvivalPredictions
 from bayesmlp.features.rows import Rows
-from bayesmlp.fit.posterior import checked_quantiles, tail_probabilities
+from bayesmlp.fit.posterior import checked_quantiles
 from bayesmlp.inference.predictive import Data
 
 
@@ -31,7 +31,7 @@ class BayesianMLPSurvival(BayesianMLP):
 
     def predict_survival(self, X: Table, times: ArrayLike, prob: float = 0.9) -> pd.DataFrame:
         """The probability of outlasting each time, by (row, time): `mean`, `lower` and `upper`."""
-        given, tails = np.atleast_1d(times), tail_probabilities(prob)
+        given = np.atleast_1d(times)
         if (
             given.ndim != 1
             or given.dtype.kind not in "iuf"
@@ -43,7 +43,7 @@ class BayesianMLPSurvival(BayesianMLP):
 
         def summary(data: Data, _: Rows) -> np.ndarray:
             alive = predictions.alive(posterior.draws, data, given.astype(float))
-            return np.array([alive.mean(axis=0), *np.quantile(alive, tails, axis=0)]).T
+            return posterior.summary(alive, prob).swapaxes(0, 1)
 
         values = posterior.by_block(rows, summary, len(given)).reshape(-1, 3)
         index = pd.MultiIndex.from_product([self._labels(X, rows), given], names=["row", "time"])

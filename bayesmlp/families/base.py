@@ -60,10 +60,6 @@ class Family(ABC):
     def decode(self, values: np.ndarray) -> np.ndarray:
         """The model's values, with the outputs last, as the user knows them."""
 
-    def adapt(self, y: Target, tables: list[np.ndarray]) -> tuple[Self, int]:
-        """The encoding that suits y best, and which of the scaled `tables` does."""
-        return self, 0
-
     def extras(self, y: Target) -> dict[str, np.ndarray]:
         """What else y says of each row. A model file asks for each by naming it as an argument."""
         return {}

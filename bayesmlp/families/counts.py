@@ -38,9 +38,6 @@ class Counts(Regression):
         possible = (values >= 0) & (values % 1 == 0)
         return np.where(possible, values, 0).astype(np.int64), np.where(possible, 0.0, -np.inf)
 
-    def adapt(self, y: Target, tables: list[np.ndarray]) -> tuple[Self, int]:
-        return self, 0
-
     def doubts(self, y: Target, columns: list) -> list[str]:
         return []
 

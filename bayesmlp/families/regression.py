@@ -1,7 +1,7 @@
 """Numeric outcomes."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from types import ModuleType
 from typing import Any, ClassVar, Self
 
@@ -20,7 +20,6 @@ from bayesmlp.labels import quote
 
 _TIME = re.compile(r"time|surv|days|weeks|months|years|duration|follow", re.IGNORECASE)
 _EVENT = re.compile(r"^(status|fustat|dead|died|death)$|event|cens", re.IGNORECASE)
-_PLAINER = 3.0  # the log density that a warp must gain
 
 
 @dataclass(frozen=True)
@@ -56,35 +55,6 @@ class Regression(Family):
             # A constant comes back as itself, to within rounding, whatever the draws.
             scale = np.where(constant, 1e-13 * np.where(center, abs(center), 1), values.std(axis=0))
         return cls(target_names(y, center.size), center, scale, bool(transform), positive)
-
-    def adapt(self, y: Target, tables: list[np.ndarray]) -> tuple[Self, int]:
-        """Take the warp and the table under which a pilot gives y the highest density.
-
-        A warp must not raise the pilot's squared error by more than a tenth.
-        """
-        from bayesmlp.models.defaults.pilot import Pilot
-
-        values = self.read(y)
-        if values[0].size > 1 or not np.ptp(values):
-            return self, 0
-        values, options, found = values.ravel(), [self], []
-        for warp in [] if self.log else Warp.candidates(values):
-            center, scale = (np.full_like(self.center, f(warp(values))) for f in (np.mean, np.std))
-            options.append(replace(self, center=center, scale=scale, warp=warp))
-        for number, pilot in enumerate(map(Pilot, tables) if options[1:] or tables[1:] else []):
-            seen = values[pilot.rows]
-            for option in options:
-                z, jacobian = option.encode(seen)
-                errors = pilot.residuals(z.ravel())[1]
-                draws = z.ravel() - errors + errors.std() * np.array([[-1], [1]])
-                miss = np.mean((option.decode(draws).mean(axis=0) - seen) ** 2)
-                density = jacobian.sum() - len(z) * np.log(errors.std() + 1e-12)
-                found.append((density - _PLAINER * bool(option.warp), miss, option, number))
-        if not found:
-            return self, 0
-        plain = min(miss for _, miss, option, _ in found if not option.warp)
-        *_, best, number = max((f for f in found if f[1] <= 1.1 * plain), key=lambda f: f[0])
-        return best, number
 
     @property
     def transformed(self) -> bool:

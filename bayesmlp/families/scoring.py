@@ -47,6 +47,8 @@ class Scoring:
         """Every score that a fitted model allows on the rows X and y."""
         mean, targets = np.asarray(model.predict(X)), pd.DataFrame(y).astype(float)
         interval = model.predict_interval(X) if hasattr(model, "predict_interval") else None
+        if interval is not None and np.isnan(interval).all():  # as from an optimum
+            interval = None
         knows_density = hasattr(model, "log_predictive_density")
         density = model.log_predictive_density(X, y) if knows_density else None
         score = evaluation.metrics.regression_scores

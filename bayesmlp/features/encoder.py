@@ -51,6 +51,8 @@ class TableEncoder:
         For each of `columns_`: "number", "date", "category" or "empty".
     groups_ : list of integer arrays
         For each of `columns_`, its positions in the encoded array.
+    owners_ : integer array of shape (n_encoded,)
+        For each position, the place of its column in `columns_`.
     indicators_ : boolean array of shape (n_encoded,)
         The positions that encode categories.
     roles_ : RoleColumns
@@ -310,6 +312,7 @@ class TableEncoder:
         widths = np.array([coding.width for coding in self._codings]) + self._marked
         self._starts = np.cumsum(widths) - widths
         self.groups_ = [np.arange(a, a + w) for a, w in zip(self._starts, widths, strict=True)]
+        self.owners_ = np.repeat(np.arange(len(widths)), widths)
         self.indicators_ = np.repeat(np.array(self.kinds_) == Category.kind, widths)
         self._marks = (self._starts + widths - 1)[self._marked]
         self.indicators_[self._marks] = True

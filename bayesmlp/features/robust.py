@@ -17,12 +17,12 @@ _SKEWED, _CLIP = 0.75, 3.0
 class RobustScaler(Scaler):
     """Standardise each column by the bulk of its values, and compress what lies beyond 3 sd.
 
-    With `warps`, a skewed column that is never negative first gets the square root or the log,
+    A skewed column that is never negative first gets the square root or the log,
     whichever is more symmetric. Every step is monotone and unbounded, so a far row stays far.
     """
 
-    def __init__(self, warps: bool = True) -> None:
-        self.scaling, self.warps = "standard", warps
+    def __init__(self) -> None:
+        self.scaling = "standard"
 
     def fit(
         self, X: ArrayLike, y: ArrayLike | None = None, indicators: ArrayLike | None = None
@@ -36,7 +36,7 @@ class RobustScaler(Scaler):
         self.warps_: dict[int, Warp] = {}
         for column in np.flatnonzero(measured).tolist():
             x = values[:, column]
-            if self.warps and (warp := _least_skewed(x)):
+            if warp := _least_skewed(x):
                 self.warps_[column], x = warp, warp(x)
             # A lone wild cell would otherwise squeeze all the others into one point.
             low, high = np.quantile(x, [0.05, 0.95], method="nearest")

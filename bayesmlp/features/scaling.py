@@ -68,8 +68,8 @@ class Scaler(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         if self.scaling == "auto":
             self.method_, reason = _choose(n_rows, sd[varying], int(measured.sum()))
         else:
-            self.method_, reason = self.scaling, "as asked"
-        self.note_ = f"Scaling: {self.method_} ({SCALINGS[self.method_]}), {reason}."
+            self.method_, reason = self.scaling, ""
+        self.note_ = f"Scaling: {self.method_} ({SCALINGS[self.method_]}){reason and ', '}{reason}."
 
         self.center_ = np.zeros(n_columns) if self.method_ == "none" else mean
         self.constant_ = (sd == 0) & (self.method_ != "none")

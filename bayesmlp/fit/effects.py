@@ -8,7 +8,6 @@ import pandas as pd
 
 from bayesmlp.features import TableWarning
 from bayesmlp.fit.explaining import average_means, labelled, telling_outputs
-from bayesmlp.fit.posterior import tail_probabilities
 from bayesmlp.fit.result import Fit
 from bayesmlp.labels import quote, quote_some
 
@@ -17,7 +16,7 @@ _DRAWS, _MOST_LEVELS = 2000, 12
 
 def effect(fit: Fit, column: Any, values: Any, by: Any, X: Any, prob: float) -> pd.DataFrame:
     """The change from `values[0]` to each later value, averaged over rows, in each draw."""
-    posterior, tails = fit.posterior, tail_probabilities(prob)
+    posterior = fit.posterior
     training = posterior.blueprint.rows
     if values is None:
         values = _usual_values(fit.encoder.values(column, fit.scaler.inverse_transform(training.X)))
@@ -42,18 +41,15 @@ def effect(fit: Fit, column: Any, values: Any, by: Any, X: Any, prob: float) -> 
     )
     means = average_means(posterior, rows, group, settings, subsets, most)
     changes, outputs = telling_outputs(posterior.family, means[:, 1:] - means[:, :1])
-    summary = [
-        changes.mean(axis=0),
-        *np.quantile(changes, tails, axis=0),
-        (changes > 0).mean(axis=0),
-    ]
+    positive = posterior.supported((changes > 0).mean(axis=0))
+    summary = np.concatenate([posterior.summary(changes, prob), positive[..., None]], axis=-1)
     first, *later = map(_shown, given)
     index = pd.Index([f"{value} vs {first}" for value in later], name=column)
     if by is not None:
         index = pd.MultiIndex.from_product(
             [index, list(levels)], names=[column, by if by != column else None]
         )
-    table = np.stack(summary, axis=-1).reshape(len(index), -1)
+    table = summary.reshape(len(index), -1)
     return labelled(table, index, outputs, ["mean", "lower", "upper", "prob_positive"])
 
 

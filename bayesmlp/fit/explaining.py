@@ -10,7 +10,7 @@ import pandas as pd
 from bayesmlp.families import Family
 from bayesmlp.features.encoder import TableEncoder
 from bayesmlp.features.rows import WEIGHTS, Rows
-from bayesmlp.fit.posterior import Posterior, tail_probabilities
+from bayesmlp.fit.posterior import Posterior
 from bayesmlp.fit.result import Fit
 
 _DRAWS, _ROWS = 200, 256
@@ -19,7 +19,6 @@ _SHUFFLED_UP_TO_COLUMNS = 100
 
 def importance(posterior: Posterior, encoder: TableEncoder, prob: float) -> pd.DataFrame:
     """Each draw's RMS change in output when one column is shuffled, summarised."""
-    tails = tail_probabilities(prob)
     measure = _measure(posterior, encoder.groups_)
     draws = np.concatenate([measure(batch) for batch in posterior.whole_draws(_DRAWS)])
     try:
@@ -27,10 +26,9 @@ def importance(posterior: Posterior, encoder: TableEncoder, prob: float) -> pd.D
             prior = np.concatenate([measure(b) for b in posterior.prior_draws(_DRAWS, 0)]).mean(0)
     except NotImplementedError:  # a flat prior has no draws
         prior = np.full(draws.shape[1:], np.nan)
-    lower, upper = np.quantile(draws, tails, axis=0)
     mean, family = draws.mean(axis=0), posterior.family
     frame = labelled(
-        np.stack([mean, lower, upper, prior], axis=-1),
+        np.dstack([posterior.summary(draws, prob), prior]),
         pd.Index(encoder.columns_, name="column", tupleize_cols=False),
         None if family.levels else family.outputs,
         ["mean", "lower", "upper", "prior"],
@@ -43,7 +41,7 @@ def importance(posterior: Posterior, encoder: TableEncoder, prob: float) -> pd.D
 def _measure(posterior: Posterior, groups: list[np.ndarray]) -> Callable[[np.ndarray], np.ndarray]:
     """A function from draws to their importances, (draws, columns, outputs)."""
     table, rng = posterior.blueprint.rows.X, np.random.default_rng(0)
-    wide = len(groups) > _SHUFFLED_UP_TO_COLUMNS and len(posterior.blueprint.full.inputs) == 1
+    wide = len(groups) > _SHUFFLED_UP_TO_COLUMNS and posterior.blueprint.has_slopes
     affordable = max(20, min(4 * len(table), 500_000 // table.shape[1]))
     count = min(_ROWS, affordable) if wide else _ROWS
     # A small table is shuffled several times over, so that no one shuffle decides.
@@ -85,7 +83,7 @@ def _measure(posterior: Posterior, groups: list[np.ndarray]) -> Callable[[np.nda
 
 def partial_dependence(fit: Fit, column: Hashable | list[Hashable], prob: float) -> pd.DataFrame:
     """The mean output over training rows as one column, or a pair, is set to each of its values."""
-    posterior, encoder, tails = fit.posterior, fit.encoder, tail_probabilities(prob)
+    posterior, encoder = fit.posterior, fit.encoder
     columns: list = [column]
     if isinstance(column, list | tuple) and column not in encoder.columns_:
         columns = list(column)
@@ -104,7 +102,7 @@ def partial_dependence(fit: Fit, column: Hashable | list[Hashable], prob: float)
     draws = average_means(posterior, rows, np.concatenate(groups), points, shares, 2 * _DRAWS)[
         :, :, 0
     ]
-    summary = np.stack([draws.mean(axis=0), *np.quantile(draws, tails, axis=0)], axis=-1)
+    summary = posterior.summary(draws, prob)
     index = pd.MultiIndex.from_product([values for values, _ in grids], names=columns)
     index = index if columns[1:] else pd.Index(grids[0][0], name=columns[0])
     return labelled(summary, index, posterior.family.outputs, ["mean", "lower", "upper"])

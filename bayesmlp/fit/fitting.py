@@ -11,10 +11,12 @@ from bayesmlp.fit.monitoring import Monitor
 from bayesmlp.fit.posterior import Posterior
 from bayesmlp.fit.result import Fit, joint_log_density
 from bayesmlp.inference.backend.compiled import in_doubles
+from bayesmlp.inference.backend.standing import compiler_notes
 from bayesmlp.inference.parameters import Parameters
 from bayesmlp.inference.runs.problem import Lengths, Problem, Result
 from bayesmlp.inference.runs.progress import Progress
 from bayesmlp.inference.runs.samplers import check_sampler, sample
+from bayesmlp.models.infinite.layer import weight_precisions
 from bayesmlp.models.reductions.output_layer import output_layer
 from bayesmlp.specification.blueprint import Blueprint
 from bayesmlp.specification.choosing import Request, draw_up
@@ -32,6 +34,21 @@ def fit_table(
     blueprint = draw_up(request)
     blueprint.check()
     notes = [*blueprint.recipe.notes, *blueprint.reduce()]
+    fit = fit_blueprint(blueprint, request.sampler, lengths, seed, n_jobs, progress)
+    fit.notes = [*notes, *fit.notes, *hints(fit.posterior)]
+    return fit
+
+
+@in_doubles()
+def fit_blueprint(
+    blueprint: Blueprint,
+    sampler: str | Callable,
+    lengths: Lengths,
+    seed: int,
+    n_jobs: int | None,
+    progress: Progress,
+) -> Fit:
+    """Sample a model that is settled. The fit's notes are those on the run."""
     progress.phase("Compiling")
     with blueprint.file.blamed():
         parameters = Parameters(blueprint.sampled.model)
@@ -40,11 +57,9 @@ def fit_table(
             _check_runs(blueprint, trial)
         monitor = Monitor(blueprint, Noise.find(blueprint, trial))
         problem = _problem(blueprint, monitor, lengths, seed, n_jobs, progress)
-        result, reason = sample(problem, request.sampler)
-    notes += [f"Sampler: {result.convergence.sampler}, {reason}.", *problem.remarks]
-    fit = _finished(blueprint, problem, monitor, result, notes)
-    fit.notes += hints(fit.posterior)
-    return fit
+        result, reason = sample(problem, sampler)
+    notes = [f"Sampler: {result.convergence.sampler}, {reason}.", *problem.remarks]
+    return _finished(blueprint, problem, monitor, result, notes + compiler_notes(problem.model))
 
 
 @in_doubles()
@@ -88,7 +103,8 @@ def _problem(
     return Problem(
         *(model, len(rows), monitor, lengths, seed, n_jobs, progress),
         initvals=starts,
-        late=[model.rvs_to_values[model[name]].name for name in noise.shape],
+        precisions=weight_precisions(blueprint.recipe.derived, bound.shapes),
+        noise_variables=[model.rvs_to_values[model[name]].name for name in noise.shape],
         find_layer=partial(output_layer, model),
     )
 

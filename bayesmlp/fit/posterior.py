@@ -1,5 +1,6 @@
 """A finished fit: draws from a model, and what follows from them in the user's units."""
 
+import warnings
 from collections.abc import Callable, Hashable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
@@ -95,7 +96,26 @@ class Posterior(Rebuilt):
     def quantiles(self, rows: Rows, tails: np.ndarray) -> np.ndarray:
         """Predictive quantiles, on the last axis."""
         find = partial(self.predictions.quantiles, self.draws)
-        return self.by_block(rows, lambda data, _: find(data, tails), 2)
+        found = self.by_block(rows, lambda data, _: find(data, tails), 2)
+        # An optimum has only the noise, which is too small unless rows far outnumber weights.
+        tall = len(self.blueprint.rows) >= 10 * self.blueprint.sampled.size
+        return found if tall else np.where(tails == 0.5, found, self.supported(found))
+
+    def supported(self, spread: np.ndarray) -> np.ndarray:
+        """A figure that rests on the spread of the draws; or NaN, if they are only optima."""
+        if not self.at_mode:
+            return spread
+        warnings.warn(
+            "A 'map' fit has no posterior draws, so it cannot give this interval, which is NaN. "
+            "Leave `sampler` at its default for intervals.",
+            stacklevel=2,
+        )
+        return np.full(np.shape(spread), np.nan)
+
+    def summary(self, values: np.ndarray, prob: float) -> np.ndarray:
+        """The mean and the interval of (draws, ...), on a new last axis."""
+        ends = self.supported(np.quantile(values, tail_probabilities(prob), axis=0))
+        return np.stack([values.mean(axis=0), *ends], axis=-1)
 
     def interval(self, rows: Rows, prob: float) -> np.ndarray:
         """Equal-tailed predictive intervals, with their ends on the last axis."""
@@ -103,13 +123,8 @@ class Posterior(Rebuilt):
 
     def mean_interval(self, rows: Rows, prob: float) -> np.ndarray:
         """The same for the mean, or for each class's probability."""
-        tails, means = (
-            tail_probabilities(prob),
-            partial(self.predictions.means, self.draws),
-        )
-        return self.by_block(
-            rows, lambda data, _: np.moveaxis(np.quantile(means(data), tails, 0), 0, -1)
-        )
+        means = partial(self.predictions.means, self.draws)
+        return self.by_block(rows, lambda data, _: self.summary(means(data), prob)[..., 1:])
 
     def log_density(self, rows: Rows, y: Target) -> np.ndarray:
         """The log posterior predictive density of each row."""

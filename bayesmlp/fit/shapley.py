@@ -15,18 +15,18 @@ import pandas as pd
 from bayesmlp.features.roles import ROLES
 from bayesmlp.features.rows import WEIGHTS, Rows
 from bayesmlp.fit.explaining import labelled, telling_outputs
-from bayesmlp.fit.posterior import Posterior, tail_probabilities
+from bayesmlp.fit.posterior import Posterior
 from bayesmlp.fit.result import Fit
 from bayesmlp.inference.runs.workers import worker_count
 
 _BACKGROUND_ROWS, _FEWEST_ORDERS = 1000, 300
 _WORK = 1_500_000_000  # the multiplications for each row, over all draws
-_ORDERED_UP_TO_COLUMNS = 100
+_ORDERED_UP_TO_COLUMNS, _MOST_TURNS = 100, 10_000
 
 
 def explain(fit: Fit, rows: Rows, labels: pd.Index, prob: float) -> pd.DataFrame:
     """Each row's and column's `mean`, `lower` and `upper`; and the baseline in `attrs`."""
-    posterior, tails = fit.posterior, tail_probabilities(prob)
+    posterior = fit.posterior
     names = {  # the columns of one role take their turn together
         ROLES[role].extra: " and ".join(map(str, own)) if own[1:] else own[0]
         for role, own in fit.encoder.roles_.names.items()
@@ -40,9 +40,11 @@ def explain(fit: Fit, rows: Rows, labels: pd.Index, prob: float) -> pd.DataFrame
     )
     shares = counts[chosen] / counts[chosen].sum()
     baseline = np.tensordot(shares, posterior.mean(background), 1)
-    owner = np.repeat(np.arange(len(fit.encoder.groups_)), list(map(len, fit.encoder.groups_)))
-    if len(columns) <= _ORDERED_UP_TO_COLUMNS or len(posterior.blueprint.full.inputs) > 1:
+    owner = fit.encoder.owners_
+    if len(columns) <= _ORDERED_UP_TO_COLUMNS or not posterior.blueprint.has_slopes:
         again = np.tile(np.arange(len(chosen)), -(-_FEWEST_ORDERS // len(chosen)))
+        if len(columns) > _ORDERED_UP_TO_COLUMNS:
+            again = rng.permutation(again)[: max(20, _MOST_TURNS // len(columns))]
         ranks = rng.permuted(np.tile(np.arange(len(columns)), (len(again), 1)), axis=1)
         again, ranks = np.tile(again, 2), np.vstack([ranks, len(columns) - 1 - ranks])
         method = partial(
@@ -65,7 +67,7 @@ def explain(fit: Fit, rows: Rows, labels: pd.Index, prob: float) -> pd.DataFrame
         spread = values.var(axis=0) + 1e-300
         values += (gaps[number] - values.mean(axis=0).sum(axis=0)) * spread / spread.sum(axis=0)
         values = telling_outputs(posterior.family, values)[0]
-        return np.stack([values.mean(axis=0), *np.quantile(values, tails, axis=0)], axis=-1)
+        return posterior.summary(values, prob)
 
     with ThreadPoolExecutor(worker_count(None, len(rows))) as pool:
         table = np.concatenate(list(pool.map(one, range(len(rows)))))

@@ -41,7 +41,7 @@ def recipe_state(state: dict[str, Any]) -> dict[str, Any]:
         "scaler": state["scaler"] | {"clip": _CLIP},
         "target": state["target"],
         "options": {name: value for name, value in options.items() if value is not None},
-        **{"derived": [], "reading": {}, "reasons": {}, "remarks": []},
+        **{"derived": [], "reading": {}, "reasons": {}, "remarks": [], "weight_kind": None},
     }
 
 

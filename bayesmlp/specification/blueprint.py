@@ -35,6 +35,11 @@ class Blueprint(Rebuilt):
     def family(self) -> Family:
         return self.recipe.family
 
+    @property
+    def has_slopes(self) -> bool:
+        """Whether one gradient gives the prediction's slope in every input."""
+        return len(self.full.inputs) == 1 and "layer" not in self.recipe.derived
+
     def check(self) -> None:
         """Refuse a model that is too large, or a user's that has a variable for each row."""
         check_weights(self.full.size)

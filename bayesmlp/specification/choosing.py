@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayesmlp.evaluation.arguments import Table, Target, check_order
-from bayesmlp.families import Family
+from bayesmlp.families import Family, Regression
 from bayesmlp.features import TableEncoder
 from bayesmlp.features.robust import RobustScaler
 from bayesmlp.features.rows import WEIGHTS, Rows, take
@@ -19,8 +19,10 @@ from bayesmlp.models.parts.derived import Arrays
 from bayesmlp.models.parts.priors import prior_named
 from bayesmlp.specification.blueprint import Blueprint
 from bayesmlp.specification.contract import bind
+from bayesmlp.specification.evidence import fitted_arrays, needs_evidence, search_for
 from bayesmlp.specification.model_file import ModelFile
 from bayesmlp.specification.recipe import Recipe
+from bayesmlp.specification.target import choose_target
 
 type Options = dict[str, Any]
 
@@ -33,6 +35,7 @@ _ASSUMED: Options = {
     "input_gain": 1.0,
     "prior": "normal",
 }
+_OF_FINITE_LAYERS = {"hidden_layer_sizes", "activation"}
 
 
 class Request(NamedTuple):
@@ -67,27 +70,42 @@ def draw_up(request: Request) -> Blueprint:
     options, reasons = dict(given), {}
     if choice := _choose_prior(request, len(kept), encoded.shape[1]):
         options["prior"], reasons["prior"] = choice
+    needs = prior_named((file.defaults | options).get("prior", ""))
+    if not needs.finite and (named := given.keys() & _OF_FINITE_LAYERS):
+        raise ValueError(f"An infinite layer takes no {named.pop()}. Leave out one of the two.")
+    if not needs.finite and "likelihood" not in given and file.likelihood:
+        options["likelihood"] = file.likelihood
     asked = file.defaults | options
-    if prior_named(asked.get("prior", "")).transforms and request.scaling == "auto":
+    transforms = needs.transforms and request.scaling == "auto"
+    if transforms:
         encoder.mark_gaps()
-        encoded = encoder.transform(X)[kept]
-        scaler, family = _choose_transforms(request, asked, encoded, family, y)
-    else:
-        encoded = encoded[kept]
-        scaler = _plain_scaler(request.scaling).fit(encoded, indicators=encoder.indicators_)
-    rows = Rows(scaler.transform(encoded), family.encode(y)[0], extras | family.extras(y))
+        encoded = encoder.transform(X)
+    scaler = _choose_scaler(request, asked, transforms).fit(
+        encoded[kept], indicators=encoder.indicators_
+    )
+    rows = Rows(scaler.transform(encoded[kept]), family.encode(y)[0], extras | family.extras(y))
+    family, rows, derived = _fit_to_targets(request, asked, transforms, family, y, rows)
 
     settings = _choose_settings(file, asked, rows, family)
-    # Under a prior that learns its scales, the other settings follow from the prior alone.
-    fixed = prior_named(asked.get("prior", "")).learns_scales
-    searched = ["hidden_layer_sizes"] if fixed else list(settings.keys() - {"activation"})
-    reasons |= {name: "chosen from the training rows" for name in settings if name in searched}
+    if not needs.learns_scales:  # otherwise they follow from the prior alone
+        reasons |= {
+            name: "chosen from the training rows" for name in settings if name != "activation"
+        }
     options = (asked if file.shipped else options) | settings
     options = {name: value for name, value in options.items() if value is not None}
     reading = getattr(X, "attrs", {}).get("reading", {})
-    recipe = Recipe(encoder, scaler, family, options, {}, reading, reasons, remarks)
+    recipe = Recipe(
+        encoder,
+        scaler,
+        family,
+        options,
+        {},
+        reading,
+        reasons,
+        remarks,
+        None if request.weights is None else "frequency",
+    )
 
-    derived: dict[str, Arrays] = {}
     model = bind(file, rows, options, family, derived)
     blueprint = Blueprint(file, replace(recipe, derived=derived), rows)
     blueprint.full = model
@@ -118,35 +136,44 @@ def _choose_prior(request: Request, rows: int, inputs: int) -> tuple[str, str] |
     if file.shipped and (callable(request.sampler) or request.sampler == "metropolis"):
         # A random walk cannot cross the default prior, and a callable may name the variables.
         return "normal", f"the paper's, with this sampler. Or set prior={file.prior!r}"
-    if prior_named(file.prior).learns_scales:
-        if inputs > rows:
-            return "normal", "the paper's, since the table is wide"
-        if not affords(gradient_work(rows, 16 * inputs + 400), CHAIN):
-            return "normal", "the paper's, since the table is very large"
-    return file.prior, "the default. For the paper's model, set prior='normal'"
+    needs, default = prior_named(file.prior), "For the paper's model, set prior='normal'"
+    if needs.learns_scales and inputs > rows:
+        return "normal", "the paper's, since the table is wide"
+    usual = request.file.defaults.get("hidden_layer_sizes") in (None, (16,)) and not asked.get(
+        "activation"
+    )
+    if not needs.finite and usual and not request.options.keys() & _OF_FINITE_LAYERS:
+        return file.prior, f"an infinitely wide layer. {default}"
+    if needs.learns_scales and not affords(gradient_work(rows, 16 * inputs + 400), CHAIN):
+        return "normal", "the paper's, since the table is very large"
+    return file.prior if needs.finite else "adaptive", f"a finite network. {default}"
 
 
-def _plain_scaler(scaling: str) -> Scaler:
-    return Scaler(scaling).set_output(transform="default")
+def _choose_scaler(request: Request, asked: Options, transforms: bool) -> Scaler:
+    """Only a finite network needs its inputs transformed. The infinite layer does that itself."""
+    if transforms and prior_named(asked["prior"]).finite and not _is_linear(asked):
+        return RobustScaler()
+    return Scaler("standard" if transforms else request.scaling).set_output(transform="default")
 
 
-def _choose_transforms(
-    request: Request, asked: Options, encoded: np.ndarray, family: Family, y: Target
-) -> tuple[Scaler, Family]:
-    """The scaling of the inputs, and the encoding of the target, that suit these rows best."""
-    indicators = request.encoder.indicators_
-    if not np.size(asked.get("hidden_layer_sizes", 1)):
-        # Without hidden layers, the user is promised a model that is linear in their columns.
-        scaler = _plain_scaler("standard").fit(encoded, indicators=indicators)
-        scaler.note_ = scaler.note_.replace("as asked", "since the model is linear")
-        return scaler, family
-    scalers = [RobustScaler().fit(encoded, indicators=indicators)]
-    if not request.file.standardize_y:
-        return scalers[0], family
-    if scalers[0].warps_:
-        scalers.append(RobustScaler(warps=False).fit(encoded, indicators=indicators))
-    family, best = family.adapt(y, [scaler.transform(encoded) for scaler in scalers])
-    return scalers[best], family
+def _is_linear(asked: Options) -> bool:
+    return not np.size(asked.get("hidden_layer_sizes", 1))
+
+
+def _fit_to_targets(
+    request: Request, asked: Options, transforms: bool, family: Family, y: Target, rows: Rows
+) -> tuple[Family, Rows, dict[str, Arrays]]:
+    """What the infinite layer's evidence settles: the target's transform, and the layer itself."""
+    # Without hidden layers, the user is promised a model that is linear in their own target.
+    warps = transforms and not _is_linear(asked)
+    numbers = isinstance(family, Regression) and family.task == "regression"
+    if not (needs_evidence(asked) or (warps and numbers)):
+        return family, rows, {}
+    search = search_for(request.encoder, family, rows)
+    if isinstance(family, Regression) and numbers and request.file.standardize_y:
+        family = choose_target(family, y, search, warps)
+        rows = replace(rows, y=family.encode(y)[0])
+    return family, rows, fitted_arrays(search, asked, rows)
 
 
 def _choose_settings(file: ModelFile, asked: Options, rows: Rows, family: Family) -> Options:

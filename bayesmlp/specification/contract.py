@@ -13,6 +13,7 @@ from bayesmlp.families import Family
 from bayesmlp.families.predictions import Predictions
 from bayesmlp.features.rows import WEIGHTS, Rows
 from bayesmlp.inference.backend.compiled import in_doubles
+from bayesmlp.inference.backend.standing import declare
 from bayesmlp.inference.parameters import seeded
 from bayesmlp.inference.predictive import Predictor
 from bayesmlp.models.parts.derived import Arrays
@@ -103,6 +104,7 @@ def bind(
             logp = pm.logp(model["y"], model[targets[0]], warn_rvs=False)
             further = pm.Data(WEIGHTS, rows.extras[WEIGHTS]) - 1
             pm.Potential("weighting", further * logp.sum(axis=tuple(range(1, logp.ndim))))
+    declare(model, shipped=file.shipped)
     unreduced = holding(options.get("unreduced_X"), model["y"])
     return BoundModel(model, inputs, unreduced, targets[0], list(rows.extras), family)
 

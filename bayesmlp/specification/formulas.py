@@ -35,7 +35,12 @@ def formulas(blueprint: Blueprint) -> list[str]:
         return f"{name}({', '.join(map(shown, parameters))})"
 
     lines = [f"y ~ {distribution(model['y'])}{blueprint.family.meaning(file.standardize_y)}"]
-    if options.get("hidden_layer_sizes") is not None:
+    if (new := getattr(model["y"].tag, "for_new_rows", None)) is not None:
+        lines[0] += f"; a new row's y ~ {distribution(new)}"
+    if layer := blueprint.recipe.derived.get("layer"):
+        shape = f"{blueprint.rows.X.shape[1]} → ∞ → {bound.predictor.outputs}"
+        lines.append(f"network: {shape}, as {len(layer['curvatures']):,} fixed features")
+    elif options.get("hidden_layer_sizes") is not None:
         outputs = bound.predictor.outputs
         widths = [blueprint.rows.X.shape[1], *np.atleast_1d(options["hidden_layer_sizes"]), outputs]
         details = [options.get("activation")] if len(widths) > 2 else []

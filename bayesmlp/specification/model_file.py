@@ -49,6 +49,7 @@ class ModelFile:
         self._build = names["build"]
         self.sampler = names.get("SAMPLER", "auto")
         self.prior, self.task = names.get("PRIOR"), names.get("TASK")
+        self.likelihood = names.get("LIKELIHOOD")
         if self.task is not None and self.task not in FAMILIES:
             raise self.error(f"TASK is {self.task!r}, and not one of {', '.join(FAMILIES)}")
         self.standardize_y = bool(names.get("STANDARDIZE_Y", True))

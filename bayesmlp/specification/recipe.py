@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any, Self
 
+import numpy as np
+
 from bayesmlp.evaluation.arguments import Table
 from bayesmlp.families import FAMILIES, Family
 from bayesmlp.features import TableEncoder
@@ -32,6 +34,8 @@ class Recipe:
     """Why an option has its value, where the user did not give it."""
     remarks: list[str] = field(default_factory=list)
     """What else the user should know of the target and the weights."""
+    weight_kind: str | None = None
+    """What the rows' weights mean, if they had any."""
 
     def rows(self, X: Table) -> Rows:
         """A user's rows as the model sees them."""
@@ -40,14 +44,32 @@ class Recipe:
     @property
     def notes(self) -> list[str]:
         """The recipe in sentences."""
-        columns = zip(self.encoder.columns_, self.encoder.groups_, strict=True)
-        inputs = [name for name, group in columns for _ in group]
+        inputs = [self.encoder.columns_[place] for place in self.encoder.owners_]
         notes = [*self.encoder.notes_, *self.remarks, *self.family.notes]
         notes += self.scaler.notes(inputs)
         for reason in dict.fromkeys(self.reasons.values()):
             names = [name for name in self.reasons if self.reasons[name] == reason]
             listed = ", ".join(f"{name}={self.options[name]!r}" for name in names)
             notes.append(f"Model: {listed}, {reason}.")
+        return notes + self._fitted_beforehand()
+
+    def _fitted_beforehand(self) -> list[str]:
+        notes = []
+        if layer := self.derived.get("layer"):
+            notes.append(
+                "Fitted beforehand, by their evidence: the scales of the columns and of the layer, "
+                f"which has {len(layer['centres']):,} rows as its centres. The weights are sampled."
+            )
+        if noise := self.derived.get("noise"):
+            lowest, highest = np.exp(noise["spread_limits"].T / 2)
+            ratio, degrees = (highest / lowest).max(), noise["degrees"]
+            size = f"varies up to {ratio:.1f}-fold with the inputs" if ratio > 1.5 else "is even"
+            tails = f"heavy tails, a t with ν = {degrees:g}" if degrees < np.inf else "Normal tails"
+            notes.append(
+                f"Fitted to left-out rows: the noise {size}, and has {tails}. Its level is sampled."
+            )
+            if (draws := len(noise["pulls"]) - 1) > 0:
+                notes.append(f"Rows are few, so predictions mix {draws} draws of the scales.")
         return notes
 
     def to_state(self) -> dict[str, Any]:
@@ -62,6 +84,7 @@ class Recipe:
             "reading": self.reading,
             "reasons": self.reasons,
             "remarks": self.remarks,
+            "weight_kind": self.weight_kind,
         }
 
     @classmethod
@@ -73,7 +96,7 @@ class Recipe:
             FAMILIES[state["task"]].from_state(state["target"]),
             with_tuples(state["options"]),
             derived,
-            *(state[name] for name in ("reading", "reasons", "remarks")),
+            *(state[name] for name in ("reading", "reasons", "remarks", "weight_kind")),
         )
 
 

@@ -1,12 +1,13 @@
 """The report's parts for classes."""
 
-from typing import Any
+from collections.abc import Hashable
 
 import numpy as np
 import pandas as pd
 import xarray as xr
+from sklearn.base import BaseEstimator
 
-from bayesmlp.evaluation import metrics, plots
+from bayesmlp.evaluation import arguments, metrics, plots
 from bayesmlp.evaluation.outcome_metrics import ranked_probability_score
 from bayesmlp.evaluation.plots.explanations import first_outputs
 from bayesmlp.evaluation.report.findings import Findings, Parts, Predictions, weighted_mean
@@ -22,7 +23,7 @@ class ClassificationParts(Parts):
     def __init__(self, classes: np.ndarray) -> None:
         self.classes = classes
 
-    def predict(self, estimator: Any, X: Any, y: pd.DataFrame) -> Predictions:
+    def predict(self, estimator: BaseEstimator, X: arguments.Table, y: pd.DataFrame) -> Predictions:
         return Predictions(y, np.asarray(estimator.predict_proba(X)))
 
     def summary(self, fit: Findings) -> pd.DataFrame:
@@ -30,11 +31,11 @@ class ClassificationParts(Parts):
         return summary.assign(share=summary["rows"] / len(fit.training.y))
 
     def left_out(
-        self, estimator: Any, X: Any, rows: Predictions, weights: np.ndarray
+        self, estimator: BaseEstimator, X: arguments.Table, rows: Predictions, weights: np.ndarray
     ) -> Predictions:
         return Predictions(rows.y, weighted_mean(estimator.sample_mean(X), weights))
 
-    def predicted(self, targets: list, output: Any = None) -> str:
+    def predicted(self, targets: list, output: Hashable = None) -> str:
         output = self.classes[1] if output is None and len(self.classes) == 2 else output
         return (
             "the probability" if output is None else f"the probability of {targets[0]} = {output}"
@@ -56,10 +57,12 @@ class ClassificationParts(Parts):
         ours, plain = (
             self.headline(fit, each)["log loss"] for each in (rows, self.uninformed(fit, rows))
         )
+        if ours < plain:
+            return []
         return [
             "Its probabilities are no better than the class shares there. Cross-validate it "
             "with evaluate before you rely on it."
-        ] * (ours >= plain)
+        ]
 
     def performance(self, fit: Findings) -> list[Block]:
         classes = self.classes

@@ -1,15 +1,18 @@
 """What is known about one fit, as plain data, and the verdict that follows from it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
+from matplotlib.axes import Axes
+from sklearn.base import BaseEstimator
 
 from bayesmlp.evaluation import metrics, plots
+from bayesmlp.evaluation.arguments import Table, Target
 from bayesmlp.evaluation.report.page import Block, Verdict
 
 PROB = 0.9
@@ -32,9 +35,19 @@ class Predictions:
     alive: np.ndarray | None = None  # survival at the parts' times, (n, times)
     exposure: np.ndarray | None = None
 
+    @property
+    def _arrays(self) -> list:
+        return [self.mean, self.interval, self.log_density, self.alive, self.exposure]
+
     def __getitem__(self, rows: np.ndarray) -> "Predictions":
-        arrays = (self.mean, self.interval, self.log_density, self.alive, self.exposure)
-        return Predictions(self.y.iloc[rows], *(None if a is None else a[rows] for a in arrays))  # type: ignore[arg-type]
+        arrays: list = [each if each is None else each[rows] for each in self._arrays]
+        return Predictions(self.y.iloc[rows], *arrays)
+
+    @staticmethod
+    def joined(parts: Sequence["Predictions"]) -> "Predictions":
+        fields = zip(*(part._arrays for part in parts), strict=True)
+        arrays: list = [each[0] if each[0] is None else np.concatenate(each) for each in fields]
+        return Predictions(pd.concat(part.y for part in parts), *arrays)
 
     def output_scores(self, i: int) -> dict[str, float]:
         """The scores of output number `i` of a regression."""
@@ -54,6 +67,7 @@ class Findings:
     training: Predictions
     held_out: Predictions | None = None
     left_out: Predictions | None = None  # each training row, as predicted without it
+    by_folds: bool = False  # whether that was by fitting again, or by weighting the draws
     effects: pd.DataFrame | None = None  # of the leading columns, with a column `of`
     posterior_predictive: xr.DataArray | None = None
     prior_predictive: xr.DataArray | None = None
@@ -65,7 +79,7 @@ class Findings:
     hints: Sequence[str] = ()  # further advice for the verdict
 
     @property
-    def targets(self) -> list[Any]:
+    def targets(self) -> list[Hashable]:
         return list(self.training.y.columns)
 
     @property
@@ -89,22 +103,22 @@ class Parts(ABC):
     spread = "Predictive variance"
     classes: np.ndarray | None = None
 
-    def frame(self, y: Any, names: list) -> pd.DataFrame:
+    def frame(self, y: Target, names: list) -> pd.DataFrame:
         """A user's target, with a column for each of `names`."""
         return pd.DataFrame(y).reset_index(drop=True)
 
     @abstractmethod
-    def predict(self, estimator: Any, X: Any, y: pd.DataFrame) -> Predictions:
+    def predict(self, estimator: BaseEstimator, X: Table, y: pd.DataFrame) -> Predictions:
         """What the estimator says of these rows."""
 
     @abstractmethod
     def left_out(
-        self, estimator: Any, X: Any, rows: Predictions, weights: np.ndarray
+        self, estimator: BaseEstimator, X: Table, rows: Predictions, weights: np.ndarray
     ) -> Predictions:
         """The same for the training rows, with each row's own `weights` (draws, n) on the draws."""
 
     @abstractmethod
-    def predicted(self, targets: list, output: Any = None) -> str:
+    def predicted(self, targets: list, output: Hashable = None) -> str:
         """What a prediction is of, in a few words."""
 
     @abstractmethod
@@ -115,7 +129,9 @@ class Parts(ABC):
     def uninformed(self, fit: Findings, rows: Predictions) -> Predictions:
         """The predictions of someone who ignores the inputs."""
 
-    def check(self, draws: xr.DataArray, y: pd.DataFrame, source: str, ax: Any) -> Any:
+    def check(
+        self, draws: xr.DataArray, y: pd.DataFrame, source: str, ax: Axes | None
+    ) -> Axes | np.ndarray:
         """Draw observed targets beside those simulated from the "prior" or the "posterior"."""
         plot = getattr(plots, f"plot_{source}_predictive")
         return plot(draws, y, classes=self.classes, ax=ax)
@@ -170,7 +186,7 @@ def judge(fit: Findings, scores: pd.DataFrame) -> Verdict:
     name, (value, low, high, plain) = scores.index[0], scores.iloc[0]
     where = {
         "held-out": f"On {len(rows.y):,} held-out rows",
-        "left-out": "Leaving each row out in turn,",
+        "left-out": f"Leaving each {'fifth of the rows' if fit.by_folds else 'row'} out in turn,",
     }
     if word == "training":
         findings, warnings = (
@@ -186,7 +202,8 @@ def judge(fit: Findings, scores: pd.DataFrame) -> Verdict:
             f"ignoring the inputs gives {plain:.3g}."
         ]
         warnings = fit.parts.warnings(fit, rows)
-        findings += ["So few rows give only a rough idea of these scores."] * (len(rows.y) < 30)
+        if len(rows.y) < 30:
+            findings.append("So few rows give only a rough idea of these scores.")
     headline, effects = _found(fit.effects)
     if not (run.converged or run.approximate):
         headline = f"Provisional, since the chains have not converged. {headline}"

@@ -1,38 +1,58 @@
 """Gather what the diagnostic report shows from a fitted estimator."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 from scipy import special
+from sklearn.base import BaseEstimator
 
+from bayesmlp.evaluation.arguments import Table, Target
 from bayesmlp.evaluation.plots.explanations import split_outputs
 from bayesmlp.evaluation.report.findings import PROB, Findings, Parts, Predictions
 
+type Folds = Callable[[], Iterable[tuple[BaseEstimator, np.ndarray]]]
+"""Gives estimators, each with the positions of the training rows that it has not seen."""
+
 _KNOWN_GROUPS = (
-    "A row that is left out still has the rest of its group in the fit. For new groups, expect "
-    "worse scores, and measure them with evaluate's groups."
+    "These scores are for known groups. A row that is left out still has the rest of its group "
+    "in the fit. For new groups, expect worse scores, and measure them with evaluate's groups."
 )
 
 
-def gather(estimator: Any, parts: Parts, X_test: Any = None, y_test: Any = None) -> Findings:
-    """Predictions are judged on `X_test` and `y_test` if they are given, else on training rows."""
+def gather(
+    estimator: BaseEstimator,
+    parts: Parts,
+    X_test: Table | None = None,
+    y_test: Target | None = None,
+    folds: Folds | None = None,
+) -> Findings:
+    """Predictions are judged on `X_test` and `y_test` if they are given.
+
+    Otherwise each training row is left out: by the `folds` if there are any, or else by weighting
+    the draws.
+    """
     if (X_test is None) != (y_test is None):
         raise ValueError("Give both X_test and y_test, or neither.")
     # What the estimator warns of, such as a category that is new in the test rows, belongs on
     # the page, where every reader sees it.
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", UserWarning)
-        fit = _gather(estimator, parts, X_test, y_test)
+        fit = _gather(estimator, parts, X_test, y_test, folds)
     hints = dict.fromkeys(str(w.message) for w in caught if issubclass(w.category, UserWarning))
     return replace(fit, hints=[*fit.hints, *hints])
 
 
-def _gather(estimator: Any, parts: Parts, X_test: Any, y_test: Any) -> Findings:
+def _gather(
+    estimator: BaseEstimator,
+    parts: Parts,
+    X_test: Table | None,
+    y_test: Target | None,
+    folds: Folds | None,
+) -> Findings:
     X, y = estimator.training_data()
     held_out = None if X_test is None else _predict(estimator, parts, X_test, y_test)
     simulated = estimator.idata_["posterior_predictive"]["y"]
@@ -41,7 +61,7 @@ def _gather(estimator: Any, parts: Parts, X_test: Any, y_test: Any) -> Findings:
         simulated = some.copy(data=parts.classes[some.to_numpy().astype(int)])
     omissions: list[str] = []
 
-    def optional(what: str, compute: Callable[[], Any]) -> Any:
+    def optional[T](what: str, compute: Callable[[], T]) -> T | None:
         """A user's model file may not allow this part: a flat prior cannot be sampled."""
         try:
             return compute()
@@ -51,7 +71,9 @@ def _gather(estimator: Any, parts: Parts, X_test: Any, y_test: Any) -> Findings:
 
     importance = optional("Importance", estimator.importance)
     training, left_out = _predict(estimator, parts, X, y), None
-    if held_out is None:
+    if held_out is None and folds:
+        left_out = optional("Left-out scores", lambda: _by_folds(parts, X, training.y, folds))
+    elif held_out is None:
         left_out = optional(
             "Leave-one-out scores",
             lambda: parts.left_out(estimator, X, training, _loo_weights(estimator)),
@@ -69,6 +91,7 @@ def _gather(estimator: Any, parts: Parts, X_test: Any, y_test: Any) -> Findings:
         monitored=estimator.monitored_,
         training=training,
         left_out=left_out,
+        by_folds=folds is not None,
         effects=None
         if importance is None
         else optional("Effects", lambda: _effects(estimator, parts, importance.index)),
@@ -82,8 +105,16 @@ def _gather(estimator: Any, parts: Parts, X_test: Any, y_test: Any) -> Findings:
         ),
         parameters=_parameters(estimator.idata_["posterior"].to_dataset()),
         omissions=omissions,
-        hints=[_KNOWN_GROUPS] * (left_out is not None and "groups" in estimator.model_),
+        hints=[_KNOWN_GROUPS] if left_out is not None and "groups" in estimator.model_ else [],
     )
+
+
+def _by_folds(parts: Parts, X: np.ndarray, y: pd.DataFrame, folds: Folds) -> Predictions:
+    with warnings.catch_warnings(action="ignore"):  # a fold's rows may well be unfamiliar to it
+        found = [
+            parts.predict(fitted, X[rows], y.iloc[rows]) for fitted, rows in folds() if len(rows)
+        ]
+    return Predictions.joined(found)
 
 
 def _parameters(posterior: xr.Dataset) -> pd.DataFrame | None:
@@ -96,7 +127,7 @@ def _parameters(posterior: xr.Dataset) -> pd.DataFrame | None:
     return pd.DataFrame(found, ["mean", "90% from", "to"]).T if found else None
 
 
-def _loo_weights(estimator: Any) -> np.ndarray:
+def _loo_weights(estimator: BaseEstimator) -> np.ndarray:
     """Weights (draws, rows) that take each row's own influence out (Vehtari and others, 2017)."""
     from arviz_stats.base import array_stats
 
@@ -115,7 +146,7 @@ def _loo_weights(estimator: Any) -> np.ndarray:
     return special.softmax(logs.T, axis=0)
 
 
-def _effects(estimator: Any, parts: Parts, columns: pd.Index) -> pd.DataFrame | None:
+def _effects(estimator: BaseEstimator, parts: Parts, columns: pd.Index) -> pd.DataFrame | None:
     """The largest contrasts of the leading columns. Of several outputs, the one that moves most."""
     found = {}
     for column in columns[: 8 if len(columns) <= 100 else 3]:
@@ -134,7 +165,7 @@ def _effects(estimator: Any, parts: Parts, columns: pd.Index) -> pd.DataFrame | 
     return pd.concat(found) if found else None
 
 
-def _predict(estimator: Any, parts: Parts, X: Any, y: Any) -> Predictions:
+def _predict(estimator: BaseEstimator, parts: Parts, X: Table, y: Target | None) -> Predictions:
     names = list(estimator.target_names_)
     if isinstance(y, pd.DataFrame) and set(names) <= set(y.columns):
         y = y[names]
@@ -142,7 +173,7 @@ def _predict(estimator: Any, parts: Parts, X: Any, y: Any) -> Predictions:
     shape = (np.shape(X)[0] if hasattr(X, "shape") else len(X), len(names))
     if targets.shape != shape:
         raise ValueError(
-            f"y_test has shape {np.shape(y)}. It needs {shape[0]:,} rows, as X_test has, and a "
+            f"y_test has shape {targets.shape}. It needs {shape[0]:,} rows, as X_test has, and a "
             f"column for each target: {', '.join(map(str, names))}."
         )
     missing = np.flatnonzero(targets.isna().any(axis=1))

@@ -1,15 +1,17 @@
 """The report's parts for numeric targets."""
 
+from collections.abc import Hashable
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
+from matplotlib.axes import Axes
 from scipy import stats
+from sklearn.base import BaseEstimator
 
-from bayesmlp.evaluation import plots
+from bayesmlp.evaluation import arguments, plots
 from bayesmlp.evaluation.outcome_metrics import poisson_deviance
 from bayesmlp.evaluation.plots.explanations import split_outputs
 from bayesmlp.evaluation.report.findings import (
@@ -28,11 +30,12 @@ class RegressionParts(Parts):
     wider = "likelihood='student_t' or 'heteroscedastic'"
     funnel = ": a funnel asks for a heteroscedastic likelihood"
 
-    def predict(self, estimator: Any, X: Any, y: pd.DataFrame) -> Predictions:
+    def predict(self, estimator: BaseEstimator, X: arguments.Table, y: pd.DataFrame) -> Predictions:
+        interval = np.reshape(estimator.predict_interval(X, prob=PROB), (*y.shape, 2))
         return Predictions(
             y.astype(float),
             np.reshape(estimator.predict(X), y.shape),
-            np.reshape(estimator.predict_interval(X, prob=PROB), (*y.shape, 2)),
+            None if np.isnan(interval).all() else interval,
             np.asarray(estimator.log_predictive_density(X, y)),
         )
 
@@ -41,7 +44,7 @@ class RegressionParts(Parts):
         return summary.rename(columns={"std": "sd", "50%": "median"}).rename_axis("target")
 
     def left_out(
-        self, estimator: Any, X: Any, rows: Predictions, weights: np.ndarray
+        self, estimator: BaseEstimator, X: arguments.Table, rows: Predictions, weights: np.ndarray
     ) -> Predictions:
         simulated = (
             estimator.idata_["posterior_predictive"]["y"].to_numpy().reshape(*weights.shape, -1)
@@ -51,7 +54,7 @@ class RegressionParts(Parts):
         mean = weighted_mean(estimator.sample_mean(X), weights)
         return replace(rows, mean=mean, interval=np.moveaxis(ends, 0, -1), log_density=None)
 
-    def predicted(self, targets: list, output: Any = None) -> str:
+    def predicted(self, targets: list, output: Hashable = None) -> str:
         return str(
             output if output is not None else targets[0] if len(targets) == 1 else "the target"
         )
@@ -76,8 +79,8 @@ class RegressionParts(Parts):
                     f"It predicts {target} no better than the training mean there. "
                     "Cross-validate it with evaluate before you rely on it."
                 )
-            unlikely = stats.binom.cdf(round(ours["coverage"] * n), n, PROB) < 0.01
-            if unlikely and ours["coverage"] < PROB - 0.03:
+            covered = ours.get("coverage", PROB)
+            if covered < PROB - 0.03 and stats.binom.cdf(round(covered * n), n, PROB) < 0.01:
                 found.append(
                     f"The intervals for {target} are too narrow. Check that these rows resemble "
                     f"the training rows, and try {self.wider}."
@@ -131,7 +134,7 @@ class CountParts(RegressionParts):
     title, wider = "counts", "likelihood='negative_binomial'"
     funnel = ", and more widely for larger counts"
 
-    def predict(self, estimator: Any, X: Any, y: pd.DataFrame) -> Predictions:
+    def predict(self, estimator: BaseEstimator, X: arguments.Table, y: pd.DataFrame) -> Predictions:
         exposure = estimator._rows(X).extras.get("exposure", np.ones(len(y)))
         return replace(super().predict(estimator, X, y), exposure=exposure)
 
@@ -140,7 +143,7 @@ class CountParts(RegressionParts):
         rate = fit.training.y.to_numpy().sum() / np.asarray(fit.training.exposure).sum()
         return Predictions(rows.y, rate * np.asarray(rows.exposure)[:, None])
 
-    def predicted(self, targets: list, output: Any = None) -> str:
+    def predicted(self, targets: list, output: Hashable = None) -> str:
         return f"the expected count of {targets[0]}"
 
     def headline(self, fit: Findings, rows: Predictions) -> dict[str, float]:
@@ -148,7 +151,9 @@ class CountParts(RegressionParts):
             "Poisson deviance of a row": poisson_deviance(rows.y, rows.mean)
         } | super().headline(fit, rows)
 
-    def check(self, draws: xr.DataArray, y: pd.DataFrame, source: str, ax: Any) -> Any:
+    def check(
+        self, draws: xr.DataArray, y: pd.DataFrame, source: str, ax: Axes | None
+    ) -> Axes | np.ndarray:
         if source == "prior":
             return super().check(draws.astype(float), y, source, ax)
         return plots.plot_rootogram(draws, y.iloc[:, 0], ax=ax)

@@ -31,11 +31,11 @@ def fit_report(fit: Findings) -> Report:
     if len(fit.targets) > MOST_OUTPUTS:
         names += f" and {len(fit.targets) - MOST_OUTPUTS} more"
     scores = score_table(fit)
-    caption = (
-        f"Scores on the {fit.judged[0]} rows. The intervals come from resampling those rows."
-        + " Each row is predicted as if it had been left out of the fit."
-        * (fit.judged[0] == "left-out")
-    )
+    caption = f"Scores on the {fit.judged[0]} rows. The intervals come from resampling those rows."
+    if fit.judged[0] == "left-out" and fit.by_folds:
+        caption += " Each row is predicted by a new fit that saw four fifths of the other rows."
+    elif fit.judged[0] == "left-out":
+        caption += " Each row is predicted as if it had been left out of the fit."
     sections = [
         Section("What was found", _effects(fit)),
         Section(

@@ -1,11 +1,11 @@
 """Hamiltonian Monte Carlo (Neal, 2011) as a Metropolis–Hastings proposal."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from bayesmlp.inference.density import LogDensity
-from bayesmlp.inference.proposals.base import State, positive
+from bayesmlp.inference.proposals.base import State, Tuning, positive
 from bayesmlp.inference.proposals.gradient import GradientProposal
 
 
@@ -34,12 +34,14 @@ class Hamiltonian(GradientProposal):
     target_accept : the acceptance rate that warm-up aims at.
     path_length : the mean length of a path, in units of the scales; each is jittered by half.
     max_steps : the most leapfrog steps in one path.
+    scales : each element's rough posterior sd, if that is known, from which tuning starts.
     """
 
     step_size: float | None = None
     target_accept: float = 0.8
     path_length: float = 2.0
     max_steps: int = 256
+    scales: np.ndarray | None = field(default=None, repr=False, compare=False)
 
     kernel = staticmethod(_path)
     compiled = False
@@ -48,6 +50,13 @@ class Hamiltonian(GradientProposal):
         super().__post_init__()
         positive("path_length", self.path_length)
         positive("max_steps", self.max_steps)
+
+    def start(self, transformed: np.ndarray) -> Tuning:
+        tuning = super().start(transformed)
+        if self.scales is not None:
+            tuning.scales = np.array(self.scales, dtype=float)
+            tuning.restart(self.step_size or 0.3)
+        return tuning
 
     def settings(self) -> np.ndarray:
         return np.array([self.path_length, self.max_steps], dtype=float)

@@ -94,7 +94,7 @@ def starts(problem: Problem, *, optimised: bool) -> np.ndarray:
     steps = objective.steps(0.3, 1500, 5000)
     early = parameters.flatten(
         {
-            v.name: np.full(shape, v.name not in problem.late)
+            v.name: np.full(shape, v.name not in problem.noise_variables)
             for v, shape in parameters.shapes.items()
         }
     )
@@ -106,7 +106,11 @@ def starts(problem: Problem, *, optimised: bool) -> np.ndarray:
         # Held at a random value, a noise model would write some rows off before they are fitted.
         q = np.where(early, q, centre + 0.1 * (q - centre))
         q = _adam(gradient, q, parameters.spread * early, steps)
-        return _adam(gradient, q, parameters.spread * (1 - early), 500) if problem.late else q
+        return (
+            _adam(gradient, q, parameters.spread * (1 - early), 500)
+            if problem.noise_variables
+            else q
+        )
 
     return _each_chain(problem, "Finding starts", climb)
 

@@ -10,9 +10,10 @@ import numpy as np
 import pymc as pm
 import xarray as xr
 
-from bayesmlp.inference.collapsing import Layer
 from bayesmlp.inference.convergence import Convergence
+from bayesmlp.inference.marginal import Layer
 from bayesmlp.inference.parameters import Parameters
+from bayesmlp.inference.runs.budget import gradient_work
 from bayesmlp.inference.runs.progress import Progress
 
 SECOND = 1.3e10
@@ -65,8 +66,10 @@ class Problem:
     progress: Progress = field(default_factory=lambda: Progress(shown=False))
     initvals: dict = field(default_factory=dict)
     """Centres for the chains' starts, for variables whose model gives none."""
-    late: list[str] = field(default_factory=list)
-    """Value variables that an optimiser holds still until it has fitted the others."""
+    noise_variables: list[str] = field(default_factory=list)
+    """Value variables that shape the noise. An optimiser fits the mean before it moves them."""
+    precisions: dict[str, np.ndarray] = field(default_factory=dict)
+    """Those of the main weights, if the posterior is known to be nearly Normal and independent."""
     find_layer: Callable[[], Layer | None] = lambda: None
     """Gives the model's `OutputLayer`, if that can be integrated out."""
     earlier: Result | None = None
@@ -86,7 +89,7 @@ class Problem:
 
     def work_on(self, rows: int) -> float:
         """The same on a minibatch."""
-        return (rows + 40) * (self.parameters.size + 100) + 30_000
+        return gradient_work(rows, self.parameters.size)
 
     @property
     def most_draws(self) -> int:

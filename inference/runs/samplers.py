@@ -22,6 +22,7 @@ from bayesmlp.inference.runs.problem import SECOND, Lengths, Problem, Result
 from bayesmlp.inference.runs.rounds import Plan, run_rounds, run_step
 
 PATHS = Hamiltonian(target_accept=0.88, path_length=4.0, max_steps=160)
+SHORT_PATHS = Hamiltonian(target_accept=0.82, path_length=1.8, max_steps=100)
 _LARGE_ROWS = 200
 _WALK_ROWS = 500
 _MOST_NUMBERS = 5e8
@@ -58,33 +59,73 @@ def _langevin(problem: Problem) -> Result:
 
 
 def _hamiltonian(problem: Problem, proposal: Hamiltonian = PATHS) -> Result:
-    step = None
-    layer = problem.find_layer()
-    if layer and affords(layer.work(rows=0), CHAIN):
-        step = CollapsedMetropolis(proposal=proposal, model=problem.model, layer=layer)
+    # With short paths, a chain needs several times fewer gradients.
+    layer, gradients = problem.find_layer(), CHAIN // 5 if problem.precisions else CHAIN
+    observations = problem.rows
+    if layer and affords(layer.work(rows=0), gradients):
+        step: JointMetropolis = CollapsedMetropolis(
+            proposal=proposal, model=problem.model, layer=layer
+        )
         problem.remarks.append("The output layer is integrated out, and drawn exactly afterwards.")
-        problem = replace(problem, extra_work=layer.work(problem.rows))
-    # Warm-up finds a small table's posterior by itself, unless the noise could excuse its errors.
-    climb = not step and (problem.rows > 1000 or (_large(problem) and bool(problem.late)))
-    step = step or JointMetropolis(proposal=proposal, model=problem.model)
+        rows = 0 if layer.moving is None else problem.rows
+        problem, climb = replace(problem, rows=rows, extra_work=layer.work(rows)), False
+    else:
+        step = JointMetropolis(proposal=proposal, model=problem.model)
+        # Warm-up finds a small table's posterior, unless flexible noise could pass for a good fit.
+        climb = problem.rows > 1000 or (_large(problem) and bool(problem.noise_variables))
+    del layer
+    if problem.precisions:
+        return _short_paths(problem, step, observations)
     paths = int(np.clip(_affordable(problem, 4, 0) / 64, 100, 220))
     plan = Plan("hamiltonian", paths * 4 // 11, paths * 7 // 11, thin=1, first_round=0, cap=8)
-    free = problem.lengths == Lengths(problem.lengths.chains) and not problem.earlier
-    first = plan._replace(gives_up=_unsettled) if free else plan
+    first = plan._replace(gives_up=_unsettled) if _left_free(problem) else plan
     result = run_step(problem, step, starts(problem, optimised=climb), first)
-    run, evaluations = result.convergence, result.stats["evaluations"].sum(axis=1).mean()
-    if (
-        not (free and _unsettled(run))
-        or run.interrupted
-        or evaluations > _affordable(problem, 6, 0)
-    ):
+    cheap = result.stats["evaluations"].sum(axis=1).mean() <= _affordable(problem, 6, 0)
+    if not (_left_free(problem) and cheap and _unsettled(result.convergence)):
         return result
-    # The chains may not have arrived yet. All that counts as burn-in, and they are tuned anew.
-    step.proposal = replace(proposal, target_accept=0.95)
+    return _again(problem, step, replace(proposal, target_accept=0.95), result, plan)
+
+
+def _short_paths(problem: Problem, step: JointMetropolis, observations: int) -> Result:
+    """A posterior that is nearly Normal and independent needs little warm-up, and few steps."""
+    parameters, sds = problem.parameters, {}
+    for variable, shape in parameters.shapes.items():
+        precision = problem.precisions.get(variable.name, 1 + observations / 4 / np.prod(shape))
+        sds[variable.name] = np.broadcast_to(np.transpose(precision**-0.5), shape[::-1]).T
+    scales = np.concatenate([sds[name].ravel() for name in step.var_names])
+    step.proposal = proposal = replace(SHORT_PATHS, scales=scales)
+    centre, spread = parameters.flatten(parameters.initial), parameters.flatten(sds)
+    points = [centre + spread * rng.standard_normal(len(spread)) for rng in problem.generators(0)]
+    plan = Plan("hamiltonian", tune=60, draws=280, thin=1, first_round=0, cap=25)
+    first = plan._replace(gives_up=_slow) if _left_free(problem) else plan
+    result = run_step(problem, step, np.array(points), first)
+    if not (_left_free(problem) and _slow(result.convergence)):
+        return result
+    # Some direction is far wider than its scale, as where classes separate.
+    longer = replace(proposal, path_length=3 * proposal.path_length)
+    return _again(problem, step, longer, result, plan)
+
+
+def _slow(run: Convergence) -> bool:
+    return run.min_ess < 0.15 * run.chains * run.draws * run.thin or _unsettled(run)
+
+
+def _left_free(problem: Problem) -> bool:
+    """Whether this is a new run whose lengths the user has left open."""
+    return problem.lengths == Lengths(problem.lengths.chains) and not problem.earlier
+
+
+def _again(
+    problem: Problem, step: JointMetropolis, proposal: Hamiltonian, first: Result, plan: Plan
+) -> Result:
+    """Count the first run as burn-in, and tune the chains anew for this proposal."""
+    if first.convergence.interrupted:
+        return first
+    step.proposal = proposal
     try:
-        return run_step(replace(problem, seed=problem.seed + 1), step, result.q[:, -1], plan)
+        return run_step(replace(problem, seed=problem.seed + 1), step, first.q[:, -1], plan)
     except KeyboardInterrupt:
-        return result._replace(convergence=replace(run, interrupted=True))
+        return first._replace(convergence=replace(first.convergence, interrupted=True))
 
 
 def _unsettled(run: Convergence) -> bool:
@@ -149,7 +190,7 @@ def sample(problem: Problem, sampler: str | Callable[[], Any]) -> tuple[Result, 
     if sampler != "auto":
         return SAMPLERS[sampler](problem), "as asked"
     name, reason = choose_sampler(problem)
-    if name in ("map", "advi") and (lengths.tune is not None or lengths.thin):
+    if name == "advi" and (lengths.tune is not None or lengths.thin):
         # They were meant for chains: as an optimiser's steps they would be far too few.
         problem = replace(problem, lengths=replace(lengths, tune=None, thin=None))
         reason += "; tune and thin do not apply"
@@ -162,8 +203,6 @@ def sample(problem: Problem, sampler: str | Callable[[], Any]) -> tuple[Result, 
 
 def choose_sampler(problem: Problem) -> tuple[str, str]:
     """The rule behind "auto": a sampler, and the reason for it."""
-    if affords(problem.work, CHAIN):
+    if problem.precisions or affords(problem.work, CHAIN):
         return "hamiltonian", "the fastest proposal; the paper's is sampler='metropolis'"
-    if problem.rows >= 10 * problem.parameters.size:
-        return "map", "since the table is tall, and its rows leave little doubt of the fit"
     return "advi", "since MCMC on so large a model would take too long"

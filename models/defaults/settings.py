@@ -10,13 +10,12 @@ import numpy as np
 import scipy
 
 from bayesmlp.models.defaults.evidence import classification_evidence, kernel, regression_evidence
-from bayesmlp.models.defaults.pilot import Pilot
 from bayesmlp.models.parts.network import ACTIVATIONS, layer_widths, lookup
 from bayesmlp.models.parts.priors import prior_named
 
 # The search costs the cube of its rows, so it sees a fixed sample of a taller table.
 _REGRESSION_ROWS, _CLASSIFICATION_ROWS = 400, 200
-_LINEAR_GAIN, _CURVED = 0.3, 0.71
+_LINEAR_GAIN = 0.3
 _CLEAR, _DECISIVE = 2.0, 5.0  # in log evidence
 
 
@@ -67,13 +66,11 @@ def choose_settings(
         # A constant has nothing to teach, and would pull σ² to zero.
         known = {"tau": 1.0, "gain": 1.0} | known
         noise_prior = (rows, rows) if isinstance(noise_prior, str) else noise_prior
-    if prior_named(prior).learns_scales:
+    if (needs := prior_named(prior)).learns_scales:
         if isinstance(noise_prior, str):
-            noise_prior = (0.5, _rounded(0.005 * y.var()))
-        if hidden_layer_sizes is None:
-            hidden_layer_sizes = _adaptive_layers(X, y if regression else None)
-        # Log odds range more widely than a standardised target does.
-        known = {"tau": 1.0 if regression else 1.4, "gain": 1.0} | known
+            noise_prior = (needs.noise_prior[0], _rounded(needs.noise_prior[1] * y.var()))
+        hidden_layer_sizes = (16,) if hidden_layer_sizes is None else hidden_layer_sizes
+        known = {"tau": 1.0 if regression else needs.class_scale, "gain": 1.0} | known
 
     @cache
     def search(sizes: tuple[int, ...]) -> dict[str, float]:
@@ -103,18 +100,6 @@ def choose_settings(
         )
     alpha, beta = (np.nan, np.nan) if noise_prior is None else noise_prior
     return Settings(sizes, found["tau"], found["gain"], (float(alpha), float(beta)))
-
-
-def _adaptive_layers(X: np.ndarray, y: np.ndarray | None) -> tuple[int, ...]:
-    """A second layer slows the chains, so it needs many rows, or a signal far from linear."""
-    rows, columns = X.shape
-    if rows < max(150, 10 * columns):
-        return (16,)
-    if rows <= 2000 and y is not None:
-        pilot = Pilot(X)
-        line, curve = pilot.residuals(y.reshape(rows, -1)[pilot.rows, 0])
-        return (16, 16) if curve.std() < _CURVED * line.std() else (16,)
-    return (16, 16) if rows > 2000 else (16,)
 
 
 def _choose_layers(

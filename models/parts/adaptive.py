@@ -1,4 +1,4 @@
-"""The default prior: a straight line, a curve for each column, and the network, added together.
+"""The default prior of a finite network: a line, plus a curve for each column, plus the network.
 
     f(x) = x·β + Σⱼ gⱼ(xⱼ) + network(x)
 

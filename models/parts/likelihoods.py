@@ -14,6 +14,7 @@ import pytensor.tensor as pt
 from pytensor import shared
 from pytensor.tensor import TensorVariable as Tensor
 
+from bayesmlp.models.infinite.noise import learned_noise
 from bayesmlp.models.parts.derived import Arrays, derived
 from bayesmlp.models.parts.network import Network, lookup, value_of
 
@@ -30,6 +31,11 @@ class Terms(NamedTuple):
     def observe(self, distribution: type[pm.Distribution], **parameters: Tensor) -> Tensor:
         """Declare `y`."""
         return distribution("y", **parameters, observed=self.targets, shape=self.f.shape)
+
+
+def learned(terms: Terms) -> Tensor:
+    """Noise whose size and tails are fitted to the errors of left-out rows."""
+    return learned_noise(terms.f, terms.sigma, terms.targets, terms.network)
 
 
 def student_t(terms: Terms) -> Tensor:
@@ -98,6 +104,7 @@ class Likelihood(NamedTuple):
 
 LIKELIHOODS: dict[str, Likelihood] = {
     "normal": Likelihood("regression"),
+    "learned": Likelihood("regression", learned),
     "student_t": Likelihood("regression", student_t),
     "heteroscedastic": Likelihood("regression", heteroscedastic),
     "heteroscedastic_t": Likelihood("regression", heteroscedastic_t),

@@ -1,7 +1,7 @@
 """The multilayer perceptron, as a PyTensor graph whose weights come from a prior."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from numbers import Integral
 
@@ -56,12 +56,28 @@ def layer_widths(hidden_layer_sizes: Sequence[int] | int) -> tuple[int, ...]:
 
 
 @dataclass(frozen=True)
+class Outcome:
+    """A model's targets, with the kind of outcome and what else is known of each row.
+
+    `extras` may hold `exposure`, `event`, `groups` and `sample_weight`. `columns` numbers the
+    table's column that each input belongs to, and `indicators` marks the inputs of categories.
+    """
+
+    task: str
+    y: np.ndarray
+    extras: Mapping[str, np.ndarray | None] = field(default_factory=dict)
+    columns: np.ndarray | None = None
+    indicators: np.ndarray | None = None
+
+
+@dataclass(frozen=True)
 class Network:
     """A network on given inputs. Call it with a prior for its weights to get f(x).
 
     `inputs` is a tensor, such as a `pm.Data`, of shape (rows, columns), and `outputs` the shape of
     one row's output: () or (p,). When `inputs` holds a wide table's row space, `unreduced` is the
-    table itself, whose width is still the first layer's fan-in.
+    table itself, whose width is still the first layer's fan-in. Only a prior or a likelihood that
+    is fitted to the targets beforehand, such as the infinite layer, needs the `outcome`.
     """
 
     inputs: TensorVariable
@@ -71,6 +87,7 @@ class Network:
     fan_in: bool = True
     input_gain: TensorVariable | float = 1.0
     unreduced: np.ndarray | None = None
+    outcome: Outcome | None = None
 
     @property
     def table_shape(self) -> tuple[int, ...]:

@@ -13,6 +13,7 @@ import pymc as pm
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable as Tensor
 
+from bayesmlp.models.infinite.layer import infinite
 from bayesmlp.models.parts.adaptive import adaptive
 from bayesmlp.models.parts.network import Network, Weights, lookup
 
@@ -84,16 +85,30 @@ class Prior(NamedTuple):
     declare: Callable[[Network, Weights, Tensor], Tensor]
     activation: str = "relu"
     learns_scales: bool = False
-    """Whether it finds its own scales, so that no τ₀ is searched for and the noise's is weak."""
+    """Whether it finds its own scales, so that no τ₀ is searched for."""
+    class_scale: float = 1.0
+    noise_prior: tuple[float, float] = (0.5, 1e-4)
+    """In place of that search: τ₀ for classes, and the prior of σ² on a standardised target."""
+    finite: bool = True
+    """Whether it has layers and an activation. Otherwise its features are fitted beforehand."""
     transforms: bool = False
-    """Whether skewed columns and targets are transformed for it, and missing cells marked."""
+    """Whether a skewed target is transformed for it, and missing cells are marked."""
     one_log_odds: bool = False
     """Whether two classes share one output. The paper's model has an output for each."""
 
 
 PRIORS: dict[str, Prior] = {
+    "infinite": Prior(
+        infinite, learns_scales=True, finite=False, transforms=True, one_log_odds=True
+    ),
     "adaptive": Prior(
-        adaptive, "smooth_relu", learns_scales=True, transforms=True, one_log_odds=True
+        adaptive,
+        activation="smooth_relu",
+        learns_scales=True,
+        class_scale=1.4,  # log odds range more widely than a standardised target does
+        noise_prior=(0.5, 0.005),
+        transforms=True,
+        one_log_odds=True,
     ),
     "normal": Prior(normal),
     "laplace": Prior(laplace),

@@ -211,7 +211,10 @@ def test_every_sampler_gives_the_same_kind_of_result(sampler):
     model = regressor(sampler=sampler, **lengths).fit(X, Y)
     assert model.score(X, Y) > 0.5
     ends = model.predict_interval(X)
-    assert 0.75 < np.mean((ends[:, 0] < Y) & (ends[:, 1] > Y)) <= 1
+    if sampler == "map":
+        assert np.isnan(ends).all()
+    else:
+        assert 0.75 < np.mean((ends[:, 0] < Y) & (ends[:, 1] > Y)) <= 1
     assert {"W1", "sigma"} <= set(model.idata_.posterior)
     assert ("approximation" in model.convergence_.verdict) == approximate
     assert model.convergence_.sampler == getattr(sampler, "__name__", sampler)
@@ -220,10 +223,10 @@ def test_every_sampler_gives_the_same_kind_of_result(sampler):
 @pytest.mark.slow
 def test_minibatches_reach_the_noise_level_of_a_tall_table():
     X, y = make_friedman1(21_000, 20, noise=1.0, random_state=0)
-    model = BayesianMLPRegressor(chains=2, random_state=0).fit(X[1000:], y[1000:])
-    assert model.convergence_.sampler == "map"
+    model = BayesianMLPRegressor(prior="normal", sampler="map", chains=2, random_state=0)
+    ends = model.fit(X[1000:], y[1000:]).predict_interval(X[:1000])
     assert np.std(model.predict(X[:1000]) - y[:1000]) < 1.12
-    assert model.idata_.observed_data.attrs["rows"] == "1,000 of the 20,000 training rows"
+    assert 0.85 < np.mean((ends[:, 0] < y[:1000]) & (y[:1000] < ends[:, 1])) < 0.95
 
 
 def test_an_unconverged_fit_warns_once_with_the_remedy():

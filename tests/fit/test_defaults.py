@@ -45,9 +45,9 @@ def test_it_converges_says_what_it_did_and_its_intervals_hold(fitted):
     assert fitted.convergence_.converged
     notes = " ".join(fitted.notes_)
     for part in (
-        "adaptive",
+        "infinite",
         "The model sees the target's",
-        "their log: 'income'",
+        "Fitted beforehand",
         "missing, in 'idle'",
         "integrated out",
     ):
@@ -79,7 +79,7 @@ def test_a_warped_target_is_never_predicted_below_zero():
 def test_the_papers_sampler_brings_the_papers_prior():
     model = BayesianMLPRegressor(sampler="metropolis", thin=5, **SHORT).fit(X, Y)
     assert [rv.name for rv in model.model_.free_RVs] == ["W1", "b1", "W2", "b2", "sigma2"]
-    assert "prior='adaptive'" in " ".join(model.notes_)
+    assert "prior='infinite'" in " ".join(model.notes_)
 
 
 def test_the_papers_model_gets_none_of_the_transforms():

@@ -108,7 +108,7 @@ def test_a_random_noise_model_does_not_weigh_the_rows_while_the_mean_is_fitted()
         mean, tilt = pm.Normal("mean", 0, 3), pm.Normal("tilt", 0, 2)
         side = pm.Data("side", np.array([-1.0, 1.0]))
         pm.Normal("y", mean, pm.math.exp(tilt * side), observed=side)
-    problem = Problem(model, 2, lambda draws: draws, Lengths(chains=8), late=["tilt"])
+    problem = Problem(model, 2, lambda draws: draws, Lengths(chains=8), noise_variables=["tilt"])
     assert np.abs(starts(problem, optimised=True)[:, 0]).max() < 0.6
 
 
@@ -133,7 +133,7 @@ def test_progress_is_shown_in_a_running_kernel_and_not_for_importing_one(monkeyp
     [
         ((56, 56), {}, "hamiltonian"),
         ((2000, 8), {}, "hamiltonian"),
-        ((100_000, 20), {}, "map"),
+        ((100_000, 20), {}, "advi"),
         ((2000, 1000), {}, "advi"),
     ],
 )

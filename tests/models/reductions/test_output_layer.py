@@ -18,20 +18,34 @@ OPTIONS = {"hidden_layer_sizes": (5,), "prior_scale": 1.0, "noise_prior": (2, 1)
 PRIOR = "pm.Normal(name, 0, tau, shape=shape)"
 
 
-def built(path=None, extras=None, **options):
-    file, family = ModelFile.read(path, Regression), Regression.learn(Y)
-    return bind(file, Rows(X, Y, extras or {}), OPTIONS | options, family, {}).model
+def built(path=None, extras=None, y=Y, **options):
+    file, family = ModelFile.read(path, Regression), Regression.learn(y)
+    return bind(file, Rows(X, y, extras or {}), OPTIONS | options, family, {}).model
 
 
-def test_the_marginal_density_and_its_gradient_are_those_of_the_full_model():
+GROUPS, WEIGHTS = {"groups": np.arange(45) % 4}, {"sample_weight": RNG.uniform(0.5, 2, 45)}
+INFINITE = {"prior": "infinite", "likelihood": "learned"}
+
+
+@pytest.mark.parametrize(
+    ("extras", "options", "drawn", "dense"),
+    [
+        (GROUPS | WEIGHTS, {"prior": "adaptive"}, "slopes curves W2 b2 group_effects", None),
+        ({}, INFINITE, "W1 b1", 0),
+        (GROUPS, INFINITE, "W1 b1 group_effects", 5),
+        (GROUPS, INFINITE | {"y": Y[:, 0] + X[:, 0]}, "W1 b1 group_effects", 5),
+    ],
+)
+def test_the_marginal_density_and_its_gradient_are_the_full_models(extras, options, drawn, dense):
     """log p(rest) = log p(rest, w) − log p(w | rest) at any w. The last is Normal in w."""
-    extras = {"groups": np.arange(45) % 4, "sample_weight": RNG.uniform(0.5, 2, 45)}
-    model = built(extras=extras, prior="adaptive")
+    model = built(extras=extras, **options)
     layer, parameters = output_layer(model), Parameters(model)
-    assert {v.name for v in layer.weights} == {"slopes", "curves", "W2", "b2", "group_effects"}
+    assert {v.name for v in layer.weights} == set(drawn.split())
+    assert layer.orthogonal == (0 if dense is None else layer.size[0] - dense)
     step = CollapsedMetropolis(model=model, layer=layer, proposal=Hamiltonian())
     point = parameters.split(parameters.scattered(RNG))
     q = np.concatenate([point[v.name].ravel() for v in step.vars])
+    step.density.hold({"noise": np.zeros(layer.size)})
     found = step.density(q)  # with no noise, its draw is the conditional mean
 
     full = interpreted(
@@ -50,6 +64,11 @@ def test_the_marginal_density_and_its_gradient_are_those_of_the_full_model():
     precision = -np.array([at(mean + unit)[1] for unit in np.eye(len(mean))])
     conditional = stats.multivariate_normal.logpdf(mean, mean, np.linalg.inv(precision))
     assert found[0] == pytest.approx(joint - conditional)
+    moves = []  # of the draw, for each Normal number behind it
+    for unit in np.eye(len(mean)):
+        step.density.hold({"noise": unit})
+        moves.append(step.density(q)[1 + len(q) :] - mean)
+    np.testing.assert_allclose(np.transpose(moves) @ moves, np.linalg.inv(precision), atol=1e-7)
     differences = [
         (step.density(q + h)[0] - step.density(q - h)[0]) / 2e-5 for h in 1e-5 * np.eye(len(q))
     ]

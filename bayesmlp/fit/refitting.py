@@ -1,0 +1,57 @@
+"""Fit a model again without some of its training rows, to predict those honestly."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from bayesmlp.evaluation.comparison import make_folds
+from bayesmlp.features.rows import WEIGHTS
+from bayesmlp.fit.fitting import fit_blueprint
+from bayesmlp.fit.result import Fit
+from bayesmlp.inference.backend.compiled import untraced
+from bayesmlp.inference.runs.problem import Lengths
+from bayesmlp.inference.runs.progress import Progress
+from bayesmlp.models.infinite.sample import row_codes
+from bayesmlp.specification.blueprint import Blueprint
+from bayesmlp.specification.evidence import fitted_arrays, needs_evidence, search_for
+
+FOLDS = 5
+_FLATTERED_UP_TO_ROWS = 3000  # in a taller table, the scales have seen few of the rows
+_SHORT = Lengths(chains=2, draws=100)
+
+
+def needs_folds(fit: Fit) -> bool:
+    """Whether leaving a row out of the draws alone would flatter the model.
+
+    It would where scales were fitted to that row beforehand, or where its copies stay in.
+    """
+    rows = fit.posterior.blueprint.rows
+    if fit.convergence.approximate or len(rows) < 2 * FOLDS:
+        return False
+    fitted = needs_evidence(fit.recipe.options) and len(rows) <= _FLATTERED_UP_TO_ROWS
+    return bool(fitted or WEIGHTS in rows.extras or fit.recipe.weight_kind)
+
+
+def fold_fits(fit: Fit) -> Iterator[tuple[Fit, np.ndarray]]:
+    """Each fold's fit, and the positions of the rows that it has not seen. Copies share a fold."""
+    blueprint = fit.posterior.blueprint
+    rows, recipe = blueprint.rows, blueprint.recipe
+    plan = make_folds(
+        row_codes(rows.X, *rows.extras.values()),
+        rows.y,
+        folds=FOLDS,
+        repeats=1,
+        stratify=recipe.family.labelled,
+    )
+    for train, test in plan.splits:
+        with threadpool_limits(1), untraced():
+            derived = dict(recipe.derived)
+            if needs_evidence(recipe.options):
+                search = search_for(recipe.encoder, recipe.family, rows[train])
+                derived |= fitted_arrays(search, recipe.options, rows[train])
+            fold = Blueprint(blueprint.file, replace(recipe, derived=derived), rows[train])
+            fold.reduce()
+            found = fit_blueprint(fold, "auto", _SHORT, fit.posterior.seed, None, Progress(False))
+        yield replace(found, warned=True), test

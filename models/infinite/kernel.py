@@ -1,0 +1,142 @@
+"""The covariance of an infinitely wide layer with Normal weights (Neal, 1996), and its slopes.
+
+With a scale sⱼ for each of the table's d columns, it is the sum of
+
+    a smooth layer    a₁² (1 + r) exp(−r),  where r² = g₁² Σⱼ sⱼ² (xⱼ − x′ⱼ)² / d
+    a stepped layer   a₂² exp(−g₂ Σⱼ sⱼ^1.5 |uⱼ − u′ⱼ| / d),  where u is a rank
+    a line            a₃² Σⱼ sⱼ² xⱼ x′ⱼ / d
+
+A skewed column has one line in its log, and another in itself, with the amplitude a₄.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from bayesmlp.models.infinite.views import Inputs, View
+
+# The mean and sd of the Normal priors on the logs of g₁, g₂ and a₁ to a₄; and on those of each sⱼ
+SHARED_PRIORS = [(-0.7, 1.0), (-0.7, 1.0), (-0.3, 1.2), (-0.7, 1.2), (-1.0, 1.5), (-1.5, 1.5)]
+AMPLITUDES = slice(2, 6)
+COLUMN_PRIOR, OTHER_PRIOR = (0.0, 0.7), (-1.2, 1.5)
+
+
+class Kernel(NamedTuple):
+    """The factor of each input in each part of the covariance, and the two layers' variances."""
+
+    smooth: np.ndarray
+    stepped: np.ndarray
+    line: np.ndarray
+    variances: np.ndarray
+
+    @classmethod
+    def of(cls, logs: np.ndarray, inputs: Inputs) -> "Kernel":
+        """From the logs of the shared scales, followed by those of the columns."""
+        (g1, g2, a1, a2, a3, a4), own = np.split(np.exp(logs), [len(SHARED_PRIORS)])
+        s, d = own[inputs.columns], inputs.columns.max() + 1
+        line = np.r_[a3 * s, a4 * s[inputs.offsets > 0]] / np.sqrt(d)
+        return cls(g1 * s / np.sqrt(d), g2 * s**1.5 / d, line, np.array([a1, a2]) ** 2)
+
+    def times(self, factor: float) -> "Kernel":
+        """That of f multiplied by a number."""
+        return self._replace(line=self.line * factor, variances=self.variances * factor**2)
+
+    def between(self, a: View, b: View, measured: np.ndarray) -> np.ndarray:
+        """The covariances of the rows of a with those of b."""
+        r = np.sqrt(squared_distances(a.smooth * self.smooth, b.smooth * self.smooth))
+        steps = self.indicator_steps(a, b, measured)
+        if measured.any():
+            scaled = ((view.ranks * self.stepped)[:, measured] for view in (a, b))
+            steps = steps + cdist(*map(np.ascontiguousarray, scaled), "cityblock")
+        total = (a.line * self.line**2) @ b.line.T
+        total += np.exp(np.log(self.variances[1]) - steps)
+        decay = np.exp(np.log(self.variances[0]) - r)
+        r += 1
+        total += np.multiply(r, decay, out=r)
+        return total
+
+    def within(self, a: View) -> np.ndarray:
+        """Each row's variance."""
+        return self.variances.sum() + a.line**2 @ self.line**2
+
+    def indicator_steps(self, a: View, b: View, measured: np.ndarray) -> np.ndarray | float:
+        """For values that differ by 0 or 1, a distance is its square, which one product gives."""
+        if measured.all():
+            return 0.0
+        root = np.sqrt(self.stepped[~measured])
+        return squared_distances(a.ranks[:, ~measured] * root, b.ranks[:, ~measured] * root)
+
+
+def squared_distances(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    squares = (-2 * a) @ b.T
+    squares += (a**2).sum(axis=1)[:, None]
+    squares += (b**2).sum(axis=1)
+    return np.maximum(squares, 0, out=squares)
+
+
+class Pairs:
+    """The covariance of a sample of rows at any scales, and its slopes in their logs.
+
+    Each of the `others`, such as that of a grouping, is added with an amplitude of its own.
+    """
+
+    def __init__(self, inputs: Inputs, X: np.ndarray, others: Sequence[np.ndarray] = ()) -> None:
+        self.inputs, self.view, self.others = inputs, inputs.view(X), others
+        ranks = np.ascontiguousarray(self.view.ranks[:, inputs.measured].T, dtype=np.float32)
+        self._gaps = ranks[:, :, None] - ranks[:, None, :]
+        np.abs(self._gaps, out=self._gaps)
+        columns = [COLUMN_PRIOR] * (inputs.columns.max() + 1)
+        self.priors = np.array([*SHARED_PRIORS, *columns, *[OTHER_PRIOR] * len(others)])
+
+    def covariance(self, logs: np.ndarray) -> np.ndarray:
+        """It also sets the scales at which `slopes` are taken."""
+        view, measured = self.view, self.inputs.measured
+        self._kernel = kernel = Kernel.of(logs, self.inputs)
+        scaled = view.smooth * kernel.smooth
+        r = np.sqrt(squared_distances(scaled, scaled))
+        steps = np.tensordot(kernel.stepped[measured].astype(np.float32), self._gaps, 1)
+        self._stepped = kernel.variances[1] * np.exp(
+            -kernel.indicator_steps(view, view, measured) - steps, dtype=float
+        )
+        self._decay = kernel.variances[0] * np.exp(-r)
+        self._smooth = (1 + r) * self._decay
+        line = view.line * kernel.line
+        self._variances = np.exp(2 * logs[len(logs) - len(self.others) :])
+        total = line @ line.T
+        total += self._smooth
+        total += self._stepped
+        for variance, other in zip(self._variances, self.others, strict=True):
+            total += variance * other
+        return total
+
+    def slopes(self, weights: np.ndarray) -> np.ndarray:
+        """The slopes of each row of `weights` times that of the covariance: (rows, scales)."""
+        view, kernel, inputs, measured = self.view, self._kernel, self.inputs, self.inputs.measured
+        stepped = weights * self._stepped
+        by_smooth = -_weighted_squares(weights * self._decay, view.smooth) * kernel.smooth**2
+        by_steps = np.empty_like(by_smooth)
+        by_steps[:, measured] = np.vecdot(self._gaps, stepped.astype(np.float32)).T
+        by_steps[:, ~measured] = _weighted_squares(stepped, view.ranks[:, ~measured])
+        by_steps *= -kernel.stepped
+        by_line = 2 * view.line * (weights @ view.line) * kernel.line**2
+        by_line, by_unwarped = np.split(by_line, [len(measured)], axis=1)
+        by_input = by_smooth + 1.5 * by_steps + by_line
+        by_input[:, inputs.offsets > 0] += by_unwarped
+        shared = [by_smooth, by_steps, 2 * np.vecdot(weights, self._smooth)[:, None], 2 * stepped]
+        return np.column_stack(
+            [
+                *(part.sum(axis=1) for part in (*shared, by_line, by_unwarped)),
+                np.add.reduceat(by_input, np.unique(inputs.columns, return_index=True)[1], axis=1),
+                *(
+                    2 * v * np.vecdot(weights, o)
+                    for v, o in zip(self._variances, self.others, strict=True)
+                ),
+            ]
+        )
+
+
+def _weighted_squares(weights: np.ndarray, x: np.ndarray) -> np.ndarray:
+    """Σₖ weightsᵢₖ (xᵢⱼ − xₖⱼ)², for each row i and input j."""
+    return x**2 * weights.sum(axis=1)[:, None] - 2 * x * (weights @ x) + weights @ x**2

@@ -1,0 +1,97 @@
+"""The distinct training rows, and the sample of them on which the layer's scales are fitted."""
+
+import numpy as np
+from scipy import special, stats
+
+from bayesmlp.models.infinite.evidence import Logistic, Numbers, Overdispersed, Poisson, Response
+from bayesmlp.models.infinite.kernel import Pairs
+from bayesmlp.models.infinite.views import Inputs
+from bayesmlp.models.parts.network import Outcome
+
+_MOST_ROWS, _MOST_PAIRS = 1200, 1.5e8  # of the sample: its cost is their cube, and its memory
+MOST_RESPONSES = 6
+
+
+def row_codes(*parts: np.ndarray) -> np.ndarray:
+    """A number from 0 for each row, which equal rows share, in the order of first appearance."""
+    table = np.column_stack(parts)
+    keys = (table * np.random.default_rng(0).uniform(1, 2, table.shape[1])).sum(axis=1)
+    _, first, codes = np.unique(keys, return_index=True, return_inverse=True)
+    return np.argsort(np.argsort(first))[codes]
+
+
+class Sample:
+    """`order` lists the distinct rows at random, and `rows` the first of them.
+
+    `codes` gives each row's place in `order`. Each distinct row has its `weights` in the
+    likelihood, copies included, and its `counts` in the evidence.
+    """
+
+    def __init__(self, X: np.ndarray, outcome: Outcome) -> None:
+        self.X, self.outcome = X, outcome
+        self.extras = {name: v for name, v in outcome.extras.items() if v is not None}
+        own = self.extras.pop("sample_weight", np.ones(len(X)))
+        columns = np.arange(X.shape[1]) if outcome.columns is None else outcome.columns
+        indicators = (
+            np.zeros(X.shape[1], bool) if outcome.indicators is None else outcome.indicators
+        )
+        self.inputs = Inputs.learn(X, columns, indicators)
+
+        self.cells = row_codes(X, *(v for name, v in self.extras.items() if name != "event"))
+        codes = row_codes(self.cells, outcome.y, self.extras.get("event", self.cells))
+        self.order = self._shuffled(np.unique(codes, return_index=True)[1])
+        self.codes = np.argsort(codes[self.order])[codes]
+        self.weights = np.bincount(self.codes, own)
+        # Rows that share their inputs but often differ in y are replicates. If they hardly ever
+        # differ they are copies, which would pass for a sign that there is no noise.
+        distinct = np.bincount(self.cells[self.order])[np.bincount(self.cells, own) > 1.5]
+        replicates = distinct.size > 0 and np.mean(distinct > 1) > 0.2
+        self.counts = self.weights if replicates else np.ones(len(self.order))
+        affordable = np.sqrt(_MOST_PAIRS / max(1, self.inputs.measured.sum()))
+        self.rows = self.order[: int(min(_MOST_ROWS, affordable))]
+
+    def _shuffled(self, rows: np.ndarray) -> np.ndarray:
+        """At random, except that rare classes and rare events come early."""
+        rows = np.random.default_rng(0).permutation(rows)
+        labels = (
+            self.outcome.y if self.outcome.task == "classification" else self.extras.get("event")
+        )
+        if labels is None or len(rows) <= _MOST_ROWS:
+            return rows
+        kinds = np.unique(labels)
+        early = np.concatenate(
+            [rows[labels[rows] == k][: _MOST_ROWS // (4 * len(kinds))] for k in kinds]
+        )
+        first, rest = np.split(np.r_[early, rows[~np.isin(rows, early)]], [_MOST_ROWS])
+        return np.r_[np.random.default_rng(0).permutation(first), rest]
+
+    def pairs(self, rows: np.ndarray) -> Pairs:
+        """The covariance of these rows, with that of each grouping."""
+        groups = self.extras.get("groups", np.empty((len(self.X), 0)))[rows]
+        shared = [np.equal.outer(codes, codes) for codes in groups.reshape(len(rows), -1).T]
+        return Pairs(self.inputs, self.X[rows], [same.astype(float) for same in shared])
+
+    def responses(self, count: int) -> list[Response]:
+        """The first so many rows of `order` as the evidence takes them, if y is not numbers."""
+        rows, task = self.order[:count], self.outcome.task
+        y, counts = self.outcome.y[rows], self.counts[:count]
+        if task == "ordinal":  # by the Normal scores of their ranks
+            scores = special.ndtri(stats.rankdata(y) / (len(y) + 1))
+            return [Numbers(scores / (scores.std() or 1), counts)]
+        if task == "counts":
+            exposure = self.extras.get("exposure", np.ones(len(self.X)))[rows]
+            rate = (counts @ y + 0.5) / (counts @ exposure)
+            return [Overdispersed(y, counts, np.log(rate * exposure))]
+        if task == "survival":  # each row's expected events, by Nelson and Aalen's estimate
+            event, order = self.extras["event"][rows], np.argsort(y)
+            at_risk = np.cumsum(counts[order][::-1])[::-1][np.searchsorted(y[order], y[order])]
+            hazard = np.cumsum((counts * event)[order] / at_risk)
+            expected = hazard[np.searchsorted(y[order], y, "right") - 1]
+            return [Poisson(event, counts, np.log(expected + 1e-6))]
+        totals = np.bincount(self.outcome.y[self.rows])
+        classes = [1] if len(totals) == 2 else np.argsort(-totals, kind="stable")[:MOST_RESPONSES]
+        shares = [(counts @ (y == k) + 0.5) / (counts.sum() + 1) for k in classes]
+        return [  # each class against the rest
+            Logistic(1.0 * (y == k), counts, special.logit(share))
+            for k, share in zip(classes, shares, strict=True)
+        ]

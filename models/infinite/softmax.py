@@ -1,0 +1,53 @@
+"""Rotate the weights of three or more classes together, so that their posterior is independent.
+
+The rows hold the differences between classes firmly and their sum not at all, which no rotation of
+the features alone can separate. Independent Normal weights have the same prior after any rotation.
+"""
+
+import numpy as np
+import pytensor.tensor as pt
+from pytensor.tensor import TensorVariable as Tensor
+from scipy import linalg, special
+
+MOST_WEIGHTS = 480  # those of the intercept and of the features that the rows hold most firmly
+MOST_ROWS = 5000
+
+
+def joint_axes(design: np.ndarray, codes: np.ndarray, counts: np.ndarray, classes: int) -> tuple:
+    """The curvatures and axes of a softmax regression's log likelihood, near its posterior mode."""
+    observed, weights = np.eye(classes)[codes], np.zeros((design.shape[1], classes))
+
+    def height(weights: np.ndarray) -> float:
+        fit = special.log_softmax(design @ weights, axis=1)
+        return counts @ np.vecdot(observed, fit) - np.sum(weights**2) / 2
+
+    for _ in range(15):  # Newton's method
+        f = design @ weights
+        # Draws are less sure of a row than the mode is, and so see more curvature than it does.
+        curvature = _curvature(design, special.softmax(0.8 * f, axis=1), counts)
+        slope = design.T @ (counts[:, None] * (observed - special.softmax(f, axis=1))) - weights
+        step = linalg.solve(curvature + np.eye(slope.size), slope.ravel(), assume_a="pos")
+        step, before = step.reshape(slope.shape), height(weights)
+        while height(weights + step) < before - 1e-9:
+            step /= 2
+        weights += step
+        if height(weights) - before < 0.5:
+            break
+    values, axes = linalg.eigh(curvature, driver="evd")
+    return np.maximum(values[::-1], 0).reshape(weights.shape), np.ascontiguousarray(axes[:, ::-1])
+
+
+def _curvature(design: np.ndarray, p: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    (rows, size), classes = design.shape, p.shape[1]
+    spread = (np.sqrt(counts)[:, None, None] * design[:, :, None] * p[:, None]).reshape(rows, -1)
+    total = -(spread.T @ spread).reshape(size, classes, size, classes)
+    for k in range(classes):
+        total[:, k, :, k] += design.T @ ((counts * p[:, k])[:, None] * design)
+    return total.reshape(size * classes, -1)
+
+
+def rotated(axes: np.ndarray, b1: Tensor, W1: Tensor, classes: int) -> tuple[Tensor, Tensor]:
+    """The intercepts and the features' weights that these variables stand for."""
+    count = len(axes) // classes - 1
+    leading = pt.dot(axes, pt.concatenate([b1, W1[:count].ravel()])).reshape((-1, classes))
+    return leading[0], pt.concatenate([leading[1:], W1[count:]])

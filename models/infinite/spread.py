@@ -1,0 +1,120 @@
+"""Fit how the noise varies and how heavy its tails are, to the errors of left-out rows."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+from scipy import special, stats
+
+from bayesmlp.models.infinite.views import Inputs, View
+
+_AMPLITUDES = np.array([0, 0.1, 0.25, 0.6, 1.5, 3])  # of one term of the log variance
+_LARGEST_SQUARE = 12.0  # of a standardised error: beyond it, a row says no more about its region
+_QUANTILES = 33
+_DEGREES = (3, 4, 5, 7, 10, 15)
+
+
+class Spread(NamedTuple):
+    """The log of the noise's variance, as a sum of gentle curves.
+
+    There is one in the prediction, whose `quantiles` these are; one in each column; and a line in
+    all. The sum stays within its `limits` on the training rows.
+    """
+
+    quantiles: np.ndarray
+    weights: np.ndarray
+    limits: np.ndarray
+
+    def __call__(self, view: View, measured: np.ndarray, means: np.ndarray) -> np.ndarray:
+        """The factor of each row's variance."""
+        logs = _basis(view, measured, means, self.quantiles) @ self.weights[1:] + self.weights[0]
+        return np.exp(np.clip(logs, *self.limits))
+
+    @classmethod
+    def fit(cls, inputs: Inputs, view: View, means: np.ndarray, squares: np.ndarray) -> Self:
+        """From `squares`, each the row's variance times a χ²₁. The factors have a mean of 1.
+
+        Each term's amplitude is averaged by its evidence, with zero as the likeliest, so that even
+        noise stays even.
+        """
+        quantiles = np.quantile(means, np.linspace(0, 1, _QUANTILES))
+        raw = _basis(view, inputs.measured, means, quantiles)
+        basis, count = raw - raw.mean(axis=0), inputs.columns.max() + 1
+        owners = np.r_[
+            [-2] * 6,
+            [-1] * len(inputs.columns),
+            inputs.columns,
+            np.tile(inputs.columns[inputs.measured], 3),
+        ]
+        terms = [
+            _Term(basis, owners == owner, chance=0.5 if owner < 0 else min(0.2, 0.5 / count))
+            for owner in np.unique(owners)
+        ]
+        weights, level = np.zeros(len(owners)), np.log(np.median(squares) / 0.455 + 1e-300)
+        for _ in range(12):  # Fisher's scoring, with one term at a time
+            working = np.minimum(squares * np.exp(-level - basis @ weights), _LARGEST_SQUARE)
+            level += np.log(working.mean() + 1e-300)
+            working = working / (working.mean() + 1e-300) - 1
+            dispersion = max(2.0, working.var())
+            for term in terms:
+                working += term.columns @ weights[term.places]
+                weights[term.places] = term.weights(working, dispersion)
+                working -= term.columns @ weights[term.places]
+        logs = raw @ weights
+        constant = np.log(len(logs)) - special.logsumexp(logs)
+        limits = np.array([logs.min(), logs.max()]) + constant
+        return cls(quantiles, np.r_[constant, weights], limits)
+
+
+def _basis(
+    view: View, measured: np.ndarray, means: np.ndarray, quantiles: np.ndarray
+) -> np.ndarray:
+    share = np.interp(means, quantiles, np.linspace(0, 1, len(quantiles)))
+    scaled = (means - quantiles.mean()) / (quantiles.std() or 1)
+    lines, shares = np.clip(view.smooth, -3, 3), view.ranks[:, measured] / 3
+    return np.column_stack(
+        [
+            scaled / 2,
+            *(np.cos(np.pi * k * share) / k for k in range(1, 6)),
+            lines / np.sqrt(lines.shape[1]),
+            np.where(measured, lines / 2, lines),
+            *(np.cos(np.pi * k * shares) / k for k in range(1, 4)),
+        ]
+    )
+
+
+class _Term:
+    """Some columns of the basis, whose weights share an amplitude that is 0 but for a `chance`."""
+
+    def __init__(self, basis: np.ndarray, places: np.ndarray, chance: float) -> None:
+        self.places, self.columns = np.flatnonzero(places), basis[:, places]
+        self._values, self._axes = np.linalg.eigh(self.columns.T @ self.columns)
+        others = len(_AMPLITUDES) - 1
+        self._log_prior = np.log([1 - chance, *[chance / others] * others])
+
+    def weights(self, working: np.ndarray, dispersion: float) -> np.ndarray:
+        """Their posterior mean, given a response with this variance."""
+        moments, variances = working @ self.columns @ self._axes, _AMPLITUDES[:, None] ** 2
+        totals = dispersion + self._values * variances
+        means = variances * moments / totals
+        logs = self._log_prior + (means * moments / dispersion - np.log(totals)).sum(axis=1) / 2
+        odds = np.exp(logs - logs.max())
+        return self._axes @ (odds @ means / odds.sum())
+
+
+def tails(errors: np.ndarray, model: np.ndarray, noise: np.ndarray) -> tuple[float, np.ndarray]:
+    """The degrees of freedom of the noise, and the factor of its squared scale, for each output.
+
+    The arguments are (rows, outputs): left-out errors, and the two parts of their variances. The
+    noise is Normal, with infinite degrees, unless a Student-t is clearly more likely.
+    """
+    factors = np.geomspace(0.15, 4, 80)[:, None, None]
+    variances = model + factors * noise
+    # Past 6 sd, one wild row would widen the intervals of all the others.
+    z = np.minimum(np.abs(errors), 6 * np.sqrt(model + noise)) / np.sqrt(variances)
+    best = {}
+    for degrees in (np.inf, *_DEGREES):
+        fits = (stats.t.logpdf(z, degrees) - np.log(variances) / 2).sum(axis=1)
+        fits -= np.log(factors[:, 0]) ** 2 / 2  # for noise too small to show its own size
+        height = fits.max(axis=0).sum() - (2 if np.isfinite(degrees) else 0)
+        best[height] = degrees, factors.ravel()[fits.argmax(axis=0)]
+    return best[max(best)]
