@@ -51,6 +51,7 @@ class CollapsedMetropolis(JointMetropolis):
     def check(self, point: dict[str, np.ndarray], *, starting: bool = False) -> None:
         noise = np.random.default_rng(0).standard_normal(self._size)  # not the chain's own numbers
         super().check(point | {"noise": noise}, starting=starting)
+        self.density.hold({"noise": np.zeros(self._size)})  # as it was made
 
     def step(self, point: dict[str, np.ndarray]) -> tuple[dict[str, np.ndarray], list[dict]]:
         point, stats = super().step(point)

@@ -162,7 +162,7 @@ class Arithmetic:
         result = self.div(
             self.switch(self.compare("ogt", x, 0.0), 1.0, small), self.add(small, 1.0)
         )
-        # PyTensor computes 1 / (1 + exp(−x)), which is 0 once that exp overflows.
+        # The check at run time uses the expit of SciPy, which is 0 once exp(−x) overflows.
         return self.switch(self.compare("olt", x, -_LOG_LARGEST), 0.0, result)
 
     def log1mexp(self, x: Operand) -> str:
