@@ -77,6 +77,10 @@ def _to_json(value: Any) -> object:
         value = value.item()
     if isinstance(value, tuple):
         return {"tuple": [_to_json(part) for part in value]}
+    if isinstance(value, list | np.ndarray):
+        return {"list": [_to_json(part) for part in value]}
+    if isinstance(value, dict):
+        return {"dict": [_to_json(pair) for pair in value.items()]}
     if isinstance(value, pd.Interval):
         return {"interval": [_to_json(value.left), _to_json(value.right), value.closed]}
     if isinstance(value, bytes):
@@ -100,6 +104,8 @@ def _from_json(value: Any) -> Any:
         "timestamp": pd.Timestamp,
         "date": datetime.date.fromisoformat,
         "tuple": lambda parts: tuple(_from_json(part) for part in parts),
+        "list": lambda parts: [_from_json(part) for part in parts],
+        "dict": lambda pairs: dict(map(_from_json, pairs)),
         "float": float,
         "interval": lambda parts: pd.Interval(*map(_from_json, parts)),
         "bytes": bytes.fromhex,

@@ -50,7 +50,7 @@ def problem(name: str) -> tuple[Blueprint, Monitor]:
 
         X, y = table(SUITE[name])
     options = OPTIONS if name.startswith(("diabetes", "riboflavin")) else {}
-    blueprint = draw_up(Request(X, y, None, file, options, TableEncoder(), Regression.learn))
+    blueprint = draw_up(Request(X, y, None, file, options, TableEncoder(), Regression))
     if "unreduced" not in name:
         blueprint.reduce()
     parameters = Parameters(blueprint.sampled.model)

@@ -24,7 +24,10 @@ from bayesmlp.inference.backend.standing import standing_of
 from bayesmlp.inference.parameters import seeded
 
 Data = Mapping[str, np.ndarray]
-"""New values for the model's per-row `pm.Data`, by name."""
+"""New values for the model's per-row `pm.Data`, by name.
+
+A value that is uncertain has several versions, on an axis after that of the rows.
+"""
 
 BLOCK_ROWS = 256
 _INTERVAL_DRAWS = 2000  # the fewest values of y behind an interval
@@ -202,6 +205,10 @@ class Predictor:
 
     def simulate(self, draws: np.ndarray, data: Data, seed: int) -> np.ndarray:
         """One random y for each draw and row."""
+        if self._versions(data):
+            return self._by_version(
+                lambda own, one: self.simulate(draws[own], one, seed + own.start), len(draws), data
+            )
         op = self._y.owner.op
         if isinstance(op, RandomVariable) and not op.ndim_supp:
             rng, rows = np.random.default_rng(seed), len(next(iter(data.values())))
@@ -240,6 +247,24 @@ class Predictor:
             for unit in np.eye(self.outputs)
         )
 
+    def _versions(self, data: Data) -> dict[str, np.ndarray]:
+        """The data that have an axis of versions, after that of the rows."""
+        return {name: value for name, value in data.items() if value.ndim > self._model[name].ndim}
+
+    def _by_version(
+        self, compute: Callable[[slice, Data], np.ndarray], draws: int, data: Data
+    ) -> np.ndarray:
+        """Let the draws take the versions in turn, and join what `compute` gives for each."""
+        versions = self._versions(data)
+        count = next(iter(versions.values())).shape[1]
+        turns = [slice(first, None, count) for first in range(min(count, draws))]
+        parts = [
+            compute(turn, {**data, **{name: v[:, turn.start] for name, v in versions.items()}})
+            for turn in turns
+        ]
+        order = np.concatenate([np.arange(draws)[turn] for turn in turns])
+        return np.concatenate(parts)[np.argsort(order)]
+
     def _filled(self, data: Data) -> dict[Variable, np.ndarray]:
         count = len(next(iter(data.values())))
         data = {name: np.repeat(row, count, axis=0) for name, row in self._fillers.items()} | dict(
@@ -261,6 +286,14 @@ class Predictor:
     ) -> np.ndarray:
         """Evaluate `graph(at)`, compiled once under its `name`: (draws, [at,] rows, *tail)."""
         rows, count = len(next(iter(data.values()))), 0 if at is None else np.shape(at)[-1]
+        if self._versions(data):
+            each = np.broadcast_to(0 if at is None else at, (len(draws), count))
+            return self._by_version(
+                lambda own, one: self.run(
+                    name, graph, draws[own], one, each[own] if count else None, tail
+                ),
+                *(len(draws), data),
+            )
         if (name, count) not in self._programs:
             inputs = pt.dvector("at")
             with in_doubles():

@@ -6,7 +6,7 @@ The hazard is constant within each of up to ten steps of time. In step k,
 
 where θ ~ N(0, τ₀² I), the baseline is a random walk, and z runs from −1 to 1. So an effect can
 grow, fade or reverse with time. Without hidden layers f₂ is left out and the baseline is hardly
-smoothed, which gives Cox's model.
+smoothed, which gives Cox's model. parts/hazards.py deals with tied times, and with later ones.
 
 Copy this file, edit it, and pass it as `model_file=` or `--model-file`. Hold X, y and each extra
 in `pm.Data`, an extra under its own name, and keep one observed variable `y`.
@@ -47,7 +47,7 @@ def build(
     unreduced_X: np.ndarray | None = None,
     groups: np.ndarray | None = None,
 ) -> pm.Model:
-    """The model for inputs X, (n, d), taken as given, and positive times y, (n,)."""
+    """The model for inputs X, (n, d), taken as given, and times y, (n,)."""
     activation = activation or usual_activation(prior)
 
     def weights(name: str, shape: tuple[int, ...]) -> TensorVariable:

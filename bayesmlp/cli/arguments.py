@@ -17,7 +17,7 @@ _TASKS = "regression, classification, counts, ordinal or survival"
 # Each of these is passed, if it was given, to the estimator's argument of the same name.
 ESTIMATOR_OPTIONS = (
     *("hidden_layer_sizes", "activation", "prior", "prior_scale", "noise_prior", "fan_in"),
-    *("likelihood", "target_transform", "scaling", "model_file"),
+    *("likelihood", "target_transform", "scaling", "model_file", "weight_kind"),
     *("sampler", "chains", "draws", "tune", "thin"),
 )
 
@@ -99,7 +99,10 @@ def _effect(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--values", metavar="A,B", help="from A to each other (default: levels or quartiles)"
     )
-    parser.add_argument("--by", metavar="COLUMN", help="within each level of this column")
+    _add_columns(parser, "--by", "within each level of this column; repeat for more")
+    parser.add_argument(
+        "--compare", action="store_true", help="each later level of --by minus the first"
+    )
     parser.add_argument(
         "--prob",
         type=_probability,
@@ -196,6 +199,9 @@ def _add_training_table(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--event", metavar="COLUMN", help=meaning)
     for name, role in ROLES.items():
         _add_columns(group, f"--{name.replace('_', '-')}", role.meaning)
+    group.add_argument(
+        "--weight-kind", choices=("frequency", "sampling"), help="default: by their values"
+    )
     group.add_argument("--order", metavar="LOW,...,HIGH", help="of an ordinal target's classes")
     group.add_argument("--task", type=_task, help=f"{_TASKS} (default: judged from the target)")
 
@@ -333,7 +339,7 @@ def _add_reading(parser: argparse.ArgumentParser) -> None:
         "--missing",
         action="append",
         metavar="CODE",
-        help="a code for missing cells, such as -999; repeat for more",
+        help="a code for missing cells, such as -999; repeat for more. '' if every value is real",
     )
     add("--dayfirst", action=switch, help="whether 01/02/2024 is in February")
 

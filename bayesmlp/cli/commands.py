@@ -77,15 +77,19 @@ def effect(arguments: Namespace) -> None:
     model = bayesmlp.load(arguments.model, model_file=arguments.model_file)
     names = model.encoder_.input_names_
     column, *by = ColumnNames(list(map(str, names))).locate(
-        [arguments.column, *filter(None, [arguments.by])]
+        [arguments.column, *(arguments.by or [])]
     )
     values = arguments.values and [value.strip() for value in arguments.values.split(",")]
     table = model.effect(
-        names[column], values, by=names[by[0]] if by else None, prob=arguments.prob
+        names[column],
+        values,
+        by=[names[i] for i in by] or None,
+        prob=arguments.prob,
+        compare=arguments.compare,
     )
     what = model._report_parts.predicted(model.target_names_)
     say([f"The average change in {what}, with {arguments.prob:.0%} intervals:"])
-    say([table.to_string(float_format="{:.4g}".format)])
+    say([table.to_string(float_format="{:.4g}".format), table.attrs["basis"]])
     if model.convergence_.approximate:
         complain(model.convergence_.verdict)
 

@@ -40,7 +40,7 @@ class Input:
     y: Target | None = None
     groups: np.ndarray | None = None
     weights: np.ndarray | None = None
-    roles: dict[str, str | list[str]] = dataclasses.field(default_factory=dict)
+    roles: dict[str, object] = dataclasses.field(default_factory=dict)
 
 
 @contextmanager
@@ -59,7 +59,9 @@ def read_training_rows(arguments: Namespace) -> Input:
         _locate(file, getattr(arguments, name)) for name in ("target", "drop", "id", "categorical")
     )
     event = _event(file, arguments)
-    given = {name: _locate(file, getattr(arguments, name, None)) for name in ("group", *ROLES)}
+    given = {
+        name: _locate(file, getattr(arguments, name, None), name) for name in ("group", *ROLES)
+    }
     roles = {name: positions for name, positions in given.items() if positions}
     with_role = [position for positions in roles.values() for position in positions]
     targets += list(event)
@@ -84,15 +86,19 @@ def read_training_rows(arguments: Namespace) -> Input:
     table = _to_frame(file, [*dict.fromkeys([*features, *targets, *with_role])], ids, labelled)
     notes = table.attrs.pop("notes")
     with blaming(arguments.table):
-        table = _without_missing_targets(table, [file.names[i] for i in targets], notes)
-        y = _with_events(table[[file.names[position] for position in targets]], event)
+        names = [file.names[position] for position in targets]
+        table = _without_missing_targets(table, names, notes, bool(event))
+        y = _with_events(table[names], event)
         y = _ordered(y, arguments.order) if arguments.order else y
         family = family or FAMILIES[_guess_task(y, arguments, notes)]
         rows = Input(table.iloc[:, : len(features)], notes, family, family.columns.target(y))
         family.learn(rows.y)
+        rows.X.attrs["task_given"] = bool(arguments.task)
         for name, positions in in_table.items():
             names = [file.names[position] for position in positions]
             rows.roles[name] = names if names[1:] else names[0]
+        if arguments.random_effects:
+            rows.roles["random_effects"] = _groupings(file, arguments.random_effects)
         if "group" in roles:
             rows.groups = _as_groups(table[file.names[roles["group"][0]]])
         if "weights" in roles:
@@ -143,7 +149,7 @@ def _with_events(y: pd.DataFrame, event: dict[int, str | None]) -> pd.DataFrame:
                 f"{quote(y.columns[-1])} holds {quote_some(levels)}, and never {value!r}."
             )
         y = y.copy()
-        y.isetitem(y.shape[1] - 1, codes == found)
+        y.isetitem(y.shape[1] - 1, np.where(codes < 0, np.nan, codes == found))
     return y
 
 
@@ -204,7 +210,9 @@ def _new_rows(file: TableFile, model: BayesianMLP, arguments: Namespace, targets
     y = None
     if targets:
         with blaming(path):
-            table = _without_missing_targets(table, [file.names[i] for i in answers], notes)
+            table = _without_missing_targets(
+                table, [file.names[i] for i in answers], notes, family is FAMILIES["survival"]
+            )
             y = family.columns.new_target(
                 model, _with_events(table.iloc[:, len(features) :], _event(file, arguments))
             )
@@ -234,20 +242,39 @@ def _to_frame(
     file: TableFile, columns: list[int], ids: list[int], labelled: list[int]
 ) -> pd.DataFrame:
     table = file.to_frame(columns, ids, labelled)
-    given = dataclasses.asdict(file.options).items()
-    table.attrs["reading"] = {name: v for name, v in given if v != getattr(FileOptions(), name)}
     if not ids:
         table.index = pd.RangeIndex(1, len(table) + 1)  # Messages count rows as people do.
     return table
 
 
-def _locate(file: TableFile, given: list[str] | None) -> list[int]:
+def _split(file: TableFile, values: list[str] | None, mark: str) -> list[str]:
     """A value is one column's name if there is such a column, and otherwise a list."""
     names = []
-    for value in given or []:
+    for value in values or []:
         whole = file.lookup.find(value) is not None
-        names += [value] if whole else [part.strip() for part in value.split(",")]
+        names += [value] if whole else [part.strip() for part in value.split(mark)]
+    return names
+
+
+def _locate(file: TableFile, given: list[str] | None, role: str = "") -> list[int]:
+    names = _split(file, given, ",")
+    if role == "random_effects":
+        names = _split(file, [_split(file, [name], ":")[0] for name in names], "/")
     return list(dict.fromkeys(file.locate(names)))
+
+
+def _groupings(file: TableFile, given: list[str]) -> list[str] | dict[str, list[str]]:
+    """--random-effects, where school/class nests and patient:week adds a slope."""
+
+    def spelled(names: list[str]) -> list[str]:
+        return [file.names[position] for position in file.locate(names)]
+
+    parts = [_split(file, [name], ":") for name in _split(file, given, ",")]
+    found = {
+        "/".join(spelled(_split(file, own[:1], "/"))): spelled([*filter(None, own[1:])])
+        for own in parts
+    }
+    return found if any(own[1:] for own in parts) else list(found)
 
 
 def _locate_targets(file: TableFile, model: BayesianMLP, arguments: Namespace) -> list[int]:
@@ -308,9 +335,11 @@ def _spells(file: TableFile, position: int | None, name: object) -> bool:
 
 
 def _without_missing_targets(
-    table: pd.DataFrame, targets: list[str], notes: list[str]
+    table: pd.DataFrame, targets: list[str], notes: list[str], survival: bool
 ) -> pd.DataFrame:
-    missing = table[targets].isna().any(axis=1).to_numpy()
+    """Leaving out a row that lacks only its time or its status would bias a survival curve."""
+    missing = table[targets].isna()
+    missing = (missing.all(axis=1) if survival else missing.any(axis=1)).to_numpy()
     if missing.all():
         raise ValueError(f"No row has a value for the target {quote_some(targets)}.")
     if missing.any():

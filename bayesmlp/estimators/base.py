@@ -3,13 +3,13 @@
 import warnings
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import closing, contextmanager
-from functools import partial
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import pymc as pm
 import xarray as xr
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
@@ -36,6 +36,8 @@ from bayesmlp.specification.formulas import formulas
 from bayesmlp.specification.model_file import ModelFile, family_named
 from bayesmlp.stopping import sigterm_as_interrupt
 
+type Groupings = Hashable | list[Hashable] | dict[Hashable, list[Hashable]]
+
 ESTIMATORS: dict[str, type["BayesianMLP"]] = {}
 """The estimator of each family's `task`. Defining one lists it here."""
 
@@ -45,11 +47,11 @@ ARGUMENTS = """
 
     Parameters
     ----------
-    hidden_layer_sizes : tuple of int. () gives a linear model; None chooses from the table.
+    hidden_layer_sizes : tuple of int, for a finite network. () gives a linear model.
     activation : "relu", "smooth_relu", "sigmoid" or "tanh". By default it follows the prior.
-    prior : "adaptive" (the default), "normal" (the paper's, and the default on a wide table),
-        "laplace", "hierarchical", "ard", "hierarchical_ard" or "horseshoe". With
-        sampler="metropolis" or a callable sampler, the default is "normal".
+    prior : "infinite" (the default), "adaptive" (the default with given layers or activation),
+        "normal" (the paper's, and the default on a wide table, with sampler="metropolis" or with a
+        callable sampler), "laplace", "hierarchical", "ard", "hierarchical_ard" or "horseshoe".
     prior_scale : τ₀, the prior sd of every weight. Giving it makes "normal" the default prior.
     fan_in : whether a layer's input is divided by √fan-in. True by default.{own}
     scaling : of the inputs: "auto", "standard", "common" or "none".
@@ -62,7 +64,10 @@ ARGUMENTS = """
     n_jobs : how many chains run at once. None uses the cores, or one inside a parallel job.
     progressbar : whether to show progress and the fit's notes. None: on a terminal or in Jupyter.
     random_state : an int, a `RandomState` or a `Generator`.
-    random_effects : the name or position of a column of groups, each with a random intercept.
+    random_effects : a column of groups, by name or position; a list of them, in which "a/b" nests
+        b within a; or a dict from each to the columns along which it has random slopes.
+    weight_kind : "frequency" or "sampling". By default whole weights are frequencies.
+    missing : a code that stands for a missing cell, such as -999, or a list. () if there is none.
 
     Attributes
     ----------
@@ -104,7 +109,9 @@ class BayesianMLP(Questions, BaseEstimator):
         n_jobs: int | None = None,
         progressbar: bool | None = None,
         random_state: RandomState = None,
-        random_effects: Hashable | None = None,
+        random_effects: Groupings = None,
+        weight_kind: str | None = None,
+        missing: ArrayLike | None = None,
         **roles: object,
     ) -> None:
         self._keep(locals())
@@ -166,7 +173,7 @@ class BayesianMLP(Questions, BaseEstimator):
     def fit(self, X: Table, y: Target, sample_weight: Target | None = None) -> Self:
         """Sample the posterior, given a raw table X: an array or a DataFrame, unscaled.
 
-        A `sample_weight` of 2 counts a row twice. Ctrl-C raises `KeyboardInterrupt` as usual, but
+        See `weight_kind` for `sample_weight`. Ctrl-C raises `KeyboardInterrupt` as usual, but
         the draws kept until then stay usable.
         """
         lengths = Lengths(self.chains, self.draws, self.tune, self.thin)
@@ -176,11 +183,12 @@ class BayesianMLP(Questions, BaseEstimator):
             raise ValueError(f"n_jobs={self.n_jobs!r} must be a number of cores, -1 or None.")
         family = self._family
         file = ModelFile.read(self.model_file, family)
-        transform = getattr(self, "target_transform", None)
         request = Request(
             *(X, y, sample_weight, file, self._model_options()),
-            encoder=TableEncoder(**self._roles),
-            learn=partial(family.learn, transform=transform, standardize=file.standardize_y),
+            encoder=TableEncoder(self.missing, **self._roles),
+            family=family,
+            target_transform=getattr(self, "target_transform", None),
+            weight_kind=self.weight_kind,
             scaling=self.scaling,
             sampler=file.sampler if self.sampler is None else self.sampler,
         )

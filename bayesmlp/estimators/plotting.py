@@ -66,7 +66,7 @@ class Plots:
 
     def _classes(self, X: Table | None, y: Target | None) -> tuple:
         X, y = self._rows(X, y, "classification")
-        return y, self._model.predict_proba(X), self._model.classes_
+        return y, self._model._predict(X), self._model._labels_by_code
 
     def importance(self, top: int = 20, *, ax: Axes | None = None) -> Panels:
         """How much each column moves the output."""
@@ -108,7 +108,7 @@ class Plots:
         """The average prediction along a column, or over a list of two."""
         frame, names = self._model.partial_dependence(column), self._model.target_names_
         if output is None and self._model._posterior.family.levels == 2:
-            output = self._model.classes_[1]
+            output = self._model._labels_by_code[1]
         outputs = self._model._posterior.family.outputs or names
         if output is not None and output not in outputs:
             raise ValueError(f"output={output!r} is none of {quote_some(outputs, 12)}.")

@@ -3,8 +3,9 @@
 import warnings
 from collections.abc import Hashable, Iterator, Sequence, Sized
 from copy import copy
+from functools import partial
 from numbers import Integral
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
@@ -14,9 +15,10 @@ from sklearn.utils.validation import check_is_fitted
 from bayesmlp.estimators.plotting import Plots
 from bayesmlp.evaluation.arguments import Table, Target, check_order
 from bayesmlp.features import TableWarning
-from bayesmlp.features.rows import Rows
+from bayesmlp.features.rows import UNSEEN, Rows
 from bayesmlp.features.weights import checked_weights
-from bayesmlp.fit import effects, explaining, refitting, shapley
+from bayesmlp.fit import explaining, refitting, shapley
+from bayesmlp.fit.effects import Effects
 from bayesmlp.fit.posterior import Posterior
 from bayesmlp.fit.result import Fit, per_draw
 from bayesmlp.inference.runs.problem import Lengths
@@ -34,6 +36,7 @@ class Questions:
     """Predictions, draws, explanations and the report, from the `Fit` that an estimator holds."""
 
     _fit: Fit
+    _fitted_parameters: dict[str, Any]
 
     @property
     def _fitted(self) -> Fit:
@@ -76,27 +79,47 @@ class Questions:
     def unfamiliar(self, X: Table) -> np.ndarray:
         """The rows that lie far outside the training table, or hold an unseen category: (n,)."""
         with warnings.catch_warnings(action="ignore", category=TableWarning):
-            far = self._fitted.region.outside(self._fitted.rows(X).X)
-        return far if isinstance(X, Rows) else far | self._fitted.encoder.unseen(X)
+            rows = self._fitted.rows(X)
+        far = self._fitted.region.outside(rows.X)
+        return far if rows.gaps is None else far | (rows.gaps == UNSEEN).any(axis=1)
 
     def effect(
         self,
         column: Hashable,
         values: Sequence | None = None,
         *,
-        by: Hashable | None = None,
+        by: Hashable | list[Hashable] | None = None,
         X: Table | None = None,
         prob: float = 0.9,
+        compare: bool = False,
     ) -> pd.DataFrame:
         """The average change in the prediction as `column` goes from `values[0]` to each other.
 
         The average is over the rows of X or of the training table, within each level of `by`. By
         default the first level is compared with each other, or the lower quartile with the upper.
-        The columns are `mean`, `lower`, `upper` and `prob_positive`. An effect is causal only if
-        the study's design makes it so.
+        With `compare`, each later level of `by` gives its effect minus the first level's.
+        The columns are `mean`, `lower`, `upper` and `prob_positive`.
+
+        Unless you chose the prior, this fits the model again with a weak prior on the effect, and
+        `attrs["basis"]` says so. An effect is causal only if the study's design makes it so.
         """
         self._fitted.warn_if_unconverged()
-        return effects.effect(self._fitted, column, values, by, X, prob)
+        return self._effects(column, values, by, X, prob, compare)
+
+    @property
+    def _effects(self) -> Effects:
+        """Columns are freed under a prior that the user left to us, with the draws of the fit."""
+        fit, given = self._fitted, self._fitted_parameters
+        chosen = any(given[name] is not None for name in ("prior", "prior_scale", "model_file"))
+        if (
+            chosen
+            or given["fan_in"] is False
+            or fit.convergence.sampler not in ("hamiltonian", "langevin", "nuts", "advi")
+        ):
+            return Effects(fit, None)
+        lengths = Lengths(*(given[name] for name in ("chains", "draws", "tune", "thin")))
+        sampler = given["sampler"] or "auto"
+        return Effects(fit, partial(refitting.refit, fit, sampler, lengths, given["n_jobs"]))
 
     def explain(self, X: Table, prob: float = 0.9) -> pd.DataFrame:
         """Shapley values by (row, column): `mean`, `lower` and `upper`.

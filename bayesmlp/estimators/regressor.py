@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 from sklearn.utils import Tags
 
-from bayesmlp.estimators.base import ARGUMENTS, BayesianMLP
+from bayesmlp.estimators.base import ARGUMENTS, BayesianMLP, Groupings
 from bayesmlp.estimators.questions import RandomState
 from bayesmlp.evaluation.arguments import Table, Target
 from bayesmlp.families import Counts, Regression
@@ -19,8 +19,8 @@ from bayesmlp.outputs import FilePath
 _REGRESSION = """
     noise_prior : (α₀, β₀) of the InverseGamma prior on σ², for a standardised target. By default
         it is chosen from the training rows.
-    likelihood : "normal" (the default), "student_t", "heteroscedastic", "heteroscedastic_t"; or
-        for counts "poisson" or "negative_binomial".
+    likelihood : "learned" (the infinite layer's default), "normal", "student_t", "heteroscedastic"
+        or "heteroscedastic_t"; or for counts "poisson" or "negative_binomial".
     exposure : the name or position of a column to which a count's mean is proportional.
     target_transform : None or "log". Results stay in the target's own units."""
 
@@ -55,7 +55,9 @@ class BayesianMLPRegressor(RegressorMixin, BayesianMLP):
         progressbar: bool | None = None,
         random_state: RandomState = None,
         exposure: Hashable | None = None,
-        random_effects: Hashable | None = None,
+        random_effects: Groupings = None,
+        weight_kind: str | None = None,
+        missing: ArrayLike | None = None,
         **roles: object,
     ) -> None:
         self._keep(locals())

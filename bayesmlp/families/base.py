@@ -68,14 +68,21 @@ class Family(ABC):
         """The targets of some `Rows`, as the user would give them."""
         return self.decode(rows.y)
 
-    def doubts(self, y: Target, columns: list) -> list[str]:
-        """Signs, in a training target and the features' names, that it is of another kind."""
+    def doubts(self, y: Target) -> list[str]:
+        """Signs, in a training target, that it is of another kind."""
         return []
 
     @property
     def notes(self) -> list[str]:
         """What was chosen for this target."""
         return []
+
+    def as_columns(self, values: np.ndarray) -> np.ndarray:
+        """The model's values as (rows, columns) of numbers, for a rough linear check."""
+        if self.levels and self.task == "classification":
+            return 1.0 * (values[:, None] == np.arange(self.levels))[:, :10]
+        values = values.reshape(len(values), -1).astype(float)
+        return np.sqrt(values) if self.task in ("counts", "survival") else values
 
     def as_numbers(self, values: np.ndarray) -> np.ndarray:
         """The same as `decode`, except that labels stay codes, which ArviZ needs."""

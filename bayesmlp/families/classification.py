@@ -61,7 +61,7 @@ class Classification(Family):
                 "Unknown label type: continuous. For quantities, use BayesianMLPRegressor."
             )
 
-    def doubts(self, y: Target, columns: list) -> list[str]:
+    def doubts(self, y: Target) -> list[str]:
         alone = self.classes[np.bincount(self.encode(y)[0]) == 1].tolist()
         if alone:
             message = (

@@ -77,10 +77,10 @@ class ClassColumns(Columns):
             raise ValueError(
                 "--prob sets a regression's intervals, and this model is a classifier."
             )
-        probabilities = model.predict_proba(X)
-        names = [f"probability_{label}" for label in model.classes_]
+        probabilities, labels = model._predict(X), model._labels_by_code  # grades stay in order
+        names = [f"probability_{label}" for label in labels]
         table = pd.DataFrame(probabilities, index=X.index, columns=names)
-        table.insert(0, "prediction", model.classes_[probabilities.argmax(axis=1)])
+        table.insert(0, "prediction", labels[probabilities.argmax(axis=1)])
         return table
 
 

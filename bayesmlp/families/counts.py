@@ -38,7 +38,7 @@ class Counts(Regression):
         possible = (values >= 0) & (values % 1 == 0)
         return np.where(possible, values, 0).astype(np.int64), np.where(possible, 0.0, -np.inf)
 
-    def doubts(self, y: Target, columns: list) -> list[str]:
+    def doubts(self, y: Target) -> list[str]:
         return []
 
     def meaning(self, standardized: bool) -> str:

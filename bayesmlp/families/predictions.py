@@ -95,8 +95,8 @@ class SurvivalPredictions(Predictions):
     family: Survival
 
     def summary(self) -> Variable:
-        end = self.family.horizon / self.family.scale
-        alive = self.predictor.log_density_at(end * _NODES, event=0.0).exp()
+        end, times = self.family.horizon / self.family.scale, self.family.horizon * _NODES
+        alive = self.predictor.log_density_at(self.family.scaled(times), event=0.0).exp()
         return end * ((1 - alive) * _WEIGHTS[:, None]).sum(axis=0)
 
     def alive(self, draws: np.ndarray, data: Data, times: np.ndarray) -> np.ndarray:
@@ -105,10 +105,10 @@ class SurvivalPredictions(Predictions):
         def graph(at: Variable) -> Variable:
             return self.predictor.log_density_at(at, event=0.0).exp()
 
-        return self.predictor.run("alive", graph, draws, data, times / self.family.scale)
+        return self.predictor.run("alive", graph, draws, data, self.family.scaled(times))
 
     def means(self, draws: np.ndarray, data: Data) -> np.ndarray:
-        return self.family.decode(self.predictor.mean(draws, data))
+        return self.family.scale * self.predictor.mean(draws, data)
 
     def stretch(self, means: np.ndarray) -> np.ndarray:
         return np.full_like(means, self.family.scale)

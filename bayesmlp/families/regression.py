@@ -1,6 +1,5 @@
 """Numeric outcomes."""
 
-import re
 from dataclasses import dataclass
 from types import ModuleType
 from typing import Any, ClassVar, Self
@@ -14,12 +13,7 @@ from bayesmlp.families.columns import Columns
 from bayesmlp.families.predictions import NumberPredictions
 from bayesmlp.families.scoring import Scoring
 from bayesmlp.families.targets import numbers, target_names
-from bayesmlp.features.outliers import warn_of_wild_cells
 from bayesmlp.features.warps import Warp
-from bayesmlp.labels import quote
-
-_TIME = re.compile(r"time|surv|days|weeks|months|years|duration|follow", re.IGNORECASE)
-_EVENT = re.compile(r"^(status|fustat|dead|died|death)$|event|cens", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -96,16 +90,9 @@ class Regression(Family):
                 return library.maximum(self.warp.inverse(values, library), 0)
             return library.exp(values) if self.log else values
 
-    def doubts(self, y: Target, columns: list) -> list[str]:
-        values, names = self.read(y).reshape(len(self.read(y)), -1), [*self.names, *columns]
-        warn_of_wild_cells(values, self.names, pd.DataFrame(y).index)
+    def doubts(self, y: Target) -> list[str]:
+        values = self.read(y).reshape(len(self.read(y)), -1)
         first = values[:, 0]
-        events = [name for name in names[1:] if _EVENT.search(str(name))]
-        if first.min() >= 0 and events and _TIME.search(str(names[0])):
-            return [
-                f"{quote(names[0])} looks like a time, censored where {quote(events[0])} says so. "
-                "A regression takes every time for an event: see BayesianMLPSurvival (--event)."
-            ]
         whole = values.shape[1] == 1 and not (first % 1).any() and len(np.unique(first)) > 2
         if whole and 0 <= first.min() <= 1 and np.median(first) < first.max() / 2:
             return ["The target looks like counts: try likelihood='negative_binomial'."]

@@ -18,10 +18,14 @@ from bayesmlp.labels import quote
 
 @dataclass(frozen=True)
 class Survival(Family):
-    """The model sees time / `scale`. The risk score is the mean time lost before `horizon`."""
+    """The model sees (time + `offset`) / `scale`. The offset gives events at time 0 their room.
+
+    The risk score is the mean time lost before `horizon`.
+    """
 
     scale: float
     horizon: float
+    offset: float = 0.0
 
     task = "survival"
     predictions, scoring, columns = SurvivalPredictions, SurvivalScoring(), SurvivalColumns()
@@ -33,7 +37,11 @@ class Survival(Family):
             raise ValueError(
                 f"{quote(names[1])} shows no event in any row, so nothing can be learned."
             )
-        return cls(names, float(time.mean()), float(f"{np.quantile(time, 0.9):.2g}"))
+        if not time.any():
+            raise ValueError(f"{quote(names[0])} is 0 in every row, so nothing can be learned.")
+        first = float(time[time > 0].min())
+        horizon = float(f"{max(np.quantile(time, 0.9), first):.2g}")
+        return cls(names, float(time.mean()), horizon, 0.0 if time[event > 0].all() else first)
 
     def _split(self, y: Target) -> tuple[list, np.ndarray, np.ndarray]:
         if isinstance(y, pd.DataFrame) and set(self.names) <= set(y.columns):
@@ -42,19 +50,23 @@ class Survival(Family):
 
     def encode(self, y: Target) -> tuple[np.ndarray, np.ndarray]:
         _, time, event = self._split(y)
-        return time / self.scale, -np.log(self.scale) * event
+        return self.scaled(time), -np.log(self.scale) * event
+
+    def scaled(self, time: np.ndarray) -> np.ndarray:
+        """A time as the model sees it."""
+        return (time + self.offset) / self.scale
 
     def extras(self, y: Target) -> dict[str, np.ndarray]:
         return {"event": self._split(y)[2]}
 
     def decode(self, values: np.ndarray) -> np.ndarray:
-        return values * self.scale
+        return np.maximum(values * self.scale - self.offset, 0)
 
     def observed(self, rows: Rows) -> pd.DataFrame:
         columns = self.decode(rows.y), rows.extras["event"] > 0
         return pd.DataFrame(dict(zip(self.names, columns, strict=True)))
 
-    def doubts(self, y: Target, columns: list) -> list[str]:
+    def doubts(self, y: Target) -> list[str]:
         _, time, event = self._split(y)
         return [
             f"{event.sum():,.0f} events, and {len(time) - event.sum():,.0f} censored times. The "

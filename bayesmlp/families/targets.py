@@ -1,10 +1,19 @@
 """Check a target as the user gave it, and turn it into arrays."""
 
+import re
+from collections.abc import Callable, Hashable
+
 import numpy as np
 import pandas as pd
 
 from bayesmlp.evaluation.arguments import Target, unmasked
+from bayesmlp.features.outliers import check_cells, without_codes
 from bayesmlp.labels import quote, quote_some, refuse
+
+_TIME = re.compile(r"time|surv|days|weeks|months|years|duration|follow", re.IGNORECASE)
+_EVENT = re.compile(
+    r"^(status|fustat|dead|died|death)$|(?<![a-z])(event|cens(?!us))", re.IGNORECASE
+)
 
 
 def target_names(y: Target, count: int) -> list:
@@ -74,7 +83,7 @@ def times_and_events(y: Target) -> tuple[list, np.ndarray, np.ndarray]:
         y,
         event.isna().to_numpy(),
         f"The event {quote(event.name)} is missing",
-        "Leave those rows out",
+        "Give 0 where follow-up ended without the event",
     )
     values = set(event.unique().tolist())
     if values in ({1, 2}, {2}):
@@ -85,11 +94,44 @@ def times_and_events(y: Target) -> tuple[list, np.ndarray, np.ndarray]:
     fault = f"The event {quote(event.name)} holds {quote_some(event.unique())}, and is not 0 or 1"
     remedy = "Give the time first, and then 1 or True for an event and 0 or False for censoring"
     refuse(y, ~event.astype(object).isin([0, 1]).to_numpy(), fault, remedy)
-    refuse(
-        y, time.isna().to_numpy(), f"The time {quote(time.name)} is missing", "Leave those rows out"
-    )
+    remedy = "Give each row the time of its event, or else of the end of its follow-up"
+    refuse(y, time.isna().to_numpy(), f"The time {quote(time.name)} is missing", remedy)
     times = numbers(time)
-    refuse(
-        y, times <= 0, f"The time {quote(time.name)} is not positive", "Correct or drop those rows"
-    )
+    refuse(y, times < 0, f"The time {quote(time.name)} is negative", "Correct those times")
     return y.columns.tolist(), times, event.to_numpy(dtype=float)
+
+
+def check_target_codes(y: Target, missing: list[str] | None, numbers: bool) -> None:
+    """Refuse a target that holds a code for missing: a declared one, or among `numbers` a usual."""
+    if not isinstance(y, pd.Series | pd.DataFrame):
+        values = present(y)
+        y = values if values.dtype.names else values.reshape(len(values), -1)
+    table = pd.DataFrame(y)
+    if not isinstance(y, pd.DataFrame | pd.Series) or (isinstance(y, pd.Series) and y.name is None):
+        table.columns = pd.Index(target_names(y, table.shape[1]))
+    for name, column in table.items():
+        coded = without_codes(column, missing or []).isna() & column.notna()
+        fault = f"The target {quote(name)} holds a code for missing"
+        refuse(column, coded.to_numpy(), fault, "Leave those rows out")
+        if numbers and column.dtype.kind in "iuf" and len(column):
+            values = column.to_numpy(float, na_value=np.nan)[:, None]
+            check_cells(
+                np.where(np.isinf(values), np.nan, values), [name], table.index, missing == []
+            )
+
+
+def check_not_censored(
+    y: Target, columns: list[Hashable], values: Callable[[Hashable], pd.Series]
+) -> None:
+    """Refuse a regression of what looks like a time, beside what looks like its event."""
+    targets = pd.DataFrame(y)
+    if not _TIME.search(str(targets.columns[0])) or numbers(y).min() < 0:
+        return
+    for name in filter(lambda name: _EVENT.search(str(name)), [*targets.columns[1:], *columns]):
+        if (values(name) if name in columns else targets[name]).nunique() in (2, 3):
+            raise ValueError(
+                f"{quote(targets.columns[0])} looks like a time that is censored where "
+                f"{quote(name)} says so, and a regression would take every time for an event. "
+                f"Use BayesianMLPSurvival (--event {name}). If no time is censored, set "
+                "likelihood='learned' (--task regression)."
+            )

@@ -19,6 +19,7 @@ from bayesmlp.labels import counted, from_json_labels, quote, quote_some, to_jso
 
 _EPOCH = np.datetime64("1970-01-01", "us")
 _DAY = np.timedelta64(1, "D")
+_DURATION = r"^-?\d{1,4} days \+?\d\d:[0-5]\d:[0-5]\d(\.\d+)?$"  # as pandas writes one
 _TRUTH = {"true": "1", "yes": "1", "false": "0", "no": "0"}
 
 
@@ -190,7 +191,7 @@ class Category:
             warnings.warn(
                 f"Column {quote(column.name)} holds {quote_some(values[i] for i in unseen)}, not "
                 f"seen in training, in {counted(int(np.isin(codes, unseen).sum()), 'row')}. "
-                "The training rows' mix of categories stands in.",
+                "The prediction allows for how much the known ones differ.",
                 TableWarning,
                 stacklevel=2,
             )
@@ -317,6 +318,8 @@ def _meanings(text: pa.Array) -> list[str]:
     # Past 2**53 a float no longer tells whole numbers apart.
     for place in np.flatnonzero(np.abs(quantities) < 2**53):
         keys[place] = _spell(quantities[place])
+    for place in np.flatnonzero(cells.as_mask(pc.match_substring_regex(text, _DURATION))):
+        keys[place] = _spell(pd.Timedelta(keys[place]))
     for place in np.flatnonzero(~np.isnat(dates) & ~doubtful):
         keys[place] = str(dates[place])
     return keys

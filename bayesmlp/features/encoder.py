@@ -22,8 +22,9 @@ from bayesmlp.features.codings import (
     factorize,
 )
 from bayesmlp.features.identifiers import is_distinct_text, is_id_name, is_named_id
-from bayesmlp.features.outliers import warn_of_wild_cells
+from bayesmlp.features.outliers import check_cells, check_new_cells, spelled_codes, without_codes
 from bayesmlp.features.roles import RoleColumns
+from bayesmlp.features.rows import MISSING, UNSEEN
 from bayesmlp.labels import counted, from_json_labels, quote, quote_some, to_json_labels
 from bayesmlp.limits import check_size
 
@@ -35,7 +36,8 @@ class TableEncoder:
     """Encode arrays, lists and DataFrames as unscaled numbers, each row as it would be alone.
 
     Numbers stay numbers, dates become days, and words, categories and booleans become
-    indicators. A missing cell or an unseen category gets the mean of the training rows.
+    indicators. A missing cell or an unseen category gets the mean of the training rows, and is
+    marked among the gaps. `missing` lists the codes that stand for a missing cell.
 
     Attributes
     ----------
@@ -61,8 +63,9 @@ class TableEncoder:
         How the table was read.
     """
 
-    def __init__(self, **roles: object) -> None:
-        self._asked = roles
+    def __init__(self, missing: object = None, **roles: object) -> None:
+        self.asked = roles
+        self.missing = None if missing is None else list(filter(None, spelled_codes(missing)))
 
     def fit(self, X: Table) -> Self:
         """Learn each column's kind, levels and fill value."""
@@ -78,7 +81,10 @@ class TableEncoder:
         _refuse_repeats(table.columns)
         self.input_names_ = table.columns.tolist()
         self.index_names_ = [str(name) for name in table.index.names if name is not None]
-        self.roles_ = RoleColumns.learn(table, self._asked)
+        if self.missing is None and "missing" in (reading := table.attrs.get("reading", {})):
+            self.missing = list(filter(None, reading["missing"]))
+        table = self._without_codes(table)
+        self.roles_ = RoleColumns.learn(table, self.asked)
         codings = self._choose_codings(table)
         self._lay_out(codings)
         self._check_width(len(table))
@@ -88,7 +94,7 @@ class TableEncoder:
         gaps = np.isnan(encoded)
         numbers = np.flatnonzero(np.array(self.kinds_) == Number.kind)
         numeric = [self.columns_[place] for place in numbers]
-        warn_of_wild_cells(encoded[:, self._starts[numbers]], numeric, features.index)
+        check_cells(encoded[:, self._starts[numbers]], numeric, features.index, self.missing == [])
         self._fill = _column_means(encoded, gaps)
         np.copyto(encoded, self._fill, where=gaps)
         n_missing = gaps.sum(axis=0)[self._starts]
@@ -96,6 +102,7 @@ class TableEncoder:
             self._codings[place], self.kinds_[place] = Empty(), Empty.kind
             n_missing[place] = 0
         self._had_gaps = n_missing > 0
+        self.learn_ranges(encoded)
         self.notes_ = self._describe(encoded, n_missing)
         others = features.iloc[:, numbers].select_dtypes(exclude=["number", "timedelta"])
         if spelled := [name for name, column in others.items() if _holds_text(column)]:
@@ -103,6 +110,24 @@ class TableEncoder:
                 f"Text, read as numbers: {quote_some(spelled)}. Give codes the dtype 'category'."
             )
         return encoded
+
+    def learn_ranges(self, encoded: NDArray[np.float64]) -> None:
+        """Note each column's range, by which a code for missing is recognised in new rows."""
+        self._ranges = np.array([encoded.min(axis=0), encoded.max(axis=0)])[:, self._starts]
+
+    def _without_codes(self, table: pd.DataFrame) -> pd.DataFrame:
+        if not self.missing:
+            return table
+        columns = [without_codes(column, self.missing) for _, column in table.items()]
+        return pd.concat(columns, axis=1).set_axis(table.columns, axis=1)
+
+    def guessed_ids(self, X: Table) -> pd.DataFrame:
+        """The columns that were taken to name the rows, here or when the table was read."""
+        if not self.by_name_:
+            return pd.DataFrame()
+        table = _as_frame(X, min_rows=1)[0]
+        moved = [name for name in table.index.names if name in table.attrs.get("guessed_ids", ())]
+        return table[self.id_columns_].assign(**{n: table.index.get_level_values(n) for n in moved})
 
     def mark_gaps(self) -> None:
         """From now on, add an indicator to each column that had missing cells."""
@@ -113,16 +138,6 @@ class TableEncoder:
             self.notes_.append(
                 f"The model sees where cells are missing, in {self._named(self._had_gaps)}."
             )
-
-    def unseen(self, X: Table) -> NDArray[np.bool_]:
-        """The rows that hold a category which training did not."""
-        features = self._select(X)
-        found = np.zeros(len(features), bool)
-        for place, coding in enumerate(self._codings):
-            if isinstance(coding, Category):
-                codes, values = factorize(features.iloc[:, place])
-                found |= np.isin(codes, coding.unseen(values))
-        return found
 
     def place(self, column: Hashable) -> int:
         """A feature's position in `columns_`."""
@@ -137,7 +152,9 @@ class TableEncoder:
             )
         return self.columns_.index(column)
 
-    def values(self, column: Hashable, encoded: NDArray[np.float64]) -> pd.Series:
+    def values(
+        self, column: Hashable, encoded: NDArray[np.float64], gaps: np.ndarray | None = None
+    ) -> pd.Series:
         """One column of encoded rows, as the user gave it. Filled cells are missing again."""
         place = self.place(column)
         coding, own = self._codings[place], encoded[:, self.groups_[place]]
@@ -159,7 +176,10 @@ class TableEncoder:
             values = pd.Series(
                 own[:, 0].round(11 - int(np.log10(np.abs(own[:, 0]).max() or 1))) + 0.0
             )
-        return values.mask(filled & self._had_gaps[place]).rename(column)
+        filled = (
+            filled & self._had_gaps[place] if gaps is None else gaps[:, self._starts[place]] > 0
+        )
+        return values.mask(filled).rename(column)
 
     def setting(self, column: Hashable, values: pd.Series) -> NDArray[np.float64]:
         """The encodings (n_values, n_group) of some values of one column."""
@@ -180,23 +200,38 @@ class TableEncoder:
         return np.pad(encoded, [(0, 0), (0, int(self._marked[place]))])
 
     def transform(self, X: Table) -> NDArray[np.float64]:
-        """A C-ordered (n_rows, n_encoded) array of float64.
+        """A C-ordered (n_rows, n_encoded) array of float64."""
+        return self.with_gaps(X)[0]
+
+    def with_gaps(self, X: Table) -> tuple[NDArray[np.float64], NDArray[np.int8] | None]:
+        """The same, and which cells are `MISSING` or `UNSEEN`, if any are.
 
         Warns of unseen categories, and of missing cells in columns that had none in training.
         """
         features = self._select(X)
         encoded = self._encode(features)
-        gaps = np.isnan(encoded)
-        if gaps.any():
-            np.copyto(encoded, self._fill, where=gaps)
-            n_missing = gaps.sum(axis=0)[self._starts] * ~self._had_gaps
-            for place in np.flatnonzero(n_missing):
-                if isinstance(self._codings[place], Category):  # Unseen levels have had their say.
-                    n_missing[place] = features.iloc[:, place].isna().sum()
-            if n_missing.any():
-                message = f"{self._describe_gaps(n_missing)} Training had none there."
-                warnings.warn(message, TableWarning, stacklevel=2)
-        return encoded
+        if self.missing != []:
+            numbers = np.flatnonzero(np.array(self.kinds_) == Number.kind)
+            names, values = [self.columns_[i] for i in numbers], encoded[:, self._starts[numbers]]
+            check_new_cells(values, self._ranges[:, numbers], names, features.index)
+        if not (empty := np.isnan(encoded)).any():
+            return encoded, None
+        np.copyto(encoded, self._fill, where=empty)
+        gaps = np.int8(MISSING) * empty
+        for place in np.flatnonzero(empty.any(axis=0)[self._starts]):
+            if isinstance(coding := self._codings[place], Category):
+                codes, levels = factorize(features.iloc[:, place])
+                unseen = np.isin(codes, coding.unseen(levels))
+                gaps[np.ix_(unseen, self.groups_[place][: coding.width])] = UNSEEN
+        if (n_missing := (gaps == MISSING).sum(axis=0)[self._starts] * ~self._had_gaps).any():
+            message = f"{self._describe_gaps(n_missing)} Training had none there."
+            warnings.warn(message, TableWarning, stacklevel=3)
+        return encoded, gaps
+
+    @property
+    def marked_(self) -> NDArray[np.bool_]:
+        """The positions whose column has an indicator of its missing cells."""
+        return self._marked[self.owners_]
 
     def grid(
         self, column: Hashable, encoded_training_rows: NDArray[np.float64], n_points: int = 20
@@ -242,6 +277,8 @@ class TableEncoder:
                 if coding.kind != Number.kind
             ],
             "fill": self._fill.tolist(),
+            "ranges": self._ranges.tolist(),
+            "missing": self.missing,
             "had_gaps": [self._positions[place] for place in np.flatnonzero(self._had_gaps)],
             "roles": self.roles_.to_state(self.input_names_),
             "marks_gaps": bool(self._marked.any()),
@@ -251,7 +288,8 @@ class TableEncoder:
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
         """The fitted encoder that gave this `to_state()`."""
-        encoder = cls()
+        encoder = cls(state["missing"])
+        encoder._ranges = np.array(state["ranges"])
         encoder.input_names_ = list(from_json_labels(state["names"]))
         encoder.by_name_ = state["by_name"]
         encoder.roles_ = RoleColumns.from_state(state["roles"], encoder.input_names_)
@@ -355,7 +393,9 @@ class TableEncoder:
                     f"X has {table.shape[1]} features, but bayesmlp is expecting "
                     f"{len(self.input_names_)} features as input."
                 )
-            return table.iloc[:, positions].set_axis(_flat_index(columns), axis=1)
+            return self._without_codes(
+                table.iloc[:, positions].set_axis(_flat_index(columns), axis=1)
+            )
         # By spelling, so that a column 3 is found in a table read from a file as "3".
         given = pd.Index([str(name) for name in table.columns.tolist()])
         wanted = pd.Index([str(name) for name in columns])
@@ -368,7 +408,7 @@ class TableEncoder:
                 f"The table lacks {counted(len(absent), 'column')} that the model was fitted "
                 f"with: {quote_some(absent)}. It has {quote_some(table.columns)}."
             )
-        return table.iloc[:, needed[found]]
+        return self._without_codes(table.iloc[:, needed[found]])
 
     def _encode(self, features: pd.DataFrame) -> NDArray[np.float64]:
         """The encoded rows, with NaN where a cell is missing."""

@@ -6,6 +6,8 @@ from collections.abc import Hashable
 import numpy as np
 import pandas as pd
 
+from bayesmlp.labels import quote
+
 # What pandas, readr and Spark call a column that had no name.
 _UNNAMED = re.compile(r"|Unnamed: ?0(\.\d+)?|\.\.\.1|__index_level_0__|level_0")
 _ID_WORDS = re.compile(
@@ -16,6 +18,8 @@ _ID_WORDS = re.compile(
 )
 # Also the names of quantities: nitric oxide, an observed value, an inner diameter in its unit.
 _MEASURED_TOO = re.compile(r"NO|(?i:index|obs|case|key|id[ ._-]+([(\[].*|[cmuµ]?m|in|inch))")
+_DISTINCT = 0.8  # of an identifier's values, which leaves room for a few repeated rows
+_FEWEST_GROUPS = 5
 
 
 def is_id_name(name: Hashable) -> bool:
@@ -42,8 +46,7 @@ def is_named_id(name: Hashable, column: pd.Series, *, leading: bool) -> bool:
     doubtful = _MEASURED_TOO.fullmatch(name) and not (leading and name == "index")  # reset_index
     if doubtful and values.dtype.kind in "iuf" and not _counts_rows(values):
         return False
-    # Some slack, for tables in which a few rows are repeated.
-    return values.nunique() >= 0.8 * len(values)
+    return values.nunique() >= _DISTINCT * len(values)
 
 
 def _counts_rows(numbers: pd.Series) -> bool:
@@ -57,3 +60,40 @@ def is_distinct_text(column: pd.Series) -> bool:
         return False
     values = column.dropna()
     return len(values) >= max(10, len(column) / 2) and values.is_unique
+
+
+def names_groups(name: Hashable, column: pd.Series) -> bool:
+    """Whether a column has an identifier's name and repeats, as that of repeated measures does."""
+    if not is_id_name(name) or _MEASURED_TOO.fullmatch(str(name)) or _UNNAMED.fullmatch(str(name)):
+        return False
+    if column.dtype.kind in "Mmb" or (column.dtype.kind == "f" and (column.dropna() % 1).any()):
+        return False
+    return column.notna().all() and _FEWEST_GROUPS <= column.nunique() < _DISTINCT * len(column)
+
+
+def check_idle(ids: pd.DataFrame, X: np.ndarray, y: np.ndarray) -> None:
+    """Refuse a guessed identifier of numbers that predicts what the features X leave of y."""
+    from scipy import stats
+
+    for name, column in ids.items():
+        numbers = pd.to_numeric(column, errors="coerce")
+        if name is None or _UNNAMED.fullmatch(str(name)) or numbers.isna().any():
+            continue
+        shares, rows = (stats.rankdata(numbers) - 0.5) / len(y), len(y)
+        curves = np.cos(np.pi * shares[:, None] * np.arange(1, min(12, rows // 8) + 1))
+        known = np.column_stack([np.ones(rows), X[:, : X.shape[1] if 2 * X.shape[1] < rows else 0]])
+        left = rows - known.shape[1] - curves.shape[1]
+        if not curves.size or left < 1:
+            continue
+        before, after = (_squares_left(d, y) for d in (known, np.column_stack([known, curves])))
+        gain = 1 - (after + 1e-9 * y.var(axis=0) * rows + 1e-300) / (before + 1e-300)
+        if np.any((gain > 0.2) & (stats.beta.sf(gain, curves.shape[1] / 2, left / 2) < 1e-4)):
+            raise ValueError(
+                f"{quote(name)} looks like an identifier of the rows, and yet it predicts the "
+                "target. If it is a measurement, such as a dose or a time, give it another name. "
+                "If it only names the rows, make it the index (id_column=, --id) or drop it."
+            )
+
+
+def _squares_left(design: np.ndarray, y: np.ndarray) -> np.ndarray:
+    return np.sum((y - design @ np.linalg.lstsq(design, y)[0]) ** 2, axis=0)

@@ -6,7 +6,9 @@ from collections.abc import Hashable, Sequence
 from itertools import product
 
 import numpy as np
+import pandas as pd
 
+from bayesmlp.features import cells
 from bayesmlp.features.codings import TableWarning
 from bayesmlp.labels import counted, quote
 
@@ -15,10 +17,31 @@ _FAR = 30  # in ranges of the column's other values; for a code of nines, one ra
 _NINES = re.compile(r"(-9+|9{2,})(\.9+)?")
 
 
-def warn_of_wild_cells(
-    values: np.ndarray, names: Sequence[Hashable], rows: Sequence[Hashable]
+def spelled_codes(missing: object) -> list[str]:
+    """The codes for missing that a user gave, as text."""
+    return [] if missing is None else list(map(str, np.ravel(np.array(missing, object))))
+
+
+def without_codes(column: pd.Series, missing: Sequence[str]) -> pd.Series:
+    """The column, with the cells missing that hold one of the user's codes for that."""
+    if not missing:
+        return column
+    codes = cells.as_text(missing)
+    if column.dtype.kind == "f":  # in its own precision, where -9.9 may be -9.8999996
+        values = column.to_numpy(na_value=np.nan)
+        return column.mask(np.isin(values, cells.parse_numbers(codes).astype(values.dtype)))
+    return column.mask(cells.are_among(cells.as_text(column.astype(str).fillna("")), codes))
+
+
+def check_cells(
+    values: np.ndarray, names: Sequence[Hashable], rows: Sequence[Hashable], all_real: bool = False
 ) -> None:
-    """Warn of up to three values at each end of a column, far from the rest. NaN is ignored."""
+    """Look for up to three values at each end of a column, far from the rest. NaN is ignored.
+
+    A usual code for missing is refused, and any other value warned of, unless `all_real`.
+    """
+    if all_real:
+        return
     highs, lows = [np.fmax.reduce(values)], [np.fmin.reduce(values)]
     for _ in range(_MOST_VALUES):
         highs.append(values.max(axis=0, where=values < highs[-1], initial=-np.inf))
@@ -31,21 +54,53 @@ def warn_of_wild_cells(
                 gap, span = sign * (near[k - 1] - near[k]), sign * (near[k] - far[j])
             lone_negative = (near[k - 1] < 0) & (near[k] >= 0)
             for i in np.flatnonzero((span > 0) & ((gap > span) | lone_negative)).tolist():
-                code = any(_NINES.fullmatch(f"{end[i]:.15g}") for end in near[:k])
+                code = any(_is_code(end[i]) for end in near[:k])
                 if (code or gap[i] > _FAR * span[i]) and _is_bulk(
                     values[:, i], near[k][i], far[j][i]
                 ):
                     found |= {(i, end[i]): None for end in near[:k]}
+    for i, value in found:
+        _refuse_code(values[:, i], value, names[i], rows)
     for i, value in list(found)[:_MOST_WARNINGS]:
-        where = np.flatnonzero(values[:, i] == value).tolist()
-        warnings.warn(
-            f"Column {quote(names[i])} holds {value:.15g} in {counted(len(where), 'row')}, first "
-            f"in row {quote(rows[where[0]])}, far from its other values. Correct it if it is a "
-            f"mistake. If it stands for missing, replace it with NaN, or read the file with "
-            f"missing={value:.15g} (--missing).",
-            TableWarning,
-            stacklevel=3,
+        message = _far(values[:, i], value, names[i], rows)
+        warnings.warn(f"{message} Correct it if it is a mistake.", TableWarning, stacklevel=3)
+
+
+def check_new_cells(
+    values: np.ndarray, ranges: np.ndarray, names: Sequence[Hashable], rows: Sequence[Hashable]
+) -> None:
+    """Refuse a usual code for missing that lies far outside its column's training range."""
+    (low, high), span = ranges, np.ptp(ranges, axis=0)
+    far = (values > high + span) | (
+        values < np.where(low < 0, low - span, np.maximum(low - span, 0))
+    )
+    for i in np.flatnonzero((far & (span > 0)).any(axis=0)).tolist():
+        for value in np.unique(values[far[:, i], i]):
+            _refuse_code(values[:, i], value, names[i], rows)
+
+
+def _is_code(value: float) -> bool:
+    """With the digits of a single-precision number, in which -9.9 is -9.8999996."""
+    return bool(_NINES.fullmatch(f"{value:.7g}" if abs(value) < 1e7 else f"{value:.15g}"))
+
+
+def _refuse_code(
+    column: np.ndarray, value: float, name: Hashable, rows: Sequence[Hashable]
+) -> None:
+    if _is_code(value):
+        raise ValueError(
+            f"{_far(column, value, name, rows)} If it is a code for missing, set "
+            f"missing={value:.15g} (--missing={value:.15g}). If every value is real, set "
+            "missing=() (--missing='')."
         )
+
+
+def _far(column: np.ndarray, value: float, name: Hashable, rows: Sequence[Hashable]) -> str:
+    where = np.flatnonzero(column == value).tolist()
+    return (
+        f"Column {quote(name)} holds {value:.15g} in {counted(len(where), 'row')}, first in row "
+        f"{quote(rows[where[0]])}, far from its other values."
+    )
 
 
 def _is_bulk(column: np.ndarray, *ends: float) -> bool:

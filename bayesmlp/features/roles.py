@@ -6,14 +6,15 @@ add a role, write the function that reads its column, and list it there.
 
 import hashlib
 import secrets
-from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
 from bayesmlp.features.codings import Category, Number, categories, factorize, keys_of
+from bayesmlp.features.identifiers import is_id_name, names_groups
 from bayesmlp.features.rows import WEIGHTS
 from bayesmlp.features.weights import checked_weights
 from bayesmlp.labels import quote, quote_some, refuse
@@ -50,8 +51,12 @@ def _weights(column: pd.Series) -> np.ndarray:
 
 ROLES: dict[str, Role] = {
     "exposure": Role("exposure", "a count's mean is proportional to it", _exposure, ("counts",)),
-    "random_effects": Role("groups", "rows that share a value share an intercept", None),
-    "weights": Role(WEIGHTS, "how many times each row counts", _weights, in_table=False),
+    "random_effects": Role(
+        "groups", "rows that share a value share an intercept", None, several=True
+    ),
+    "weights": Role(
+        WEIGHTS, "how many times each row counts, or a survey's weights", _weights, in_table=False
+    ),
 }
 """Each role by the name of its argument and of its flag."""
 
@@ -69,71 +74,133 @@ class Groups:
     labels: list[Hashable] | None = None
 
     @classmethod
-    def of(cls, labels: list[Hashable]) -> Self:
+    def of(cls, labels: list[list[Hashable]]) -> Self:
+        """Each label lists the groups that it is nested in, and then its own."""
         salt = secrets.token_hex(16)
-        spellings, meanings = (_digests(keys, salt) for keys in keys_of(labels))
-        return cls(salt, spellings, meanings, labels)
+        shown = ["/".join(map(str, label)) if label[1:] else label[0] for label in labels]
+        return cls(salt, *_digests(labels, salt), shown)
 
     @classmethod
-    def learn(cls, column: pd.Series) -> Self:
-        found = categories(column)
-        groups = cls.of(found.levels if isinstance(found, Category) else [])
-        unknown = groups.codes(column) == len(groups)
-        refuse(column, unknown, f"The group {quote(column.name)} is missing", "Give every row one")
+    def learn(cls, columns: list[pd.Series]) -> Self:
+        for column in columns:
+            found = categories(column)
+            known = found if isinstance(found, Category) else Category([])
+            codes, values = factorize(column)
+            unknown = np.append(known.find(values), -1)[codes] < 0
+            refuse(
+                column, unknown, f"The group {quote(column.name)} is missing", "Give every row one"
+            )
+        if columns[1:]:
+            labels = _labels(columns)[1]
+            first = np.unique(_digests(labels, "")[0], return_index=True)[1]
+            groups = cls.of([labels[i] for i in np.sort(first)])
+        else:
+            groups = cls.of([[level] for level in known.levels])
         if len(groups) < 2:
-            raise ValueError(f"{quote(column.name)} holds one group, and random effects need more.")
+            raise ValueError(
+                f"{quote(columns[-1].name)} holds one group, and random effects need more."
+            )
         return groups
 
     def __len__(self) -> int:
         return len(self.spellings)
 
-    def codes(self, column: pd.Series) -> np.ndarray:
-        """Each row's position among the groups. All new groups get the next one."""
-        codes, values = factorize(column)
-        spellings, meanings = (_digests(keys, self.salt) for keys in keys_of(values))
+    def codes(self, columns: list[pd.Series]) -> np.ndarray:
+        """Each row's position among the groups. New groups are numbered on from there."""
+        codes, labels = _labels(columns)
+        spellings, meanings = _digests(labels, self.salt)
         found = pd.Index(self.spellings).get_indexer(spellings)
         by_meaning = pd.Series(range(len(self)), index=self.meanings)
         by_meaning = by_meaning[~by_meaning.index.duplicated(keep=False)]
-        found = np.where(found < 0, by_meaning.reindex(meanings, fill_value=len(self)), found)
-        return np.append(found, len(self))[codes].astype(np.int64)
+        found = np.where(found < 0, by_meaning.reindex(meanings, fill_value=-1), found)
+        found[found < 0] = len(self) + np.arange(np.sum(found < 0))
+        return found[codes].astype(np.int64)
 
     def shown(self, codes: np.ndarray) -> pd.Series:
         """The labels of these codes. A model that was loaded can only number its groups."""
         labels = self.labels or [f"group {number + 1}" for number in range(len(self))]
-        return pd.Series(np.array([*labels, "new"], dtype=object)[codes])
+        return pd.Series(np.array([*labels, "new"], dtype=object)[np.minimum(codes, len(self))])
 
     def to_state(self) -> dict[str, Any]:
         return {"salt": self.salt, "spellings": self.spellings, "meanings": self.meanings}
 
 
-def _digests(keys: Sequence[str], salt: str) -> list[str]:
-    return [
-        hashlib.blake2b(key.encode(), digest_size=12, key=salt.encode()).hexdigest() for key in keys
+def _labels(columns: list[pd.Series]) -> tuple[np.ndarray, list[list[Hashable]]]:
+    """Each row's place among the distinct combinations of some columns, and those."""
+    codes, values = zip(*map(factorize, columns), strict=True)
+    distinct, places = np.unique(np.column_stack(codes), axis=0, return_inverse=True)
+    return places, [
+        ["" if i < 0 else own[i] for own, i in zip(values, row, strict=True)] for row in distinct
     ]
+
+
+def _digests(labels: list[list[Hashable]], salt: str) -> tuple[list[str], list[str]]:
+    """Of each label's spelling, and of its meaning."""
+    parts = [keys_of(list(part)) for part in zip(*labels, strict=True)]
+    spellings, meanings = (
+        [
+            hashlib.blake2b("\0".join(key).encode(), digest_size=12, key=salt.encode()).hexdigest()
+            for key in zip(*keys, strict=True)
+        ]
+        for keys in zip(*parts, strict=True)
+    )
+    return spellings, meanings
 
 
 @dataclass
 class RoleColumns:
-    """`names` holds the columns of each role that a table has, and `groups` those of labels."""
+    """`names` holds the columns of each role that a table has, and `groups` those of labels.
+
+    A grouping may be nested within its `parents`. `slopes` holds the features along which each has
+    random slopes, if the user listed them. `guessed` says that the user named no grouping.
+    """
 
     names: dict[str, list[Hashable]]
-    groups: dict[Hashable, Groups]
+    groups: dict[Hashable, Groups] = field(default_factory=dict)
+    parents: dict[Hashable, list[Hashable]] = field(default_factory=dict)
+    slopes: dict[Hashable, list[Hashable]] | None = None
+    guessed: bool = False
 
     @classmethod
     def learn(cls, table: pd.DataFrame, given: Mapping[str, object]) -> Self:
         """From the value of each role's argument: None, or names or positions of columns."""
-        names = {
-            role: _named_columns(role, value, table.columns.tolist())
-            for role, value in given.items()
-            if value is not None
-        }
-        roles = cls(names, {})
+        roles, columns = cls({}), table.columns.tolist()
+        for role, value in given.items():
+            if value is not None:
+                roles._name(role, value, columns)
+        if given.get("random_effects") is None:
+            free = [name for name in columns if is_id_name(name) and name not in roles.columns]
+            found = [name for name in free if names_groups(name, table[name])]
+            if found and len(found) + len(roles.columns) < len(columns):
+                roles.names["random_effects"], roles.guessed = found, True
         if len(set(roles.columns)) < len(roles.columns):
-            raise ValueError(f"{' and '.join(names)} name the same column. Give each its own.")
-        for role, columns in names.items():
-            if ROLES[role].read is None:
-                roles.groups |= {name: Groups.learn(table[name]) for name in columns}
+            raise ValueError(
+                f"{' and '.join(roles.names)} name the same column. Give each its own."
+            )
+        for role, names in roles.names.items():
+            for name in names if ROLES[role].read is None else []:
+                roles.groups[name] = Groups.learn(roles._nest(name, table))
         return roles
+
+    def _name(self, role: str, given: object, columns: list[Hashable]) -> None:
+        listed = [given]
+        if ROLES[role].several and isinstance(given, list | tuple | dict) and given not in columns:
+            listed = list(given)
+        for each in listed:
+            nested = ROLES[role].read is None and isinstance(each, str) and each not in columns
+            parts = str(each).split("/") if nested else [each]
+            path = [_column(role, part, columns) for part in parts]
+            names = self.names.setdefault(role, [])
+            names += [name for name in path if name not in names]
+            self.parents |= {name: path[:depth] for depth, name in enumerate(path) if depth}
+            if isinstance(given, dict):
+                along = given[each] if isinstance(given[each], list | tuple) else [given[each]]
+                self.slopes = (self.slopes or {}) | {
+                    path[-1]: [_column(role, c, columns) for c in along]
+                }
+
+    def _nest(self, name: Hashable, table: Mapping[Hashable, pd.Series]) -> list[pd.Series]:
+        return [table[each] for each in (*self.parents.get(name, []), name)]
 
     @property
     def columns(self) -> list[Hashable]:
@@ -151,7 +218,9 @@ class RoleColumns:
         def values(role: Role, name: Hashable) -> np.ndarray:
             if name not in table:
                 return np.full(rows, role.absent)
-            return (role.read or self.groups[name].codes)(table[name])
+            if role.read is None:
+                return self.groups[name].codes(self._nest(name, table))
+            return role.read(table[name])
 
         extras = {}
         for option, columns in self.names.items():
@@ -174,6 +243,11 @@ class RoleColumns:
             groups = f", with {' and '.join(counts)} groups" if counts else ""
             title = role.replace("_", " ").capitalize()
             notes.append(f"{title}: {quote_some(columns)}{groups}; {ROLES[role].meaning}.")
+        if self.guessed:
+            notes.append(
+                "That grouping was guessed, since an identifier repeats. To make it a feature, set "
+                "random_effects=[] or give it another name."
+            )
         return notes
 
     def to_state(self, columns: list[Hashable]) -> dict[str, Any]:
@@ -181,6 +255,9 @@ class RoleColumns:
         return {
             "names": {role: list(map(columns.index, own)) for role, own in self.names.items()},
             "groups": [[columns.index(name), own.to_state()] for name, own in self.groups.items()],
+            "parents": [
+                list(map(columns.index, [name, *own])) for name, own in self.parents.items()
+            ],
         }
 
     @classmethod
@@ -188,17 +265,16 @@ class RoleColumns:
         return cls(
             {role: [columns[i] for i in own] for role, own in state["names"].items()},
             {columns[i]: Groups(**own) for i, own in state["groups"]},
+            {columns[i]: [columns[j] for j in own] for i, *own in state["parents"]},
         )
 
 
-def _named_columns(role: str, given: object, columns: list[Hashable]) -> list[Hashable]:
-    """The columns that have these names, or else these positions."""
-    if ROLES[role].several and isinstance(given, list):
-        return [name for each in given for name in _named_columns(role, each, columns)]
+def _column(role: str, given: object, columns: list[Hashable]) -> Hashable:
+    """The column that has this name, or else this position."""
     if isinstance(given, Hashable) and given in columns:
-        return [given]
+        return given
     if isinstance(given, int | np.integer) and -len(columns) <= given < len(columns):
-        return [columns[given]]
+        return columns[given]
     shown = quote(given) if np.isscalar(given) else "A list or an array"
     raise ValueError(
         f"{shown} is not a column of X. `{role}` takes the name or the position of one of "

@@ -5,16 +5,23 @@ from typing import Any
 
 import numpy as np
 
-WEIGHTS = "sample_weight"  # the one extra that a model file need not know of
+# The extras that a model file need not know of
+WEIGHTS, FREED = "sample_weight", "freed"
+MISSING, UNSEEN = 1, 2
 
 
 @dataclass(frozen=True)
 class Rows:
-    """Scaled inputs, encoded targets if they are known, and named extras with a value a row."""
+    """Scaled inputs, encoded targets if they are known, and named extras with a value a row.
+
+    `gaps` marks the inputs that were filled in: a cell that is `MISSING`, or a level `UNSEEN` in
+    training. X may have an axis of versions after that of the rows, which the draws take in turn.
+    """
 
     X: np.ndarray
     y: Any = None  # an array, or None for new rows
     extras: dict[str, np.ndarray] = field(default_factory=dict)
+    gaps: np.ndarray | None = None
 
     def __post_init__(self) -> None:
         if self.y is not None and len(self.X) != len(self.y):
@@ -28,7 +35,8 @@ class Rows:
 
     def __getitem__(self, which: slice | np.ndarray) -> "Rows":
         extras = {name: values[which] for name, values in self.extras.items()}
-        return Rows(self.X[which], None if self.y is None else self.y[which], extras)
+        y, gaps = (part if part is None else part[which] for part in (self.y, self.gaps))
+        return Rows(self.X[which], y, extras, gaps)
 
 
 def take(table: Any, rows: np.ndarray) -> Any:

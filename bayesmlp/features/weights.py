@@ -1,11 +1,13 @@
-"""Frequency weights: how many times each row counts."""
+"""Weights of rows: frequencies, or a survey's sampling weights."""
 
 import numpy as np
+import pandas as pd
 
 from bayesmlp.evaluation.arguments import Target, unmasked
 from bayesmlp.labels import quote, refuse
 
 _REPEATED_UP_TO_ROWS = 5000
+_LIKE_A_SURVEY = 10  # the median of whole weights
 
 
 def checked_weights(weights: Target | float, count: int) -> np.ndarray:
@@ -28,11 +30,42 @@ def checked_weights(weights: Target | float, count: int) -> np.ndarray:
     return values
 
 
-def weighted_rows(weights: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+def weight_kind_of(weights: np.ndarray, X: np.ndarray, y: np.ndarray, given: str | None) -> str:
+    """Fractions are sampling weights, and whole numbers frequencies, unless the user says."""
+    if given not in (None, "frequency", "sampling"):
+        raise ValueError(f"weight_kind={given!r} is unknown. Use 'frequency' or 'sampling'.")
+    if given or (weights % 1).any():
+        return given or "sampling"
+    if np.median(weights[weights > 0]) >= _LIKE_A_SURVEY and not _are_cells(X, y):
+        raise ValueError(
+            f"The weights are whole numbers that add up to {weights.sum():,.0f}, as a survey's do. "
+            "Set weight_kind='sampling' (--weight-kind) if each row is one observation that stands "
+            "for many, or 'frequency' if it was observed so many times."
+        )
+    return "frequency"
+
+
+def _are_cells(X: np.ndarray, y: np.ndarray) -> bool:
+    """Whether the rows are the cells of a table of counts: X and y recur, but never together."""
+    inputs, targets, both = (
+        pd.DataFrame(a).duplicated().mean() for a in (X, y, np.column_stack([X, y]))
+    )
+    return inputs >= 0.2 and targets >= 0.4 and both == 0
+
+
+def weighted_rows(weights: np.ndarray, kind: str) -> tuple[np.ndarray, np.ndarray | None]:
     """The rows to fit, and their weights if they still need any.
 
-    Where whole weights allow it the rows are simply repeated, so that scaling counts them too.
+    Sampling weights are scaled to add up to the effective number of rows (Kish, 1965). Where whole
+    frequencies allow it the rows are simply repeated, so that scaling counts them too.
     """
+    if kind == "sampling":
+        weights = weights / weights.max()
+        weights = weights * weights.sum() / (weights @ weights)
     if not (weights % 1).any() and weights.sum() <= max(_REPEATED_UP_TO_ROWS, len(weights)):
-        return np.repeat(np.arange(len(weights)), weights.astype(int)), None
-    return np.flatnonzero(weights), weights[weights > 0]
+        kept, rest = np.repeat(np.arange(len(weights)), weights.astype(int)), None
+    else:
+        kept, rest = np.flatnonzero(weights), weights[weights > 0]
+    if np.count_nonzero(weights) < 2:
+        raise ValueError("The weights leave 1 sample (row), and a fit needs at least 2 rows.")
+    return kept, rest

@@ -1,6 +1,6 @@
 """Which columns matter, and how: importance and partial dependence."""
 
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import replace
 from itertools import product
 
@@ -46,7 +46,10 @@ def _measure(posterior: Posterior, groups: list[np.ndarray]) -> Callable[[np.nda
     count = min(_ROWS, affordable) if wide else _ROWS
     # A small table is shuffled several times over, so that no one shuffle decides.
     chosen = np.resize(rng.permutation(len(table)), count)
-    rows, shuffled = posterior.blueprint.rows[chosen], table[rng.permutation(chosen)]
+    rows, shuffled = (
+        replace(posterior.blueprint.rows[chosen], gaps=None),
+        table[rng.permutation(chosen)],
+    )
     X, pooled = rows.X, posterior.family.levels
 
     def rms(squares: np.ndarray) -> np.ndarray:
@@ -98,41 +101,49 @@ def partial_dependence(fit: Fit, column: Hashable | list[Hashable], prob: float)
     count = min(256 // len(columns), max(10, 300_000 // table.X.shape[1]))
     rows = table[np.random.default_rng(0).permutation(len(table))[:count]]
     points = [np.concatenate(point) for point in product(*settings)]
-    shares = np.ones((1, len(rows)))
-    draws = average_means(posterior, rows, np.concatenate(groups), points, shares, 2 * _DRAWS)[
-        :, :, 0
-    ]
+    variants = [with_inputs(rows, np.concatenate(groups), point) for point in points]
+    draws = average_means(posterior, variants, np.ones((1, len(rows))), 2 * _DRAWS)[:, :, 0]
     summary = posterior.summary(draws, prob)
     index = pd.MultiIndex.from_product([values for values, _ in grids], names=columns)
     index = index if columns[1:] else pd.Index(grids[0][0], name=columns[0])
     return labelled(summary, index, posterior.family.outputs, ["mean", "lower", "upper"])
 
 
+def with_inputs(rows: Rows, places: np.ndarray, values: np.ndarray) -> Rows:
+    """The rows with some inputs set alike. Their other gaps stay at their expected values."""
+    X = rows.X.copy()
+    X[:, places] = values
+    return replace(rows, X=X, gaps=None)
+
+
 def average_means(
     posterior: Posterior,
-    rows: Rows,
-    group: np.ndarray,
-    settings: Iterable[np.ndarray],
+    variants: Sequence[Rows],
     subsets: np.ndarray,
     most: int,
+    own_slopes: bool = False,
 ) -> np.ndarray:
-    """The output with the inputs `group` at each setting, averaged over each subset of the rows.
+    """The output for each variant of some rows, averaged over each of their `subsets`.
 
-    `subsets` is (subsets, rows), and the result (draws, settings, subsets, ...).
+    `subsets` is (subsets, rows), and the result (draws, variants, subsets, ...). Groups have the
+    population's slopes, unless they are to keep their `own_slopes`.
     """
-    shares = subsets * rows.extras.get(WEIGHTS, 1.0)
-    shares, X = shares / shares.sum(axis=1, keepdims=True), rows.X.copy()
+    shares = subsets * variants[0].extras.get(WEIGHTS, 1.0)
+    shares = shares / shares.sum(axis=1, keepdims=True)
 
-    def at(draws: np.ndarray, setting: np.ndarray) -> np.ndarray:
-        X[:, group], total = setting, np.zeros(())
-        for start in range(0, len(X), 2048):
+    def average(draws: np.ndarray, rows: Rows) -> np.ndarray:
+        total = np.zeros(())
+        for start in range(0, len(rows), 2048):
             part = slice(start, start + 2048)
-            means = posterior.whole_means(draws, replace(rows, X=X)[part])
+            means = posterior.whole_means(draws, rows[part])
             total = total + np.einsum("gr,sr...->sg...", shares[:, part], means)
         return total
 
-    batches = posterior.whole_draws(most)
-    return np.concatenate([np.stack([at(draws, s) for s in settings], axis=1) for draws in batches])
+    found = []
+    for draws in posterior.whole_draws(most):
+        draws = draws if own_slopes else posterior.without_random_slopes(draws)
+        found.append(np.stack([average(draws, rows) for rows in variants], axis=1))
+    return np.concatenate(found)
 
 
 def telling_outputs(family: Family, values: np.ndarray) -> tuple[np.ndarray, list | None]:

@@ -59,7 +59,7 @@ def fit_blueprint(
         problem = _problem(blueprint, monitor, lengths, seed, n_jobs, progress)
         result, reason = sample(problem, sampler)
     notes = [f"Sampler: {result.convergence.sampler}, {reason}.", *problem.remarks]
-    return _finished(blueprint, problem, monitor, result, notes + compiler_notes(problem.model))
+    return _finished(blueprint, problem, monitor, result, notes)
 
 
 @in_doubles()
@@ -123,7 +123,9 @@ def _finished(
         stats = stats.assign_coords(chain=variables["chain"], draw=variables["draw"])
     tuned = (result.tuning or {}).items()
     tuning = xr.Dataset({name: (("chain", f"{name}_dim")[: v.ndim], v) for name, v in tuned})
-    return Fit(posterior, stats, monitor.shown(variables), result.convergence, notes, tuning)
+    shown = monitor.shown(variables)
+    notes = notes + [note for note in compiler_notes(problem.model) if note not in notes]
+    return Fit(posterior, stats, shown, result.convergence, notes, tuning)
 
 
 def _check_runs(blueprint: Blueprint, point: xr.Dataset) -> None:

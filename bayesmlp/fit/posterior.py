@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Callable, Hashable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -20,8 +20,10 @@ from bayesmlp.features.rows import Rows
 from bayesmlp.inference.parameters import for_each_draw, seeded
 from bayesmlp.inference.predictive import BLOCK_ROWS, Data, Predictor
 from bayesmlp.inference.runs.workers import worker_count
+from bayesmlp.models.parts.groups import group_variables
 from bayesmlp.pickling import Rebuilt
 from bayesmlp.specification.blueprint import Blueprint
+from bayesmlp.specification.gaps import VERSIONS
 from bayesmlp.specification.noise import Noise
 
 _BLOCK_NUMBERS = 4_000_000
@@ -75,10 +77,11 @@ class Posterior(Rebuilt):
     ) -> np.ndarray:
         """Join `compute` over blocks of rows, small enough for `copies` numbers a draw."""
         per_row = max(len(self.draws) * copies, 2000) * self.predictor.outputs
-        parts = _blocks(len(rows), per_row)
+        parts = self._parts(rows, per_row)
 
-        def one(part: slice) -> np.ndarray:
-            return compute(self.blueprint.data(rows[part]), rows[part])
+        def one(part: np.ndarray) -> np.ndarray:
+            block = self._with_versions(rows[part])
+            return compute(self.blueprint.data(block), block)
 
         # The first block compiles. The machine code lets go of Python's lock, so threads suffice.
         first, threads = one(parts[0]), worker_count(None, len(parts) // 4)
@@ -86,7 +89,27 @@ class Posterior(Rebuilt):
             threadpool_limits(1) if threads > 1 else nullcontext(),
             ThreadPoolExecutor(threads) as pool,
         ):
-            return np.concatenate([first, *(pool.map if threads > 1 else map)(one, parts[1:])])
+            found = np.concatenate([first, *(pool.map if threads > 1 else map)(one, parts[1:])])
+        return found[np.argsort(np.concatenate(parts))]
+
+    def _parts(
+        self, rows: Rows, numbers_a_row: float, kinds: np.ndarray | int = 0
+    ) -> list[np.ndarray]:
+        """Positions of the rows in blocks of one kind, in which all have gaps or none has."""
+        kinds = 2 * kinds + (
+            np.zeros(len(rows), int) if rows.gaps is None else rows.gaps.any(axis=1)
+        )
+        order, parts = np.argsort(kinds, kind="stable"), []
+        for own in np.split(order, np.flatnonzero(np.diff(kinds[order])) + 1):
+            versions = VERSIONS * rows.X.shape[1] * (kinds[own[0]] % 2)
+            parts += [own[block] for block in _blocks(len(own), max(numbers_a_row, versions))]
+        return parts
+
+    def _with_versions(self, rows: Rows) -> Rows:
+        """Rows with gaps, as several versions each. Predictions are averaged over those."""
+        if rows.gaps is None or not rows.gaps.any():
+            return rows
+        return replace(rows, X=self.blueprint.donors.versions(rows))
 
     def mean(self, rows: Rows) -> np.ndarray:
         """The predictive mean, or the class probabilities."""
@@ -129,7 +152,7 @@ class Posterior(Rebuilt):
     def log_density(self, rows: Rows, y: Target) -> np.ndarray:
         """The log posterior predictive density of each row."""
         values, jacobian = self.family.encode(y)
-        rows = Rows(rows.X, values, rows.extras | self.family.extras(y))
+        rows = replace(rows, y=values, extras=rows.extras | self.family.extras(y))
         if self.blueprint.sampled.model["y"].dtype.startswith("int"):
             whole = ~np.any(values.reshape(len(rows), -1) % 1, axis=1)
             jacobian = np.where(whole, jacobian, -np.inf)
@@ -188,10 +211,7 @@ class Posterior(Rebuilt):
 
     def whole_means(self, draws: np.ndarray, rows: Rows) -> np.ndarray:
         """What is predicted, under the unreduced model: (draws, rows, ...)."""
-        full = self.blueprint.full
-        parts = _blocks(len(rows), len(draws) * full.predictor.outputs)
-        means = partial(full.predictions.means, draws)
-        return np.hstack([means(full.data(rows[part])) for part in parts])
+        return self._jointly(self.blueprint.full.predictions.means, draws, rows)
 
     def sample_mean(self, rows: Rows) -> np.ndarray:
         self._check_room(rows, self.predictor.outputs)
@@ -200,13 +220,53 @@ class Posterior(Rebuilt):
     def simulate(self, batches: Iterator[np.ndarray], rows: Rows, seed: int) -> np.ndarray:
         """One y for each of the unreduced model's draws and each row, as the model codes it."""
         self._check_room(rows, self.blueprint.rows.y[0].size)
-        full, seeds = self.blueprint.full, np.random.default_rng(seed)
-        return np.concatenate(
-            [
-                full.predictor.simulate(draws, full.data(rows), int(seeds.integers(2**31)))
-                for draws in batches
-            ]
-        )
+        predictor, seeds = self.blueprint.full.predictor, np.random.default_rng(seed)
+
+        def draw(draws: np.ndarray, data: Data) -> np.ndarray:
+            return predictor.simulate(draws, data, int(seeds.integers(2**30)))
+
+        return np.concatenate([self._jointly(draw, draws, rows) for draws in batches])
+
+    def _jointly(
+        self,
+        compute: Callable[[np.ndarray, Data], np.ndarray],
+        draws: np.ndarray,
+        rows: Rows,
+    ) -> np.ndarray:
+        """Join `compute` over blocks of rows. Each new group gets draws of its own.
+
+        The model has one spare effect for new groups, whose draws are independent of all else. So
+        each new group takes them in an order of its own.
+        """
+        full, counts = self.blueprint.full, self.blueprint.recipe.derived.get("groups", {})
+        new = np.zeros((len(rows), 1), int)
+        if counts:
+            new = np.maximum(rows.extras["groups"].reshape(len(rows), -1) - counts["counts"], 0)
+        kinds = np.unique(new, axis=0, return_inverse=True)[1] if new.any() else 0
+        parts, found = self._parts(rows, len(draws) * full.predictor.outputs, kinds), []
+        for part in parts:
+            own = draws.copy() if new[part[0]].any() else draws
+            for grouping in np.flatnonzero(new[part[0]]).tolist():
+                rng = np.random.default_rng([self.seed, 4, grouping, new[part[0], grouping]])
+                spare = self._places(group_variables(full.model, grouping), -1)
+                own[:, spare] = rng.permutation(draws[:, spare])
+            found.append(compute(own, full.data(self._with_versions(rows[part]))))
+        return np.hstack(found)[:, np.argsort(np.concatenate(parts))]
+
+    def _places(self, names: list[str], which: int | slice = slice(None)) -> np.ndarray:
+        """Where these rows of some of the unreduced model's variables stand in a draw."""
+        full = self.blueprint.full
+        marks = {rv.name: np.zeros(full.shapes[rv.name]) for rv in full.model.free_RVs}
+        for name in names:
+            marks[name][which] = 1
+        return np.flatnonzero(full.predictor.stack(marks, leading=0))
+
+    def without_random_slopes(self, draws: np.ndarray) -> np.ndarray:
+        """The draws for a group whose slopes are the population's."""
+        names = [name for name in self.blueprint.full.shapes if name.startswith("group_slopes")]
+        draws = draws.copy()
+        draws[:, self._places(names)] = 0
+        return draws
 
     def _check_room(self, rows: Rows, outputs: int) -> None:
         if len(self.draws) * len(rows) * outputs > _MOST_NUMBERS:

@@ -1,6 +1,6 @@
-"""Fit a model again without some of its training rows, to predict those honestly."""
+"""Fit a changed model, or the same one without some rows so that it predicts those honestly."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -20,6 +20,17 @@ from bayesmlp.specification.evidence import fitted_arrays, needs_evidence, searc
 FOLDS = 5
 _FLATTERED_UP_TO_ROWS = 3000  # in a taller table, the scales have seen few of the rows
 _SHORT = Lengths(chains=2, draws=100)
+
+
+def refit(
+    fit: Fit, sampler: str | Callable, lengths: Lengths, n_jobs: int | None, blueprint: Blueprint
+) -> Fit:
+    """Sample another blueprint quietly, with the seed of a fit."""
+    with threadpool_limits(1), untraced():
+        found = fit_blueprint(
+            blueprint, sampler, lengths, fit.posterior.seed, n_jobs, Progress(False)
+        )
+    return replace(found, warned=True)
 
 
 def needs_folds(fit: Fit) -> bool:
@@ -49,9 +60,10 @@ def fold_fits(fit: Fit) -> Iterator[tuple[Fit, np.ndarray]]:
         with threadpool_limits(1), untraced():
             derived = dict(recipe.derived)
             if needs_evidence(recipe.options):
-                search = search_for(recipe.encoder, recipe.family, rows[train])
+                search = search_for(
+                    recipe.encoder, recipe.family, rows[train], derived.get("slopes", {})
+                )
                 derived |= fitted_arrays(search, recipe.options, rows[train])
             fold = Blueprint(blueprint.file, replace(recipe, derived=derived), rows[train])
             fold.reduce()
-            found = fit_blueprint(fold, "auto", _SHORT, fit.posterior.seed, None, Progress(False))
-        yield replace(found, warned=True), test
+        yield refit(fit, "auto", _SHORT, None, fold), test

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pymc as pm
 import xarray as xr
 from pytensor.graph.replace import graph_replace
@@ -61,7 +62,18 @@ class Fit(Rebuilt):
 
     def rows(self, X: Table | Rows) -> Rows:
         """A user's rows as the model sees them."""
-        return X if isinstance(X, Rows) else self.recipe.rows(X)
+        return X if isinstance(X, Rows) else self.posterior.blueprint.new_rows(X)
+
+    def values(self, column: Hashable, rows: Rows) -> pd.Series:
+        """One column of some rows, as the user gave it."""
+        if column in self.encoder.roles_.columns:
+            return self.encoder.roles_.values(column, rows.extras).rename(column)
+        return self.encoder.values(column, self.scaler.inverse_transform(rows.X), rows.gaps)
+
+    @cached_property
+    def freed(self) -> dict[tuple, Any]:
+        """The last few fits with freed columns, by what was asked."""
+        return {}
 
     def warn_if_unconverged(self) -> None:
         """Say so before the first answer that rests on such draws, and not again."""

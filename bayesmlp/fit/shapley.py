@@ -61,7 +61,7 @@ def explain(fit: Fit, rows: Rows, labels: pd.Index, prob: float) -> pd.DataFrame
     gaps, batches = posterior.mean(rows) - baseline, list(posterior.whole_draws(most))
 
     def one(number: int) -> np.ndarray:
-        row = rows[number : number + 1]
+        row = replace(rows[number : number + 1], gaps=None)
         values = np.concatenate([method(draws, row) for draws in batches])
         # These draws are only some of all. What they miss goes to the columns that vary the most.
         spread = values.var(axis=0) + 1e-300

@@ -18,6 +18,8 @@ _CLIP = 3.0
 _CONSTANTS: dict[str, dict[str, float]] = {
     "curves": {"quantiles": 13, "shapes_a_column": 6, "most_shapes": 64},
     "coarse_target": {"rows_a_value": 10},
+    "hazard_steps": {"at_visits": False},
+    "follow_up": {"exact_times": True, "later_steps": 0},
 }
 _ROLES = {"exposure": "exposure", "groups": "random_effects"}
 
@@ -29,27 +31,41 @@ def recipe_state(state: dict[str, Any]) -> dict[str, Any]:
         options = file["defaults"] | options
         if state["task"] == "regression":
             options = {"noise_floor": False} | options  # the first files had none
-    encoder = {"marks_gaps": False, **state["encoder"]}
+    encoder = {"marks_gaps": False, "missing": None, "ranges": [], **state["encoder"]}
     columns = encoder.get("aside", {})
-    encoder["roles"] = {"names": {_ROLES[role]: [i] for role, i in columns.items()}, "groups": []}
+    encoder["roles"] = {
+        "names": {_ROLES[role]: [i] for role, i in columns.items()},
+        "groups": [],
+        "parents": [],
+    }
     if "groups" in columns:
         labels = list(from_json_labels(encoder["levels"]))
-        encoder["roles"]["groups"] = [[columns["groups"], vars(Groups.of(labels))]]
+        encoder["roles"]["groups"] = [
+            [columns["groups"], vars(Groups.of([[label] for label in labels]))]
+        ]
     return {
         "task": state["task"],
         "encoder": encoder,
         "scaler": state["scaler"] | {"clip": _CLIP},
         "target": state["target"],
         "options": {name: value for name, value in options.items() if value is not None},
-        **{"derived": [], "reading": {}, "reasons": {}, "remarks": [], "weight_kind": None},
+        **{
+            "derived": [],
+            "reading": {},
+            "reasons": {},
+            "remarks": [],
+            "weight_kind": None,
+            "fills_gaps": False,
+        },
     }
 
 
 def derive_arrays(blueprint: Blueprint) -> Blueprint:
     """The blueprint with the arrays that its model derives under the constants of its day."""
-    derived: dict[str, Arrays] = {}
-    blueprint.file.build(blueprint.rows, blueprint.recipe.options, derived, _CONSTANTS)
-    return replace(blueprint, recipe=replace(blueprint.recipe, derived=derived))
+    recipe, derived = blueprint.recipe, dict[str, Arrays]()
+    recipe.encoder.learn_ranges(recipe.scaler.inverse_transform(blueprint.rows.X))
+    blueprint.file.build(blueprint.rows, recipe.options, derived, _CONSTANTS)
+    return replace(blueprint, recipe=replace(recipe, derived=derived))
 
 
 def with_saved_signs(fit: Fit) -> Fit:

@@ -10,10 +10,12 @@ import numpy as np
 import xarray as xr
 
 from bayesmlp.families import FAMILIES
+from bayesmlp.features.roles import ROLES
 from bayesmlp.features.rows import Rows
 from bayesmlp.fit.posterior import Posterior
 from bayesmlp.fit.result import Fit, joint_log_density
 from bayesmlp.inference.convergence import Convergence
+from bayesmlp.labels import from_json_labels, to_json_labels
 from bayesmlp.outputs import FilePath
 from bayesmlp.saving import migrations
 from bayesmlp.saving.container import read_tree, write_tree
@@ -28,7 +30,7 @@ def write(path: FilePath, fit: Fit, parameters: dict[str, Any]) -> None:
     file, rows = blueprint.file, blueprint.rows
     state = {
         "recipe": fit.recipe.to_state(),
-        "parameters": parameters,
+        "parameters": parameters | _labelled(parameters),
         "model_file": {
             "name": Path(file.name).name,
             "shipped": file.shipped,
@@ -43,7 +45,8 @@ def write(path: FilePath, fit: Fit, parameters: dict[str, Any]) -> None:
     }
     training = {"X": rows.X, "y": rows.y}
     training |= {f"extra_{name}": values for name, values in rows.extras.items()}
-    training |= {} if blueprint.basis is None else {"basis": blueprint.basis}
+    optional = {"basis": blueprint.basis, "gaps": rows.gaps}
+    training |= {name: values for name, values in optional.items() if values is not None}
     groups = fit.stored_groups | {
         "/": xr.Dataset(attrs={"bayesmlp_state": json.dumps(state, default=_plain)}),
         "monitored": fit.monitored,
@@ -74,7 +77,16 @@ def read(path: FilePath, model_file: FilePath | None) -> tuple[Fit, dict[str, An
         passes = _passes(fit.posterior, saved)
     if not passes or (older and not migrations.gives_monitored(fit)):
         raise _edited(path, blueprint.file, "its predictions or log density differ")
-    return fit, with_tuples(state["parameters"])
+    parameters = with_tuples(state["parameters"])
+    for name, value in parameters.pop("labelled", {}).items():
+        parameters[name] = from_json_labels(value)[0]
+    return fit, parameters
+
+
+def _labelled(parameters: dict[str, Any]) -> dict[str, Any]:
+    """The parameters that name columns or cells, which keep their types."""
+    names = [name for name in (*ROLES, "missing") if name in parameters]
+    return dict.fromkeys(names) | {"labelled": {n: to_json_labels([parameters[n]]) for n in names}}
 
 
 def _dataset(arrays: Mapping[str, np.ndarray]) -> xr.Dataset:
@@ -110,8 +122,11 @@ def _model_file(path: FilePath, state: dict[str, Any], given: FilePath | None) -
 def _blueprint(tree: xr.DataTree, state: dict[str, Any], file: ModelFile) -> Blueprint:
     derived = {name: _arrays(tree[f"recipe_{name}"]) for name in state["recipe"]["derived"]}
     training = _arrays(tree["training"])
-    X, y, basis = training.pop("X"), training.pop("y"), training.pop("basis", None)
-    rows = Rows(X, y, {name.removeprefix("extra_"): values for name, values in training.items()})
+    extras = {name[len("extra_") :]: v for name, v in training.items() if name.startswith("extra_")}
+    rows, basis = (
+        Rows(training["X"], training["y"], extras, training.get("gaps")),
+        training.get("basis"),
+    )
     return Blueprint(
         file, Recipe.from_state(state["recipe"], derived), rows, basis, state["reduced"]
     )

@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from bayesmlp.evaluation.arguments import Table
 from bayesmlp.families import Family
 from bayesmlp.features.rows import Rows
 from bayesmlp.inference.runs.budget import affords
@@ -13,6 +14,7 @@ from bayesmlp.models import RowSpace
 from bayesmlp.models.reductions.row_space import NotReducibleError, coordinates, reduced_variables
 from bayesmlp.pickling import Rebuilt
 from bayesmlp.specification.contract import BoundModel, bind, check_no_rows
+from bayesmlp.specification.gaps import Donors
 from bayesmlp.specification.model_file import ModelFile
 from bayesmlp.specification.recipe import Recipe
 
@@ -34,6 +36,15 @@ class Blueprint(Rebuilt):
     @property
     def family(self) -> Family:
         return self.recipe.family
+
+    @cached_property
+    def donors(self) -> Donors:
+        return Donors(self.rows, self.recipe.encoder)
+
+    def new_rows(self, X: Table) -> Rows:
+        """A user's rows as the model sees them."""
+        rows = self.recipe.rows(X)
+        return rows if rows.gaps is None else replace(rows, X=self.donors.filled(rows))
 
     @property
     def has_slopes(self) -> bool:

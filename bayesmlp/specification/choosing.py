@@ -8,18 +8,22 @@ import numpy as np
 
 from bayesmlp.evaluation.arguments import Table, Target, check_order
 from bayesmlp.families import Family, Regression
+from bayesmlp.families.targets import check_not_censored, check_target_codes
 from bayesmlp.features import TableEncoder
+from bayesmlp.features.identifiers import check_idle
 from bayesmlp.features.robust import RobustScaler
 from bayesmlp.features.rows import WEIGHTS, Rows, take
 from bayesmlp.features.scaling import Scaler
-from bayesmlp.features.weights import checked_weights, weighted_rows
+from bayesmlp.features.weights import checked_weights, weight_kind_of, weighted_rows
 from bayesmlp.inference.runs.budget import CHAIN, affords, gradient_work
 from bayesmlp.models import choose_settings, usual_activation
+from bayesmlp.models.defaults.slopes import choose_slopes
 from bayesmlp.models.parts.derived import Arrays
 from bayesmlp.models.parts.priors import prior_named
 from bayesmlp.specification.blueprint import Blueprint
 from bayesmlp.specification.contract import bind
 from bayesmlp.specification.evidence import fitted_arrays, needs_evidence, search_for
+from bayesmlp.specification.gaps import Donors
 from bayesmlp.specification.model_file import ModelFile
 from bayesmlp.specification.recipe import Recipe
 from bayesmlp.specification.target import choose_target
@@ -47,28 +51,22 @@ class Request(NamedTuple):
     file: ModelFile
     options: Options
     encoder: TableEncoder
-    learn: Callable[[Target], Family]
+    family: type[Family]
     scaling: str = "auto"
     sampler: str | Callable = "auto"
+    target_transform: str | None = None
+    weight_kind: str | None = None
+
+    def learn(self, y: Target) -> Family:
+        return self.family.learn(y, self.target_transform, self.file.standardize_y)
 
 
 def draw_up(request: Request) -> Blueprint:
     """The recipe, with the training rows and the model that follow from it."""
-    X, y, weights, file, given, encoder, learn = request[:7]
-    y = y.to_pandas() if hasattr(y, "to_pandas") else y  # Polars and Arrow
-    check_order(X=X, y=y, sample_weight=weights)
-    family, encoded = learn(y), encoder.fit_transform(X)
-    Rows(encoded, family.encode(y)[0])  # refuses unequal lengths
-    remarks, extras = family.doubts(y, encoder.columns_), encoder.extras(X)
-    kept = np.arange(len(encoded))
-    if weights is not None:
-        kept, weights, remark = _weigh(checked_weights(weights, len(encoded)))
-        y, extras = take(y, kept), {name: values[kept] for name, values in extras.items()}
-        family, remarks = learn(y), [*remarks, remark]
-        extras |= {} if weights is None else {WEIGHTS: weights}
-
+    file, given, encoder = request.file, request.options, request.encoder
+    table = _checked_table(request)
     options, reasons = dict(given), {}
-    if choice := _choose_prior(request, len(kept), encoded.shape[1]):
+    if choice := _choose_prior(request, len(table.kept), len(encoder.owners_)):
         options["prior"], reasons["prior"] = choice
     needs = prior_named((file.defaults | options).get("prior", ""))
     if not needs.finite and (named := given.keys() & _OF_FINITE_LAYERS):
@@ -76,53 +74,98 @@ def draw_up(request: Request) -> Blueprint:
     if not needs.finite and "likelihood" not in given and file.likelihood:
         options["likelihood"] = file.likelihood
     asked = file.defaults | options
+
     transforms = needs.transforms and request.scaling == "auto"
     if transforms:
         encoder.mark_gaps()
-        encoded = encoder.transform(X)
-    scaler = _choose_scaler(request, asked, transforms).fit(
-        encoded[kept], indicators=encoder.indicators_
-    )
-    rows = Rows(scaler.transform(encoded[kept]), family.encode(y)[0], extras | family.extras(y))
-    family, rows, derived = _fit_to_targets(request, asked, transforms, family, y, rows)
+    scaler, rows = _scaled_rows(request, table, _choose_scaler(request, asked, transforms))
+    if transforms and rows.gaps is not None:
+        rows = replace(rows, X=Donors(rows, encoder).filled(rows))
+    slopes = _choose_slopes(encoder, table.family, rows)
+    family, rows, derived = _fit_to_targets(request, asked, transforms, table, rows, slopes)
 
     settings = _choose_settings(file, asked, rows, family)
     if not needs.learns_scales:  # otherwise they follow from the prior alone
-        reasons |= {
-            name: "chosen from the training rows" for name in settings if name != "activation"
-        }
+        searched = [name for name in settings if name != "activation"]
+        reasons |= dict.fromkeys(searched, "chosen from the training rows")
     options = (asked if file.shipped else options) | settings
     options = {name: value for name, value in options.items() if value is not None}
-    reading = getattr(X, "attrs", {}).get("reading", {})
-    recipe = Recipe(
-        encoder,
-        scaler,
-        family,
-        options,
-        {},
-        reading,
-        reasons,
-        remarks,
-        None if request.weights is None else "frequency",
-    )
-
     model = bind(file, rows, options, family, derived)
-    blueprint = Blueprint(file, replace(recipe, derived=derived), rows)
-    blueprint.full = model
     if not file.shipped:
         file.check_reads(given, rows, options, derived)
+    recipe = Recipe(
+        *(encoder, scaler, family, options, derived),
+        reading=getattr(request.X, "attrs", {}).get("reading", {}),
+        reasons=reasons,
+        remarks=table.remarks,
+        weight_kind=table.weight_kind,
+        fills_gaps=transforms,
+    )
+    blueprint = Blueprint(file, recipe, rows)
+    blueprint.full = model
     return blueprint
 
 
-def _weigh(weights: np.ndarray) -> tuple[np.ndarray, np.ndarray | None, str]:
-    """The rows to fit, the weights that they still need, and a remark on that."""
-    kept, rest = weighted_rows(weights)
-    caveat = (
-        "The report takes each repeat of a row for an observation of its own."
-        if rest is None
-        else "Scaling, and the report's scores and plots, ignore the weights."
-    )
-    return kept, rest, f"With their weights, the rows count as {weights.sum():,.6g}. {caveat}"
+class _Table(NamedTuple):
+    """The positions of the rows to fit, which their weights may repeat, and what goes with them."""
+
+    kept: np.ndarray
+    y: Target
+    family: Family
+    extras: dict[str, np.ndarray]
+    weight_kind: str | None
+    remarks: list[str]
+
+
+def _checked_table(request: Request) -> _Table:
+    """Learn the columns and the target, and refuse what would be misread."""
+    X, y, weights, encoder = request.X, request.y, request.weights, request.encoder
+    y = y.to_pandas() if hasattr(y, "to_pandas") else y  # Polars and Arrow
+    check_order(X=X, y=y, sample_weight=weights)
+    encoded = encoder.fit_transform(X)
+    check_target_codes(y, encoder.missing, numbers=request.family.task != "classification")
+    family = request.learn(y)
+    rows = Rows(encoded, family.encode(y)[0], encoder.extras(X))  # which refuses unequal lengths
+    check_idle(encoder.guessed_ids(X), encoded, family.as_columns(rows.y))
+    if encoder.roles_.guessed and not request.file.takes("groups"):
+        encoder.asked["random_effects"] = []
+        rows = Rows(encoder.fit_transform(X), rows.y, encoder.extras(X))
+    settled = "likelihood" in request.options or not request.file.shipped
+    if family.task == "regression" and not (settled or getattr(X, "attrs", {}).get("task_given")):
+        check_not_censored(y, encoder.columns_, lambda name: encoder.values(name, encoded))
+    remarks = family.doubts(y)
+    if weights is None:
+        return _Table(np.arange(len(rows)), y, family, rows.extras, None, remarks)
+    weights = checked_weights(weights, len(rows))
+    kind = weight_kind_of(weights, rows.X, rows.y, request.weight_kind)
+    kept, rest = weighted_rows(weights, kind)
+    count = len(kept) if rest is None else rest.sum()
+    remarks.append(f"With their {kind} weights, the rows count as {count:,.6g}.")
+    if rest is not None:
+        remarks[-1] += " Scaling, and the report's scores and plots, ignore the weights."
+    extras, y = rows[kept].extras | ({} if rest is None else {WEIGHTS: rest}), take(y, kept)
+    return _Table(kept, y, request.learn(y), extras, kind, remarks)
+
+
+def _scaled_rows(request: Request, table: _Table, scaler: Scaler) -> tuple[Scaler, Rows]:
+    encoded, gaps = request.encoder.with_gaps(request.X)
+    rows = Rows(encoded, gaps=gaps)[table.kept]
+    scaler.fit(rows.X, indicators=request.encoder.indicators_)
+    y, extras = table.family.encode(table.y)[0], table.extras | table.family.extras(table.y)
+    return scaler, Rows(scaler.transform(rows.X), y, extras, rows.gaps)
+
+
+def _choose_slopes(encoder: TableEncoder, family: Family, rows: Rows) -> Arrays:
+    """The random slopes that the user listed, or else those that the rows show."""
+    roles, given = encoder.roles_, None
+    if "groups" not in rows.extras:
+        return {}
+    if roles.slopes is not None:
+        listed = [roles.slopes.get(name, []) for name in roles.names["random_effects"]]
+        given = [
+            [i for name in own for i in encoder.groups_[encoder.place(name)]] for own in listed
+        ]
+    return choose_slopes(rows.X, family.as_columns(rows.y), rows.extras["groups"], given)
 
 
 def _choose_prior(request: Request, rows: int, inputs: int) -> tuple[str, str] | None:
@@ -161,19 +204,20 @@ def _is_linear(asked: Options) -> bool:
 
 
 def _fit_to_targets(
-    request: Request, asked: Options, transforms: bool, family: Family, y: Target, rows: Rows
+    request: Request, asked: Options, transforms: bool, table: _Table, rows: Rows, slopes: Arrays
 ) -> tuple[Family, Rows, dict[str, Arrays]]:
     """What the infinite layer's evidence settles: the target's transform, and the layer itself."""
     # Without hidden layers, the user is promised a model that is linear in their own target.
-    warps = transforms and not _is_linear(asked)
+    family, warps = table.family, transforms and not _is_linear(asked)
+    derived = {"slopes": slopes} if slopes else {}
     numbers = isinstance(family, Regression) and family.task == "regression"
     if not (needs_evidence(asked) or (warps and numbers)):
-        return family, rows, {}
-    search = search_for(request.encoder, family, rows)
+        return family, rows, derived
+    search = search_for(request.encoder, family, rows, slopes)
     if isinstance(family, Regression) and numbers and request.file.standardize_y:
-        family = choose_target(family, y, search, warps)
-        rows = replace(rows, y=family.encode(y)[0])
-    return family, rows, fitted_arrays(search, asked, rows)
+        family = choose_target(family, table.y, search, warps)
+        rows = replace(rows, y=family.encode(table.y)[0])
+    return family, rows, derived | fitted_arrays(search, asked, rows)
 
 
 def _choose_settings(file: ModelFile, asked: Options, rows: Rows, family: Family) -> Options:

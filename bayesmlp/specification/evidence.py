@@ -15,6 +15,7 @@ from bayesmlp.models.infinite.sample import Sample
 from bayesmlp.models.infinite.search import Search
 from bayesmlp.models.parts.derived import Arrays
 from bayesmlp.models.parts.priors import prior_named
+from bayesmlp.specification.gaps import Donors
 
 FITTED = ("layer", "noise")
 
@@ -25,9 +26,21 @@ def needs_evidence(options: Mapping[str, Any]) -> list[str]:
     return [name for name, needed in zip(FITTED, needs, strict=True) if needed]
 
 
-def search_for(encoder: TableEncoder, family: Family, rows: Rows) -> Search:
+def search_for(encoder: TableEncoder, family: Family, rows: Rows, slopes: Arrays) -> Search:
     """The search for the scales, in which the indicators of a category share one."""
-    outcome = Outcome(family.task, rows.y, rows.extras, encoder.owners_, encoder.indicators_)
+
+    def versions(places: np.ndarray) -> np.ndarray:
+        return Donors(rows, encoder).versions(rows[places], count=8)
+
+    outcome = Outcome(
+        family.task,
+        rows.y,
+        rows.extras,
+        encoder.owners_,
+        encoder.indicators_,
+        slopes,
+        None if rows.gaps is None else versions,
+    )
     return Search(Sample(rows.X, outcome))
 
 
@@ -44,7 +57,7 @@ def fitted_arrays(search: Search, options: Mapping[str, Any], rows: Rows) -> dic
         if options.get("likelihood") not in ("normal", "learned"):  # a chain moves the weights
             classes = search.sample.outcome.task == "classification"
             outputs = rows.y.max() if classes else rows.y[0].size
-            features = int(np.clip(BUDGET / CHAIN / len(rows) / outputs, 60, 300))
+            features = int(np.clip(BUDGET / CHAIN / len(rows) / outputs, 60, 200))
             centres = min(centres, 4 * features)
         arrays["layer"] = find_features(search.sample, found, centres, features)
     return arrays

@@ -14,7 +14,7 @@ import pymc as pm
 from pytensor.tensor.random.basic import BernoulliRV, CategoricalRV
 
 from bayesmlp.families import FAMILIES, Family, Regression
-from bayesmlp.features.rows import WEIGHTS, Rows
+from bayesmlp.features.rows import FREED, WEIGHTS, Rows
 from bayesmlp.models.parts.derived import Arrays, keeping
 from bayesmlp.models.parts.likelihoods import LIKELIHOODS
 from bayesmlp.outputs import FilePath
@@ -124,7 +124,9 @@ class ModelFile:
                 "An estimator builds its own model, so use it outside `with pm.Model():`. To put "
                 "a network inside your model, use bayesmlp.models.Network."
             )
-        extras = {name: values for name, values in rows.extras.items() if name != WEIGHTS}
+        extras = {name: rows.extras[name] for name in rows.extras if name not in (WEIGHTS, FREED)}
+        if FREED in rows.extras:
+            derived[FREED] = {"terms": rows.extras[FREED]}
         for name in [*options, *extras]:
             if not self.takes(name):
                 raise self._unused(name)

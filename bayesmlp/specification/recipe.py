@@ -9,8 +9,9 @@ from bayesmlp.evaluation.arguments import Table
 from bayesmlp.families import FAMILIES, Family
 from bayesmlp.features import TableEncoder
 from bayesmlp.features.robust import RobustScaler
-from bayesmlp.features.rows import Rows
+from bayesmlp.features.rows import MISSING, Rows
 from bayesmlp.features.scaling import Scaler
+from bayesmlp.labels import quote
 from bayesmlp.models.parts.derived import Arrays
 
 
@@ -36,10 +37,16 @@ class Recipe:
     """What else the user should know of the target and the weights."""
     weight_kind: str | None = None
     """What the rows' weights mean, if they had any."""
+    fills_gaps: bool = False
+    """Whether a missing training cell got its expected value given its row, or else the mean."""
 
     def rows(self, X: Table) -> Rows:
-        """A user's rows as the model sees them."""
-        return Rows(self.scaler.transform(self.encoder.transform(X)), None, self.encoder.extras(X))
+        """A user's rows, encoded and scaled, with the mean in their gaps."""
+        encoded, gaps = self.encoder.with_gaps(X)
+        if gaps is not None and not self.fills_gaps:
+            # Such a model learned by itself what a mean beside the mark of a gap stands for.
+            gaps[(gaps == MISSING) & self.encoder.marked_] = 0
+        return Rows(self.scaler.transform(encoded), None, self.encoder.extras(X), gaps)
 
     @property
     def notes(self) -> list[str]:
@@ -51,6 +58,13 @@ class Recipe:
             names = [name for name in self.reasons if self.reasons[name] == reason]
             listed = ", ".join(f"{name}={self.options[name]!r}" for name in names)
             notes.append(f"Model: {listed}, {reason}.")
+        groupings = self.encoder.roles_.names.get("random_effects", [])
+        if slopes := self.derived.get("slopes"):
+            pairs = zip(slopes["inputs"], slopes["groupings"], strict=True)
+            listed = ", ".join(
+                dict.fromkeys(f"{quote(inputs[i])} by {quote(groupings[g])}" for i, g in pairs)
+            )
+            notes.append(f"Random slopes: {listed}.")
         return notes + self._fitted_beforehand()
 
     def _fitted_beforehand(self) -> list[str]:
@@ -85,6 +99,7 @@ class Recipe:
             "reasons": self.reasons,
             "remarks": self.remarks,
             "weight_kind": self.weight_kind,
+            "fills_gaps": self.fills_gaps,
         }
 
     @classmethod
@@ -96,7 +111,10 @@ class Recipe:
             FAMILIES[state["task"]].from_state(state["target"]),
             with_tuples(state["options"]),
             derived,
-            *(state[name] for name in ("reading", "reasons", "remarks", "weight_kind")),
+            *(
+                state[name]
+                for name in ("reading", "reasons", "remarks", "weight_kind", "fills_gaps")
+            ),
         )
 
 

@@ -13,9 +13,10 @@ from bayesmlp.evaluation.arguments import Table, Target, check_order, unmasked
 from bayesmlp.families import Family
 from bayesmlp.features import cells
 from bayesmlp.features.encoder import TableEncoder
+from bayesmlp.features.identifiers import check_idle
 from bayesmlp.features.roles import ROLES
 from bayesmlp.features.rows import take
-from bayesmlp.features.weights import checked_weights
+from bayesmlp.features.weights import checked_weights, weight_kind_of
 from bayesmlp.labels import quote_some
 from bayesmlp.limits import MAX_ROWS
 from bayesmlp.outputs import FilePath
@@ -70,7 +71,9 @@ def evaluate(
     family = max(map(family_of, candidates.values()), key=lambda kind: len(kind.__mro__))
     check_order(X=X, y=y, groups=groups, sample_weight=sample_weight)
     roles, seed = _roles(candidates), _as_seed(random_state)
-    rows = _prepare_rows(X, y, groups, sample_weight, TableEncoder(**roles), family)
+    kinds = (getattr(each, "weight_kind", None) for each in candidates.values())
+    encoder, kind = TableEncoder(**roles), next(filter(None, kinds), None)
+    rows = _prepare_rows(X, y, groups, sample_weight, encoder, family, kind)
     plan = comparison.make_folds(
         rows.encoded,
         rows.y,
@@ -112,12 +115,12 @@ class _Rows(NamedTuple):
 
 
 def _roles(candidates: Models) -> dict[str, object]:
-    """The columns that any of the candidates gives a role."""
+    """The columns that any of the candidates gives a role, and its codes for missing."""
     return {
         role: getattr(each, role)
         for each in reversed(candidates.values())
-        for role in ROLES
-        if ROLES[role].in_table and getattr(each, role, None) is not None
+        for role in (*ROLES, "missing")
+        if role != "weights" and getattr(each, role, None) is not None
     }
 
 
@@ -128,17 +131,25 @@ def _prepare_rows(
     sample_weight: Target | None,
     encoder: TableEncoder,
     family: type[Family],
+    weight_kind: str | None,
 ) -> _Rows:
     """Refuse a bad table before any fit, and repeat each row as its weight says."""
     encoded = encoder.fit_transform(X)
-    X, notes = _for_folds(X, encoder)
     y = _checked_target(y, len(encoded), family)
+    learned = family.learn(y)
+    check_idle(encoder.guessed_ids(X), encoded, learned.as_columns(learned.encode(y)[0]))
+    X, notes = _for_folds(X, encoder)
+    if groups is None and encoder.roles_.guessed:
+        groups = encoder.extras(X)["groups"].reshape(len(y), -1)[:, 0]
+        grouping = quote_some(encoder.roles_.names["random_effects"][:1])
+        notes.append(f"Grouped by {grouping}, an identifier that repeats.")
     if sample_weight is not None:
         counts = checked_weights(sample_weight, len(y))
-        if (counts % 1).any() or counts.sum() > MAX_ROWS:
+        kind = weight_kind_of(counts, encoded, learned.encode(y)[0], weight_kind)
+        if kind == "sampling" or (counts % 1).any() or counts.sum() > MAX_ROWS:
             raise ValueError(
-                f"Cross-validation repeats each row, so it takes whole weights that add up to at "
-                f"most {MAX_ROWS:,}. Round them, or leave them out."
+                f"Cross-validation repeats each row, so it takes whole frequencies that add up to "
+                f"at most {MAX_ROWS:,}, and no sampling weights. Leave them out."
             )
         rows = np.repeat(np.arange(len(y)), counts.astype(int))
         X, y, encoded = (take(part, rows) for part in (X, y, encoded))
@@ -219,6 +230,7 @@ def _for_folds(X: Table, encoder: TableEncoder) -> tuple[Table, list[str]]:
     # With gaps, row numbers could pass for a feature, and give away a target that is sorted.
     numbering = [name for name in encoder.id_columns_ if X[name].dtype.kind in "iuf"]
     X = X.drop(columns=numbering)
+    X.attrs = {name: value for name, value in X.attrs.items() if name != "guessed_ids"}
     # Of the levels 1, 2 and 3+, a fold may hold too few of the last to see that they are levels.
     for name, kind in zip(encoder.columns_, encoder.kinds_, strict=True):
         if kind == "category" and X[name].dtype.kind == "O":
@@ -252,6 +264,7 @@ def _group_notes(codes: np.ndarray | None, plan: comparison.Folds) -> list[str]:
     """Whether random effects are scored on groups that training has seen, or on new ones."""
     if codes is None:
         return []
+    codes = codes.reshape(len(codes), -1)[:, 0]
     known = np.concatenate([np.isin(codes[test], codes[train]) for train, test in plan.splits])
     if not known.any():
         return ["Random effects: the scores are for new groups, which training has not seen."]

@@ -32,7 +32,7 @@ class Fold:
     model_files: dict[str, bytes]
     details: bool = False
     roles: dict[str, object] = field(default_factory=dict)
-    """The columns that the candidates give a role, such as `exposure`."""
+    """The arguments of the table's encoder: columns with a role, and codes for missing."""
 
 
 def final_step(estimator: BaseEstimator) -> BaseEstimator:
@@ -96,9 +96,9 @@ def _encoded(fold: Fold, *tables: Table) -> list[np.ndarray]:
     encoder, arrays = TableEncoder(**fold.roles).fit(tables[0]), []
     for table in tables:
         columns, extras = [encoder.transform(table)], encoder.extras(table)
-        for name, groups in encoder.roles_.groups.items():
-            labels = encoder.roles_.values(name, extras)
-            columns.append(np.column_stack([labels == label for label in groups.labels or []]))
+        for number, groups in enumerate(encoder.roles_.groups.values()):
+            codes = extras["groups"].reshape(len(table), -1)[:, number]
+            columns.append(codes[:, None] == np.arange(len(groups)))
         if fold.estimator.takes_exposure:
             columns.append(extras.get("exposure", np.ones(len(table))))
         arrays.append(np.column_stack(columns))

@@ -4,7 +4,7 @@ import codecs
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
+from bayesmlp.features.outliers import spelled_codes
 
 _SEPARATOR_NAMES = {
     **{"comma": ",", "semicolon": ";", "pipe": "|", "tab": "\t", "space": " "},
@@ -28,9 +28,7 @@ class FileOptions:
     missing: Any = None
 
     def __post_init__(self) -> None:
-        self.missing = (
-            [] if self.missing is None else list(map(str, np.ravel(np.array(self.missing, object))))
-        )
+        self.missing = spelled_codes(self.missing)
         if self.sep is not None:
             self.sep = _SEPARATOR_NAMES.get(self.sep, self.sep)
             if len(self.sep) != 1 or self.sep in '"\r\n':
@@ -58,6 +56,11 @@ class FileOptions:
                     f"{option('encoding')} is {self.encoding!r}, which is not a known encoding. "
                     "Common ones are utf-8, utf-16, cp1252 and cp1256."
                 ) from None
+
+    @property
+    def given(self) -> dict[str, Any]:
+        """Those that the user set."""
+        return {name: v for name, v in vars(self).items() if v != getattr(FileOptions(), name)}
 
 
 def option(name: str, value: str | bool | None = None) -> str:

@@ -7,9 +7,10 @@ import pandas as pd
 from rdata.conversion import convert_char
 from rdata.parser import RObject, parse_data
 
+from bayesmlp.features.outliers import without_codes
 from bayesmlp.labels import quote
 from bayesmlp.tables.options import FileOptions, option
-from bayesmlp.tables.typed import DAY, Typed, as_times, with_labels, without_codes
+from bayesmlp.tables.typed import DAY, Typed, as_times, with_labels
 
 _SECONDS = {"secs": 1, "mins": 60, "hours": 3600, "days": DAY, "weeks": 7 * DAY}
 _DTYPES = {"INT": "Int32", "LGL": "boolean", "REAL": "float64", "STR": "string"}
@@ -87,7 +88,7 @@ def _column(vector: _Vector, n_rows: int, options: FileOptions) -> pd.Series:
         raise ValueError(f"has the class {quote(unknown[0])}, which is not read. Convert it in R")
     if len(column) != n_rows:
         raise ValueError("is a matrix. Give each of its columns a name of its own in R")
-    return without_codes(column, options)
+    return without_codes(column, options.missing)
 
 
 def _from_haven(vector: _Vector, options: FileOptions) -> pd.Series:

@@ -128,6 +128,7 @@ class TableFile:
         self.path, self.options = Path(path).expanduser(), options
         self.notes: list[str] = []
         self._stored_ids: list[int] = []
+        self._guessed_ids: list[int] = []
         self._faults: dict[str, str] = {}
         with self._blamed():
             self._content = self._load()
@@ -148,7 +149,7 @@ class TableFile:
 
     def guess_ids(self, besides: Collection[int]) -> list[int]:
         """The columns that seem to name rows."""
-        return [
+        self._guessed_ids = [
             position
             for position, name in enumerate(self.names)
             if (position == 0 or is_id_name(name) or position in self._stored_ids)
@@ -156,6 +157,7 @@ class TableFile:
             and len(self.names) > 1
             and self._is_id(position)
         ]
+        return list(self._guessed_ids)
 
     def to_frame(
         self, columns: list[int], ids: list[int], categorical: Collection[int]
@@ -191,7 +193,8 @@ class TableFile:
                 f"so, set {option('transpose', True)}."
             )
             warnings.warn(notes[-1], TableWarning, stacklevel=3)
-        frame.attrs["notes"] = notes
+        guessed = [self.names[position] for position in self._guessed_ids]
+        frame.attrs = {"notes": notes, "reading": self.options.given, "guessed_ids": guessed}
         return frame
 
     @contextmanager

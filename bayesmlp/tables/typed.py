@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from bayesmlp.features import cells
+from bayesmlp.features.outliers import without_codes
 from bayesmlp.limits import MAX_SWELLING, check_size, check_unpacked
 from bayesmlp.tables.options import FileOptions
 
@@ -35,17 +35,6 @@ _TIMES: dict[str, list[tuple[str, float, str | None]]] = {
 }
 
 
-def without_codes(column: pd.Series, options: FileOptions) -> pd.Series:
-    """The column, with the cells missing that hold one of the user's codes for that."""
-    if not options.missing:
-        return column
-    codes = cells.as_text(options.missing)
-    if column.dtype.kind == "f":  # in its own precision, where -9.9 may be -9.8999996
-        values = column.to_numpy(na_value=np.nan)
-        return column.mask(np.isin(values, cells.parse_numbers(codes).astype(values.dtype)))
-    return column.mask(cells.are_among(cells.as_text(column.astype(str).fillna("")), codes))
-
-
 def as_times(numbers: pd.Series, seconds: float, origin: str | None) -> pd.Series:
     """Counts of a unit of so many `seconds`, as dates from an `origin`, or else as durations."""
     spans = numbers.to_numpy(float, na_value=np.nan) * seconds
@@ -61,7 +50,7 @@ def with_labels(
     column: pd.Series, labels: Mapping[float | str, str], options: FileOptions, measure: str = ""
 ) -> pd.Series:
     """Categories, unless the labels only mark points of a scale. The values have no say in that."""
-    column = without_codes(column, options)
+    column = without_codes(column, options.missing)
     if column.dtype.kind in "Mm" or not labels:
         return column
     if column.dtype.kind in "iuf":
@@ -105,7 +94,7 @@ def read_parquet(stream: BinaryIO, options: FileOptions) -> Typed:
     flat = parquet.read([name for name in schema.names if name not in nested] if nested else None)
     frame = flat.to_pandas(date_as_object=False)
     for position, (_, column) in enumerate(frame.items() if options.missing else ()):
-        frame.isetitem(position, without_codes(column, options).array)
+        frame.isetitem(position, without_codes(column, options.missing).array)
     for name in nested:
         frame.insert(min(schema.names.index(name), frame.shape[1]), name, np.nan)
     fault = "holds lists or records. Give each value a column of its own"
@@ -127,7 +116,7 @@ def read_statistical(kind: str, stream: BinaryIO, options: FileOptions) -> Typed
     for name, storage in about.readstat_variable_types.items():
         column = columns[name] if storage == "string" else pd.to_numeric(columns[name])
         if storage == "float":
-            column = without_codes(column.astype("float32"), options).astype(float)
+            column = without_codes(column.astype("float32"), options.missing).astype(float)
         declared = about.missing_ranges.get(name, [])
         labels = {
             code: label
@@ -137,7 +126,7 @@ def read_statistical(kind: str, stream: BinaryIO, options: FileOptions) -> Typed
         for form, seconds, origin in _TIMES.get(kind, _SAS_TIMES) if storage != "string" else ():
             if re.fullmatch(rf"({form})[\d.]*", about.original_variable_types[name] or ""):
                 try:
-                    column = as_times(without_codes(column, options), seconds, origin)
+                    column = as_times(without_codes(column, options.missing), seconds, origin)
                 except ValueError as fault:
                     faults[name] = str(fault)
                 break

@@ -24,7 +24,8 @@ class ClassificationParts(Parts):
         self.classes = classes
 
     def predict(self, estimator: BaseEstimator, X: arguments.Table, y: pd.DataFrame) -> Predictions:
-        return Predictions(y, np.asarray(estimator.predict_proba(X)))
+        order = pd.Index(estimator.classes_).get_indexer(pd.Index(self.classes))  # of grades
+        return Predictions(y, np.asarray(estimator.predict_proba(X))[:, order])
 
     def summary(self, fit: Findings) -> pd.DataFrame:
         summary = metrics.class_table(fit.training.y, fit.training.mean, self.classes)[["rows"]]

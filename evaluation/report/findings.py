@@ -68,7 +68,7 @@ class Findings:
     held_out: Predictions | None = None
     left_out: Predictions | None = None  # each training row, as predicted without it
     by_folds: bool = False  # whether that was by fitting again, or by weighting the draws
-    effects: pd.DataFrame | None = None  # of the leading columns, with a column `of`
+    effects: pd.DataFrame | None = None  # of the leading columns, with columns `of` and `basis`
     posterior_predictive: xr.DataArray | None = None
     prior_predictive: xr.DataArray | None = None
     importance: pd.DataFrame | None = None

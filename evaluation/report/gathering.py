@@ -148,13 +148,14 @@ def _loo_weights(estimator: BaseEstimator) -> np.ndarray:
 
 def _effects(estimator: BaseEstimator, parts: Parts, columns: pd.Index) -> pd.DataFrame | None:
     """The largest contrasts of the leading columns. Of several outputs, the one that moves most."""
-    found = {}
-    for column in columns[: 8 if len(columns) <= 100 else 3]:
+    found, leading, basis = {}, columns[: 8 if len(columns) <= 100 else 3], ""
+    effect = estimator._effects._replace(together=list(leading))
+    for column in leading:
         try:
-            frame = estimator.effect(column, prob=PROB)
+            frame = effect(column, prob=PROB)
         except ValueError:  # it is constant
             continue
-        outputs = split_outputs(frame)
+        outputs, basis = split_outputs(frame), frame.attrs["basis"]
         scale = {
             name: 1 if parts.classes is not None else table["upper"].sub(table["lower"]).max() or 1
             for name, table in outputs.items()
@@ -162,7 +163,7 @@ def _effects(estimator: BaseEstimator, parts: Parts, columns: pd.Index) -> pd.Da
         output = max(outputs, key=lambda name: outputs[name]["mean"].abs().max() / scale[name])
         table = outputs[output].assign(of=parts.predicted(estimator.target_names_, output))
         found[str(column)] = table.loc[table["mean"].abs().nlargest(3).index].rename_axis(None)
-    return pd.concat(found) if found else None
+    return pd.concat(found).assign(basis=basis) if found else None
 
 
 def _predict(estimator: BaseEstimator, parts: Parts, X: Table, y: Target | None) -> Predictions:

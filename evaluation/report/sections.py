@@ -73,9 +73,11 @@ def _effects(fit: Findings) -> list[Block]:
         f"The average change in {what} when one of the leading columns goes from one value to "
         "another and the rest stay as they are. Numbers go from their lower to their upper "
         "quartile, so a column that acts in a U can look idle here: see its partial dependence. "
-        "These are causes only if the study's design makes them so."
+        f"{frame['basis'].iloc[0]} These are causes only if the study's design makes them so."
     )
-    draw = on_axes(plots.plot_contrasts, frame.drop(columns="of"), xlabel=f"Change in {what}")
+    draw = on_axes(
+        plots.plot_contrasts, frame.drop(columns=["of", "basis"]), xlabel=f"Change in {what}"
+    )
     chart = Chart(
         "Effects",
         "A filled mark's interval excludes zero.",

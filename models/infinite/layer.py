@@ -26,6 +26,7 @@ from bayesmlp.models.infinite.sample import Sample, row_codes
 from bayesmlp.models.infinite.search import Found, Search
 from bayesmlp.models.infinite.views import Inputs, View
 from bayesmlp.models.parts.derived import Arrays, derived
+from bayesmlp.models.parts.freed import freed_terms
 from bayesmlp.models.parts.network import Network, Weights, value_of
 
 _UNITS, _UNSPANNED = 96, 32  # random units of each layer, and the features that they are mixed into
@@ -41,13 +42,15 @@ def infinite(network: Network, weights: Weights, tau: Tensor) -> Tensor:
         return find_features(search.sample, search.find(search.sample.outcome.y))
 
     arrays = derived("layer", derive)
-    count = len(arrays["curvatures"])
+    count, further = len(arrays["curvatures"]), "further_axes" in arrays
     W1, b1 = weights("W1", (count, *network.outputs)), weights("b1", network.outputs)
     if "joint_axes" in arrays:
         b1, W1 = softmax.rotated(arrays["joint_axes"], b1, W1, *network.outputs)
     if len(sds := arrays["amplitude_sds"]):
         W1 = W1 * pm.LogNormal("amplitude", 0, sds[0], shape=(len(sds),) if sds[1:].size else ())
-    features = OfEachRow(Features(arrays), (count,))(network.inputs)
+    features = OfEachRow(Features(arrays), (Features(arrays).count,))(network.inputs)
+    if further:
+        features = pt.dot(pt.concatenate([features, freed_terms()], axis=1), arrays["further_axes"])
     return pt.dot(features, W1) + 3 * b1
 
 
@@ -74,6 +77,10 @@ class Features:
     def __init__(self, arrays: Arrays) -> None:
         self.arrays = arrays
         self.inputs, self.kernel = unpacked(Inputs, arrays), unpacked(Kernel, arrays)
+
+    @property
+    def count(self) -> int:
+        return self.arrays["mix"].shape[1] + self.arrays["unit_mix"].shape[1]
 
     @cached_property
     def centres(self) -> View:
@@ -158,21 +165,33 @@ def find_features(
         "draw_means": mean @ draws,
         "curvatures": np.r_[np.maximum(values[dropped:][::-1], 0), np.zeros(_UNSPANNED)],
         "intercept_curvatures": 9 * curvatures.sum(),
+        "row_curvatures": (curvatures / np.bincount(sample.codes))[sample.codes],
         "amplitude_sds": _amplitude_sds(sample),
     }
-    classes = sample.outcome.y.max() + 1 if task == "classification" else 0
-    return arrays | _joint_rotation(sample, arrays, classes) if classes > 2 else arrays
-
-
-def _joint_rotation(sample: Sample, arrays: Arrays, classes: int) -> Arrays:
-    rows, own = sample.order[: softmax.MOST_ROWS], np.tile(arrays["curvatures"][:, None], classes)
-    count = min(np.sum(own[:, 0] > 0.2), softmax.MOST_WEIGHTS // classes - 1)
-    design = by_block(Features(arrays), sample.X[rows])[:, :count]
-    design = np.column_stack([np.full(len(rows), 3), design])
+    if task != "classification" or sample.outcome.y.max() < 2:
+        return arrays
+    rows = sample.order[: softmax.MOST_ROWS]
     counts = sample.weights[: len(rows)] * len(sample.order) / len(rows)
-    joint, axes = softmax.joint_axes(design, sample.outcome.y[rows], counts, classes)
-    own[:count] = joint[1:]
-    return {"joint_axes": axes, "curvatures": own, "intercept_curvatures": joint[0]}
+    features = by_block(Features(arrays), sample.X[rows])
+    return arrays | softmax.joint_rotation(
+        features, arrays["curvatures"], sample.outcome.y[rows], counts
+    )
+
+
+def with_further_features(
+    arrays: Arrays, X: np.ndarray, y: np.ndarray, further: np.ndarray
+) -> Arrays:
+    """The layer with more features on the training rows, and all of them rotated anew."""
+    rows = np.random.default_rng(0).permutation(len(X))[: 4 * softmax.MOST_ROWS]
+    features = np.hstack([by_block(Features(arrays), X[rows]), further[rows]])
+    counts = np.full(len(rows), len(X) / len(rows))
+    curvatures = (counts * arrays["row_curvatures"][rows])[:, None]
+    values, axes = linalg.eigh(features.T @ (curvatures * features), driver="evd")
+    values, axes = np.maximum(values[::-1], 0), np.ascontiguousarray(axes[:, ::-1])
+    arrays = arrays | {"further_axes": axes, "curvatures": values}
+    if "joint_axes" in arrays:
+        arrays |= softmax.joint_rotation(features @ axes, values, y[rows], counts)
+    return arrays
 
 
 def _centres(X: np.ndarray, within: np.ndarray, indicators: np.ndarray, most: int) -> np.ndarray:

@@ -44,9 +44,12 @@ class Sample:
         self.weights = np.bincount(self.codes, own)
         # Rows that share their inputs but often differ in y are replicates. If they hardly ever
         # differ they are copies, which would pass for a sign that there is no noise.
-        distinct = np.bincount(self.cells[self.order])[np.bincount(self.cells, own) > 1.5]
+        # Fractional weights are sampling weights, and stand for no copies.
+        times = np.ones(len(X)) if np.any(own % 1) else own
+        distinct = np.bincount(self.cells[self.order])[np.bincount(self.cells, times) > 1]
         replicates = distinct.size > 0 and np.mean(distinct > 1) > 0.2
-        self.counts = self.weights if replicates else np.ones(len(self.order))
+        self.counts = np.bincount(self.codes, times) if replicates else np.ones(len(self.order))
+        self.copies = times.sum() - self.counts.sum()
         affordable = np.sqrt(_MOST_PAIRS / max(1, self.inputs.measured.sum()))
         self.rows = self.order[: int(min(_MOST_ROWS, affordable))]
 
@@ -66,10 +69,14 @@ class Sample:
         return np.r_[np.random.default_rng(0).permutation(first), rest]
 
     def pairs(self, rows: np.ndarray) -> Pairs:
-        """The covariance of these rows, with that of each grouping."""
+        """The covariance of these rows, with that of each random intercept and slope."""
         groups = self.extras.get("groups", np.empty((len(self.X), 0)))[rows]
-        shared = [np.equal.outer(codes, codes) for codes in groups.reshape(len(rows), -1).T]
-        return Pairs(self.inputs, self.X[rows], [same.astype(float) for same in shared])
+        shared = [1.0 * np.equal.outer(codes, codes) for codes in groups.reshape(len(rows), -1).T]
+        if slopes := self.outcome.slopes:
+            along = (self.X[np.ix_(rows, slopes["inputs"])] - slopes["origins"]) / slopes["spreads"]
+            pairs = zip(slopes["groupings"], along.T, strict=True)
+            shared += [shared[grouping] * np.outer(x, x) for grouping, x in pairs]
+        return Pairs(self.inputs, self.X[rows], shared)
 
     def responses(self, count: int) -> list[Response]:
         """The first so many rows of `order` as the evidence takes them, if y is not numbers."""

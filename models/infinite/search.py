@@ -72,14 +72,35 @@ class Search:
         precisions = np.diag(found.precision)
         return bulk(y).ravel()[self.few] - found.pull / precisions, precisions**-0.5
 
+    def solved(self, logs: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """At these scales, the sample's pulls and left-out means for each column of y.
+
+        Columns beyond those that the scales were fitted to get the mean noise of those.
+        """
+        rows, count = self.sample.rows, len(self.pairs.priors)
+        K = self.pairs.covariance(logs[:count]) + INTERCEPT_VARIANCE
+        noises = np.exp(np.r_[logs[count:], np.full(y.shape[1], logs[count:].mean())])
+        precisions, counts = {}, self.sample.counts[: len(rows)]
+        for noise in np.unique(noises[: y.shape[1]]):
+            precisions[noise] = Numbers(y[rows, 0], counts).evidence(K, noise).precision
+        own = [precisions[noise] for noise in noises[: y.shape[1]]]
+        pulls = np.column_stack(
+            [each @ column for each, column in zip(own, y[rows].T, strict=True)]
+        )
+        return pulls, y[rows] - pulls / np.column_stack(list(map(np.diag, own)))
+
     def means(self, kernel: Kernel, pulls: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """What the sample predicts of some training rows, apart from their groups."""
+        return self.predict(kernel, pulls, self.sample.X[rows])
+
+    def predict(self, kernel: Kernel, pulls: np.ndarray, X: np.ndarray) -> np.ndarray:
+        """The same for any rows."""
         inputs = self.sample.inputs
 
         def predict(X: np.ndarray) -> np.ndarray:
             return kernel.between(inputs.view(X), self.pairs.view, inputs.measured) @ pulls
 
-        return by_block(predict, self.sample.X[rows]) + INTERCEPT_VARIANCE * pulls.sum(axis=0)
+        return by_block(predict, X) + INTERCEPT_VARIANCE * pulls.sum(axis=0)
 
     def find(self, y: np.ndarray, mix: bool = False) -> Found:
         """The result for these targets. With `mix`, new rows also get the scales' uncertainty."""
@@ -105,8 +126,9 @@ class Search:
 class _NoiseSearch:
     """Fit the scales, then the noise to the left-out errors, and both again. Arrays are (rows, p).
 
-    A training row's variance is σ² times its factor: the outputs' mean `Spread`, plus what an
-    outlying row needs. Wild targets are held back in the first round, to spare their neighbours.
+    A training row's variance is σ² times its factor: the outputs' mean `Spread`, plus what its
+    gaps or an outlying target add. Wild targets are held back in the first round, to spare their
+    neighbours.
     """
 
     def __init__(self, search: Search, y: np.ndarray) -> None:
@@ -130,6 +152,8 @@ class _NoiseSearch:
         means = targets - self.pulls / precisions
         self.errors = self.y[sample.rows] - means
         self.model = np.maximum(1 / precisions - np.outer(self.factors / counts, self.noises), 0)
+        self.gaps = self._gap_variances()
+        self.model += self.gaps
         if self.search.pairs.others:
             means = self.search.means(self.kernel, self.pulls, sample.rows)
         squares = self.errors**2 / (self.model / self.own + self.noises)
@@ -137,6 +161,19 @@ class _NoiseSearch:
             Spread.fit(inputs, view, *columns) for columns in zip(means.T, squares.T, strict=True)
         ]
         self.own, self.factors = self._factors(sample.rows, means, self.errors, self.model)
+        self.factors += np.mean(self.gaps / self.noises, axis=1)
+
+    def _gap_variances(self) -> np.ndarray:
+        """How much each row's mean could differ, since some of its cells were filled in."""
+        variances, versions = np.zeros(self.pulls.shape), self.sample.outcome.versions
+        if versions is not None:
+            X = versions(self.sample.rows)
+            if (gappy := np.ptp(X, axis=1).any(axis=1)).any():
+                means = self.search.predict(
+                    self.kernel, self.pulls, X[gappy].reshape(-1, X.shape[2])
+                )
+                variances[gappy] = means.reshape(gappy.sum(), X.shape[1], -1).var(axis=1, ddof=1)
+        return variances
 
     def _every_output(self, scales: Scales) -> list[Evidence]:
         """Outputs beyond those that set the scales get their noise by MacKay's iteration."""
@@ -191,6 +228,6 @@ class _NoiseSearch:
             "degrees": np.array(degrees),
             "factors": factors[sample.codes],
             "variances": self.noises,
-            "copies": np.sum(np.maximum(sample.weights - sample.counts, 0)),
+            "copies": np.array(sample.copies),
         }
         return Found(self.kernel, sample.weights / factors / self.noises.min(), noise)

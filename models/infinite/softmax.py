@@ -9,11 +9,23 @@ import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable as Tensor
 from scipy import linalg, special
 
-MOST_WEIGHTS = 480  # those of the intercept and of the features that the rows hold most firmly
+_MOST_WEIGHTS = 480  # those of the intercept and of the features that the rows hold most firmly
 MOST_ROWS = 5000
 
 
-def joint_axes(design: np.ndarray, codes: np.ndarray, counts: np.ndarray, classes: int) -> tuple:
+def joint_rotation(
+    features: np.ndarray, curvatures: np.ndarray, codes: np.ndarray, counts: np.ndarray
+) -> dict[str, np.ndarray]:
+    """The axes of the rotation, and the likelihood's curvature in each weight after it."""
+    classes = codes.max() + 1
+    count = min(np.sum(curvatures > 0.2), _MOST_WEIGHTS // classes - 1)
+    design = np.column_stack([np.full(len(codes), 3), features[:, :count]])
+    joint, axes = _joint_axes(design, codes, counts, classes)
+    own = np.vstack([joint[1:], np.tile(curvatures[count:, None], classes)])
+    return {"joint_axes": axes, "curvatures": own, "intercept_curvatures": joint[0]}
+
+
+def _joint_axes(design: np.ndarray, codes: np.ndarray, counts: np.ndarray, classes: int) -> tuple:
     """The curvatures and axes of a softmax regression's log likelihood, near its posterior mode."""
     observed, weights = np.eye(classes)[codes], np.zeros((design.shape[1], classes))
 

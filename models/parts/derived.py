@@ -40,6 +40,12 @@ def keeping(
         _BUILD.reset(token)
 
 
+def kept(name: str) -> Arrays:
+    """The arrays that a recipe has put under this name, if it has."""
+    build = _BUILD.get()
+    return {} if build is None else build.kept.get(name, {})
+
+
 def derived(name: str, derive: Callable[..., Arrays]) -> Arrays:
     """The arrays that are kept under this name, or else those that `derive` gives."""
     build = _BUILD.get()

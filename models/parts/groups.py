@@ -1,18 +1,53 @@
-"""Random intercepts, for rows that share a patient, a farm or a site."""
+"""Random intercepts and slopes, for rows that share a patient, a farm or a site."""
+
+import re
 
 import numpy as np
 import pymc as pm
+import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable as Tensor
 
 from bayesmlp.models.parts.adaptive import learned_scale
+from bayesmlp.models.parts.derived import derived, kept
 
 
 def with_groups(f: Tensor, groups: np.ndarray | None, outputs: tuple[int, ...] = ()) -> Tensor:
-    """f(x) + u[group], where u ~ N(0, group_sd²). `groups` holds each row's code, from 0.
+    """f(x) + u[group] for each grouping, where u ~ N(0, group_sd²).
 
-    One more intercept belongs to no training row, and so keeps its prior. A new group gets that.
+    `groups` holds each row's code from 0, with a column for each grouping if there are several.
+    One more effect belongs to no training row, and so keeps its prior. A new group gets that.
+
+    An estimator's recipe may add slopes, v[group] × (x − origin) for an input x of the data "X".
+    The origin is where a group's level is independent of its slope, which stands in for their
+    correlation.
     """
     if groups is None:
         return f
-    raw = pm.Normal("group_effects", 0, 1, shape=(int(np.max(groups)) + 2, *outputs))
-    return f + (learned_scale("group_sd") * raw)[pm.Data("groups", np.asarray(groups, "int64"))]
+    table = np.reshape(groups, (len(groups), -1))
+    counts = derived("groups", lambda: {"counts": table.max(axis=0) + 1})["counts"].astype(int)
+    data, slopes = pm.Data("groups", np.asarray(groups, "int64")), kept("slopes")
+
+    def effects(name: str, sd: str, grouping: int) -> Tensor:
+        raw = pm.Normal(name, 0, 1, shape=(int(counts[grouping]) + 1, *outputs))
+        codes = data if data.ndim == 1 else data[:, grouping]
+        return (learned_scale(sd) * raw)[pt.minimum(codes, counts[grouping])]
+
+    for grouping in range(len(counts)):
+        ending = f"_{grouping + 1}" if grouping else ""
+        f = f + effects(f"group_effects{ending}", f"group_sd{ending}", grouping)
+    for number, grouping in enumerate(slopes.get("groupings", [])):
+        x = pm.modelcontext(None)["X"][:, int(slopes["inputs"][number])]
+        x = pt.shape_padright(
+            (x - slopes["origins"][number]) / slopes["spreads"][number], len(outputs)
+        )
+        ending = f"_{grouping + 1}_{number + 1}"
+        f = f + effects(f"group_slopes{ending}", f"slope_sd{ending}", grouping) * x
+    return f
+
+
+def group_variables(model: pm.Model, grouping: int) -> list[str]:
+    """The names of one grouping's standardised intercepts and slopes."""
+    pattern = (
+        rf"group_effects{f'_{grouping + 1}' if grouping else ''}|group_slopes_{grouping + 1}_\d+"
+    )
+    return [rv.name for rv in model.free_RVs if re.fullmatch(pattern, rv.name)]

@@ -61,6 +61,8 @@ class Outcome:
 
     `extras` may hold `exposure`, `event`, `groups` and `sample_weight`. `columns` numbers the
     table's column that each input belongs to, and `indicators` marks the inputs of categories.
+    `slopes` describes any random slopes. `versions` gives, for some rows, the ways in which their
+    gaps could be filled: (rows, versions, inputs).
     """
 
     task: str
@@ -68,6 +70,8 @@ class Outcome:
     extras: Mapping[str, np.ndarray | None] = field(default_factory=dict)
     columns: np.ndarray | None = None
     indicators: np.ndarray | None = None
+    slopes: Mapping[str, np.ndarray] = field(default_factory=dict)
+    versions: Callable[[np.ndarray], np.ndarray] | None = None
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ from pytensor.tensor import TensorVariable as Tensor
 
 from bayesmlp.models.infinite.layer import infinite
 from bayesmlp.models.parts.adaptive import adaptive
+from bayesmlp.models.parts.freed import with_freed_terms
 from bayesmlp.models.parts.network import Network, Weights, lookup
 
 
@@ -126,7 +127,8 @@ def prior_named(prior: str) -> Prior:
 
 def with_prior(prior: str, network: Network, weights: Weights, tau: Tensor) -> Tensor:
     """f(x) under the prior of that name."""
-    return lookup(PRIORS, prior, "prior").declare(network, weights, tau)
+    f = lookup(PRIORS, prior, "prior").declare(network, weights, tau)
+    return with_freed_terms(f, network.outputs)
 
 
 def usual_activation(prior: str) -> str:

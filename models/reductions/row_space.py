@@ -45,9 +45,9 @@ class RowSpace(TransformerMixin, BaseEstimator):
 def coordinates(X: np.ndarray, basis: np.ndarray) -> np.ndarray:
     """Each row's coordinates in the basis, and then its distance from their span."""
     inside = X @ basis
-    distance = np.linalg.norm(X - inside @ basis.T, axis=1)
-    distance[distance < 1e-8 * np.linalg.norm(X, axis=1)] = 0
-    return np.column_stack([inside, distance])
+    distance = np.linalg.norm(X - inside @ basis.T, axis=-1)
+    distance[distance < 1e-8 * np.linalg.norm(X, axis=-1)] = 0
+    return np.concatenate([inside, distance[..., None]], axis=-1)
 
 
 class NotReducibleError(Exception):

@@ -86,7 +86,7 @@ def test_they_agree_jointly_only_when_the_unseen_part_is_drawn_in_full(fits):
 def reduces(path=None, **options):
     file = ModelFile.read(path, Regression)
     options = {"prior_scale": 1.0} | options
-    found = draw_up(Request(X, Y, None, file, options, TableEncoder(), Regression.learn))
+    found = draw_up(Request(X, Y, None, file, options, TableEncoder(), Regression))
     notes = found.reduce()
     assert ("reduction: off" in notes[-1]) == (found.basis is None)
     return found.basis is not None

@@ -1,0 +1,133 @@
+"""Fit again with weak terms for the columns whose effect is the question.
+
+A prior that predicts well shrinks a weak effect, and its differences between subgroups far more.
+Under confounding it also lets the column stand in for the others. So, after Hahn, Murray and
+Carvalho (2020), f(x) gains
+
+    τ t + h(t) + ρ p + δ (t − p) p + κ g + γ (t − p) g
+
+where t is the column, h a smooth curve, p what the other columns predict of t with each row left
+out, and g marks the subgroups. The recipe's scales stay as they were.
+"""
+
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy import linalg
+
+from bayesmlp.features.rows import FREED, Rows
+from bayesmlp.fit.result import Fit
+from bayesmlp.models import Outcome
+from bayesmlp.models.infinite.kernel import Kernel
+from bayesmlp.models.infinite.layer import with_further_features
+from bayesmlp.models.infinite.sample import MOST_RESPONSES, Sample
+from bayesmlp.models.infinite.search import Search
+from bayesmlp.models.infinite.views import Inputs
+from bayesmlp.specification.blueprint import Blueprint
+
+# Prior sds, for a standardised column and target
+_LINE, _CURVE, _SUBGROUPS, _OVERLAP = 2.0, 0.5, 1.0, 0.5
+_CURVE_LENGTH, _KNOTS = 0.6, 15
+_MANY_INPUTS = 200
+
+
+class Freed(NamedTuple):
+    """The fit with the further terms. `design` gives those for any rows.
+
+    Its arguments are the rows as they were observed, or None for the training rows; the same with
+    the columns set; and a boolean (subgroups, rows).
+    """
+
+    fit: Fit
+    design: Callable[[Rows | None, Rows, np.ndarray], np.ndarray]
+
+
+def free(
+    fit: Fit, columns: Sequence[Hashable], subgroups: np.ndarray, sample: Callable[[Blueprint], Fit]
+) -> Freed:
+    """`subgroups` marks the training rows of each, and `sample` fits a blueprint."""
+    blueprint, encoder = fit.posterior.blueprint, fit.encoder
+    rows, recipe = blueprint.rows, blueprint.recipe
+    asked = np.isin(encoder.owners_, [encoder.place(column) for column in columns])
+    places = np.flatnonzero(asked & (np.ptp(rows.X, axis=0) > 0))
+    terms = _Terms(
+        rows.X[:, places],
+        encoder.indicators_[places],
+        curves=np.size(recipe.options.get("hidden_layer_sizes", 1)) > 0,
+    )
+    expected = _Expected(fit, ~asked, terms.lines(rows.X[:, places]))
+
+    def raw(observed: Rows | None, changed: Rows, marks: np.ndarray) -> np.ndarray:
+        X, p = changed.X[:, places], expected.training if observed is None else expected(observed)
+        lines, g = terms.lines(X), marks.T - subgroups.mean(axis=1)
+        parts = [_LINE * lines, _CURVE * terms.curves(X), _LINE * p, _OVERLAP * (lines - p) * p]
+        if len(subgroups) > 1:
+            parts += [_LINE * g, *(2 * _SUBGROUPS * (lines - p) * own[:, None] for own in g.T)]
+        return np.column_stack(parts)
+
+    training, derived = raw(None, rows, subgroups), dict(recipe.derived)
+    centre = training.mean(axis=0)
+    if "layer" in derived and recipe.family.task != "regression":
+        derived["layer"] = with_further_features(
+            derived["layer"], rows.X, rows.y, training - centre
+        )
+    rows = replace(rows, extras=rows.extras | {FREED: training - centre})
+    freed = replace(blueprint, recipe=replace(recipe, derived=derived), rows=rows)
+    return Freed(sample(freed), lambda *arguments: raw(*arguments) - centre)
+
+
+class _Terms:
+    """The standardised lines of some inputs, and the basis of a smooth curve along each."""
+
+    def __init__(self, X: np.ndarray, indicators: np.ndarray, curves: bool) -> None:
+        self._inputs = Inputs.learn(X, np.arange(X.shape[1]), indicators)
+        self._centres, self._sds = X.mean(axis=0), X.std(axis=0)
+        # A rare level's effect is no larger than a common one's.
+        self._sds = np.where(self._inputs.measured, self._sds, np.ptp(X, axis=0) / 2)
+        smooth, self._bases = self._inputs.view(X).smooth, {}
+        for place in np.flatnonzero(self._inputs.measured & curves).tolist():
+            knots = np.linspace(smooth[:, place].min(), smooth[:, place].max(), _KNOTS)
+            values, axes = linalg.eigh(_similarity(knots, knots))
+            kept = values > 1e-3 * values.max()
+            self._bases[place] = knots, axes[:, kept] / np.sqrt(values[kept])
+
+    def lines(self, X: np.ndarray) -> np.ndarray:
+        return (X - self._centres) / self._sds
+
+    def curves(self, X: np.ndarray) -> np.ndarray:
+        smooth, bases = self._inputs.view(X).smooth, self._bases.items()
+        parts = [_similarity(smooth[:, place], knots) @ mix for place, (knots, mix) in bases]
+        return np.column_stack([X[:, :0], *parts])
+
+
+def _similarity(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    return np.exp(-((np.subtract.outer(a, b) / _CURVE_LENGTH) ** 2) / 2)
+
+
+class _Expected:
+    """What the `other` inputs predict of some lines, by an infinite layer of its own."""
+
+    def __init__(self, fit: Fit, others: np.ndarray, lines: np.ndarray) -> None:
+        rows, encoder = fit.posterior.blueprint.rows, fit.encoder
+        self._others, self.training = others, np.zeros(lines.shape)
+        if not others.any():
+            return
+        columns = np.unique(encoder.owners_[others], return_inverse=True)[1]
+        columns = columns if others.sum() <= _MANY_INPUTS else 0 * columns  # then one scale for all
+        extras = {"groups": rows.extras.get("groups")}
+        outcome = Outcome("regression", lines, extras, columns, encoder.indicators_[others])
+        self._search = search = Search(Sample(rows.X[:, others], outcome))
+        logs, sample = search.quick(lines[:, :MOST_RESPONSES]).logs, search.sample
+        self._kernel = Kernel.of(logs, sample.inputs)
+        self._pulls, left_out = search.solved(logs, lines)
+        self.training = self(rows)
+        if not search.pairs.others:  # with groups, a left-out row would still have its group
+            inside = sample.codes < len(sample.rows)
+            self.training[inside] = left_out[sample.codes[inside]]
+
+    def __call__(self, rows: Rows) -> np.ndarray:
+        if not self._others.any():
+            return np.zeros((len(rows), self.training.shape[1]))
+        return self._search.predict(self._kernel, self._pulls, rows.X[:, self._others])
