@@ -6,7 +6,7 @@ UV := .tools/uv/bin/uv
 BIN := $(VENV)/bin
 INSTALL = $(UV) pip install --quiet --python $(BIN)/python --constraint constraints.txt
 
-.PHONY: demo install test test-slow test-lowest test-latest lint paper notebooks bench bench-accuracy bench-tables bench-families bench-calibration wheel-check
+.PHONY: demo install test test-slow test-lowest test-latest lint paper notebooks bench bench-accuracy bench-tables bench-families bench-coverage bench-calibration wheel-check
 
 demo: install
 	$(BIN)/bayesmlp demo --out out/demo
@@ -51,6 +51,9 @@ bench-tables: $(VENV)/.tables
 
 bench-families: $(VENV)/.tables
 	$(BIN)/python -m benchmarks.families $(ARGS)
+
+bench-coverage: install
+	$(BIN)/python -m benchmarks.coverage $(ARGS)
 
 bench-calibration: install
 	$(BIN)/python -m benchmarks.calibration

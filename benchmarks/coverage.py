@@ -1,0 +1,57 @@
+"""How often the default 90% intervals hold the truth, and their width beside a classical model's.
+
+Finished repeats are kept, so a run resumes, and a longer one starts where a shorter one ended.
+"""
+
+import argparse
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from bayesmlp.studies.jobs import fingerprint, run_jobs
+from benchmarks.situations import SITUATIONS, Answer
+
+
+def scores(answer: Answer) -> dict[str, float]:
+    found = {}
+    for name, ends in (("ours", answer.ours), ("classical", answer.classical)):
+        (lower, upper), truth = np.reshape(ends, (-1, 2)).T, np.asarray(answer.truth)
+        found[f"{name} cover"] = np.mean((lower <= truth) & (truth <= upper))
+        found[f"{name} width"] = np.mean(upper - lower)
+    return found
+
+
+def repeat(job: tuple[str, int]) -> dict[str, dict[str, float]]:
+    name, number = job
+    warnings.simplefilter("ignore")
+    answers = SITUATIONS[name](np.random.default_rng([number, *name.encode()]))
+    return {case: scores(answer) for case, answer in answers.items()}
+
+
+def summary(repeats: list[dict[str, dict[str, float]]]) -> pd.DataFrame:
+    rows = [{"case": case} | found for each in repeats for case, found in each.items()]
+    cases = pd.DataFrame(rows).groupby("case", sort=False)
+    means = cases.mean()
+    return pd.DataFrame(
+        {
+            "repeats": cases.size(),
+            "cover": means["ours cover"],
+            "standard error": cases["ours cover"].sem(),
+            "classical cover": means["classical cover"],
+            "width ratio": means["ours width"] / means["classical width"],
+        }
+    )
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--repeats", type=int, default=200)
+    parser.add_argument("--situations", nargs="+", choices=SITUATIONS, default=list(SITUATIONS))
+    parser.add_argument("--jobs", type=int, default=-1)
+    chosen = parser.parse_args()
+    jobs = [(name, number) for number in range(chosen.repeats) for name in chosen.situations]
+    keyed = [(fingerprint(job), job) for job in jobs]
+    done = run_jobs(repeat, keyed, n_jobs=chosen.jobs, checkpoint=Path("out/coverage"))
+    print(summary(done).round(3).to_string())
