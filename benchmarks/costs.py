@@ -14,6 +14,7 @@ from bayesmlp import BayesianMLPRegressor
 from bayesmlp.evaluation.datasets import load_dataset, split_rows
 from bayesmlp.inference import Hamiltonian, JointMetropolis, RandomWalk
 from bayesmlp.inference.backend.calling import evaluate
+from bayesmlp.inference.backend.standing import declare
 from bayesmlp.inference.loop import compiled_loop
 from bayesmlp.inference.proposals.normals import standard_normals
 from bayesmlp.models import regression_model
@@ -98,6 +99,7 @@ def more_rows() -> dict:
     for rows in (1000, 10_000, 100_000):
         X, y = make_friedman1(rows, 10, noise=1.0, random_state=0)
         model = regression_model(X, (y - y.mean()) / y.std(), **OPTIONS)
+        declare(model, shipped=True)
         step = JointMetropolis(proposal=Hamiltonian(1e-5, max_steps=30), model=model)
         costs[f"{rows:,} rows, µs a step"] = microseconds_a_step(model, step, 4_000_000 // rows)
     few, some, many = costs.values()

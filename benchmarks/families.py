@@ -45,7 +45,7 @@ def agreement(name: str, X: pd.DataFrame, link: object, classical: object, **fix
     )
 
 
-def classical(_: argparse.Namespace) -> None:
+def classical() -> None:
     d, draws = data("MASS", "Insurance"), ("chain", "draw")
     X = dummies(d[["District", "Group", "Age"]].astype(str))
     glm = sm.GLM(
@@ -152,7 +152,7 @@ def tables() -> dict[str, tuple]:
     }
 
 
-def defaults(_: argparse.Namespace) -> None:
+def defaults() -> None:
     """Three folds. The ratio is to the better classical model, in the family's own score."""
     BayesianMLPRegressor(tune=1, draws=1).fit(np.eye(9, 2), np.arange(9.0))  # imports
     for name, (model, X, y) in tables().items():
@@ -188,7 +188,7 @@ def defaults(_: argparse.Namespace) -> None:
         )
 
 
-def groups(_: argparse.Namespace) -> None:
+def groups() -> None:
     covered = []
     for seed in range(8):
         rng = np.random.default_rng(seed)
@@ -207,49 +207,13 @@ def groups(_: argparse.Namespace) -> None:
     )
 
 
-def effects(arguments: argparse.Namespace) -> None:
-    """Three treatments, each likelier at a higher age, which itself acts along a curve."""
-    found = []
-    for seed in range(arguments.repeats):
-        rng, n = np.random.default_rng(seed), 150
-        X = pd.DataFrame(rng.normal(size=(n, 2)), columns=["age", "mass"])
-        for name in ("linear", "varying", "none"):
-            X[name] = 1.0 * (rng.random(n) < special.expit(X["age"]))
-        varying = 0.8 + 0.6 * np.tanh(X["mass"])
-        y = (
-            X["age"]
-            + np.abs(X["age"])
-            + 0.6 * X["linear"]
-            + varying * X["varying"]
-            + 0.7 * rng.normal(size=n)
-        )
-        bnn = BayesianMLPRegressor(tune=50, draws=100, **RUN | {"random_state": seed}).fit(X, y)
-        truths = {"linear": 0.6, "varying": varying.mean(), "none": 0.0}
-        ends = {name: bnn.effect(name).iloc[0] for name in truths}
-        # Least squares that is told the true terms shows how kind these seeds are.
-        bend = X["varying"] * (varying - varying.mean())
-        told = sm.OLS(y, X.drop(columns="mass").assign(one=1, v=X["age"].abs(), bend=bend)).fit()
-        for name, truth in truths.items():
-            ours = ends[name]["mean"], ends[name]["lower"], ends[name]["upper"]
-            theirs = told.params[name], *told.conf_int(0.1).loc[name]
-            for model, (mean, lower, upper) in {"ours": ours, "true model": theirs}.items():
-                found.append(
-                    (seed, name, model, lower < truth < upper, mean - truth, upper - lower)
-                )
-    table = pd.DataFrame(found, columns=["seed", "effect", "model", "covered", "bias", "width"])
-    for count in sorted({min(100, arguments.repeats), arguments.repeats}):
-        means = table[table["seed"] < count].groupby(["effect", "model"]).mean()
-        print(f"Effects in {count} repeats:\n{means.drop(columns='seed').round(3)}")
-
-
-def answers(_: argparse.Namespace) -> None:
+def answers() -> None:
     d = data("MASS", "birthwt").astype({"race": str})
     X, y = dummies(d.drop(columns=["low", "bwt"])), d["low"]
     logit = sm.Logit(y, sm.add_constant(X)).fit(disp=False).get_margeff(dummy=True).summary_frame()
     print(f"birthwt, smoking, logistic regression: {logit.loc['smoke'].iloc[0]:.3f}")
     for label, options in {
         "defaults": RUN,
-        "prior_scale=3": RUN | {"prior": "adaptive", "prior_scale": 3.0},
         "linear, weak": WEAK,
     }.items():
         found = BayesianMLPClassifier(**options).fit(X, y).effect("smoke").iloc[0]
@@ -281,11 +245,10 @@ def answers(_: argparse.Namespace) -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (classical, defaults, groups, effects, answers)}
+    parts = {part.__name__: part for part in (classical, defaults, groups, answers)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", choices=parts, help="default: all")
-    parser.add_argument("--repeats", type=int, default=100, help="of the effects' coverage")
     chosen = parser.parse_args()
     warnings.simplefilter("ignore")
     for part in chosen.parts or parts:
-        parts[part](chosen)
+        parts[part]()

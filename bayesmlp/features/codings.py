@@ -5,6 +5,7 @@ import decimal
 import numbers
 import unicodedata
 import warnings
+from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
@@ -141,7 +142,7 @@ class Date:
 class Category:
     """One indicator for each level. Of two levels, only the second needs one."""
 
-    levels: list[Any]
+    levels: list[Hashable]
     kind: ClassVar[str] = "category"
 
     @property
@@ -155,7 +156,7 @@ class Category:
         encoded[codes < 0] = np.nan
         return encoded
 
-    def find(self, values: list[Any]) -> NDArray[np.intp]:
+    def find(self, values: list[Hashable]) -> NDArray[np.intp]:
         """Each value's position among the levels, by its spelling or else its meaning; or -1."""
         spelled = cells.as_text([_spell(value) for value in values])
         known = cells.as_text([_spell(level) for level in self.levels])
@@ -168,12 +169,12 @@ class Category:
             found = np.where(found < 0, loose, found)
         return found
 
-    def unseen(self, values: list[Any]) -> NDArray[np.intp]:
+    def unseen(self, values: list[Hashable]) -> NDArray[np.intp]:
         """The positions of the values that are neither a level nor missing."""
         missing = cells.is_missing(cells.as_text([_spell(value) for value in values]))
         return np.flatnonzero((self.find(values) < 0) & ~missing)
 
-    def lookalikes(self) -> list[Any]:
+    def lookalikes(self) -> list[Hashable]:
         """Levels that differ from another only in letter case, width or a closing full stop."""
         plain = [unicodedata.normalize("NFKC", _spell(level)) for level in self.levels]
         keys = pd.Index([text.casefold().rstrip(". ") for text in plain])
@@ -276,7 +277,7 @@ def categories(column: pd.Series) -> Category | Empty:
     return Category(kept) if kept else Empty()
 
 
-def factorize(column: pd.Series) -> tuple[NDArray[np.intp], list[Any]]:
+def factorize(column: pd.Series) -> tuple[NDArray[np.intp], list[Hashable]]:
     """Each cell's place among the distinct values, or -1 if it is missing; and those values."""
     try:
         codes, values = pd.factorize(column)
@@ -352,7 +353,7 @@ def _refuse_unread(column: pd.Series, text: pa.Array, read: NDArray[np.bool_], w
     )
 
 
-def keys_of(values: list[Any]) -> tuple[list[str], list[str]]:
+def keys_of(values: list[Hashable]) -> tuple[list[str], list[str]]:
     """Each value's spelling and its meaning, by which levels are matched."""
     spelled = cells.as_text([_spell(value) for value in values])
     return spelled.to_pylist(), _meanings(spelled)

@@ -1,9 +1,8 @@
 """What the baselines share: their scaling, the ordinary networks and the trees."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -29,12 +28,12 @@ NONLINEAR = {
 }
 
 
-def default_network(kind: Any, X: np.ndarray, seed: int) -> Any:
+def default_network(kind: type[BaseEstimator], X: np.ndarray, seed: int) -> BaseEstimator:
     epochs = int(np.clip(1_000_000 // len(X), 20, 500))
     return kind(hidden_layer_sizes=(HIDDEN_UNITS,), max_iter=epochs, random_state=seed)
 
 
-def decayed_network(kind: Any, X: np.ndarray, seed: int) -> Any:
+def decayed_network(kind: type[BaseEstimator], X: np.ndarray, seed: int) -> BaseEstimator:
     """A network with fixed weight decay."""
     network = default_network(kind, X, seed).set_params(alpha=0.01)
     if X.shape[1] <= len(X):
@@ -45,7 +44,7 @@ def decayed_network(kind: Any, X: np.ndarray, seed: int) -> Any:
     return make_pipeline(PCA(svd_solver="full"), network)
 
 
-def bag(kind: Any, X: np.ndarray, y: np.ndarray, seed: int) -> list[Any]:
+def bag(kind: type[BaseEstimator], X: np.ndarray, y: np.ndarray, seed: int) -> list[BaseEstimator]:
     rng = np.random.default_rng(seed)
     return [
         decayed_network(kind, X, int(rng.integers(2**31))).fit(X[rows], y[rows])
@@ -53,7 +52,7 @@ def bag(kind: Any, X: np.ndarray, y: np.ndarray, seed: int) -> list[Any]:
     ]
 
 
-def forest(kind: Any, X: np.ndarray, y: np.ndarray, seed: int) -> Any:
+def forest(kind: type[BaseEstimator], X: np.ndarray, y: np.ndarray, seed: int) -> BaseEstimator:
     """A random forest. Each tree sees at most 10,000 rows, and a third of very many columns."""
     model = kind(
         TREES, max_samples=10_000 if len(y) > 10_000 else None, n_jobs=1, random_state=seed
@@ -63,7 +62,7 @@ def forest(kind: Any, X: np.ndarray, y: np.ndarray, seed: int) -> Any:
     return model.fit(X, y)
 
 
-def boosting(kind: Any, X: np.ndarray, y: np.ndarray, seed: int) -> Any:
+def boosting(kind: type[BaseEstimator], X: np.ndarray, y: np.ndarray, seed: int) -> BaseEstimator:
     """Gradient boosting, with as many trees as suit a fifth of the rows when those are held out."""
     model = kind(
         learning_rate=0.05,
@@ -117,7 +116,7 @@ class Baseline(BaseEstimator):
         classical = self.method in ("classical", "poisson", "negative_binomial")
         return "linear" if classical else roles.get(self.method, "rival")
 
-    def _learn_scaling(self, X: ArrayLike, methods: dict[str, Any]) -> np.ndarray:
+    def _learn_scaling(self, X: ArrayLike, methods: Mapping[str, Callable]) -> np.ndarray:
         for name, value, choices in [
             ("method", self.method, methods),
             ("scaling", self.scaling, _SCALINGS),

@@ -1,12 +1,12 @@
 """Baselines for classes."""
 
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn import ensemble
-from sklearn.base import ClassifierMixin
+from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.dummy import DummyClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.neural_network import MLPClassifier
@@ -24,7 +24,7 @@ from bayesmlp.evaluation.baselines.base import (
 )
 
 
-def _class_shares(X: np.ndarray, y: np.ndarray, seed: int) -> list[Any]:
+def _class_shares(X: np.ndarray, y: np.ndarray, seed: int) -> list[BaseEstimator]:
     return [DummyClassifier().fit(X, y)]
 
 
@@ -33,7 +33,7 @@ def _penalty(alpha: float) -> dict[str, float]:
     return {"alpha": alpha} if "alpha" in LogisticRegression().get_params() else {"C": 1 / alpha}
 
 
-def _logistic(X: np.ndarray, y: np.ndarray, seed: int) -> list[Any]:
+def _logistic(X: np.ndarray, y: np.ndarray, seed: int) -> list[BaseEstimator]:
     """Logistic regression, with the L2 penalty that has the best cross-validated log loss."""
     n, p = X.shape
     penalties = X.size * np.logspace(0, -7, 15)
@@ -53,19 +53,19 @@ def _logistic(X: np.ndarray, y: np.ndarray, seed: int) -> list[Any]:
     return [LogisticRegression(max_iter=1000, **_penalty(penalties[loss.argmin()])).fit(X, y)]
 
 
-def _default_classification_network(X: np.ndarray, y: np.ndarray, seed: int) -> list[Any]:
+def _default_classification_network(X: np.ndarray, y: np.ndarray, seed: int) -> list[BaseEstimator]:
     return [default_network(MLPClassifier, X, seed).fit(X, y)]
 
 
-def _one_classification_network(X: np.ndarray, y: np.ndarray, seed: int) -> list[Any]:
+def _one_classification_network(X: np.ndarray, y: np.ndarray, seed: int) -> list[BaseEstimator]:
     return [decayed_network(MLPClassifier, X, seed).fit(X, y)]
 
 
-def _bagged_classification_networks(X: np.ndarray, y: np.ndarray, seed: int) -> list[Any]:
+def _bagged_classification_networks(X: np.ndarray, y: np.ndarray, seed: int) -> list[BaseEstimator]:
     return bag(MLPClassifier, X, y, seed)
 
 
-_CLASSIFICATION: dict[str, Callable[[np.ndarray, np.ndarray, int], list[Any]]] = {
+_CLASSIFICATION: dict[str, Callable[[np.ndarray, np.ndarray, int], list[BaseEstimator]]] = {
     "shares": _class_shares,
     "logistic": _logistic,
     "default_network": _default_classification_network,

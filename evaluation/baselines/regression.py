@@ -1,13 +1,13 @@
 """Baselines for numeric targets."""
 
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import stats
 from sklearn import ensemble
-from sklearn.base import RegressorMixin
+from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.dummy import DummyRegressor
 from sklearn.linear_model import LassoCV, RidgeCV
 from sklearn.model_selection import KFold
@@ -28,7 +28,7 @@ from bayesmlp.evaluation.baselines.base import (
 
 # A regression method fits one target. It returns the models to average, and the mean squared
 # error of predictions for rows that they did not see, or None if it has no such rows.
-Fitted = tuple[list[Any], float | None]
+Fitted = tuple[list[BaseEstimator], float | None]
 
 
 def _training_mean(X: np.ndarray, y: np.ndarray, seed: int) -> Fitted:
@@ -157,7 +157,7 @@ class BaselineRegressor(RegressorMixin, Baseline):
         return self.y_centre_ + self.y_scale_ * scaled
 
 
-def _average(models: list[Any], Z: np.ndarray) -> np.ndarray:
+def _average(models: list[BaseEstimator], Z: np.ndarray) -> np.ndarray:
     return np.mean([model.predict(Z) for model in models], axis=0)
 
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -74,7 +75,7 @@ def unwrapped(axes: np.ndarray) -> Panels:
     return axes[0] if len(axes) == 1 else axes
 
 
-def legend(ax: Axes, entries: Iterable[tuple[Any, str]], **options: Any) -> None:
+def legend(ax: Axes, entries: Iterable[tuple[Artist | tuple, str]], **options: Any) -> None:
     """A legend from (artist, label) pairs, which keeps labels that start with an underscore."""
     artists, labels = zip(*entries, strict=True)
     options.setdefault("loc", "best")

@@ -1,5 +1,6 @@
 """What a fitted model relies on, and how sure it is."""
 
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
@@ -26,7 +27,7 @@ from bayesmlp.evaluation.plots.canvas import (
 )
 
 
-def split_outputs(frame: pd.DataFrame) -> dict[Any, pd.DataFrame]:
+def split_outputs(frame: pd.DataFrame) -> dict[Hashable, pd.DataFrame]:
     """One frame for each output of a two-level column index, or else the frame under None."""
     if frame.columns.nlevels == 1:
         return {None: frame}

@@ -1,10 +1,11 @@
 """Predictions against what was observed, and models against one another."""
 
 from collections.abc import Mapping
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 import pandas as pd
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
@@ -188,7 +189,7 @@ def plot_comparison(differences: pd.DataFrame, *, ax: Axes | None = None) -> Axe
 
     ax = panel(ax, (7.5, 1.4 + 0.32 * len(differences)))
     ax.axvline(0, color=GREY, linewidth=1)
-    entries: list[tuple[Any, str]] = []
+    entries: list[tuple[Artist | tuple, str]] = []
     for chosen, shade, marker, label in [
         (clear, BLUE, "s", "clear difference"),
         (~clear, GREY, "o", "no clear difference"),

@@ -172,6 +172,13 @@ def test_ranks_of_the_truth_are_uniform_unless_the_prior_is_wrong():
     assert calibration.p_value(calibration.ranks("collapsed", 25, prior_scale=0.2)) < 0.001
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("prior", ["infinite", "adaptive"])
+def test_ranks_are_uniform_under_the_default_priors_unless_the_truth_is_not_theirs(prior):
+    assert calibration.p_value(calibration.prior_ranks(prior, 40)) > 0.01
+    assert calibration.p_value(calibration.prior_ranks(prior, 25, inflated=5)) < 0.001
+
+
 def test_map_is_the_maximum_of_likelihood_times_prior_without_a_jacobian():
     found = draws_of(linear_model(), "map", thin=1).isel(chain=0, draw=0)
     A, noise = np.column_stack([X, np.ones(len(X))]), 1.0
