@@ -12,12 +12,12 @@ import pytensor.tensor as pt
 from pytensor.graph import Variable
 from pytensor.graph.traversal import ancestors
 
-from bayesmlp.inference.backend.assembly import aligned
 from bayesmlp.inference.backend.calling import Addresses
 from bayesmlp.inference.backend.compiled import Bound, Program
 from bayesmlp.inference.backend.fallback import Callback, OnPyTensor
 from bayesmlp.inference.backend.flags import untraced
-from bayesmlp.inference.backend.leapfrog import Leapfrog, leapfrog_in_python
+from bayesmlp.inference.backend.machine.assembly import aligned
+from bayesmlp.inference.backend.machine.leapfrog import Leapfrog, leapfrog_in_python
 from bayesmlp.inference.backend.rewriting import stabilised
 from bayesmlp.inference.backend.rows import rows_are_independent
 from bayesmlp.inference.backend.standing import CompilerMismatchError, standing_of

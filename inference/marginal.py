@@ -11,7 +11,7 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.graph import Variable
 
-from bayesmlp.inference.backend.cholesky import InverseRoot
+from bayesmlp.inference.backend.machine.cholesky import InverseRoot
 from bayesmlp.inference.density import Marginal
 
 

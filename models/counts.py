@@ -50,7 +50,7 @@ def build(
 
     with pm.Model() as model:
         inputs, tau = pm.Data("X", np.asarray(X, dtype=float)), pm.Data("tau", float(prior_scale))
-        targets = pm.Data("targets", np.asarray(y, dtype="int64"))
+        targets = pm.Data("targets", np.asarray(y, dtype=float))  # PyMC's integers end at 2³¹
         outcome = Outcome(TASK, y, {"groups": groups, "exposure": exposure})
         network = Network(
             inputs, (), hidden_layer_sizes, activation, fan_in, 1.0, unreduced_X, outcome

@@ -25,6 +25,8 @@ from bayesmlp.fit.region import TrainingRegion
 from bayesmlp.inference.backend.compiled import in_doubles
 from bayesmlp.inference.convergence import Convergence
 from bayesmlp.inference.parameters import interpreted
+from bayesmlp.models.infinite.arrays import unpacked
+from bayesmlp.models.infinite.views import Inputs
 from bayesmlp.pickling import Rebuilt
 from bayesmlp.specification.blueprint import Blueprint
 from bayesmlp.specification.recipe import Recipe
@@ -58,7 +60,8 @@ class Fit(Rebuilt):
 
     @cached_property
     def region(self) -> TrainingRegion:
-        return TrainingRegion(self.posterior.blueprint.rows.X)
+        X, layer = self.posterior.blueprint.rows.X, self.recipe.derived.get("layer")
+        return TrainingRegion(X, unpacked(Inputs, layer).warped) if layer else TrainingRegion(X)
 
     def rows(self, X: Table | Rows) -> Rows:
         """A user's rows as the model sees them."""

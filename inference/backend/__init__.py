@@ -1,4 +1,4 @@
-"""From a PyTensor graph to machine code. Only this folder knows PyTensor's and LLVM's internals.
+"""From a PyTensor graph to machine code.
 
 PyTensor's own Numba backend takes half a minute to compile a network. Here every shape is known,
 so the graph becomes plain vector loops, which LLVM compiles in a fraction of a second.

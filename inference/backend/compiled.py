@@ -11,7 +11,6 @@ from pytensor.graph import Variable
 from pytensor.graph.traversal import graph_inputs
 from pytensor.tensor.random.type import RandomType
 
-from bayesmlp.inference.backend.assembly import Machine, UnsupportedError, aligned
 from bayesmlp.inference.backend.fallback import (
     GraphFunction,
     OnPyTensor,
@@ -20,6 +19,7 @@ from bayesmlp.inference.backend.fallback import (
 )
 from bayesmlp.inference.backend.flags import in_doubles, untraced
 from bayesmlp.inference.backend.lowering import Lowering
+from bayesmlp.inference.backend.machine.assembly import Machine, UnsupportedError, aligned
 from bayesmlp.inference.backend.rewriting import as_pymc_runs
 from bayesmlp.inference.backend.standing import (
     SWITCH,

@@ -17,8 +17,8 @@ from pytensor.graph import Apply, Variable
 from pytensor.graph.replace import clone_replace
 from pytensor.graph.rewriting.basic import dfs_rewriter, node_rewriter
 
-from bayesmlp.inference.backend.assembly import RUN
 from bayesmlp.inference.backend.flags import in_doubles, untraced, user_mode
+from bayesmlp.inference.backend.machine.assembly import RUN
 
 # To run an inner graph, PyTensor would first build a C extension, which takes seconds.
 _INLINE = dfs_rewriter(node_rewriter([OpFromGraph])(lambda _, node: inline_ofg_node(node)))

@@ -28,13 +28,13 @@ from pytensor.tensor.shape import Reshape, Shape_i, SpecifyShape
 from pytensor.tensor.shape import Shape as ShapeOf
 from pytensor.tensor.type import DenseTensorType
 
-from bayesmlp.inference.backend.arithmetic import DEAR, operation, reduction
-from bayesmlp.inference.backend.arrays import Array, Shape, Source
-from bayesmlp.inference.backend.assembly import LANES, UnsupportedError, aligned
-from bayesmlp.inference.backend.cholesky import InverseRoot, inverse_root
 from bayesmlp.inference.backend.fixed import Fixed, constant, performed
-from bayesmlp.inference.backend.loops import Loops
-from bayesmlp.inference.backend.products import multiplied
+from bayesmlp.inference.backend.machine.arithmetic import DEAR, operation, reduction
+from bayesmlp.inference.backend.machine.arrays import Array, Shape, Source
+from bayesmlp.inference.backend.machine.assembly import LANES, UnsupportedError, aligned
+from bayesmlp.inference.backend.machine.cholesky import InverseRoot, inverse_root
+from bayesmlp.inference.backend.machine.loops import Loops
+from bayesmlp.inference.backend.machine.products import multiplied
 
 type Item = Array | Fixed
 

@@ -107,6 +107,8 @@ class Pairs:
         total = line @ line.T
         total += self._smooth
         total += self._stepped
+        # The ranks' gaps are in single precision, whose rounding could make the matrix indefinite.
+        total[np.diag_indices_from(total)] += 1e-5 * kernel.variances[1]
         for variance, other in zip(self._variances, self.others, strict=True):
             total += variance * other
         return total

@@ -49,11 +49,12 @@ class Spread(NamedTuple):
             _Term(basis, owners == owner, chance=0.5 if owner < 0 else min(0.2, 0.5 / count))
             for owner in np.unique(owners)
         ]
-        weights, level = np.zeros(len(owners)), np.log(np.median(squares) / 0.455 + 1e-300)
+        squares = squares + 1e-12  # a target without noise has errors of zero
+        weights, level = np.zeros(len(owners)), np.log(np.median(squares) / 0.455)
         for _ in range(12):  # Fisher's scoring, with one term at a time
             working = np.minimum(squares * np.exp(-level - basis @ weights), _LARGEST_SQUARE)
-            level += np.log(working.mean() + 1e-300)
-            working = working / (working.mean() + 1e-300) - 1
+            level += np.log(working.mean())
+            working = working / working.mean() - 1
             dispersion = max(2.0, working.var())
             for term in terms:
                 working += term.columns @ weights[term.places]

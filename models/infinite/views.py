@@ -54,6 +54,11 @@ class Inputs(NamedTuple):
             *(np.where(spreads > 0, spreads, 1), quantiles, shares, np.array(_BENT_FROM)),
         )
 
+    def warped(self, X: np.ndarray) -> np.ndarray:
+        """Each input standardised, and in its log if it is skewed."""
+        count = X.shape[1]
+        return (_warped(X, self.lowest, self.offsets) - self.centres[:count]) / self.spreads[:count]
+
     def view(self, X: np.ndarray) -> View:
         both = np.hstack([_warped(X, self.lowest, self.offsets), X[:, self.offsets > 0]])
         line = (both - self.centres) / self.spreads

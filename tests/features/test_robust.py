@@ -41,15 +41,12 @@ def test_gaps_get_an_indicator_that_is_saved():
     np.testing.assert_array_equal(encoded[:, [0, 1, -1]], [[1, 0, 1], [2, 1, 2], [3, 0, 4]])
 
 
-@pytest.mark.parametrize("value", [-999, 1e9])
-def test_a_wild_cell_is_named(value):
+def test_a_wild_cell_is_named():
     X = pd.DataFrame({"age": RNG.uniform(20, 80, 60), "income": RNG.lognormal(size=60)})
     with warnings.catch_warnings(action="error"):
         TableEncoder().fit(X)
-    X.loc[[7, 9, 11], "age"] = value
-    with pytest.warns(
-        TableWarning, match=f"'age' holds {value:.0f} in 3 rows, first in row 7.*--missing"
-    ):
+    X.loc[[7, 9, 11], "age"] = 1e9
+    with pytest.warns(TableWarning, match="'age' holds 1000000000 in 3 rows, first in row 7"):
         TableEncoder().fit(X)
 
 
@@ -62,10 +59,11 @@ def test_a_wild_cell_is_named(value):
         (np.arange(60) % 2, [99]),
     ],
 )
-def test_each_of_several_codes_is_named(column, codes):
-    with pytest.warns(TableWarning) as caught:
-        TableEncoder().fit(pd.DataFrame({"a": np.r_[codes, column]}))
-    assert sorted(float(str(w.message).split()[3]) for w in caught) == sorted(codes)
+def test_a_column_with_codes_is_refused_until_they_are_declared(column, codes):
+    X = pd.DataFrame({"a": np.r_[codes, column]})
+    with pytest.raises(ValueError, match="If it is a code for missing"):
+        TableEncoder().fit(X)
+    assert TableEncoder(missing=codes).fit_transform(X)[0, 0] == pytest.approx(column.mean())
 
 
 def test_ordinary_columns_are_not_called_wild():

@@ -96,10 +96,12 @@ def test_a_constant_target_gives_that_constant():
 
 
 def test_an_effect_is_the_average_change_in_the_prediction_within_each_subgroup(fitted):
-    found = fitted.effect("age", [-1, 1], by="site")
-    change = fitted.predict(X.assign(age=1)) - fitted.predict(X.assign(age=-1))
+    chosen = clone(fitted).set_params(prior="infinite").fit(X, Y)  # so that nothing is freed
+    rows = X.dropna().reset_index(drop=True)
+    found = chosen.effect("age", [-1, 1], by="site", X=rows)
+    change = chosen.predict(rows.assign(age=1)) - chosen.predict(rows.assign(age=-1))
     np.testing.assert_allclose(
-        found["mean"], pd.Series(change).groupby(X["site"]).mean(), atol=0.02
+        found["mean"], pd.Series(change).groupby(rows["site"]).mean(), atol=0.02
     )
     assert found.loc[("1 vs -1", "south"), "lower"] > 0
     assert found.loc[("1 vs -1", "south"), "prob_positive"] == 1
@@ -157,10 +159,11 @@ def test_far_rows_and_unseen_categories_are_unfamiliar(fitted):
 
 def test_a_run_goes_on_alike_in_memory_and_after_load(tmp_path):
     model = BayesianMLPRegressor(**SHORT | {"chains": 4}).fit(X[:30], Y[:30])
-    before = model.sample_mean(X[:2])
+    rows = X.dropna()[:2]
+    before = model.sample_mean(rows)
     model.save(tmp_path / "m.nc")
-    after = load(tmp_path / "m.nc").sample_more().sample_mean(X[:2])
-    xr.testing.assert_equal(model.sample_more().sample_mean(X[:2]), after)
+    after = load(tmp_path / "m.nc").sample_more().sample_mean(rows)
+    xr.testing.assert_equal(model.sample_more().sample_mean(rows), after)
     xr.testing.assert_allclose(after[:, :60], before)
     assert model.convergence_.converged
 

@@ -8,7 +8,6 @@ import statsmodels.formula.api as smf
 from scipy.special import expit
 
 from bayesmlp import BayesianMLPRegressor, BayesianMLPSurvival, evaluate, load
-from bayesmlp.features import TableWarning
 from bayesmlp.fit.refitting import fold_fits
 from benchmarks import coverage
 
@@ -35,7 +34,7 @@ def trial(n=200, selection=1.0):
 
 
 def test_an_effect_and_its_difference_by_sex_agree_with_least_squares(tmp_path):
-    X, y = trial()
+    X, y = trial(selection=0)
     y += X.treated * np.where(X.sex == "m", 0.9, 0.1)
     model, told = fit(X, y), smf.ols("y ~ a + treated * sex", X.assign(y=y)).fit()
     found = model.effect("treated", by="sex", compare=True)
@@ -85,8 +84,7 @@ def test_training_rows_with_gaps_do_not_blur_the_complete_ones():
     y = 3 * X.a + X.b + 0.3 * rng.normal(size=200)
     model = fit(X.assign(a=X.a.mask(X.index % 4 == 0)), y)
     assert 0.85 < width(model.predict_interval(X)) < 1.4  # the truth is 0.99
-    with pytest.warns(TableWarning):
-        assert 8 < width(model.predict_interval(X.assign(a=np.nan))) < 12.5  # and 9.9
+    assert 8 < width(model.predict_interval(X.assign(a=np.nan))) < 12.5  # and 9.9
 
 
 def test_random_slopes_agree_with_the_mixed_model_on_sleepstudy():

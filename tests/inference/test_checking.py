@@ -11,7 +11,7 @@ from llvmlite import binding
 from pytensor.raise_op import Assert
 
 from bayesmlp.inference import Hamiltonian, JointMetropolis
-from bayesmlp.inference.backend.arithmetic import Arithmetic
+from bayesmlp.inference.backend.machine.arithmetic import Arithmetic
 from bayesmlp.inference.backend.standing import CompilerMismatchError, compiler_notes, declare
 from bayesmlp.inference.predictive import Predictor
 from bayesmlp.inference.runs.problem import Lengths, Problem

@@ -298,4 +298,16 @@ def test_survival_has_a_hazard_that_is_constant_in_each_step():
     hazards = 11 / times.sum() * np.exp(walk - walk.mean() + f / 2)
     spent = np.column_stack([np.minimum(times, edge), np.maximum(times - edge, 0)])
     logp = event * np.log(np.where(times > edge, *hazards.T[::-1])) - (spent * hazards).sum(axis=1)
-    assert rest == pytest.approx(stats.norm.logpdf(w["baseline_steps"]).sum() + logp.sum())
+    steps = np.r_[w["baseline_steps"], w["later_steps"]]
+    assert rest == pytest.approx(stats.norm.logpdf(steps).sum() + logp.sum())
+
+
+def test_a_time_at_a_visit_has_the_mean_density_since_the_visit_before():
+    times, event = np.tile([1.0, 3.0], 6), np.arange(12) != 3
+    w, f, rest = line_and_rest(survival_model(X, times, event=event, **LINE))
+    walk = np.cumsum(w["baseline_steps"])
+    first, second = (11 / times.sum() * np.exp(walk - walk.mean() + f / 2)).T
+    alive = np.exp(-first), np.exp(-first - 2 * second)
+    density = np.where(times == 1, 1 - alive[0], (alive[0] - alive[1]) / 2)
+    logp, steps = np.log(np.where(event, density, alive[1])), ["baseline_steps", "later_steps"]
+    assert rest == pytest.approx(sum(stats.norm.logpdf(w[s]).sum() for s in steps) + logp.sum())

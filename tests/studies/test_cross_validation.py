@@ -183,9 +183,10 @@ def test_bad_input_is_refused_with_its_cause(estimators, y, message):
 def test_row_numbers_do_not_give_away_a_sorted_target():
     rng = np.random.default_rng(0)
     X = pd.DataFrame({"X": np.arange(1, 41), "a": rng.normal(size=40), "b": rng.normal(size=40)})
-    result = evaluate(BaselineRegressor("mean"), X, np.sort(rng.normal(size=40)), **QUICK)
-    mse = result.scores["mse"]
-    assert mse["ridge (standardised)"] > 0.7 * mse["training mean"]
+    y = rng.normal(size=40)
+    with pytest.raises(ValueError, match="'X' looks like an identifier of the rows, and yet"):
+        evaluate(BaselineRegressor("mean"), X, np.sort(y), **QUICK)
+    result = evaluate(BaselineRegressor("mean"), X, y, **QUICK)
     assert "Row names, not features: 'X'." in result.notes
 
 

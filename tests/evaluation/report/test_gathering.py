@@ -42,11 +42,11 @@ def test_a_regressors_report_scores_the_held_out_rows_and_passes_warnings_on(reg
     assert re.search(r">sigma</th><td>[\d.]+</td>", report.html)
 
 
-def test_a_classifiers_report_shows_its_labels_on_training_rows():
+def test_a_classifiers_report_shows_its_labels_on_left_out_rows():
     X, y = table(40, 0)
     labels = np.where(y > 100, "high", "low")
     report = bayesmlp.BayesianMLPClassifier(**TINY).fit(X, labels).report()
-    assert "Confusion matrix, training rows" in pictures(report)
+    assert "Confusion matrix, left-out rows" in pictures(report)
     assert f"high</th><td>{np.sum(y > 100)}</td>" in report.html
     assert len(pictures(report)) == 11
 

@@ -11,9 +11,9 @@ import pytensor.tensor as pt
 import pytest
 from scipy import special
 
-from bayesmlp.inference.backend import assembly
-from bayesmlp.inference.backend.cholesky import InverseRoot
 from bayesmlp.inference.backend.compiled import Program
+from bayesmlp.inference.backend.machine import assembly
+from bayesmlp.inference.backend.machine.cholesky import InverseRoot
 from bayesmlp.inference.density import LogDensity
 from bayesmlp.inference.parameters import Parameters, interpreted
 from bayesmlp.models import classification_model, regression_model

@@ -118,14 +118,14 @@ def test_the_reduction_is_on_for_the_options_that_allow_it(options, holds):
         (PRIOR, "pm.Normal(name, 0, 1 + np.indices(shape).sum(0), shape=shape)", False),
         (PRIOR, "pm.Normal(name, 0, 1 / np.prod(shape), shape=shape)", False),
         (PRIOR, f"pm.math.abs({PRIOR})", False),
-        ("Network(inputs,", "Network(pm.math.tanh(inputs),", False),
+        ("inputs, y.shape[1:],", "pm.math.tanh(inputs), y.shape[1:],", False),
         ("        sigma2 = ", "        f = f + inputs[:, 20]\n        sigma2 = ", False),
         (
             "        sigma2 = ",
             "        pm.Potential('p', -abs(model['W1']).sum())\n        sigma2 = ",
             False,
         ),
-        ("gain, unreduced_X)", "gain)", False),
+        ("gain, unreduced_X,", "gain, None,", False),
     ],
 )
 def test_the_reduction_follows_an_edit(edited, old, new, holds):

@@ -10,7 +10,7 @@ import numpy as np
 from pytensor.scalar import ScalarOp
 from scipy.special import cython_special
 
-from bayesmlp.inference.backend.assembly import Code
+from bayesmlp.inference.backend.machine.assembly import Code
 
 type Operand = str | float
 DEAR = 20  # the cost of a function such as exp, in additions

@@ -4,10 +4,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from bayesmlp.inference.backend.arrays import Array, Source
-from bayesmlp.inference.backend.assembly import ONE, aligned
 from bayesmlp.inference.backend.calling import Addresses
-from bayesmlp.inference.backend.loops import Loops
+from bayesmlp.inference.backend.machine.arrays import Array, Source
+from bayesmlp.inference.backend.machine.assembly import ONE, aligned
+from bayesmlp.inference.backend.machine.loops import Loops
 
 
 class Leapfrog:

@@ -13,8 +13,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayesmlp.inference.backend.arithmetic import Operand
-from bayesmlp.inference.backend.assembly import LANE, ONE, Index
+from bayesmlp.inference.backend.machine.arithmetic import Operand
+from bayesmlp.inference.backend.machine.assembly import LANE, ONE, Index
 
 type Shape = tuple[int, ...]
 

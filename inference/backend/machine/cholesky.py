@@ -14,9 +14,9 @@ import numpy as np
 from pytensor.graph import Apply, Op, Variable
 from scipy import linalg
 
-from bayesmlp.inference.backend.arrays import Array, Source
-from bayesmlp.inference.backend.assembly import LANE, LANES, ONE, Index
-from bayesmlp.inference.backend.loops import Loops
+from bayesmlp.inference.backend.machine.arrays import Array, Source
+from bayesmlp.inference.backend.machine.assembly import LANE, LANES, ONE, Index
+from bayesmlp.inference.backend.machine.loops import Loops
 
 
 class InverseRoot(Op):

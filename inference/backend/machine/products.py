@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesmlp.inference.backend.arrays import Array
-from bayesmlp.inference.backend.assembly import LANE, LANES, ONE, Index, host_features
-from bayesmlp.inference.backend.loops import Loops
+from bayesmlp.inference.backend.machine.arrays import Array
+from bayesmlp.inference.backend.machine.assembly import LANE, LANES, ONE, Index, host_features
+from bayesmlp.inference.backend.machine.loops import Loops
 
 
 class _Sum(NamedTuple):

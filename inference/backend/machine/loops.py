@@ -12,9 +12,9 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from bayesmlp.inference.backend.arithmetic import Arithmetic, Operand
-from bayesmlp.inference.backend.arrays import Array, Shape, Source
-from bayesmlp.inference.backend.assembly import LANE, LANES, ONE, ZERO, Code
+from bayesmlp.inference.backend.machine.arithmetic import Arithmetic, Operand
+from bayesmlp.inference.backend.machine.arrays import Array, Shape, Source
+from bayesmlp.inference.backend.machine.assembly import LANE, LANES, ONE, ZERO, Code
 
 type Combine = Callable[[Operand, Operand], str]
 

@@ -1,0 +1,1 @@
+"""Writing machine code: instructions, arrays and loops in LLVM's text form."""
