@@ -29,7 +29,7 @@ from bayesmlp.specification.blueprint import Blueprint
 
 # Prior sds, for a standardised column and target
 _LINE, _CURVE, _SUBGROUPS, _OVERLAP = 2.0, 0.5, 1.0, 0.5
-_CURVE_LENGTH, _KNOTS = 0.6, 15
+_CURVE_LENGTH, _KNOTS = 0.9, 15
 _MANY_INPUTS = 200
 
 
