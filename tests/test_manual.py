@@ -39,7 +39,8 @@ def table(tmp_path, monkeypatch):
 )
 def test_the_python_examples_run(page, table, dataset):
     X, y = table[["dose", "years", "smoker", "sex"]], table["cost"]
-    names = vars(bayesmlp) | {"bayesmlp": bayesmlp, "json": json, "xarray": xarray}
+    names = {name: getattr(bayesmlp, name) for name in bayesmlp.__all__}
+    names |= {"bayesmlp": bayesmlp, "json": json, "xarray": xarray}
     names |= {"pd": pd, "pm": pm, "table": table, "new": X[:3], "X_test": X, "y_test": y}
     names |= {"X": X, "y": table["died"] if page == "outcomes" else y}
     names |= {"visits": y.round(), "grade": pd.qcut(y, 3, ["low", "mid", "high"]).astype(str)}

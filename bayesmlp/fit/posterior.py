@@ -109,7 +109,7 @@ class Posterior(Rebuilt):
         """Rows with gaps, as several versions each. Predictions are averaged over those."""
         if rows.gaps is None or not rows.gaps.any():
             return rows
-        return replace(rows, X=self.blueprint.donors.versions(rows))
+        return replace(rows, X=self.blueprint.versions(rows))
 
     def mean(self, rows: Rows) -> np.ndarray:
         """The predictive mean, or the class probabilities."""

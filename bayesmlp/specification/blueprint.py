@@ -7,7 +7,7 @@ import numpy as np
 
 from bayesmlp.evaluation.arguments import Table
 from bayesmlp.families import Family
-from bayesmlp.features.rows import Rows
+from bayesmlp.features.rows import MISSING, Rows
 from bayesmlp.inference.runs.budget import affords
 from bayesmlp.limits import check_weights
 from bayesmlp.models import RowSpace
@@ -45,6 +45,13 @@ class Blueprint(Rebuilt):
         """A user's rows as the model sees them."""
         rows = self.recipe.rows(X)
         return rows if rows.gaps is None else replace(rows, X=self.donors.filled(rows))
+
+    def versions(self, rows: Rows) -> np.ndarray:
+        """(rows, versions, inputs). They differ less where the training rows with gaps did."""
+        versions, filled = self.donors.versions(rows), rows.X[:, None]
+        share = self.recipe.derived.get("noise", {}).get("gap_share", 1)
+        as_in_training = ((rows.gaps == MISSING) & self.recipe.encoder.marked_)[:, None]
+        return np.where(as_in_training, filled + np.sqrt(share) * (versions - filled), versions)
 
     @property
     def has_slopes(self) -> bool:

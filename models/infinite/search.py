@@ -4,7 +4,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy import linalg
+from scipy import linalg, stats
 
 from bayesmlp.models.infinite.arrays import by_block, packed, stacked
 from bayesmlp.models.infinite.evidence import (
@@ -21,6 +21,7 @@ from bayesmlp.models.infinite.spread import Spread, tails
 from bayesmlp.models.parts.derived import Arrays
 
 _QUICK_ROWS = 250
+_GAP_SHARES = 0.5 ** np.arange(6)
 _OUTLYING = 4.5  # in sds: a row beyond it gets the variance that brings it back to there
 # The scales' own uncertainty is mixed in where they use up this share of the rows' freedom.
 _MIXED_FROM, _MIXED_UP_TO_ROWS, _MIXED_DRAWS = 0.03, 700, 8
@@ -153,6 +154,8 @@ class _NoiseSearch:
         self.errors = self.y[sample.rows] - means
         self.model = np.maximum(1 / precisions - np.outer(self.factors / counts, self.noises), 0)
         self.gaps = self._gap_variances()
+        self.gap_share = self._share_shown(self.gaps)
+        self.gaps *= self.gap_share
         self.model += self.gaps
         if self.search.pairs.others:
             means = self.search.means(self.kernel, self.pulls, sample.rows)
@@ -174,6 +177,12 @@ class _NoiseSearch:
                 )
                 variances[gappy] = means.reshape(gappy.sum(), X.shape[1], -1).var(axis=1, ddof=1)
         return variances
+
+    def _share_shown(self, gaps: np.ndarray) -> float:
+        """The share of that variance in the errors. It is 1 unless the rows with gaps are alike."""
+        variances = self.model + self.noises * self.own + _GAP_SHARES[:, None, None] * gaps
+        fits = stats.t.logpdf(self.errors, 8, scale=np.sqrt(variances)).sum(axis=(1, 2))
+        return float(_GAP_SHARES[np.argmax(fits - 2 * (_GAP_SHARES < 1))])
 
     def _every_output(self, scales: Scales) -> list[Evidence]:
         """Outputs beyond those that set the scales get their noise by MacKay's iteration."""
@@ -228,6 +237,7 @@ class _NoiseSearch:
             "degrees": np.array(degrees),
             "factors": factors[sample.codes],
             "variances": self.noises,
+            "gap_share": np.array(self.gap_share),
             "copies": np.array(sample.copies),
         }
         return Found(self.kernel, sample.weights / factors / self.noises.min(), noise)
