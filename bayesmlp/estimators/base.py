@@ -1,5 +1,6 @@
 """What all estimators share."""
 
+import inspect
 import warnings
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import closing, contextmanager
@@ -140,6 +141,9 @@ class BayesianMLP(Questions, BaseEstimator):
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
+        # `**roles` takes only the names in ROLES, so help and scikit-learn's checks do not see it.
+        _, *arguments = inspect.signature(cls.__init__).parameters.values()
+        cls.__signature__ = inspect.Signature([each for each in arguments if each.name != "roles"])
         for family in cls._families:
             ESTIMATORS.setdefault(family.task, cls)
 

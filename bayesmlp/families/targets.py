@@ -124,6 +124,8 @@ def check_not_censored(
     y: Target, columns: list[Hashable], values: Callable[[Hashable], pd.Series]
 ) -> None:
     """Refuse a regression of what looks like a time, beside what looks like its event."""
+    if not isinstance(y, pd.Series | pd.DataFrame):  # which alone have names
+        return
     targets = pd.DataFrame(y)
     if not _TIME.search(str(targets.columns[0])) or numbers(y).min() < 0:
         return
