@@ -1,9 +1,8 @@
 """The scores of counts, of ordered classes and of survival times.
 
-A survival target here is an (n, 2) array: the time, and 1 for an event or 0 for censoring.
+A survival target here is an array of two or three columns: the time; 0 for censoring, 1 for the
+event and more for one that competes with it; and the time of entry, if that can be late.
 """
-
-from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -21,6 +20,11 @@ def poisson_deviance(y: ArrayLike, mean: ArrayLike) -> float:
     )
 
 
+def binomial_deviance(y: np.ndarray, trials: np.ndarray, mean: np.ndarray) -> float:
+    """The same for successes out of trials, which is that of the successes and of the failures."""
+    return poisson_deviance(y, mean) + poisson_deviance(trials - y, trials - mean)
+
+
 def ranked_probability_score(y: ArrayLike, proba: ArrayLike, classes: ArrayLike) -> float:
     """The mean squared error of P(y ≤ k), over the rows and the cuts between ordered `classes`."""
     codes, probabilities, _ = encode_labels(y, proba, classes)
@@ -29,19 +33,34 @@ def ranked_probability_score(y: ArrayLike, proba: ArrayLike, classes: ArrayLike)
 
 
 def concordance(y: np.ndarray, risk: ArrayLike, weights: ArrayLike | None = None) -> float:
-    """Harrell's C: of the pairs whose order is known, the share in which the riskier ends first."""
+    """Harrell's C: of the pairs whose order is known, the share in which the riskier ends first.
+
+    A row that ends in a competing event never has the event (Wolbers and others, 2009), and a row
+    is compared only with events after its entry.
+    """
     check_order(y=y, risk=risk, weights=weights)
-    time, event = np.asarray(y, dtype=float).T
+    time, event, entry = _columns(y)
     counts = np.ones(len(time)) if weights is None else np.ravel(weights).astype(float)
     if np.isnan(np.asarray(risk, dtype=float)).any():
         return np.nan
+    # A copy of each late row, which ends at its entry, takes away the pairs before that.
+    late, risk = entry > 0, np.ravel(risk)
+    time, event = (
+        np.r_[np.where(event > 1, np.inf, time), entry[late]],
+        np.r_[event, 0 * entry[late]],
+    )
+    counts, risk = np.r_[counts, -counts[late]], _ranks(np.r_[risk, risk[late]])
     # A row that is censored at the time of an event outlasts it.
-    ending, risk = 2 * _ranks(time) + (event == 0), _ranks(np.ravel(risk))
-    events = counts * (event != 0)
+    ending, events = 2 * _ranks(time) + (event != 1), counts * (event == 1)
     pairs, right, wrong = (
         _falling_pairs(ending, _ranks(score), events, counts) for score in (-ending, risk, -risk)
     )
     return (pairs + right - wrong) / 2 / pairs if pairs else np.nan
+
+
+def _columns(y: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    time, event, *entry = np.asarray(y, dtype=float).T
+    return time, event, entry[0] if entry else np.zeros(len(time))
 
 
 def _ranks(values: np.ndarray) -> np.ndarray:
@@ -68,14 +87,35 @@ def _falling_pairs(
     return total
 
 
-def kaplan_meier(y: np.ndarray, times: np.ndarray) -> np.ndarray:
-    """The estimated share that outlasts each time."""
-    from statsmodels.duration.survfunc import SurvfuncRight
+def _at_risk(y: np.ndarray, times: np.ndarray, after: bool = False) -> np.ndarray:
+    """How many rows are being followed at each time, or still are just after it."""
+    time, _, entry = _columns(y)
+    entered = np.sort(np.where(entry > 0, entry, -1))
+    if after:
+        return entered.searchsorted(times, "right") - np.sort(time).searchsorted(times, "right")
+    return entered.searchsorted(times) - np.sort(time).searchsorted(times)
 
-    if not y[:, 1].any():
-        return np.ones(len(times))
-    curve = SurvfuncRight(*y.T)
-    return np.append(1, curve.surv_prob)[curve.surv_times.searchsorted(times, "right")]
+
+def _curves(y: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The times of events; and, from the start on, the shares with none and with the event."""
+    time, event, _ = _columns(y)
+    moments, places = np.unique(time[event > 0], return_inverse=True)
+    at_risk = np.maximum(_at_risk(y, moments), 1)
+    alive = np.append(1, np.cumprod(1 - np.bincount(places) / at_risk))
+    rises = alive[:-1] * np.bincount(places, event[event > 0] == 1) / at_risk
+    return moments, alive, np.append(0, np.cumsum(rises))
+
+
+def kaplan_meier(y: np.ndarray, times: np.ndarray) -> np.ndarray:
+    """The estimated share that outlasts each time without an event of any kind."""
+    moments, alive, _ = _curves(y)
+    return alive[moments.searchsorted(times, "right")]
+
+
+def aalen_johansen(y: np.ndarray, times: np.ndarray) -> np.ndarray:
+    """The estimated share that has had the event by each time."""
+    moments, _, incidence = _curves(y)
+    return incidence[moments.searchsorted(times, "right")]
 
 
 def brier_times(train: np.ndarray) -> np.ndarray:
@@ -87,22 +127,27 @@ def brier_times(train: np.ndarray) -> np.ndarray:
 def integrated_brier_score(
     y: np.ndarray, alive: np.ndarray, times: np.ndarray, train: np.ndarray
 ) -> float:
-    """The mean squared error of `alive`, (n, times), as in Graf and others (1999).
+    """The mean squared error of `alive`, (n, times), the chance of not having had the event."""
+    occurred, weights = outcomes_by(y, times, train)
+    return float(np.mean(weights * (1 - occurred - alive) ** 2))
 
-    Each row is weighted by the inverse chance, in the `train` rows, of not yet being censored.
+
+def outcomes_by(
+    y: np.ndarray, times: np.ndarray, train: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Whether each row has had the event by each time, and a weight: 0 where that is unknown.
+
+    The weight is the inverse chance, in the `train` rows, of being followed then (Graf and others,
+    1999). An event comes before a censoring at the same time.
     """
-    time, event = y.T[:, :, None]
-    at_event = np.maximum(_uncensored(train, y[:, 0], "left"), 0.01)[:, None]
-    at_time = np.maximum(_uncensored(train, times, "right"), 0.01)
-    errors = np.where(time > times, (1 - alive) ** 2 / at_time, event * alive**2 / at_event)
-    return float(errors.mean())
+    (time, event, entry), (moments, alive, _) = _columns(y), _curves(train)
 
+    def weight(at: np.ndarray, after: bool) -> np.ndarray:
+        expected = len(train) * alive[moments.searchsorted(at, "right" if after else "left")]
+        followed = _at_risk(train, at, after) / np.maximum(expected, 1e-12)
+        return 1 / np.maximum(followed, 0.01)
 
-def _uncensored(train: np.ndarray, times: np.ndarray, side: Literal["left", "right"]) -> np.ndarray:
-    """The chance of not being censored before each time ("left"), or up to it ("right").
-
-    An event comes before a censoring at the same time, so it is no longer at risk of that one.
-    """
-    moments, censored = np.unique(train[train[:, 1] == 0, 0], return_counts=True)
-    later = len(train) - np.sort(train[:, 0]).searchsorted(moments, "right")
-    return np.append(1, np.cumprod(later / (later + censored)))[moments.searchsorted(times, side)]
+    ended = time[:, None] <= times
+    at_end = ((event > 0) * weight(time, after=False))[:, None]
+    weights = np.where(ended, at_end, (entry[:, None] <= times) * weight(times, after=True))
+    return 1.0 * (ended & (event == 1)[:, None]), weights

@@ -5,5 +5,13 @@ from bayesmlp.inference.metropolis import JointMetropolis
 from bayesmlp.inference.proposals.hamiltonian import Hamiltonian
 from bayesmlp.inference.proposals.langevin import Langevin
 from bayesmlp.inference.proposals.random_walk import RandomWalk
+from bayesmlp.inference.slots.step import SlotMetropolis
 
-__all__ = ["Hamiltonian", "JointMetropolis", "Langevin", "RandomWalk", "thin_by_acf"]
+__all__ = [
+    "Hamiltonian",
+    "JointMetropolis",
+    "Langevin",
+    "RandomWalk",
+    "SlotMetropolis",
+    "thin_by_acf",
+]

@@ -116,7 +116,7 @@ class Convergence:
         if self.stuck:
             return [
                 "Not converged: a chain never moved.",
-                "Do not use these draws. Raise tune, or try another sampler.",
+                f"Do not use these draws. Raise tune, or try another sampler than {self.sampler}.",
             ]
         if self.chains == 1:
             return ["Not converged: one chain cannot show it.", "Use chains=4."]
@@ -130,9 +130,13 @@ class Convergence:
                 "More chains help more than longer ones. A smaller network has fewer modes.",
             ]
         if self._diverging:
+            smaller = {
+                "hamiltonian": ", or use the proposal Hamiltonian(target_accept=0.95)",
+                "nuts": ", or set sampler=lambda: pm.NUTS(target_accept=0.95)",
+            }
             return [
                 "Not converged: many paths diverged, so part of the posterior may be unexplored.",
-                "Raise tune, or use Hamiltonian(target_accept=0.95) for smaller steps.",
+                f"For smaller steps, raise tune{smaller.get(self.sampler, '')}.",
             ]
         remedy = "Call sample_more(), or run the command bayesmlp continue, to go on from here."
         if self.sampler in ("metropolis", "langevin"):

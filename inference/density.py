@@ -150,8 +150,11 @@ class LogDensity:
 
     def hold(self, point: Mapping[str, np.ndarray]) -> None:
         """Set the variables that are held."""
-        for name, place in self.held.items():
-            self._inputs[place] = np.ravel(point[name])
+        for name in self.held:
+            self.hold_one(name, point[name])
+
+    def hold_one(self, name: str, value: np.ndarray) -> None:
+        self._inputs[self.held[name]] = np.ravel(value)
 
     def use_blocks(self, count: int, order: np.ndarray | None = None) -> None:
         """Sum over `count` blocks of nearly equal size, of the rows in this `order`."""

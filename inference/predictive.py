@@ -70,6 +70,7 @@ class Predictor:
         ]
         lengths = dict.fromkeys(row_dims, model[targets].shape[0])
         for_new_rows = getattr(model["y"].tag, "for_new_rows", model["y"])
+        self.tag, self.extras = model["y"].tag, by_row[1:]
         self._y = y = graph_replace(for_new_rows, inputs | lengths, strict=False)
         self.distribution = getattr(y.owner.op, "name", None)
         self._fillers = {name: model[name].get_value()[:1] for name in by_row}
@@ -92,7 +93,9 @@ class Predictor:
     def log_density_at(self, values: Variable | np.ndarray, **constants: float) -> Variable:
         """The graph of log p(y = value), with the values first, and these extras held constant."""
         held = {
-            self._model[name]: pt.zeros_like(self._model[name]) + v for name, v in constants.items()
+            self._model[name]: pt.zeros_like(self._model[name]) + value
+            for name, value in constants.items()
+            if name in self.extras
         }
         return pm.logp(graph_replace(self._y, held, strict=False), pt.shape_padright(values, 1))
 

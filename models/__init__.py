@@ -3,7 +3,7 @@
 from bayesmlp.models.defaults.settings import choose_settings, class_codes
 from bayesmlp.models.parts.adaptive import learned_scale
 from bayesmlp.models.parts.groups import with_groups
-from bayesmlp.models.parts.hazards import hazard_steps, piecewise_exponential
+from bayesmlp.models.parts.hazards import cause_count, hazard_steps, piecewise_exponential
 from bayesmlp.models.parts.likelihoods import with_likelihood
 from bayesmlp.models.parts.network import Network, Outcome
 from bayesmlp.models.parts.priors import class_outputs, usual_activation, with_prior
@@ -11,6 +11,7 @@ from bayesmlp.models.reductions.row_space import RowSpace
 
 # isort: split
 # The model files import the names above from here, as a user's copy of them does.
+from bayesmlp.models.binomial import build as binomial_model
 from bayesmlp.models.classification import build as classification_model
 from bayesmlp.models.counts import build as counts_model
 from bayesmlp.models.ordinal import build as ordinal_model
@@ -21,6 +22,8 @@ __all__ = [
     "Network",
     "Outcome",
     "RowSpace",
+    "binomial_model",
+    "cause_count",
     "choose_settings",
     "class_codes",
     "class_outputs",

@@ -27,6 +27,9 @@ from bayesmlp.models import (
 
 PRIOR = "infinite"  # what an estimator passes as `prior`, unless told otherwise or on a wide table
 SAMPLER = "auto"  # or "metropolis", "hamiltonian", "nuts", a step method such as pm.Slice...
+# The default priors' own scales. "features" is for the infinite layer and the sparse prior, "slots"
+# for the latter's strong columns, and "line", "curves" and "network" for the adaptive prior.
+SCALES = {"features": 1, "slots": 1, "line": 1, "curves": 0.6, "network": 1.25, "intercept": 3}
 
 
 def build(
@@ -63,7 +66,9 @@ def build(
         tau, gain = pm.Data("tau", tau), pm.Data("input_gain", gain)
         outputs = class_outputs(prior, y)  # one for each class, or one log odds for two
         outcome = Outcome("classification", y, {"groups": groups})
-        network = Network(inputs, outputs, sizes, activation, fan_in, gain, unreduced_X, outcome)
+        network = Network(
+            inputs, outputs, sizes, activation, fan_in, gain, unreduced_X, outcome, SCALES
+        )
         f = with_groups(with_prior(prior, network, weights, tau), groups, outputs)
 
         if outputs:

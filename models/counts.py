@@ -3,6 +3,8 @@
     θ ~ N(0, τ₀² I),   μ = exposure × the overall rate × exp ½ f(x; θ)
     y ~ Poisson(μ),   or   y ~ NegativeBinomial with variance μ + (dispersion × μ)²
 
+parts/likelihoods.py also has both with a share of extra zeros.
+
 Copy this file, edit it, and pass it as `model_file=` or `--model-file`. Hold X, y and each extra
 in `pm.Data`, an extra under its own name, and keep one observed variable `y`.
 """
@@ -26,6 +28,9 @@ from bayesmlp.models import (
 TASK = "counts"
 PRIOR = "infinite"  # what an estimator passes as `prior`, unless told otherwise or on a wide table
 SAMPLER = "auto"  # or "metropolis", "hamiltonian", "nuts", a step method such as pm.Slice...
+# The default priors' own scales. "features" is for the infinite layer and the sparse prior, "slots"
+# for the latter's strong columns, and "line", "curves" and "network" for the adaptive prior.
+SCALES = {"features": 1, "slots": 1, "line": 1, "curves": 0.6, "network": 1.25, "intercept": 3}
 
 
 def build(
@@ -53,7 +58,7 @@ def build(
         targets = pm.Data("targets", np.asarray(y, dtype=float))  # PyMC's integers end at 2³¹
         outcome = Outcome(TASK, y, {"groups": groups, "exposure": exposure})
         network = Network(
-            inputs, (), hidden_layer_sizes, activation, fan_in, 1.0, unreduced_X, outcome
+            inputs, (), hidden_layer_sizes, activation, fan_in, 1.0, unreduced_X, outcome, SCALES
         )
         f = with_groups(0.5 * with_prior(prior, network, weights, tau), groups)
 

@@ -27,6 +27,9 @@ from bayesmlp.models import (
 TASK = "ordinal"
 PRIOR = "infinite"  # what an estimator passes as `prior`, unless told otherwise or on a wide table
 SAMPLER = "auto"  # or "metropolis", "hamiltonian", "nuts", a step method such as pm.Slice...
+# The default priors' own scales. "features" is for the infinite layer and the sparse prior, "slots"
+# for the latter's strong columns, and "line", "curves" and "network" for the adaptive prior.
+SCALES = {"features": 1, "slots": 1, "line": 1, "curves": 0.6, "network": 1.25, "intercept": 3}
 
 
 def build(
@@ -52,7 +55,7 @@ def build(
         targets, cuts = pm.Data("targets", class_codes(y)), int(np.max(y))
         outcome = Outcome(TASK, y, {"groups": groups})
         network = Network(
-            inputs, (), hidden_layer_sizes, activation, fan_in, 1.0, unreduced_X, outcome
+            inputs, (), hidden_layer_sizes, activation, fan_in, 1.0, unreduced_X, outcome, SCALES
         )
         f = with_groups(with_prior(prior, network, weights, tau), groups)
 

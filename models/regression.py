@@ -28,6 +28,9 @@ PRIOR = "infinite"  # what an estimator passes as `prior`, unless told otherwise
 LIKELIHOOD = "learned"  # what it passes with that prior. "normal" is the one that stands below
 SAMPLER = "auto"  # or "metropolis", "hamiltonian", "nuts", a step method such as pm.Slice...
 STANDARDIZE_Y = True  # False when the likelihood needs y as it is: Poisson, Gamma
+# The default priors' own scales. "features" is for the infinite layer and the sparse prior, "slots"
+# for the latter's strong columns, and "line", "curves" and "network" for the adaptive prior.
+SCALES = {"features": 1, "slots": 1, "line": 1, "curves": 0.6, "network": 1.25, "intercept": 3}
 
 
 def build(
@@ -76,12 +79,12 @@ def build(
         alpha, beta = pm.Data("alpha", alpha), pm.Data("beta", beta)
         outcome = Outcome("regression", y, {"groups": groups})
         network = Network(
-            inputs, y.shape[1:], sizes, activation, fan_in, gain, unreduced_X, outcome
+            inputs, y.shape[1:], sizes, activation, fan_in, gain, unreduced_X, outcome, SCALES
         )
         f = with_groups(with_prior(prior, network, weights, tau), groups, y.shape[1:])
 
-        # In the paper, several outputs share one σ². Under the "learned" noise each has its own.
-        own = y.shape[1:] if likelihood == "learned" else ()
+        # In the paper, several outputs share one σ². Under the defaults each has its own.
+        own = y.shape[1:] if likelihood == "learned" or prior == "sparse" else ()
         sigma2 = pm.InverseGamma("sigma2", alpha, beta, shape=own)
         sigma = pm.math.sqrt(sigma2)
 

@@ -8,6 +8,9 @@ where θ ~ N(0, τ₀² I), the baseline is a random walk, and z runs from −1 
 grow, fade or reverse with time. Without hidden layers f₂ is left out and the baseline is hardly
 smoothed, which gives Cox's model. parts/hazards.py deals with tied times, and with later ones.
 
+Competing causes each have a hazard of that form. Under late entry a row is at risk only after its
+`entry`, and the first step starts at the earliest one.
+
 Copy this file, edit it, and pass it as `model_file=` or `--model-file`. Hold X, y and each extra
 in `pm.Data`, an extra under its own name, and keep one observed variable `y`.
 """
@@ -21,6 +24,7 @@ from pytensor.tensor import TensorVariable
 from bayesmlp.models import (
     Network,
     Outcome,
+    cause_count,
     hazard_steps,
     learned_scale,
     piecewise_exponential,
@@ -32,6 +36,9 @@ from bayesmlp.models import (
 TASK = "survival"
 PRIOR = "infinite"  # what an estimator passes as `prior`, unless told otherwise or on a wide table
 SAMPLER = "auto"  # or "metropolis", "hamiltonian", "nuts", a step method such as pm.Slice...
+# The default priors' own scales. "features" is for the infinite layer and the sparse prior, "slots"
+# for the latter's strong columns, and "line", "curves" and "network" for the adaptive prior.
+SCALES = {"features": 1, "slots": 1, "line": 1, "curves": 0.6, "network": 1.25, "intercept": 3}
 
 
 def build(
@@ -46,8 +53,12 @@ def build(
     fan_in: bool = True,
     unreduced_X: np.ndarray | None = None,
     groups: np.ndarray | None = None,
+    entry: np.ndarray | None = None,
 ) -> pm.Model:
-    """The model for inputs X, (n, d), taken as given, and times y, (n,)."""
+    """The model for inputs X, (n, d), taken as given, and times y, (n,).
+
+    `event` is 0 where a time is censored, and otherwise numbers its cause from 1.
+    """
     activation = activation or usual_activation(prior)
 
     def weights(name: str, shape: tuple[int, ...]) -> TensorVariable:
@@ -55,22 +66,43 @@ def build(
 
     with pm.Model() as model:
         inputs, tau = pm.Data("X", np.asarray(X, dtype=float)), pm.Data("tau", float(prior_scale))
-        targets, starts = pm.Data("targets", np.asarray(y, dtype=float)), hazard_steps(y, event)
-        steps, outputs = len(starts), (2,) if np.size(hidden_layer_sizes) else (1,)
-        outcome = Outcome(TASK, y, {"groups": groups, "event": event})
+        targets = pm.Data("targets", np.asarray(y, dtype=float))
+        starts = hazard_steps(y, event, entry=entry)
+        steps, causes, drifts = len(starts), cause_count(event), bool(np.size(hidden_layer_sizes))
+        outcome = Outcome(TASK, y, {"groups": groups, "event": event, "entry": entry})
+        outputs = (2 * causes if drifts else causes,)
         network = Network(
-            inputs, outputs, hidden_layer_sizes, activation, fan_in, 1.0, unreduced_X, outcome
+            inputs,
+            outputs,
+            hidden_layer_sizes,
+            activation,
+            fan_in,
+            1.0,
+            unreduced_X,
+            outcome,
+            SCALES,
         )
         f = 0.5 * with_prior(prior, network, weights, tau)
 
-        sums = np.tri(steps) - np.tri(steps).mean(axis=0)
-        roughness = 0.5 * learned_scale("baseline_sd") if outputs == (2,) else 1.0
-        walk = roughness * pm.Normal("baseline_steps", 0, 1, shape=steps)
-        baseline = np.log(np.sum(event) / np.sum(y)) + pm.math.dot(sums, walk)
-        log_hazard = baseline + with_groups(f[:, 0], groups)[:, None]
-        if outputs == (2,):
-            log_hazard += f[:, 1:] * (learned_scale("drift") * np.linspace(-1, 1, steps))
+        sums, baselines = np.tri(steps) - np.tri(steps).mean(axis=0), []
+        at_risk = np.sum(y) - (0 if entry is None else np.sum(entry))
+        for cause in range(1, causes + 1):
+            ending = f"_{cause}" if cause > 1 else ""
+            roughness = 0.5 * learned_scale(f"baseline_sd{ending}") if drifts else 1.0
+            walk = roughness * pm.Normal(f"baseline_steps{ending}", 0, 1, shape=steps)
+            rate = max(np.sum(event == cause), 0.5) / at_risk
+            baselines.append(np.log(rate) + pm.math.dot(sums, walk))
+
+        if causes == 1:
+            levels = with_groups(f[:, 0], groups)[:, None]
+        else:
+            levels = with_groups(f[:, :causes], groups, (causes,))
+        log_hazards = [baseline + levels[:, k, None] for k, baseline in enumerate(baselines)]
+        if drifts:
+            z = learned_scale("drift") * np.linspace(-1, 1, steps)
+            log_hazards = [own + f[:, causes + k, None] * z for k, own in enumerate(log_hazards)]
 
         seen = pm.Data("event", np.asarray(event, dtype=float))
-        piecewise_exponential("y", log_hazard, starts, seen, observed=targets)
+        entered = None if entry is None else pm.Data("entry", np.asarray(entry, dtype=float))
+        piecewise_exponential("y", log_hazards, starts, seen, observed=targets, entry=entered)
     return model

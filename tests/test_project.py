@@ -48,8 +48,8 @@ def test_a_layer_imports_neither_another_nor_the_front_door(layer):
 
 
 def test_no_import_in_the_front_door_runs_back_up():
-    order = ["features", "tables", "families", "specification", "fit", "saving", "estimators"]
-    order += ["studies", "cli"]
+    order = ["features", "tables", "families", "specification", "fit", "answers", "saving"]
+    order += ["estimators", "studies", "cli"]
     for path in (ROOT / "bayesmlp").rglob("*.py"):
         home = path.relative_to(ROOT / "bayesmlp").parts[0]
         if home in order or not home.startswith("__"):

@@ -12,12 +12,13 @@ from bayesmlp.features.roles import ROLES
 type Options = argparse._ActionsContainer
 
 _TABLE = "a CSV, TSV, Excel, Parquet, SPSS, Stata, SAS or .rds file"
-_TASKS = "regression, classification, counts, ordinal or survival"
+_TASKS = "regression, classification, counts, binomial, ordinal or survival"
 
 # Each of these is passed, if it was given, to the estimator's argument of the same name.
 ESTIMATOR_OPTIONS = (
     *("hidden_layer_sizes", "activation", "prior", "prior_scale", "noise_prior", "fan_in"),
     *("likelihood", "target_transform", "scaling", "model_file", "weight_kind"),
+    *("cause", "censored", "horizon"),
     *("sampler", "chains", "draws", "tune", "thin"),
 )
 
@@ -36,6 +37,10 @@ def build_parser() -> argparse.ArgumentParser:
         (_fit, "fit a model to a table, and save it", "data.csv --target yield -o model.nc"),
         (_predict, "predict each row of a table", "model.nc new.csv -o predictions.csv"),
         (_effect, "show how much a column changes the prediction", "model.nc smoker --by sex"),
+        (_coefficients, "print a regression table", "model.nc --prob 0.95"),
+        (_importance, "show how much each column matters", "model.nc"),
+        (_signals, "show which columns of a wide table stand out", "model.nc"),
+        (_validate, "score a saved model on new rows, with intervals", "model.nc new.csv --by sex"),
         (_continue, "sample a saved model's chains further", "model.nc"),
         (_evaluate, "cross-validate beside the baselines", "data.csv --target yield -o cv.html"),
         (_report, "write a saved model's diagnostic report", "model.nc -o report.html"),
@@ -52,7 +57,7 @@ def build_parser() -> argparse.ArgumentParser:
             formatter_class=argparse.RawDescriptionHelpFormatter,
         )
         declare(command)
-        if declare not in (_effect, _template):
+        if declare not in (_effect, _coefficients, _importance, _signals, _validate, _template):
             meaning = "replace an existing file even if it is not this command's kind of output"
             command.add_argument("--overwrite", action="store_true", help=meaning)
     return parser
@@ -88,6 +93,9 @@ def _predict(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--explain", action="store_true", help="add each column's share of each prediction"
     )
+    parser.add_argument(
+        "--times", type=_times, metavar="T[,T...]", help="survival: add the risk by each time"
+    )
     _add_columns(parser, "--id", "columns to copy beside the predictions (default: identifiers)")
     _add_reading(parser)
 
@@ -101,8 +109,48 @@ def _effect(parser: argparse.ArgumentParser) -> None:
     )
     _add_columns(parser, "--by", "within each level of this column; repeat for more")
     parser.add_argument(
-        "--compare", action="store_true", help="each later level of --by minus the first"
+        "--compare", action="store_true", help="each later level of --by against the first"
     )
+    parser.add_argument(
+        "--scale",
+        choices=("difference", "ratio", "odds_ratio", "hazard_ratio", "restricted_mean"),
+        default="difference",
+        help="default: difference",
+    )
+    parser.add_argument("--time", type=_positive, help="compare survival to this time")
+    _add_prob(parser)
+
+
+def _coefficients(parser: argparse.ArgumentParser) -> None:
+    _add_saved_model(parser)
+    _add_prob(parser)
+
+
+def _importance(parser: argparse.ArgumentParser) -> None:
+    _coefficients(parser)
+    parser.add_argument("--top", type=_at_least(1), default=20, metavar="N", help="default: 20")
+
+
+def _signals(parser: argparse.ArgumentParser) -> None:
+    _coefficients(parser)
+
+
+def _validate(parser: argparse.ArgumentParser) -> None:
+    _add_saved_model(parser)
+    parser.add_argument("table", metavar="TABLE", help="new rows, with their targets")
+    _add_columns(parser, "--by", "within each level of this column; repeat for more")
+    parser.add_argument("--time", type=_positive, help="of the risks (default: the horizon)")
+    _add_prob(parser)
+    _add_new_targets(parser)
+
+
+def _add_new_targets(parser: argparse.ArgumentParser) -> None:
+    _add_columns(parser, "--target", "the targets in that table (default: as in training)")
+    parser.add_argument("--event", metavar="COLUMN", help="its events, as for fit")
+    _add_reading(parser)
+
+
+def _add_prob(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--prob",
         type=_probability,
@@ -147,9 +195,8 @@ def _report(parser: argparse.ArgumentParser) -> None:
     _add_saved_model(parser)
     parser.add_argument("-o", "--out", required=True, metavar="REPORT.html", help="the page")
     parser.add_argument("--test", metavar="TABLE", help="held-out rows, with their targets")
-    _add_columns(parser, "--target", "the targets in that table (default: as in training)")
-    parser.add_argument("--event", metavar="COLUMN", help="its events, as for fit")
-    _add_reading(parser)
+    _add_prob(parser)
+    _add_new_targets(parser)
 
 
 def _template(parser: argparse.ArgumentParser) -> None:
@@ -197,6 +244,8 @@ def _add_training_table(parser: argparse.ArgumentParser) -> None:
     _add_columns(group, "--categorical", "these are categories, even if they are numbers")
     meaning = "makes the target a censored time: 1 or true for an event, or as in status=2"
     group.add_argument("--event", metavar="COLUMN", help=meaning)
+    group.add_argument("--cause", metavar="VALUE", help="of competing events, the one to predict")
+    group.add_argument("--censored", metavar="VALUE", help="beside them, the value for no event")
     for name, role in ROLES.items():
         _add_columns(group, f"--{name.replace('_', '-')}", role.meaning)
     group.add_argument(
@@ -278,6 +327,9 @@ def _add_regression(parser: argparse.ArgumentParser) -> None:
         type=_one_of("models.parts.likelihoods:LIKELIHOODS"),
         metavar="NAME",
         help="such as student_t, poisson or ordinal; ? lists all (default: by the target)",
+    )
+    add(
+        "--horizon", type=_positive, metavar="TIME", help="survival: the end of the restricted mean"
     )
     add("--target-transform", choices=("log",), help="model the logarithm of a positive target")
     add(
@@ -384,4 +436,9 @@ _task = _one_of("families:FAMILIES")
 _layer_sizes = _checked(_read_sizes, lambda sizes: min(sizes, default=1) > 0, "sizes such as 16,8")
 _positive = _checked(float, lambda value: 0 < value < math.inf, "a positive number")
 _probability = _checked(float, lambda value: 0 < value < 1, "a number between 0 and 1, such as 0.9")
+_times = _checked(
+    lambda text: [float(time) for time in text.split(",")],
+    lambda times: all(0 <= time < math.inf for time in times),
+    "times such as 12,60",
+)
 _jobs = _checked(int, lambda value: value != 0, "a number of processes, or -1")

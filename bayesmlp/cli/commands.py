@@ -46,6 +46,8 @@ def predict(arguments: Namespace) -> None:
     rows = read_new_rows(arguments.table, model, arguments)
     with blaming(arguments.table):
         table = rows.family.columns.predictions(model, rows.X, arguments.prob)
+        if arguments.times:
+            table = _with_risks(table, model, rows.X, arguments)
         if arguments.explain:
             table = _with_shares(table, model.explain(rows.X))
     if arguments.out:
@@ -56,6 +58,18 @@ def predict(arguments: Namespace) -> None:
     for note in rows.notes + notes:
         complain(note)
     _print_exactly(table.to_csv(index=False, lineterminator="\n"))
+
+
+def _with_risks(
+    table: pd.DataFrame, model: "BayesianMLP", X: pd.DataFrame, arguments: Namespace
+) -> pd.DataFrame:
+    """The predictions, then the incidence by each of --times, with its interval."""
+    if not hasattr(model, "predict_incidence"):
+        raise ValueError("--times is for survival. Leave it out.")
+    found = model.predict_incidence(X, arguments.times, arguments.prob or 0.9)
+    names = [f"incidence_{t:g}{end}" for t in arguments.times for end in ("", "_lower", "_upper")]
+    risks = pd.DataFrame(found.to_numpy().reshape(len(X), -1), table.index, names)
+    return pd.concat([table, risks], axis=1)
 
 
 def _with_shares(table: pd.DataFrame, explained: pd.DataFrame) -> pd.DataFrame:
@@ -86,10 +100,53 @@ def effect(arguments: Namespace) -> None:
         by=[names[i] for i in by] or None,
         prob=arguments.prob,
         compare=arguments.compare,
+        scale=arguments.scale,
+        time=arguments.time,
     )
-    what = model._report_parts.predicted(model.target_names_)
-    say([f"The average change in {what}, with {arguments.prob:.0%} intervals:"])
-    say([table.to_string(float_format="{:.4g}".format), table.attrs["basis"]])
+    _show(model, table, f"The {table.attrs['meaning']}", arguments.prob)
+
+
+def coefficients(arguments: Namespace) -> None:
+    model = bayesmlp.load(arguments.model, model_file=arguments.model_file)
+    table = model.coefficients(arguments.prob)
+    _show(model, table, f"The {table.attrs['meaning']}", arguments.prob)
+
+
+def importance(arguments: Namespace) -> None:
+    model = bayesmlp.load(arguments.model, model_file=arguments.model_file)
+    table = model.importance(arguments.prob)
+    if "meaning" in table.attrs:
+        say(["No column stands out."])
+        return
+    leading = table.head(arguments.top)
+    title = f"How much {len(leading)} of the {len(table):,} columns move the prediction"
+    _show(model, leading, title, arguments.prob)
+
+
+def signals(arguments: Namespace) -> None:
+    model = bayesmlp.load(arguments.model, model_file=arguments.model_file)
+    if (table := model.signals(arguments.prob)).empty:
+        say(["No column stands out."])
+        return
+    title = f"Each signal's columns, and if one holds it the {table.attrs['meaning']}"
+    _show(model, table, title, arguments.prob)
+
+
+def validate(arguments: Namespace) -> None:
+    model = bayesmlp.load(arguments.model, model_file=arguments.model_file)
+    rows = read_new_rows(arguments.table, model, arguments, targets=True)
+    say(rows.notes)
+    with blaming(arguments.table):
+        table = model.validate(rows.X, rows.y, by=rows.by, time=arguments.time, prob=arguments.prob)
+    _show(model, table, f"Scores {table.attrs['meaning']}", arguments.prob)
+
+
+def _show(model: "BayesianMLP", table: pd.DataFrame, title: str, prob: float) -> None:
+    from bayesmlp.evaluation.report.page import format_cell
+
+    cells = table.rename_axis(columns=[None] * table.columns.nlevels).map(format_cell)
+    say([f"{title}, with {100 * prob:g}% intervals:", cells.to_string()])
+    say([table.attrs["basis"]] if "basis" in table.attrs else [])
     if model.convergence_.approximate:
         complain(model.convergence_.verdict)
 
@@ -148,9 +205,9 @@ def report(arguments: Namespace) -> None:
         say(rows.notes)
         with blaming(arguments.test):
             model.encoder_.transform(rows.X)
-        model.report(arguments.out, rows.X, rows.y, arguments.overwrite)
+        model.report(arguments.out, rows.X, rows.y, arguments.overwrite, arguments.prob)
     else:
-        model.report(arguments.out, overwrite=arguments.overwrite)
+        model.report(arguments.out, overwrite=arguments.overwrite, prob=arguments.prob)
     say([model.convergence_, f"Wrote the report to {arguments.out}."])
 
 

@@ -41,6 +41,7 @@ class Input:
     groups: np.ndarray | None = None
     weights: np.ndarray | None = None
     roles: dict[str, object] = dataclasses.field(default_factory=dict)
+    by: list[Hashable] = dataclasses.field(default_factory=list)
 
 
 @contextmanager
@@ -88,11 +89,11 @@ def read_training_rows(arguments: Namespace) -> Input:
     with blaming(arguments.table):
         names = [file.names[position] for position in targets]
         table = _without_missing_targets(table, names, notes, bool(event))
-        y = _with_events(table[names], event)
+        y = _with_events(table[names], event, notes)
         y = _ordered(y, arguments.order) if arguments.order else y
         family = family or FAMILIES[_guess_task(y, arguments, notes)]
         rows = Input(table.iloc[:, : len(features)], notes, family, family.columns.target(y))
-        family.learn(rows.y)
+        family.learn(rows.y, **{name: getattr(arguments, name) for name in family.options})
         rows.X.attrs["task_given"] = bool(arguments.task)
         for name, positions in in_table.items():
             names = [file.names[position] for position in positions]
@@ -137,16 +138,23 @@ def _event(file: TableFile, arguments: Namespace) -> dict[int, str | None]:
         return {}
     name, equals, value = given.rpartition("=")
     whole = not equals or file.lookup.find(given) is not None
+    if not whole and getattr(arguments, "cause", None):
+        raise ValueError(f"With --cause, give only the column: --event {name}.")
     return {file.locate([given if whole else name])[0]: None if whole else value}
 
 
-def _with_events(y: pd.DataFrame, event: dict[int, str | None]) -> pd.DataFrame:
+def _with_events(y: pd.DataFrame, event: dict[int, str | None], notes: list[str]) -> pd.DataFrame:
     for value in filter(None, event.values()):
         codes, levels = pd.factorize(y.iloc[:, -1])
         (found,) = Category(levels.tolist()).find([value])
         if found < 0:
             raise ValueError(
                 f"{quote(y.columns[-1])} holds {quote_some(levels)}, and never {value!r}."
+            )
+        if len(levels) > 2:
+            notes.append(
+                f"{quote_some(levels.delete(found))} all count as censoring. If one is a competing "
+                "event, that overstates the risk: give --cause and --censored."
             )
         y = y.copy()
         y.isetitem(y.shape[1] - 1, np.where(codes < 0, np.nan, codes == found))
@@ -203,8 +211,13 @@ def _new_rows(file: TableFile, model: BayesianMLP, arguments: Namespace, targets
         for position, kind in zip(features, kinds, strict=True)
         if kind in ("category", "empty")
     ]
+    by = _locate(file, getattr(arguments, "by", None))
+    further = [position for position in by if position not in features]
     table = _to_frame(
-        file, features + answers, ids, labelled + (answers if family.labelled else [])
+        file,
+        [*dict.fromkeys(features + answers + further)],
+        ids,
+        labelled + (answers if family.labelled else []),
     )
     notes = table.attrs.pop("notes")
     y = None
@@ -214,14 +227,21 @@ def _new_rows(file: TableFile, model: BayesianMLP, arguments: Namespace, targets
                 table, [file.names[i] for i in answers], notes, family is FAMILIES["survival"]
             )
             y = family.columns.new_target(
-                model, _with_events(table.iloc[:, len(features) :], _event(file, arguments))
+                model,
+                _with_events(
+                    table.iloc[:, len(features) : len(features + answers)],
+                    _event(file, arguments),
+                    notes,
+                ),
             )
     X = table.iloc[:, : len(features)].set_axis(needed, axis=1)
     if n_missing := int(X.isna().to_numpy()[:, np.array(kinds) != "empty"].sum()):
         notes.append(f"Filled {counted(n_missing, 'missing cell')} from the training rows.")
     if not encoder.by_name_:  # then the model takes columns by position
         X = X[encoder.input_names_]
-    return Input(X, notes, family, y)
+    names = dict(zip(features, needed, strict=True)) | {i: file.names[i] for i in further}
+    X = X.assign(**{file.names[i]: table[file.names[i]] for i in further})
+    return Input(X, notes, family, y, by=[names[i] for i in by])
 
 
 def _open(path: str, arguments: Namespace, saved: dict[str, Any]) -> TableFile:

@@ -4,6 +4,7 @@ import inspect
 import warnings
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import closing, contextmanager
+from copy import deepcopy
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
@@ -24,15 +25,15 @@ from bayesmlp.features import TableEncoder
 from bayesmlp.features.roles import ROLES
 from bayesmlp.features.rows import Rows
 from bayesmlp.fit.fitting import continue_fit, fit_table
-from bayesmlp.fit.result import Fit
-from bayesmlp.inference.backend.compiled import untraced
+from bayesmlp.fit.result import Fit, prior_groups
+from bayesmlp.inference.backend.compiled import in_doubles, untraced
 from bayesmlp.inference.runs.problem import Lengths
 from bayesmlp.inference.runs.progress import Progress
 from bayesmlp.models.parts.likelihoods import LIKELIHOODS
 from bayesmlp.models.parts.network import lookup
 from bayesmlp.outputs import MODEL, FilePath, check_output
 from bayesmlp.saving import storage
-from bayesmlp.specification.choosing import Request
+from bayesmlp.specification.choosing import Request, draw_up
 from bayesmlp.specification.formulas import formulas
 from bayesmlp.specification.model_file import ModelFile, family_named
 from bayesmlp.stopping import sigterm_as_interrupt
@@ -51,8 +52,9 @@ ARGUMENTS = """
     hidden_layer_sizes : tuple of int, for a finite network. () gives a linear model.
     activation : "relu", "smooth_relu", "sigmoid" or "tanh". By default it follows the prior.
     prior : "infinite" (the default), "adaptive" (the default with given layers or activation),
-        "normal" (the paper's, and the default on a wide table, with sampler="metropolis" or with a
-        callable sampler), "laplace", "hierarchical", "ard", "hierarchical_ard" or "horseshoe".
+        "sparse" (the default on a wide table), "normal" (the paper's, and the default with
+        sampler="metropolis" or a callable one), "laplace", "hierarchical", "ard",
+        "hierarchical_ard" or "horseshoe".
     prior_scale : τ₀, the prior sd of every weight. Giving it makes "normal" the default prior.
     fan_in : whether a layer's input is divided by √fan-in. True by default.{own}
     scaling : of the inputs: "auto", "standard", "common" or "none".
@@ -75,7 +77,7 @@ ARGUMENTS = """
     convergence_ : whether the draws can be trusted; prints as advice.
     notes_, formulas_ : lines of text: how the table was read and what was chosen; the model.
     model_ : this fit's `pm.Model`, of scaled inputs and targets.
-    idata_ : draws, predictive draws and log likelihoods, for ArviZ.
+    idata_ : posterior and prior draws, predictive draws and log densities, for ArviZ.
     monitored_ : σ and the dozen slowest-mixing predictions, for ArviZ's diagnostics.
     """
 
@@ -185,9 +187,29 @@ class BayesianMLP(Questions, BaseEstimator):
             np.issubdtype(type(self.n_jobs), np.integer) and self.n_jobs
         ):
             raise ValueError(f"n_jobs={self.n_jobs!r} must be a number of cores, -1 or None.")
+        request = self._request(X, y, sample_weight)
+        with self._running() as progress:
+            fit = fit_table(request, lengths, as_seed(self.random_state), self.n_jobs, progress)
+        self._fitted_parameters = self.get_params()
+        return self._announce(fit, progress, fit.notes)
+
+    def prior_check(self, X: Table, y: Target, draws: int = 200) -> xr.DataTree:
+        """`prior`, `prior_predictive` and `observed_data` for ArviZ, without any sampling.
+
+        This is the prior that `fit` would use, with whatever it would choose from these rows.
+        """
+        Lengths(draws=draws)
+        with threadpool_limits(1), untraced(), in_doubles():
+            blueprint = draw_up(self._request(X, y, None))
+            blueprint.check()
+            blueprint.reduce()
+            seed = as_seed(deepcopy(self.random_state))
+            return xr.DataTree.from_dict(prior_groups(blueprint, draws, seed))
+
+    def _request(self, X: Table, y: Target, sample_weight: Target | None) -> Request:
         family = self._family
         file = ModelFile.read(self.model_file, family)
-        request = Request(
+        return Request(
             *(X, y, sample_weight, file, self._model_options()),
             encoder=TableEncoder(self.missing, **self._roles),
             family=family,
@@ -195,11 +217,8 @@ class BayesianMLP(Questions, BaseEstimator):
             weight_kind=self.weight_kind,
             scaling=self.scaling,
             sampler=file.sampler if self.sampler is None else self.sampler,
+            family_options={name: getattr(self, name) for name in family.options},
         )
-        with self._running() as progress:
-            fit = fit_table(request, lengths, as_seed(self.random_state), self.n_jobs, progress)
-        self._fitted_parameters = self.get_params()
-        return self._announce(fit, progress, fit.notes)
 
     def sample_more(self) -> Self:
         """Continue the chains for as long again, and further if need be, also after `load`."""
@@ -248,7 +267,7 @@ class BayesianMLP(Questions, BaseEstimator):
 
     @property
     def idata_(self) -> xr.DataTree:
-        """The draws, with y's predictive draws and log likelihood on at most 1,000 rows."""
+        """The posterior and the prior, with y's draws and log likelihood on at most 1,000 rows."""
         if self._fitted.convergence.sampler == "map":
             warnings.warn(
                 "A 'map' fit holds one optimum a chain, and no posterior draws, so az.loo and "

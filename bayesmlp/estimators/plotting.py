@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 import pandas as pd
 
+from bayesmlp.answers import validating
 from bayesmlp.evaluation.arguments import Table, Target, check_order
 from bayesmlp.families import FAMILIES
 from bayesmlp.labels import quote_some
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from sklearn.base import BaseEstimator
 
-    from bayesmlp.evaluation.report.findings import Parts
+    from bayesmlp.evaluation.report.findings import Parts, Predictions
     from bayesmlp.evaluation.report.survival import SurvivalParts
 
 type Panels = Axes | np.ndarray
@@ -44,7 +45,7 @@ class Plots:
             raise ValueError("Give both X and y, or neither.")
         check_order(X=X, y=y)
         X, y = model.training_data() if X is None else (X, y)
-        if np.asarray(y).ndim == 1 and task != "survival":
+        if np.asarray(y).ndim == 1 and family.task != "survival":
             y = pd.Series(np.asarray(y), name=model.target_names_[0])
         return X, y
 
@@ -69,8 +70,11 @@ class Plots:
         return y, self._model._predict(X), self._model._labels_by_code
 
     def importance(self, top: int = 20, *, ax: Axes | None = None) -> Panels:
-        """How much each column moves the output."""
-        return self._draw.plot_importance(self._model.importance(), top=top, ax=ax)
+        """How much each column moves the output; or, under the sparse prior, the signals."""
+        frame = self._model.importance()
+        if self._model._posterior.blueprint.has_slots:
+            return self._draw.plot_inclusion(frame, self._model.signals(), top=top, ax=ax)
+        return self._draw.plot_importance(frame, top=top, ax=ax)
 
     def effect(
         self,
@@ -81,11 +85,9 @@ class Plots:
         **options: Any,
     ) -> Panels:
         """The contrasts of `effect`, which takes the same arguments, with their intervals."""
-        frame, label = (
-            self._model.effect(column, values, **options),
-            self._parts.predicted(self._model.target_names_),
-        )
-        return self._draw.plot_contrasts(frame, xlabel=f"Change in {label}", ax=ax)
+        frame = self._model.effect(column, values, **options)
+        label = frame.attrs["meaning"]
+        return self._draw.plot_contrasts(frame, xlabel=label[0].upper() + label[1:], ax=ax)
 
     def explain(self, row: Table, top: int = 15, *, ax: Axes | None = None) -> Panels:
         """Each column's share of the prediction for a table of one row."""
@@ -106,7 +108,7 @@ class Plots:
         ax: Axes | None = None,
     ) -> Panels:
         """The average prediction along a column, or over a list of two."""
-        frame, names = self._model.partial_dependence(column), self._model.target_names_
+        frame, names = self._model._curve(column), self._model.target_names_
         if output is None and self._model._posterior.family.levels == 2:
             output = self._model._labels_by_code[1]
         outputs = self._model._posterior.family.outputs or names
@@ -146,14 +148,17 @@ class Plots:
 
     def prior_predictive(self, *, ax: Axes | None = None) -> Panels:
         """The training targets beside targets that are simulated from the prior."""
-        y = pd.DataFrame(self._rows(None, None)[1]).set_axis(self._model.target_names_, axis=1)
-        return self._parts.check(self._model.sample_prior_predictive(), y, "prior", ax)
+        return self._parts.check(self._model.sample_prior_predictive(), self._seen(), "prior", ax)
 
     def posterior_predictive(self, *, ax: Axes | None = None) -> Panels:
         """The same from the posterior."""
-        X, y = self._rows(None, None)
-        y = pd.DataFrame(y).set_axis(self._model.target_names_, axis=1)
-        return self._parts.check(self._model.sample_predictive(X, 0), y, "posterior", ax)
+        draws = self._model.sample_predictive(self._model.training_data()[0], 0)
+        return self._parts.check(draws, self._seen(), "posterior", ax)
+
+    def _seen(self, X: Table | None = None, y: Target | None = None) -> Predictions:
+        from bayesmlp.evaluation.report.gathering import predicted_rows
+
+        return predicted_rows(self._model, self._parts, *self._rows(X, y))
 
     def residuals(
         self,
@@ -217,11 +222,20 @@ class Plots:
     def kaplan_meier(
         self, X: Table | None = None, y: Target | None = None, *, ax: Axes | None = None
     ) -> Panels:
-        """Predicted against observed survival, in thirds of the rows by their risk."""
-        X, y = self._rows(X, y, "survival")
-        y = pd.DataFrame(
-            self._model._posterior.family.scoring.for_baselines(y),
-            columns=self._model.target_names_,
-        )
-        parts = cast("SurvivalParts", self._parts)
-        return parts.draw(parts.predict(self._model, X, y), ax)
+        """Predicted against observed survival or incidence, in thirds of the rows by their risk."""
+        rows = self._seen(*self._rows(X, y, "survival"))
+        return cast("SurvivalParts", self._parts).draw(rows, ax)
+
+    def decision_curve(
+        self,
+        X: Table | None = None,
+        y: Target | None = None,
+        *,
+        time: float | None = None,
+        ax: Axes | None = None,
+    ) -> Panels:
+        """The net benefit of treating by the risk of the second class, or of an event by `time`."""
+        X, y = self._rows(X, y)
+        rows = validating.checked_rows(self._model._fitted, X, y, time)
+        risks = validating.risks(self._model._posterior, rows, y, time)
+        return self._draw.plot_decision_curve(*risks, ax=ax)

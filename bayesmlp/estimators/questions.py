@@ -12,14 +12,16 @@ import pandas as pd
 import xarray as xr
 from sklearn.utils.validation import check_is_fitted
 
+from bayesmlp.answers import explaining, shapley, signals, validating
+from bayesmlp.answers.coefficients import coefficients
+from bayesmlp.answers.effects import Effects
 from bayesmlp.estimators.plotting import Plots
 from bayesmlp.evaluation.arguments import Table, Target, check_order
 from bayesmlp.features import TableWarning
 from bayesmlp.features.rows import UNSEEN, Rows
 from bayesmlp.features.weights import checked_weights
-from bayesmlp.fit import explaining, refitting, shapley
-from bayesmlp.fit.effects import Effects
-from bayesmlp.fit.posterior import Posterior
+from bayesmlp.fit import refitting
+from bayesmlp.fit.posterior import Posterior, tail_probabilities
 from bayesmlp.fit.result import Fit, per_draw
 from bayesmlp.inference.runs.problem import Lengths
 from bayesmlp.labels import quote
@@ -92,19 +94,50 @@ class Questions:
         X: Table | None = None,
         prob: float = 0.9,
         compare: bool = False,
+        scale: str = "difference",
+        time: float | None = None,
     ) -> pd.DataFrame:
         """The average change in the prediction as `column` goes from `values[0]` to each other.
 
         The average is over the rows of X or of the training table, within each level of `by`. By
         default the first level is compared with each other, or the lower quartile with the upper.
         With `compare`, each later level of `by` gives its effect minus the first level's.
-        The columns are `mean`, `lower`, `upper` and `prob_positive`.
+        The columns are `mean`, `lower`, `upper` and `prob_positive`, and their title says what the
+        numbers are.
+
+        `scale` may also be "ratio", "odds_ratio", "hazard_ratio" or "restricted_mean". For
+        survival, `time` compares the probability of outlasting it, or the incidence by then.
 
         Unless you chose the prior, this fits the model again with a weak prior on the effect, and
         `attrs["basis"]` says so. An effect is causal only if the study's design makes it so.
         """
         self._fitted.warn_if_unconverged()
-        return self._effects(column, values, by, X, prob, compare)
+        return self._effects(column, values, by, X, prob, compare, scale, time)
+
+    def coefficients(self, prob: float = 0.9) -> pd.DataFrame:
+        """A regression table on the scale of the linear predictor: `mean`, `lower` and `upper`.
+
+        A row is per unit of a column, or for a level against the first. Unless the model is
+        linear, it is an average over the training rows. Columns are freed as for `effect`.
+        """
+        self._fitted.warn_if_unconverged()
+        return coefficients(self._effects, prob)
+
+    def validate(
+        self,
+        X: Table,
+        y: Target,
+        *,
+        by: Hashable | list[Hashable] | None = None,
+        time: float | None = None,
+        prob: float = 0.9,
+    ) -> pd.DataFrame:
+        """Scores on new rows, within each level of `by`: `value`, `lower` and `upper`.
+
+        For survival, the risks are those by `time`, which defaults to the horizon.
+        """
+        self._fitted.warn_if_unconverged()
+        return validating.validate(self._fitted, X, y, by, time, prob)
 
     @property
     def _effects(self) -> Effects:
@@ -114,7 +147,7 @@ class Questions:
         if (
             chosen
             or given["fan_in"] is False
-            or fit.convergence.sampler not in ("hamiltonian", "langevin", "nuts", "advi")
+            or fit.convergence.sampler not in ("hamiltonian", "langevin", "nuts", "advi", "slots")
         ):
             return Effects(fit, None)
         lengths = Lengths(*(given[name] for name in ("chains", "draws", "tune", "thin")))
@@ -184,14 +217,38 @@ class Questions:
 
         The measure is a draw's RMS change in output when the column is shuffled among the training
         rows. `mean`, `lower` and `upper` summarise it, and `prior` is its mean under the prior.
+        Under the sparse prior it concerns the strong columns, and `inclusion` is the probability
+        of being one.
         """
+        if self._posterior.blueprint.has_slots:
+            return signals.importance(self._fitted, prob)
         return explaining.importance(self._posterior, self._fitted.encoder, prob)
+
+    def signals(self, prob: float = 0.9) -> pd.DataFrame:
+        """Under the sparse prior, the smallest set of columns that holds each signal with `prob`.
+
+        By (signal, column) it gives the `inclusion` probability, and the `mean`, `lower` and
+        `upper` of the column's weight if it is the one. It is empty when nothing stands out.
+        """
+        self._fitted.warn_if_unconverged()
+        return signals.signals(self._fitted, prob)
 
     def partial_dependence(
         self, column: Hashable | list[Hashable], prob: float = 0.9
     ) -> pd.DataFrame:
         """The mean output by the values of a column, or of a pair: `mean`, `lower` and `upper`."""
         return explaining.partial_dependence(self._fitted, column, prob)
+
+    def _curve(self, column: Hashable | list[Hashable], prob: float = 0.9) -> pd.DataFrame:
+        """The same for a plot."""
+        return explaining.partial_dependence(self._fitted, column, prob, smooth=True)
+
+    def _extra(self, X: Table, name: str, absent: float) -> np.ndarray:
+        """Each row's exposure, trials or entry, in the user's units."""
+        rows = self._fitted.rows(X)
+        return self._posterior.family.decode_extras(rows.extras).get(
+            name, np.full(len(rows), absent)
+        )
 
     def _folds(self) -> Iterator[tuple[Self, np.ndarray]]:
         """Copies that are fitted without a fold, and the fold's places in `training_data`."""
@@ -206,15 +263,19 @@ class Questions:
         X_test: Table | None = None,
         y_test: Target | None = None,
         overwrite: bool = False,
+        prob: float = 0.9,
     ) -> "Report":
         """Write the HTML report, if given a path. The result displays in Jupyter.
 
-        Without `overwrite`, an existing file is replaced only if it is a report.
+        Without `overwrite`, an existing file is replaced only if it is a report. `prob` is that
+        of every interval.
         """
         from bayesmlp.evaluation.report.gathering import gather  # a fit can spare Matplotlib
         from bayesmlp.evaluation.report.sections import fit_report
 
+        tail_probabilities(prob)
         parts = self._report_parts
+        parts.prob = prob
         check_order(X_test=X_test, y_test=y_test)
         if path is not None:
             check_output(path, REPORT, overwrite)

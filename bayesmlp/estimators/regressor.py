@@ -11,7 +11,7 @@ from sklearn.utils import Tags
 from bayesmlp.estimators.base import ARGUMENTS, BayesianMLP, Groupings
 from bayesmlp.estimators.questions import RandomState
 from bayesmlp.evaluation.arguments import Table, Target
-from bayesmlp.families import Counts, Regression
+from bayesmlp.families import Binomial, Counts, Regression
 from bayesmlp.fit.hints import LOG_HINT
 from bayesmlp.fit.posterior import checked_quantiles
 from bayesmlp.outputs import FilePath
@@ -20,7 +20,9 @@ _REGRESSION = """
     noise_prior : (α₀, β₀) of the InverseGamma prior on σ², for a standardised target. By default
         it is chosen from the training rows.
     likelihood : "learned" (the infinite layer's default), "normal", "student_t", "heteroscedastic"
-        or "heteroscedastic_t"; or for counts "poisson" or "negative_binomial".
+        or "heteroscedastic_t"; for counts "poisson" or "negative_binomial", either of them after
+        "zero_inflated_"; or "binomial" for successes out of trials.
+    trials : the name or position of the column that holds a binomial's numbers of trials.
     exposure : the name or position of a column to which a count's mean is proportional.
     target_transform : None or "log". Results stay in the target's own units."""
 
@@ -30,7 +32,7 @@ class BayesianMLPRegressor(RegressorMixin, BayesianMLP):
         own=_REGRESSION
     )
 
-    _families = (Regression, Counts)
+    _families = (Regression, Counts, Binomial)
     _options = (*BayesianMLP._options, "noise_prior", "likelihood")
 
     def __init__(
@@ -58,6 +60,7 @@ class BayesianMLPRegressor(RegressorMixin, BayesianMLP):
         random_effects: Groupings = None,
         weight_kind: str | None = None,
         missing: ArrayLike | None = None,
+        trials: Hashable | None = None,
         **roles: object,
     ) -> None:
         self._keep(locals())

@@ -1,5 +1,6 @@
 """What a fitted estimator shows of itself in Jupyter."""
 
+import warnings
 from html import escape
 
 from sklearn.base import BaseEstimator
@@ -7,25 +8,52 @@ from sklearn.base import BaseEstimator
 from bayesmlp.labels import quote_some
 
 _WHERE_TO_LOOK = (
-    "Ask it: <code>effect(column)</code>, <code>explain(X)</code>, <code>plot</code> and "
-    "<code>report()</code>. Give ArviZ's <code>summary</code> and <code>plot_trace</code> the "
-    "attribute <code>monitored_</code>. The weights in <code>idata_</code> are too many to plot, "
-    "and their R-hat is high even after convergence, since hidden units can swap places."
+    "Ask it: <code>effect(column)</code>, <code>coefficients()</code>, <code>plot</code>, "
+    "<code>validate(X, y)</code> and <code>report()</code>. For ArviZ's diagnostics use "
+    "<code>monitored_</code>, since the weights in <code>idata_</code> are too many to plot."
 )
 
 
 def summary_html(estimator: BaseEstimator) -> str:
-    """The verdict, the model, what was chosen, and the columns that matter."""
-
-    def listed(lines: list[str]) -> str:
-        return f"<ul>{''.join(f'<li>{escape(line)}</li>' for line in lines)}</ul>"
-
-    frame = estimator.importance()
-    frame = frame if frame.columns.nlevels == 1 else frame[frame.columns[0][0]]
-    leading = frame.index[frame["mean"] >= 0.25 * frame["mean"].max()]
+    """The verdict, the model, a score, the columns that matter, and what was chosen."""
+    with warnings.catch_warnings(action="ignore"):  # the verdict stands first
+        lines = {
+            "The model": "; ".join(estimator.formulas_[:2]),
+            "On its training rows": _score(estimator),
+            "The columns that matter most": _leading(estimator),
+        }
+    paragraphs = "".join(f"<p><b>{title}:</b> {escape(line)}</p>" for title, line in lines.items())
+    notes = "".join(f"<li>{escape(line)}</li>" for line in estimator.notes_)
     return (
         f"<div><code>{escape(repr(estimator))}</code>{estimator.convergence_._repr_html_()}"
-        f"<p><b>The model:</b> {escape('; '.join(estimator.formulas_[:2]))}</p>"
-        f"<p><b>The columns that matter most:</b> {escape(quote_some(leading, 8))}</p>"
-        f"<b>What was read and chosen</b>{listed(estimator.notes_)}<p>{_WHERE_TO_LOOK}</p></div>"
+        f"{paragraphs}<b>What was read and chosen</b><ul>{notes}</ul><p>{_WHERE_TO_LOOK}</p></div>"
+    )
+
+
+def _score(estimator: BaseEstimator) -> str:
+    from bayesmlp.evaluation.report.gathering import predicted_rows  # a fit can spare Matplotlib
+    from bayesmlp.evaluation.report.page import format_cell
+
+    parts, fit = estimator._report_parts, estimator._fitted
+    warned, fit.warned = fit.warned, True  # showing a fit is not the first answer from it
+    rows = predicted_rows(estimator, parts, *estimator.training_data())
+    fit.warned = warned
+    (name, value), *_ = parts.headline(rows, rows).items()
+    plain = parts.headline(rows, parts.uninformed(rows, rows))[name]
+    ours, theirs = (format_cell(float(f"{score:.3g}")) for score in (value, plain))
+    return (
+        f"{name} {ours}, against {theirs} without the inputs. That flatters it: report() scores "
+        "left-out rows."
+    )
+
+
+def _leading(estimator: BaseEstimator) -> str:
+    frame = estimator.importance()
+    first = frame if frame.columns.nlevels == 1 else frame[frame.columns[0][0]]
+    if "inclusion" not in first:
+        return quote_some(first.index[first["mean"] >= 0.25 * first["mean"].max()], 8)
+    if "meaning" in frame.attrs:
+        return "none stands out"
+    return (
+        f"{quote_some(first.index[: max(1, (first['inclusion'] > 0.5).sum())], 8)}. See signals()."
     )

@@ -1,6 +1,7 @@
 """The kinds of outcome, one a file. Nothing here imports PyMC until a fit needs it."""
 
 from bayesmlp.families.base import FAMILIES, Family
+from bayesmlp.families.binomial import Binomial
 from bayesmlp.families.classification import Classification
 from bayesmlp.families.counts import Counts
 from bayesmlp.families.ordinal import Ordinal
@@ -9,6 +10,7 @@ from bayesmlp.families.survival import Survival
 
 __all__ = [
     "FAMILIES",
+    "Binomial",
     "Classification",
     "Counts",
     "Family",

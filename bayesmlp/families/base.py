@@ -15,6 +15,8 @@ from bayesmlp.families.scoring import Scoring
 from bayesmlp.features.rows import Rows
 from bayesmlp.labels import from_json_labels, to_json_labels
 
+type Extras = dict[str, np.ndarray]
+
 FAMILIES: dict[str, type["Family"]] = {}
 """Every family by its `task`. Defining one lists it here."""
 
@@ -35,6 +37,8 @@ class Family(ABC):
     """Whether its values are labels: files keep their spelling, and folds are stratified."""
     settings: ClassVar[dict[str, str]] = {}
     """What `choose_settings` must be told of it."""
+    options: ClassVar[tuple[str, ...]] = ()
+    """The estimator's further arguments that `learn` takes."""
     predictions: ClassVar[type[Predictions]]
     scoring: ClassVar[Scoring]
     columns: ClassVar[Columns]
@@ -64,6 +68,21 @@ class Family(ABC):
         """What else y says of each row. A model file asks for each by naming it as an argument."""
         return {}
 
+    def check_extras(self, y: Target, extras: Extras) -> None:
+        """Refuse a target that its rows' other values, such as their trials, rule out."""
+        return
+
+    def encode_extras(self, extras: Extras) -> Extras:
+        """The values of the columns with a role, as the model sees them."""
+        return extras
+
+    def decode_extras(self, extras: Extras) -> Extras:
+        return extras
+
+    def scored(self, y: Target, extras: Extras) -> Target:
+        """A target as the scores and the baselines take it."""
+        return y
+
     def observed(self, rows: Rows) -> Target:
         """The targets of some `Rows`, as the user would give them."""
         return self.decode(rows.y)
@@ -82,7 +101,7 @@ class Family(ABC):
         if self.levels and self.task == "classification":
             return 1.0 * (values[:, None] == np.arange(self.levels))[:, :10]
         values = values.reshape(len(values), -1).astype(float)
-        return np.sqrt(values) if self.task in ("counts", "survival") else values
+        return np.sqrt(values) if self.task in ("counts", "binomial", "survival") else values
 
     def as_numbers(self, values: np.ndarray) -> np.ndarray:
         """The same as `decode`, except that labels stay codes, which ArviZ needs."""

@@ -28,9 +28,8 @@ class Counts(Regression):
             raise ValueError("A model of counts takes one target, and no target_transform.")
         (name,) = target_names(y, 1)
         fault = f"The count {quote(name)} is negative or not a whole number"
-        refuse(
-            y, (values < 0) | (values % 1 != 0), fault, "For a rate, give its count and exposure"
-        )
+        remedy = "For a rate or a share, give its count, and its exposure or trials"
+        refuse(y, (values < 0) | (values % 1 != 0), fault, remedy)
         return cls([name], np.zeros(()), np.ones(()), log=False, positive=False)
 
     def encode(self, y: Target) -> tuple[np.ndarray, np.ndarray]:

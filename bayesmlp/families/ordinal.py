@@ -9,6 +9,7 @@ import pandas as pd
 from bayesmlp.evaluation.arguments import Target
 from bayesmlp.families.classification import Classification
 from bayesmlp.families.columns import OrdinalColumns
+from bayesmlp.families.predictions import GradePredictions
 from bayesmlp.families.scoring import OrdinalScoring
 from bayesmlp.labels import quote, quote_some
 
@@ -18,7 +19,7 @@ class Ordinal(Classification):
     """`classes` run from the lowest to the highest."""
 
     task = "ordinal"
-    scoring, columns = OrdinalScoring(), OrdinalColumns()
+    predictions, scoring, columns = GradePredictions, OrdinalScoring(), OrdinalColumns()
 
     @classmethod
     def learn(cls, y: Target, transform: str | None = None, standardize: bool = True) -> Self:

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import reduce
+from types import ModuleType
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -33,6 +36,20 @@ class Predictions:
         """What is predicted, under each draw: (draws, rows, ...)."""
         return self.predictor.mean(draws, data)
 
+    def linear(self, draws: np.ndarray, data: Data) -> np.ndarray:
+        """The same on the scale of the linear predictor: log odds against the first class."""
+        logs = _log(self.predictor.mean(draws, data))
+        odds = logs[..., 1:] - logs[..., :1]
+        return odds[..., 0] if self.family.levels == 2 else odds
+
+    @property
+    def linear_scale(self) -> tuple[str, list | None]:
+        """What `linear` gives, in words, and the labels of its last axis if it has one."""
+        first, *later = self.family.outputs or []
+        if later[1:]:
+            return f"the log odds against {self.family.names[0]} = {first}", later
+        return f"the log odds of {self.family.names[0]} = {later[0]}", None
+
     def uncertainty(self, draws: np.ndarray, data: Data) -> tuple[np.ndarray, np.ndarray]:
         """The noise's part of each row's uncertainty, and the model's."""
         p = self.predictor.mean(draws, data)
@@ -53,8 +70,33 @@ class Predictions:
         return np.ones_like(means)
 
 
+class GradePredictions(Predictions):
+    def above(self, draws: np.ndarray, data: Data) -> np.ndarray:
+        """The probability of a grade above each but the highest."""
+        return self.predictor.mean(draws, data)[..., :0:-1].cumsum(axis=-1)[..., ::-1]
+
+    def linear(self, draws: np.ndarray, data: Data) -> np.ndarray:
+        below = self.predictor.mean(draws, data)[..., :-1].cumsum(axis=-1)
+        return (_log(self.above(draws, data)) - _log(below)).mean(axis=-1)
+
+    @property
+    def linear_scale(self) -> tuple[str, list | None]:
+        return f"the log odds of a higher {self.family.names[0]}", None
+
+
 class NumberPredictions(Predictions):
     family: Regression
+
+    def linear(self, draws: np.ndarray, data: Data) -> np.ndarray:
+        """A transform that the fit chose is undone, and one that the user chose is kept."""
+        if self.family.log:
+            return self.family.center + self.family.scale * self.predictor.mean(draws, data)
+        return self.means(draws, data)
+
+    @property
+    def linear_scale(self) -> tuple[str, list | None]:
+        target = "the target" if self.family.outputs else self.family.names[0]
+        return f"the mean of {'log ' * self.family.log}{target}", self.family.outputs
 
     def means(self, draws: np.ndarray, data: Data) -> np.ndarray:
         if not self.family.transformed:
@@ -74,6 +116,13 @@ class NumberPredictions(Predictions):
 
 
 class CountPredictions(NumberPredictions):
+    def linear(self, draws: np.ndarray, data: Data) -> np.ndarray:
+        return _log(self.means(draws, data))
+
+    @property
+    def linear_scale(self) -> tuple[str, list | None]:
+        return f"the log rate of {self.family.names[0]}", None
+
     def quantiles(self, draws: np.ndarray, data: Data, tails: np.ndarray) -> np.ndarray:
         try:
             return self.predictor.whole_quantiles(draws, data, tails)
@@ -89,23 +138,100 @@ class CountPredictions(NumberPredictions):
         return (means / p).mean(axis=0), means.var(axis=0)
 
 
+class BinomialPredictions(CountPredictions):
+    def chance(self, draws: np.ndarray, data: Data) -> np.ndarray:
+        """The probability of a success in one trial."""
+        return self.means(draws, data) / data["trials"]
+
+    def linear(self, draws: np.ndarray, data: Data) -> np.ndarray:
+        chance = self.chance(draws, data)
+        return _log(chance) - _log(1 - chance)
+
+    @property
+    def linear_scale(self) -> tuple[str, list | None]:
+        return f"the log odds of {self.family.names[0]}", None
+
+
 class SurvivalPredictions(Predictions):
-    """The mean time that is lost to the event before the horizon."""
+    """The mean time that is lost to the event before the horizon. No prediction uses the entry.
+
+    Among competing causes, each gets its share of the hazard. The shares are constant within the
+    steps that y's tag lists, so a cause's incidence is a sum over those.
+    """
 
     family: Survival
 
+    @property
+    def _starts(self) -> np.ndarray:
+        return getattr(self.predictor.tag, "starts", np.zeros(1))
+
+    @property
+    def origin(self) -> float:
+        """The earliest entry. Nothing is known of the risk before it."""
+        return float(self.family.decode(self._starts[0]))
+
+    def _nodes(self) -> tuple[np.ndarray, np.ndarray]:
+        """Times and weights that integrate up to the horizon."""
+        length = max(self.family.horizon - self.origin, 0)
+        return self.origin + length * _NODES, length * _WEIGHTS
+
+    def _log_density(self, times: Variable | np.ndarray, event: int) -> Variable:
+        return self.predictor.log_density_at(times, event=float(event), entry=0.0)
+
+    def _run(self, draws: np.ndarray, data: Data, times: np.ndarray, event: int) -> np.ndarray:
+        """The same, at times on the model's scale: (draws, times, rows)."""
+        return self.predictor.run(
+            f"event {event}", lambda at: self._log_density(at, event), draws, data, times
+        )
+
+    def _spans(self, times: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The ends and the middles of spans of constant shares, and those before each time."""
+        times = self.family.scaled(times)
+        ends = np.unique([0, *self._starts[self._starts < times.max()], *times, 1e-12])
+        return ends, (ends[1:] + ends[:-1]) / 2, 1.0 * (ends[1:] <= times[:, None])
+
     def summary(self) -> Variable:
-        end, times = self.family.horizon / self.family.scale, self.family.horizon * _NODES
-        alive = self.predictor.log_density_at(self.family.scaled(times), event=0.0).exp()
-        return end * ((1 - alive) * _WEIGHTS[:, None]).sum(axis=0)
+        import pytensor.tensor as pt
+
+        times, weights = self._nodes()
+        if self.family.causes == 1:
+            ended = 1 - self._log_density(self.family.scaled(times), 0).exp()
+        else:
+            ends, middles, before = self._spans(times)
+            alive, causes = self._log_density(ends, 0).exp(), range(1, self.family.causes + 1)
+            share = _share([self._log_density(middles, cause) for cause in causes], 1, pt)
+            ended, weights = share * (alive[:-1] - alive[1:]), weights @ before
+        return (ended * weights[:, None] / self.family.scale).sum(axis=0)
 
     def alive(self, draws: np.ndarray, data: Data, times: np.ndarray) -> np.ndarray:
-        """The probability of outlasting each time: (draws, times, rows)."""
+        """The probability of outlasting each time without any event: (draws, times, rows)."""
+        return np.exp(self._run(draws, data, self.family.scaled(times), 0))
 
-        def graph(at: Variable) -> Variable:
-            return self.predictor.log_density_at(at, event=0.0).exp()
+    def _by_cause(
+        self, draws: np.ndarray, data: Data, times: np.ndarray, cause: int, of: Callable
+    ) -> np.ndarray:
+        """A cause's part in the rise, up to each time, of a function `of` the log survival."""
+        if self.family.causes == 1:
+            return of(self._run(draws, data, self.family.scaled(times), 0))
+        ends, middles, before = self._spans(times)
+        causes = range(1, self.family.causes + 1)
+        share = _share([self._run(draws, data, middles, each) for each in causes], cause, np)
+        return before @ (share * np.diff(of(self._run(draws, data, ends, 0)), axis=1))
 
-        return self.predictor.run("alive", graph, draws, data, self.family.scaled(times))
+    def incidence(
+        self, draws: np.ndarray, data: Data, times: np.ndarray, cause: int = 1
+    ) -> np.ndarray:
+        """The probability of an event of one cause by each time: (draws, times, rows)."""
+        return self._by_cause(draws, data, times, cause, lambda log_alive: -np.expm1(log_alive))
+
+    def linear(self, draws: np.ndarray, data: Data, time: float | None = None) -> np.ndarray:
+        """The log of the cause's cumulative hazard, by default up to the horizon."""
+        times = np.array([self.family.horizon if time is None else time], float)
+        return _log(self._by_cause(draws, data, times, 1, np.negative)[:, 0])
+
+    @property
+    def linear_scale(self) -> tuple[str, list | None]:
+        return f"the log {'cause-specific ' * (self.family.causes > 1)}hazard", None
 
     def means(self, draws: np.ndarray, data: Data) -> np.ndarray:
         return self.family.scale * self.predictor.mean(draws, data)
@@ -116,7 +242,11 @@ class SurvivalPredictions(Predictions):
     def quantiles(self, draws: np.ndarray, data: Data, tails: np.ndarray) -> np.ndarray:
         """By bisection of the log of time. A quantile beyond the range searched is infinite."""
         rows, found = len(next(iter(data.values()))), []
-        censored, (first, last) = {**data, "event": np.zeros(rows)}, np.log(_SEARCHED)
+        censored = {
+            **data,
+            **dict.fromkeys({"event", "entry"} & {*self.predictor.extras}, np.zeros(rows)),
+        }
+        first, last = np.log(_SEARCHED)
         for tail in tails:
             low, high = np.full(rows, first), np.full(rows, last)
             for _ in range(_HALVINGS):
@@ -128,7 +258,17 @@ class SurvivalPredictions(Predictions):
 
     def uncertainty(self, draws: np.ndarray, data: Data) -> tuple[np.ndarray, np.ndarray]:
         """Variances of the time lost, which is the horizon less the time, or 0."""
-        horizon, lost = self.family.horizon, self.means(draws, data)
-        ended = 1 - self.alive(draws, data, horizon * _NODES)
-        square = np.einsum("t,str->sr", 2 * horizon**2 * _WEIGHTS * (1 - _NODES), ended)
+        (times, weights), lost = self._nodes(), self.means(draws, data)
+        ended = self.incidence(draws, data, times)
+        square = np.einsum("t,str->sr", 2 * weights * (self.family.horizon - times), ended)
         return np.maximum(square - lost**2, 0).mean(axis=0), lost.var(axis=0)
+
+
+def _share[Values: (np.ndarray, Variable)](
+    log_densities: list[Values], cause: int, library: ModuleType
+) -> Values:
+    return library.exp(log_densities[cause - 1] - reduce(library.logaddexp, log_densities))
+
+
+def _log(values: np.ndarray) -> np.ndarray:
+    return np.log(np.maximum(values, 1e-300))

@@ -96,6 +96,12 @@ class Regression(Family):
         whole = values.shape[1] == 1 and not (first % 1).any() and len(np.unique(first)) > 2
         if whole and 0 <= first.min() <= 1 and np.median(first) < first.max() / 2:
             return ["The target looks like counts: try likelihood='negative_binomial'."]
+        shares = values.shape[1] == 1 and (first.min() == 0 or first.max() == 1) and not whole
+        if shares and 0 <= first.min() <= first.max() <= 1 and len(np.unique(first)) > 2:
+            return [
+                "The target looks like shares. If each is of a known number of trials, give the "
+                "successes, with likelihood='binomial' and `trials`."
+            ]
         return []
 
     @property

@@ -13,7 +13,6 @@ import pandas as pd
 
 from bayesmlp import evaluation
 from bayesmlp.evaluation.arguments import Table, Target
-from bayesmlp.families.targets import times_and_events
 
 if TYPE_CHECKING:
     from sklearn.base import BaseEstimator
@@ -39,12 +38,8 @@ class Scoring:
             found |= {name + ending: model for name, model in models.items()}
         return found
 
-    def for_baselines(self, y: Target) -> Target:
-        """A target in the form that those take."""
-        return y
-
     def scores(self, model: BaseEstimator, X: Table, y: Target, y_train: Target) -> Scores:
-        """Every score that a fitted model allows on the rows X and y."""
+        """Every score that a fitted model allows on the rows X, given `Family.scored` targets."""
         mean, targets = np.asarray(model.predict(X)), pd.DataFrame(y).astype(float)
         interval = model.predict_interval(X) if hasattr(model, "predict_interval") else None
         if interval is not None and np.isnan(interval).all():  # as from an optimum
@@ -81,7 +76,8 @@ class CountScoring(Scoring):
     def baselines(self, candidates: Collection[BaseEstimator], seed: int) -> dict[str, Baseline]:
         from bayesmlp.evaluation.baselines.classical import count_baselines
 
-        return dict(count_baselines())
+        names = (str(getattr(each, "likelihood", "")) for each in candidates)
+        return dict(count_baselines(any(name.startswith("zero_inflated") for name in names)))
 
     def scores(self, model: BaseEstimator, X: Table, y: Target, y_train: Target) -> Scores:
         deviance = evaluation.outcome_metrics.poisson_deviance(y, model.predict(X))
@@ -94,6 +90,23 @@ class CountScoring(Scoring):
         from bayesmlp.evaluation.report.regression import CountParts
 
         return CountParts()
+
+
+class BinomialScoring(CountScoring):
+    def baselines(self, candidates: Collection[BaseEstimator], seed: int) -> dict[str, Baseline]:
+        from bayesmlp.evaluation.baselines.classical import BinomialGLM
+
+        return {"overall share": BinomialGLM("mean"), "binomial GLM": BinomialGLM()}
+
+    def scores(self, model: BaseEstimator, X: Table, y: Target, y_train: Target) -> Scores:
+        successes, trials = np.transpose(y)
+        deviance = evaluation.outcome_metrics.binomial_deviance(successes, trials, model.predict(X))
+        return super().scores(model, X, successes, y_train) | {"deviance": deviance}
+
+    def report_parts(self, family: Family) -> Parts:
+        from bayesmlp.evaluation.report.regression import BinomialParts
+
+        return BinomialParts()
 
 
 class ClassScoring(Scoring):
@@ -141,18 +154,15 @@ class SurvivalScoring(Scoring):
 
         return {"Kaplan-Meier": Cox("mean"), "Cox model": Cox()}
 
-    def for_baselines(self, y: Target) -> np.ndarray:
-        return np.column_stack(times_and_events(y)[1:])
-
     def scores(self, model: BaseEstimator, X: Table, y: Target, y_train: Target) -> Scores:
         metrics = evaluation.outcome_metrics
-        test, train = self.for_baselines(y), self.for_baselines(y_train)
+        test, train = np.asarray(y), np.asarray(y_train)
         scores = {"concordance": metrics.concordance(test, model.predict(X))}
         if hasattr(model, "steps"):
             X, model = model[:-1].transform(X), model[-1]
-        if hasattr(model, "predict_survival"):
+        if hasattr(model, "predict_incidence"):
             times = metrics.brier_times(train)
-            alive = model.predict_survival(X, times)["mean"].to_numpy().reshape(len(test), -1)
+            alive = 1 - model.predict_incidence(X, times)["mean"].to_numpy().reshape(len(test), -1)
             scores["brier"] = metrics.integrated_brier_score(test, alive, times, train)
         return scores
 
@@ -162,4 +172,6 @@ class SurvivalScoring(Scoring):
     def report_parts(self, family: Family) -> Parts:
         from bayesmlp.evaluation.report.survival import SurvivalParts
 
-        return SurvivalParts(cast("Survival", family).horizon, self.for_baselines)
+        survival = cast("Survival", family)
+        cause = survival.statuses[1] if survival.statuses and survival.causes > 1 else None
+        return SurvivalParts(survival.horizon, lambda y: survival.scored(y, {})[:, :2], cause)

@@ -1,77 +1,155 @@
 """Outcomes that are times to an event, some of them right-censored."""
 
-from dataclasses import dataclass
-from typing import Self
+from dataclasses import dataclass, replace
+from numbers import Real
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from bayesmlp.evaluation.arguments import Target
-from bayesmlp.families.base import Family
+from bayesmlp.families.base import Extras, Family
 from bayesmlp.families.columns import SurvivalColumns
 from bayesmlp.families.predictions import SurvivalPredictions
 from bayesmlp.families.scoring import SurvivalScoring
-from bayesmlp.families.targets import times_and_events
+from bayesmlp.families.targets import MOST_CAUSES, event_marks, find_status, times_and_status
+from bayesmlp.features.codings import Category
 from bayesmlp.features.rows import Rows
-from bayesmlp.labels import quote
+from bayesmlp.labels import from_json_labels, quote, quote_some, refuse, to_json_labels
 
 
 @dataclass(frozen=True)
 class Survival(Family):
     """The model sees (time + `offset`) / `scale`. The offset gives events at time 0 their room.
 
-    The risk score is the mean time lost before `horizon`.
+    The risk score is the mean time lost before `horizon`. Where the user named a cause, `statuses`
+    lists the value for censoring, then that cause, and then those that compete with it.
     """
 
     scale: float
     horizon: float
     offset: float = 0.0
+    statuses: list | None = None
 
     task = "survival"
+    options = ("cause", "censored", "horizon")
     predictions, scoring, columns = SurvivalPredictions, SurvivalScoring(), SurvivalColumns()
 
     @classmethod
-    def learn(cls, y: Target, transform: str | None = None, standardize: bool = True) -> Self:
-        names, time, event = times_and_events(y)
-        if not event.any():
+    def learn(
+        cls,
+        y: Target,
+        transform: str | None = None,
+        standardize: bool = True,
+        cause: object = None,
+        censored: object = None,
+        horizon: float | None = None,
+    ) -> Self:
+        time, table = times_and_status(y)
+        names, named = table.columns.tolist(), cause is not None or censored is not None
+        statuses = _statuses(table.iloc[:, 1], cause, censored) if named else None
+        family = cls(names, 1.0, 1.0, statuses=statuses)
+        if not (event := family._split(y)[1]).any():
             raise ValueError(
                 f"{quote(names[1])} shows no event in any row, so nothing can be learned."
             )
         if not time.any():
             raise ValueError(f"{quote(names[0])} is 0 in every row, so nothing can be learned.")
         first = float(time[time > 0].min())
-        horizon = float(f"{max(np.quantile(time, 0.9), first):.2g}")
-        return cls(names, float(time.mean()), horizon, 0.0 if time[event > 0].all() else first)
+        if horizon is None:
+            horizon = float(f"{max(np.quantile(time, 0.9), first):.2g}")
+        elif not (isinstance(horizon, Real) and 0 < float(horizon) <= time.max()):
+            raise ValueError(
+                f"horizon={horizon!r} must be a time above 0, and no later than the end of "
+                f"follow-up, which is {time.max():g}."
+            )
+        offset = 0.0 if time[event > 0].all() else first
+        return replace(family, scale=float(time.mean()), horizon=float(horizon), offset=offset)
 
-    def _split(self, y: Target) -> tuple[list, np.ndarray, np.ndarray]:
+    @property
+    def causes(self) -> int:
+        """How many kinds of event there are."""
+        return len(self.statuses) - 1 if self.statuses else 1
+
+    def cause_code(self, cause: object) -> int:
+        """The model's number for one of them. None is the cause of interest."""
+        if cause is None:
+            return 1
+        events = pd.Series(self.statuses[1:] if self.statuses else [1], name=self.names[1])
+        return 1 + events.tolist().index(find_status(events, cause, "cause"))
+
+    def _split(self, y: Target) -> tuple[np.ndarray, np.ndarray]:
+        """The times, and the events: 0 for censoring, and otherwise the cause from 1."""
         if isinstance(y, pd.DataFrame) and set(self.names) <= set(y.columns):
             y = y[self.names]
-        return times_and_events(y)
+        time, table = times_and_status(y)
+        if self.statuses is None:
+            return time, event_marks(table.iloc[:, 1])
+        codes, values = pd.factorize(table.iloc[:, 1])
+        event = Category(self.statuses).find(values.tolist())[codes]
+        fault = f"The event {quote(self.names[1])} is none of {quote_some(self.statuses, 9)}"
+        refuse(table, event < 0, fault, "Code it as in training")
+        return time, event.astype(float)
 
     def encode(self, y: Target) -> tuple[np.ndarray, np.ndarray]:
-        _, time, event = self._split(y)
-        return self.scaled(time), -np.log(self.scale) * event
+        time, event = self._split(y)
+        return self.scaled(time), -np.log(self.scale) * (event > 0)
 
     def scaled(self, time: np.ndarray) -> np.ndarray:
         """A time as the model sees it."""
         return (time + self.offset) / self.scale
 
-    def extras(self, y: Target) -> dict[str, np.ndarray]:
-        return {"event": self._split(y)[2]}
+    def extras(self, y: Target) -> Extras:
+        return {"event": self._split(y)[1]}
+
+    def check_extras(self, y: Target, extras: Extras) -> None:
+        if (entry := extras.get("entry")) is not None:
+            early = (entry > 0) & (self._split(y)[0] <= entry)
+            remedy = "Count both from one origin, and leave out rows that were never followed"
+            refuse(y, early, f"The time {quote(self.names[0])} is not after the entry", remedy)
+
+    def encode_extras(self, extras: Extras) -> Extras:
+        if (entry := extras.get("entry")) is None:
+            return extras
+        return extras | {"entry": np.where(entry > 0, self.scaled(entry), 0)}
+
+    def decode_extras(self, extras: Extras) -> Extras:
+        return extras | ({"entry": self.decode(extras["entry"])} if "entry" in extras else {})
+
+    def scored(self, y: Target, extras: Extras) -> np.ndarray:
+        """(rows, 3): the time, the event, and the entry."""
+        time, event = self._split(y)
+        self.check_extras(y, extras)
+        return np.column_stack([time, event, extras.get("entry", 0 * time)])
 
     def decode(self, values: np.ndarray) -> np.ndarray:
         return np.maximum(values * self.scale - self.offset, 0)
 
     def observed(self, rows: Rows) -> pd.DataFrame:
-        columns = self.decode(rows.y), rows.extras["event"] > 0
-        return pd.DataFrame(dict(zip(self.names, columns, strict=True)))
+        event = rows.extras["event"].astype(int)
+        status = pd.Index(self.statuses)[event] if self.statuses else event > 0
+        return pd.DataFrame(dict(zip(self.names, (self.decode(rows.y), status), strict=True)))
 
     def doubts(self, y: Target) -> list[str]:
-        _, time, event = self._split(y)
-        return [
-            f"{event.sum():,.0f} events, and {len(time) - event.sum():,.0f} censored times. The "
-            f"risk score is the mean time lost to the event within the first {self.horizon:g}."
+        censored, events, *others = np.bincount(self._split(y)[1].astype(int), minlength=2)
+        notes = [
+            f"{events:,} events, and {censored:,} censored times. The risk score is the mean "
+            f"time lost to the event within the first {self.horizon:g}."
         ]
+        if others and self.statuses:
+            notes.append(
+                f"The event is {quote(self.statuses[1])}. {sum(others):,} rows end in "
+                f"{quote_some(self.statuses[2:])}, which competes with it and is not censoring."
+            )
+        return notes
+
+    def to_state(self) -> dict[str, Any]:
+        return super().to_state() | {"statuses": self.statuses and to_json_labels(self.statuses)}
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> Self:
+        family, statuses = super().from_state(state | {"statuses": None}), state.get("statuses")
+        return replace(family, statuses=statuses and from_json_labels(statuses).tolist())
 
     @property
     def outputs(self) -> None:
@@ -79,3 +157,25 @@ class Survival(Family):
 
     def meaning(self, standardized: bool) -> str:
         return f", where y is the time divided by {self.scale:.3g}"
+
+
+def _statuses(status: pd.Series, cause: object, censored: object) -> list:
+    """The value for censoring, the cause of interest, and the other values of the column."""
+    values = sorted(status.unique().tolist(), key=str)
+    if censored is None and 0 not in values:
+        raise ValueError(
+            f"{quote(status.name)} holds {quote_some(values)}. Set `censored` (--censored) to the "
+            "value that marks a row without any event."
+        )
+    # A table may well have no censored row, but a mistyped word must not make one more cause.
+    none = 0 if censored in (None, 0, "0") else find_status(status, censored, "censored")
+    events = [value for value in values if value != none]
+    if cause is None and len(events) != 1:
+        raise ValueError(f"Set `cause` (--cause) to the one of {quote_some(events)} to predict.")
+    wanted = events[0] if cause is None else find_status(status, cause, "cause")
+    if wanted == none or len(events) > MOST_CAUSES:
+        raise ValueError(
+            f"{quote(status.name)} needs one value for censoring, and from 1 to {MOST_CAUSES} "
+            f"others for `cause` and its rivals. It holds {quote_some(values)}."
+        )
+    return [none, wanted, *(value for value in events if value != wanted)]

@@ -7,9 +7,11 @@ import numpy as np
 import pandas as pd
 
 from bayesmlp.evaluation.arguments import Target, unmasked
+from bayesmlp.features.codings import Category
 from bayesmlp.features.outliers import check_cells, without_codes
 from bayesmlp.labels import quote, quote_some, refuse
 
+MOST_CAUSES = 8
 _TIME = re.compile(r"time|surv|days|weeks|months|years|duration|follow", re.IGNORECASE)
 _EVENT = re.compile(
     r"^(status|fustat|dead|died|death)$|(?<![a-z])(event|cens(?!us))", re.IGNORECASE
@@ -67,8 +69,8 @@ def numbers(y: Target) -> np.ndarray:
     return check_array(values, ensure_2d=False, order="C", input_name="y")
 
 
-def times_and_events(y: Target) -> tuple[list, np.ndarray, np.ndarray]:
-    """The names, the times, and the events as 0 or 1, checked."""
+def times_and_status(y: Target) -> tuple[np.ndarray, pd.DataFrame]:
+    """The times, checked; and y as a frame of the times and of how each follow-up ended."""
     if isinstance(y, np.ndarray) and (fields := y.dtype.names):
         # scikit-survival puts its boolean event first.
         kinds = y.dtype
@@ -79,12 +81,19 @@ def times_and_events(y: Target) -> tuple[list, np.ndarray, np.ndarray]:
     if not isinstance(y, pd.DataFrame):
         y = pd.DataFrame(np.asarray(y), columns=["time", "event"]).infer_objects()
     time, event = y.iloc[:, 0], y.iloc[:, 1]
-    refuse(
-        y,
-        event.isna().to_numpy(),
-        f"The event {quote(event.name)} is missing",
-        "Give 0 where follow-up ended without the event",
-    )
+    remedy = "Give 0 where follow-up ended without the event"
+    refuse(y, event.isna().to_numpy(), f"The event {quote(event.name)} is missing", remedy)
+    remedy = "Give each row the time of its event, or else of the end of its follow-up"
+    refuse(y, time.isna().to_numpy(), f"The time {quote(time.name)} is missing", remedy)
+    if time.dtype.kind == "b":
+        raise ValueError("Give the time first, and then whether the event occurred.")
+    times = numbers(time)
+    refuse(y, times < 0, f"The time {quote(time.name)} is negative", "Correct those times")
+    return times, y
+
+
+def event_marks(event: pd.Series) -> np.ndarray:
+    """1 for an event, and 0 for censoring, from a column that says so."""
     values = set(event.unique().tolist())
     if values in ({1, 2}, {2}):
         raise ValueError(
@@ -93,12 +102,25 @@ def times_and_events(y: Target) -> tuple[list, np.ndarray, np.ndarray]:
         )
     fault = f"The event {quote(event.name)} holds {quote_some(event.unique())}, and is not 0 or 1"
     remedy = "Give the time first, and then 1 or True for an event and 0 or False for censoring"
-    refuse(y, ~event.astype(object).isin([0, 1]).to_numpy(), fault, remedy)
-    remedy = "Give each row the time of its event, or else of the end of its follow-up"
-    refuse(y, time.isna().to_numpy(), f"The time {quote(time.name)} is missing", remedy)
-    times = numbers(time)
-    refuse(y, times < 0, f"The time {quote(time.name)} is negative", "Correct those times")
-    return y.columns.tolist(), times, event.to_numpy(dtype=float)
+    if 2 < len(values) <= MOST_CAUSES + 1:
+        remedy = (
+            "If these are competing events, set `cause` and `censored` (--cause, --censored). "
+            "To count another event as censoring would overstate the risk"
+        )
+    refuse(event, ~event.astype(object).isin([0, 1]).to_numpy(), fault, remedy)
+    return event.to_numpy(dtype=float)
+
+
+def find_status(status: pd.Series, value: object, option: str) -> Hashable:
+    """The value of a column that the user means, though they may have typed it as text."""
+    levels = status.unique().tolist()
+    found = Category(levels).find([value])[0] if np.isscalar(value) else -1
+    if found < 0:
+        raise ValueError(
+            f"{option}={value!r} never occurs in {quote(status.name)}, which holds "
+            f"{quote_some(levels)}."
+        )
+    return levels[found]
 
 
 def check_target_codes(y: Target, missing: list[str] | None, numbers: bool) -> None:

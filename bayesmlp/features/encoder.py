@@ -229,6 +229,16 @@ class TableEncoder:
         return encoded, gaps
 
     @property
+    def input_labels(self) -> list[Hashable]:
+        """A name for each position: its column's, with the level if there are more than two."""
+        labels: list[Hashable] = []
+        for name, coding, marked in zip(self.columns_, self._codings, self._marked, strict=True):
+            levels = coding.levels if isinstance(coding, Category) and coding.width > 1 else []
+            labels += [f"{name}: {level}" for level in levels] or [name]
+            labels += [f"{name}: missing"] if marked else []
+        return labels
+
+    @property
     def marked_(self) -> NDArray[np.bool_]:
         """The positions whose column has an indicator of its missing cells."""
         return self._marked[self.owners_]

@@ -45,12 +45,34 @@ def _exposure(column: pd.Series) -> np.ndarray:
     return values
 
 
+def _trials(column: pd.Series) -> np.ndarray:
+    values = Number().encode(column)[:, 0]
+    fault = f"The number of trials {quote(column.name)} is not a whole number from 1"
+    whole = (values >= 1) & (values < np.inf) & (values == values.round())
+    refuse(column, ~whole, fault, "Correct or drop those rows")
+    return values
+
+
+def _entry(column: pd.Series) -> np.ndarray:
+    fault, remedy = f"The entry {quote(column.name)}", "Give a number in the unit of the time"
+    if column.dtype.kind in "mM":
+        raise ValueError(f"{fault} holds dates or durations. {remedy}.")
+    values = Number().encode(column)[:, 0]
+    wrong = ~((values >= 0) & (values < np.inf))
+    refuse(column, wrong, f"{fault} is missing or negative", f"{remedy}, or 0 from the start")
+    return values
+
+
 def _weights(column: pd.Series) -> np.ndarray:
     return checked_weights(column, len(column))
 
 
 ROLES: dict[str, Role] = {
     "exposure": Role("exposure", "a count's mean is proportional to it", _exposure, ("counts",)),
+    "trials": Role("trials", "the target counts successes out of it", _trials, ("binomial",)),
+    "entry": Role(
+        "entry", "a row is at risk only after this time", _entry, ("survival",), absent=0.0
+    ),
     "random_effects": Role(
         "groups", "rows that share a value share an intercept", None, several=True
     ),

@@ -9,6 +9,7 @@ from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from bayesmlp.evaluation.arguments import unmasked
+from bayesmlp.labels import quote_some
 
 SCALINGS: dict[str, str] = {
     "standard": "each column divided by its own sd",
@@ -19,6 +20,7 @@ SCALINGS: dict[str, str] = {
 # and 4.7. A change of unit is usually a factor of 10 or more.
 _FURTHEST_FROM_MEDIAN = 8.0
 _SPREAD_OF_BULK = 6.0
+_MOST_APART = 0.05
 
 
 class Scaler(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
@@ -30,8 +32,9 @@ class Scaler(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         `"standard"` gives each column mean 0 and variance 1. `"common"` centres the columns and
         divides all by one number, so that their mean variance is 1. `"none"` changes nothing.
         `"auto"` is `"common"` for a table with more columns than rows whose sds look like one
-        unit: all within a factor of 8 of their median, and the 95th percentile at most 6 times
-        the 5th. Otherwise it is `"standard"`.
+        unit: the 95th percentile is at most 6 times the 5th. Columns that are more than a factor
+        of 8 from the median, such as an age beside genes, then get their own sd, if they are at
+        most one in twenty. Otherwise it is `"standard"`.
 
     Attributes
     ----------
@@ -39,6 +42,8 @@ class Scaler(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         The scaling that was used.
     center_, scale_ : arrays of shape (n_columns,)
         `transform` gives `(X - center_) / scale_`.
+    apart_ : boolean array of shape (n_columns,)
+        The columns that got their own sd while the others shared one.
     constant_ : boolean array of shape (n_columns,)
         Columns that did not vary in training. Nothing is known of their unit or their effect, so
         they become 0 in new rows too, unless the method is `"none"`.
@@ -65,8 +70,11 @@ class Scaler(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
 
         mean, sd = _moments(values)
         varying = measured & (sd > 0)
+        self.apart_ = np.zeros(n_columns, bool)
         if self.scaling == "auto":
-            self.method_, reason = _choose(n_rows, sd[varying], int(measured.sum()))
+            self.method_, reason, self.apart_[varying] = _choose(
+                n_rows, sd[varying], measured.sum()
+            )
         else:
             self.method_, reason = self.scaling, ""
         self.note_ = f"Scaling: {self.method_} ({SCALINGS[self.method_]}){reason and ', '}{reason}."
@@ -77,8 +85,9 @@ class Scaler(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         if self.method_ == "standard":
             self.scale_[varying] = sd[varying]
         if self.method_ == "common" and varying.any():
-            largest = sd[varying].max()
-            self.scale_[measured] = largest * np.sqrt(np.mean((sd[measured] / largest) ** 2))
+            shared, largest = measured & ~self.apart_, sd[varying & ~self.apart_].max()
+            self.scale_[shared] = largest * np.sqrt(np.mean((sd[shared] / largest) ** 2))
+            self.scale_[self.apart_] = sd[self.apart_]
         return self
 
     def transform(self, X: ArrayLike) -> NDArray[np.float64]:
@@ -102,7 +111,11 @@ class Scaler(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
 
     def notes(self, names: Sequence[Hashable]) -> list[str]:
         """What was done, given the name of each column."""
-        return [self.note_]
+        apart = [name for name, own in zip(names, self.apart_, strict=True) if own]
+        own = (
+            [f"In another unit, so divided by their own sd: {quote_some(apart)}."] if apart else []
+        )
+        return [self.note_, *own]
 
     def to_state(self) -> dict[str, Any]:
         """What was learned, as plain values for JSON."""
@@ -113,6 +126,7 @@ class Scaler(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
             "center": self.center_.tolist(),
             "scale": self.scale_.tolist(),
             "constant": np.flatnonzero(self.constant_).tolist(),
+            "apart": np.flatnonzero(self.apart_).tolist(),
             "note": self.note_,
         }
 
@@ -126,6 +140,7 @@ class Scaler(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         scaler.scale_ = np.array(state["scale"], dtype=np.float64)
         scaler.n_features_in_ = len(scaler.center_)
         scaler.constant_ = np.isin(np.arange(scaler.n_features_in_), state["constant"])
+        scaler.apart_ = np.isin(np.arange(scaler.n_features_in_), state.get("apart", []))
         return scaler
 
 
@@ -143,13 +158,16 @@ def _moments(values: NDArray[np.float64]) -> tuple[NDArray[np.float64], NDArray[
     return np.where(constant, low, low + span * mean), np.where(constant, 0.0, span * sd)
 
 
-def _choose(n_rows: int, sds: NDArray[np.float64], n_measured: int) -> tuple[str, str]:
-    """The rule behind "auto": a method, and the reason for it."""
+def _choose(
+    n_rows: int, sds: NDArray[np.float64], n_measured: int
+) -> tuple[str, str, np.ndarray | bool]:
+    """The rule behind "auto": a method, the reason for it, and the columns that stand apart."""
     if n_measured <= n_rows or not len(sds):
-        return "standard", "since the table is not wide"
+        return "standard", "since the table is not wide", False
     low, median, high = np.quantile(sds, [0.05, 0.5, 0.95])
-    furthest = max(sds.max() / median, median / sds.min())
+    apart = np.maximum(sds / median, median / sds) > _FURTHEST_FROM_MEDIAN
+    if apart.mean() <= _MOST_APART and high / low <= _SPREAD_OF_BULK:
+        spread = f"sds from {sds[~apart].min():.2g} to {sds[~apart].max():.2g}"
+        return "common", f"since the table is wide and looks like one unit ({spread})", apart
     spread = f"sds from {sds.min():.2g} to {sds.max():.2g}"
-    if furthest <= _FURTHEST_FROM_MEDIAN and high / low <= _SPREAD_OF_BULK:
-        return "common", f"since the table is wide and looks like one unit ({spread})"
-    return "standard", f"since the table is wide but looks like mixed units ({spread})"
+    return "standard", f"since the table is wide but looks like mixed units ({spread})", False

@@ -1,1 +1,1 @@
-"""One fit: fitting, monitoring, prediction and explanation."""
+"""One fit: fitting, monitoring and prediction."""

@@ -80,9 +80,9 @@ def continue_fit(fit: Fit, sampler: str | Callable, n_jobs: int | None, progress
     problem.earlier = Result(
         problem.parameters.unconstrained(posterior.variables), stats, run, tuning
     )
-    result, _ = sample(
-        problem, run.sampler if ours else sampler if callable(sampler) else "hamiltonian"
-    )
+    if not callable(sampler):
+        sampler = "auto" if blueprint.has_slots else "hamiltonian"
+    result, _ = sample(problem, run.sampler if ours else sampler)
     return _finished(blueprint, problem, monitor, result, fit.notes)
 
 

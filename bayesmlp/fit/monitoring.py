@@ -1,21 +1,28 @@
-"""What must converge: σ, and the predictions at fixed rows."""
+"""What must converge: σ, the predictions at fixed rows, and which columns fill any slots."""
 
 from dataclasses import replace
 
 import numpy as np
 import xarray as xr
 
-from bayesmlp.families import Family
 from bayesmlp.inference.convergence import bulk_ess
+from bayesmlp.models.parts.sparse import inclusion
 from bayesmlp.specification.blueprint import Blueprint
 from bayesmlp.specification.noise import Noise
 
 _ROWS, _PREDICTIONS, _SHOWN = 100, 300, 12
+_DOUBTFUL = 0.05  # a column is monitored if it is in, and also out, in this share of the draws
 
 
-def in_user_units(sigma: xr.DataArray, family: Family) -> xr.DataArray:
-    """σ in the target's units, or in those of its log: one for each output."""
+def in_user_units(sigma: xr.DataArray, blueprint: Blueprint) -> xr.DataArray:
+    """σ in the target's units, or in those of its log if the user asked for that: one an output.
+
+    Under a transform that the fit chose, the noise grows with y. This is its RMS over the rows.
+    """
+    family = blueprint.family
     scale = getattr(family, "scale", np.ones(()))
+    if warp := getattr(family, "warp", None):
+        scale = scale * np.sqrt(np.mean(warp.slope(family.decode(blueprint.rows.y)) ** -2))
     if sigma.shape[2:] not in ((), scale.shape):
         return sigma
     if not scale.ndim:
@@ -37,7 +44,8 @@ class Monitor:
 
     def __init__(self, blueprint: Blueprint, noise: Noise) -> None:
         self._predictor, self._family = blueprint.sampled.predictor, blueprint.family
-        self.noise, X, rng = noise, blueprint.rows.X, np.random.default_rng(0)
+        self._blueprint, self.noise = blueprint, noise
+        X, rng = blueprint.rows.X, np.random.default_rng(0)
         count = int(np.clip(_PREDICTIONS // self._predictor.outputs, 4, _ROWS))
         chosen = np.sort(rng.permutation(len(X))[: count // 2])
         first = rng.integers(len(X), size=count - len(chosen))
@@ -48,6 +56,7 @@ class Monitor:
         places = [f"row {i}" for i in chosen]
         places += [f"between {i + 1}" for i in range(len(first))]
         outputs = [f", {name}" for name in self._family.outputs or []] or [""]
+        self._inputs = blueprint.recipe.encoder.input_labels if blueprint.has_slots else None
         self._labels = [place + output for place in places for output in outputs]
 
     def __call__(self, posterior: xr.Dataset) -> xr.Dataset:
@@ -58,7 +67,21 @@ class Monitor:
             coords={"chain": posterior["chain"], "draw": posterior["draw"], "point": self._labels},
         )
         sigma = self.noise.sd(posterior)
-        return monitored if sigma is None else monitored.assign(sigma=sigma)
+        monitored = monitored if sigma is None else monitored.assign(sigma=sigma)
+        return monitored.assign(self._inclusions(posterior))
+
+    def _inclusions(self, posterior: xr.Dataset) -> dict[str, xr.DataArray]:
+        """Whether each draw holds each of the inputs that are most in doubt, if any are."""
+        if self._inputs is None:
+            return {}
+        slots = posterior["slots"].values
+        shares = inclusion(slots.reshape(-1, slots.shape[-1]) - 1, len(self._inputs))
+        doubt = np.minimum(shares, 1 - shares)
+        places = np.argsort(-doubt, kind="stable")[: min(_SHOWN, np.sum(doubt >= _DOUBTFUL))]
+        held = (slots[..., None] == places + 1).any(axis=2).astype(float)
+        coords = {"column": [str(self._inputs[place]) for place in places]}
+        inclusions = xr.DataArray(held, coords, ("chain", "draw", "column"))
+        return {"inclusion": inclusions} if len(places) else {}
 
     def in_units(self, prediction: xr.DataArray) -> xr.DataArray:
         """Monitored predictions in the user's units."""
@@ -74,8 +97,9 @@ class Monitor:
             ess = bulk_ess(prediction[..., step - 1 :: step])
         slowest = step * np.argsort(ess, kind="stable")[:_SHOWN] + step - 1
         shown = xr.Dataset({"prediction": self.in_units(prediction).isel(point=slowest)})
+        shown = shown.assign(self._inclusions(posterior))
         if "sigma" not in monitored:
             return shown
-        sigma = in_user_units(monitored["sigma"], family)
+        sigma = in_user_units(monitored["sigma"], self._blueprint)
         sigma = sigma.isel(output=slice(_SHOWN), missing_dims="ignore")
         return xr.Dataset({"sigma": sigma, **shown.data_vars})

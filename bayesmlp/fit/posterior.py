@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -30,6 +31,17 @@ _BLOCK_NUMBERS = 4_000_000
 _MOST_NUMBERS = 400_000_000
 _SUBSAMPLE_ROWS = 1000
 _NODES = 12  # the most values of y that a family holds for each draw and row
+
+type Quantity = Callable[[Any, np.ndarray, Data], np.ndarray]
+"""From a family's `Predictions`, some draws and some rows' data to (draws, rows, ...)."""
+
+
+def quantity(method: str, **options: object) -> Quantity:
+    """The one that a method of `Predictions` gives."""
+    return lambda predictions, draws, data: getattr(predictions, method)(draws, data, **options)
+
+
+MEANS, LINEAR = quantity("means"), quantity("linear")
 
 
 @dataclass
@@ -209,9 +221,9 @@ class Posterior(Rebuilt):
             names = (rv.name for rv in full.model.free_RVs)
             yield full.predictor.stack(dict(zip(names, columns, strict=True)), leading=1)
 
-    def whole_means(self, draws: np.ndarray, rows: Rows) -> np.ndarray:
-        """What is predicted, under the unreduced model: (draws, rows, ...)."""
-        return self._jointly(self.blueprint.full.predictions.means, draws, rows)
+    def whole_means(self, draws: np.ndarray, rows: Rows, of: Quantity = MEANS) -> np.ndarray:
+        """What is predicted, or another quantity, under the unreduced model: (draws, rows, ...)."""
+        return self._jointly(partial(of, self.blueprint.full.predictions), draws, rows)
 
     def sample_mean(self, rows: Rows) -> np.ndarray:
         self._check_room(rows, self.predictor.outputs)
@@ -248,12 +260,12 @@ class Posterior(Rebuilt):
             own = draws.copy() if new[part[0]].any() else draws
             for grouping in np.flatnonzero(new[part[0]]).tolist():
                 rng = np.random.default_rng([self.seed, 4, grouping, new[part[0], grouping]])
-                spare = self._places(group_variables(full.model, grouping), -1)
+                spare = self.places(group_variables(full.model, grouping), -1)
                 own[:, spare] = rng.permutation(draws[:, spare])
             found.append(compute(own, full.data(self._with_versions(rows[part]))))
         return np.hstack(found)[:, np.argsort(np.concatenate(parts))]
 
-    def _places(self, names: list[str], which: int | slice = slice(None)) -> np.ndarray:
+    def places(self, names: list[str], which: int | slice = slice(None)) -> np.ndarray:
         """Where these rows of some of the unreduced model's variables stand in a draw."""
         full = self.blueprint.full
         marks = {rv.name: np.zeros(full.shapes[rv.name]) for rv in full.model.free_RVs}
@@ -265,7 +277,7 @@ class Posterior(Rebuilt):
         """The draws for a group whose slopes are the population's."""
         names = [name for name in self.blueprint.full.shapes if name.startswith("group_slopes")]
         draws = draws.copy()
-        draws[:, self._places(names)] = 0
+        draws[:, self.places(names)] = 0
         return draws
 
     def _check_room(self, rows: Rows, outputs: int) -> None:

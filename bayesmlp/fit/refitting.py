@@ -14,6 +14,7 @@ from bayesmlp.inference.backend.compiled import untraced
 from bayesmlp.inference.runs.problem import Lengths
 from bayesmlp.inference.runs.progress import Progress
 from bayesmlp.models.infinite.sample import row_codes
+from bayesmlp.models.parts.sparse import sparse_arrays
 from bayesmlp.specification.blueprint import Blueprint
 from bayesmlp.specification.evidence import fitted_arrays, needs_evidence, search_for
 
@@ -36,13 +37,19 @@ def refit(
 def needs_folds(fit: Fit) -> bool:
     """Whether leaving a row out of the draws alone would flatter the model.
 
-    It would where scales were fitted to that row beforehand, or where its copies stay in.
+    It would where scales were fitted to that row beforehand, or where its copies stay in. With
+    slots, one row can sway the posterior too far for weights on the draws to undo.
     """
     rows = fit.posterior.blueprint.rows
     if fit.convergence.approximate or len(rows) < 2 * FOLDS:
         return False
     fitted = needs_evidence(fit.recipe.options) and len(rows) <= _FLATTERED_UP_TO_ROWS
-    return bool(fitted or WEIGHTS in rows.extras or fit.recipe.weight_kind)
+    return bool(
+        fitted
+        or fit.posterior.blueprint.has_slots
+        or WEIGHTS in rows.extras
+        or fit.recipe.weight_kind
+    )
 
 
 def fold_fits(fit: Fit) -> Iterator[tuple[Fit, np.ndarray]]:
@@ -64,6 +71,10 @@ def fold_fits(fit: Fit) -> Iterator[tuple[Fit, np.ndarray]]:
                     recipe.encoder, recipe.family, rows[train], derived.get("slopes", {})
                 )
                 derived |= fitted_arrays(search, recipe.options, rows[train])
+            if blueprint.has_slots:  # its prior chances stay
+                linear, chances = not derived["sparse"]["bias"], derived["sparse"]["chances"]
+                derived["sparse"] = sparse_arrays(rows.X[train], recipe.family.task, linear)
+                derived["sparse"]["chances"] = chances
             fold = Blueprint(blueprint.file, replace(recipe, derived=derived), rows[train])
             fold.reduce()
         yield refit(fit, "auto", _SHORT, None, fold), test

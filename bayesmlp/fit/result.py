@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Hashable
+from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -19,8 +20,8 @@ from bayesmlp.evaluation.arguments import Table
 from bayesmlp.features import TableEncoder
 from bayesmlp.features.rows import Rows
 from bayesmlp.features.scaling import Scaler
-from bayesmlp.fit.monitoring import in_user_units
 from bayesmlp.fit.posterior import Posterior
+from bayesmlp.fit.priors import log_prior, named, prior_variables, with_sigma
 from bayesmlp.fit.region import TrainingRegion
 from bayesmlp.inference.backend.compiled import in_doubles
 from bayesmlp.inference.convergence import Convergence
@@ -32,6 +33,7 @@ from bayesmlp.specification.blueprint import Blueprint
 from bayesmlp.specification.recipe import Recipe
 
 _PACKAGE = str(Path(__file__).parents[1])
+_PRIOR_NUMBERS = 5_000_000
 
 
 @dataclass
@@ -70,7 +72,9 @@ class Fit(Rebuilt):
     def values(self, column: Hashable, rows: Rows) -> pd.Series:
         """One column of some rows, as the user gave it."""
         if column in self.encoder.roles_.columns:
-            return self.encoder.roles_.values(column, rows.extras).rename(column)
+            return self.encoder.roles_.values(
+                column, self.recipe.family.decode_extras(rows.extras)
+            ).rename(column)
         return self.encoder.values(column, self.scaler.inverse_transform(rows.X), rows.gaps)
 
     @cached_property
@@ -98,19 +102,10 @@ class Fit(Rebuilt):
     @property
     def stored_groups(self) -> dict[str, xr.Dataset]:
         """The groups of `idata` that need no computing."""
-        posterior, family = self.posterior, self.posterior.family
-        variables, rows = posterior.variables, posterior.subsample
-        sigma = posterior.noise.sd(variables)
-        # A model's own `sigma` keeps the model's scale: PyMC would read it back from here.
-        if sigma is not None and "sigma" not in posterior.blueprint.sampled.model:
-            variables = variables.assign(sigma=in_user_units(sigma, family))
-        y = family.as_numbers(posterior.blueprint.rows.y[rows])
-        coords: dict[str, Any] = {"row": rows}
-        coords |= {"output": list(map(str, family.names))} if y.ndim > 1 else {}
-        attrs = {"rows": f"{len(rows):,} of the {len(posterior.blueprint.rows):,} training rows"}
+        posterior, blueprint = self.posterior, self.posterior.blueprint
         groups = {
-            "posterior": variables,
-            "observed_data": xr.Dataset({"y": (list(coords), y)}, coords, attrs),
+            "posterior": with_sigma(blueprint, posterior.variables, posterior.noise),
+            "observed_data": observed_data(posterior),
         }
         return groups | ({"sample_stats": self.stats} if self.stats else {})
 
@@ -121,7 +116,8 @@ class Fit(Rebuilt):
         return replace(blueprint, rows=deepcopy(blueprint.rows)).sampled.model
 
     @cached_property
-    def idata(self) -> xr.DataTree:
+    def sampled_groups(self) -> dict[str, xr.Dataset]:
+        """The stored groups, and y's predictive draws and log likelihood."""
         posterior, groups = self.posterior, self.stored_groups
         blueprint, family, index = posterior.blueprint, posterior.family, posterior.subsample
         rows, names = blueprint.rows[index], list(map(str, family.names))
@@ -135,9 +131,48 @@ class Fit(Rebuilt):
         }.items():
             group = per_draw(values, self.convergence.chains, index, names).to_dataset()
             groups[name] = group.assign_attrs(groups["observed_data"].attrs)
+        return groups
+
+    @cached_property
+    def idata(self) -> xr.DataTree:
+        posterior, blueprint, groups = (
+            self.posterior,
+            self.posterior.blueprint,
+            dict(self.sampled_groups),
+        )
+        groups["posterior"] = named(blueprint, groups["posterior"])
+        groups["log_prior"] = named(blueprint, log_prior(blueprint, posterior.variables))
+        with suppress(NotImplementedError):  # a flat prior has no draws
+            count = int(np.clip(_PRIOR_NUMBERS // blueprint.sampled.size, 100, 500))
+            groups |= prior_groups(blueprint, count, posterior.seed)
         # PyMC compares these with the model's, before it reuses the draws.
         settings = {v.name: v.get_value() for v in blueprint.sampled.model.data_vars if not v.ndim}
         return xr.DataTree.from_dict(groups | {"constant_data": xr.Dataset(settings)})
+
+
+def observed_data(posterior: Posterior) -> xr.Dataset:
+    """The targets of the rows that per-row results use."""
+    family, rows, index = posterior.family, posterior.blueprint.rows, posterior.subsample
+    y = family.as_numbers(rows.y[index])
+    coords: dict[str, Any] = {"row": index}
+    coords |= {"output": list(map(str, family.names))} if y.ndim > 1 else {}
+    attrs = {"rows": f"{len(index):,} of the {len(rows):,} training rows"}
+    return xr.Dataset({"y": (list(coords), y)}, coords, attrs)
+
+
+def prior_groups(blueprint: Blueprint, draws: int, seed: int) -> dict[str, xr.Dataset]:
+    """`prior`, `prior_predictive` and `observed_data`."""
+    variables, family = prior_variables(blueprint, draws, seed), blueprint.family
+    prior = Posterior(blueprint, variables, seed, at_mode=False)
+    data = blueprint.data(blueprint.rows[prior.subsample])
+    with np.errstate(all="ignore"):
+        simulated = family.as_numbers(prior.predictor.simulate(prior.draws, data, seed + 1))
+    targets = per_draw(simulated, 1, prior.subsample, list(map(str, family.names)))
+    return {
+        "prior": named(blueprint, with_sigma(blueprint, variables, prior.noise)),
+        "prior_predictive": targets.to_dataset(),
+        "observed_data": observed_data(prior),
+    }
 
 
 def per_draw(

@@ -85,7 +85,7 @@ def read(path: FilePath, model_file: FilePath | None) -> tuple[Fit, dict[str, An
 
 def _labelled(parameters: dict[str, Any]) -> dict[str, Any]:
     """The parameters that name columns or cells, which keep their types."""
-    names = [name for name in (*ROLES, "missing") if name in parameters]
+    names = [name for name in (*ROLES, "missing", "cause", "censored") if name in parameters]
     return dict.fromkeys(names) | {"labelled": {n: to_json_labels([parameters[n]]) for n in names}}
 
 

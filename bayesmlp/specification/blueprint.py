@@ -58,6 +58,11 @@ class Blueprint(Rebuilt):
         """Whether one gradient gives the prediction's slope in every input."""
         return len(self.full.inputs) == 1 and "layer" not in self.recipe.derived
 
+    @property
+    def has_slots(self) -> bool:
+        """Whether the model has the sparse prior."""
+        return "sparse" in self.recipe.derived
+
     def check(self) -> None:
         """Refuse a model that is too large, or a user's that has a variable for each row."""
         check_weights(self.full.size)
@@ -70,6 +75,8 @@ class Blueprint(Rebuilt):
         """Go over to a wide table's row space, where that is exact. Returns a note on it."""
         rows, columns = self.rows.X.shape
         if columns <= rows + 1 or not affords(rows**2 * columns) or not self.rows.X.any():
+            return []
+        if self.has_slots:  # which need every column, beside features that are few already
             return []
         full, self.basis = self.full.model, RowSpace().fit(self.rows.X).basis_
         try:

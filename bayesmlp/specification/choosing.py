@@ -20,6 +20,8 @@ from bayesmlp.models import choose_settings, usual_activation
 from bayesmlp.models.defaults.slopes import choose_slopes
 from bayesmlp.models.parts.derived import Arrays
 from bayesmlp.models.parts.priors import prior_named
+from bayesmlp.models.parts.sparse import MOST_ROWS as MOST_SPARSE_ROWS
+from bayesmlp.models.parts.sparse import sparse_arrays
 from bayesmlp.specification.blueprint import Blueprint
 from bayesmlp.specification.contract import bind
 from bayesmlp.specification.evidence import fitted_arrays, needs_evidence, search_for
@@ -56,9 +58,12 @@ class Request(NamedTuple):
     sampler: str | Callable = "auto"
     target_transform: str | None = None
     weight_kind: str | None = None
+    family_options: Options | None = None
 
     def learn(self, y: Target) -> Family:
-        return self.family.learn(y, self.target_transform, self.file.standardize_y)
+        return self.family.learn(
+            y, self.target_transform, self.file.standardize_y, **self.family_options or {}
+        )
 
 
 def draw_up(request: Request) -> Blueprint:
@@ -69,20 +74,28 @@ def draw_up(request: Request) -> Blueprint:
     if choice := _choose_prior(request, len(table.kept), len(encoder.owners_)):
         options["prior"], reasons["prior"] = choice
     needs = prior_named((file.defaults | options).get("prior", ""))
-    if not needs.finite and (named := given.keys() & _OF_FINITE_LAYERS):
+    if not needs.finite and (named := _finite_options(given, needs.by_evidence)):
         raise ValueError(f"An infinite layer takes no {named.pop()}. Leave out one of the two.")
-    if not needs.finite and "likelihood" not in given and file.likelihood:
+    if needs.by_evidence and "likelihood" not in given and file.likelihood:
         options["likelihood"] = file.likelihood
     asked = file.defaults | options
 
     transforms = needs.transforms and request.scaling == "auto"
     if transforms:
         encoder.mark_gaps()
+    elif needs.transforms:
+        table.remarks.append(
+            "Since `scaling` is set, gaps get the mean and the target no transform."
+        )
     scaler, rows = _scaled_rows(request, table, _choose_scaler(request, asked, transforms))
     if transforms and rows.gaps is not None:
         rows = replace(rows, X=Donors(rows, encoder).filled(rows))
     slopes = _choose_slopes(encoder, table.family, rows)
     family, rows, derived = _fit_to_targets(request, asked, transforms, table, rows, slopes)
+
+    if asked.get("prior") == "sparse":
+        special = encoder.indicators_ | scaler.apart_
+        derived["sparse"] = sparse_arrays(rows.X, family.task, _is_linear(asked), special)
 
     settings = _choose_settings(file, asked, rows, family)
     if not needs.learns_scales:  # otherwise they follow from the prior alone
@@ -126,6 +139,7 @@ def _checked_table(request: Request) -> _Table:
     check_target_codes(y, encoder.missing, numbers=request.family.task != "classification")
     family = request.learn(y)
     rows = Rows(encoded, family.encode(y)[0], encoder.extras(X))  # which refuses unequal lengths
+    family.check_extras(y, rows.extras)
     check_idle(encoder.guessed_ids(X), encoded, family.as_columns(rows.y))
     if encoder.roles_.guessed and not request.file.takes("groups"):
         encoder.asked["random_effects"] = []
@@ -134,6 +148,8 @@ def _checked_table(request: Request) -> _Table:
     if family.task == "regression" and not (settled or getattr(X, "attrs", {}).get("task_given")):
         check_not_censored(y, encoder.columns_, lambda name: encoder.values(name, encoded))
     remarks = family.doubts(y)
+    if (first := np.min(rows.extras.get("entry", 0))) > 0:
+        remarks.append(f"Nobody is seen before {first:g}, so risks are for those who reach it.")
     if weights is None:
         return _Table(np.arange(len(rows)), y, family, rows.extras, None, remarks)
     weights = checked_weights(weights, len(rows))
@@ -151,8 +167,10 @@ def _scaled_rows(request: Request, table: _Table, scaler: Scaler) -> tuple[Scale
     encoded, gaps = request.encoder.with_gaps(request.X)
     rows = Rows(encoded, gaps=gaps)[table.kept]
     scaler.fit(rows.X, indicators=request.encoder.indicators_)
-    y, extras = table.family.encode(table.y)[0], table.extras | table.family.extras(table.y)
-    return scaler, Rows(scaler.transform(rows.X), y, extras, rows.gaps)
+    extras = table.family.encode_extras(table.extras) | table.family.extras(table.y)
+    return scaler, Rows(
+        scaler.transform(rows.X), table.family.encode(table.y)[0], extras, rows.gaps
+    )
 
 
 def _choose_slopes(encoder: TableEncoder, family: Family, rows: Rows) -> Arrays:
@@ -175,21 +193,31 @@ def _choose_prior(request: Request, rows: int, inputs: int) -> tuple[str, str] |
         return None
     tau_given = "prior_scale" in request.options or asked.get("prior_scale", 1) not in ("auto", 1)
     if tau_given or not asked.get("fan_in", True):
-        return "normal", "the paper's, since prior_scale or fan_in is set"
+        return "normal", "the paper's in place of the default, since prior_scale or fan_in is set"
     if file.shipped and (callable(request.sampler) or request.sampler == "metropolis"):
         # A random walk cannot cross the default prior, and a callable may name the variables.
         return "normal", f"the paper's, with this sampler. Or set prior={file.prior!r}"
     needs, default = prior_named(file.prior), "For the paper's model, set prior='normal'"
+    usual = file.defaults.get("hidden_layer_sizes") in (None, (16,)) and not asked.get("activation")
     if needs.learns_scales and inputs > rows:
-        return "normal", "the paper's, since the table is wide"
-    usual = request.file.defaults.get("hidden_layer_sizes") in (None, (16,)) and not asked.get(
-        "activation"
-    )
-    if not needs.finite and usual and not request.options.keys() & _OF_FINITE_LAYERS:
+        layers = not usual or _finite_options(request.options, by_evidence=False)
+        if layers or request.sampler != "auto" or rows > MOST_SPARSE_ROWS:
+            return "normal", "the paper's, since the table is wide"
+        return (
+            "sparse",
+            f"a few strong columns beside the network, since the table is wide. {default}",
+        )
+    if not needs.finite and usual and not _finite_options(request.options, needs.by_evidence):
         return file.prior, f"an infinitely wide layer. {default}"
     if needs.learns_scales and not affords(gradient_work(rows, 16 * inputs + 400), CHAIN):
         return "normal", "the paper's, since the table is very large"
     return file.prior if needs.finite else "adaptive", f"a finite network. {default}"
+
+
+def _finite_options(given: Options, by_evidence: bool) -> set[str]:
+    """Those that ask for finite layers. The sparse prior can also have no hidden layer at all."""
+    named = given.keys() & _OF_FINITE_LAYERS
+    return named if by_evidence or not _is_linear(given) else named - {"hidden_layer_sizes"}
 
 
 def _choose_scaler(request: Request, asked: Options, transforms: bool) -> Scaler:

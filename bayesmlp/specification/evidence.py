@@ -22,7 +22,10 @@ FITTED = ("layer", "noise")
 
 def needs_evidence(options: Mapping[str, Any]) -> list[str]:
     """Which of `FITTED` a model with these options has."""
-    needs = not prior_named(options.get("prior", "")).finite, options.get("likelihood") == "learned"
+    needs = (
+        prior_named(options.get("prior", "")).by_evidence,
+        options.get("likelihood") == "learned",
+    )
     return [name for name, needed in zip(FITTED, needs, strict=True) if needed]
 
 

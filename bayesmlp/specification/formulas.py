@@ -19,7 +19,11 @@ def formulas(blueprint: Blueprint) -> list[str]:
     def distribution(rv: Variable) -> str:
         op, letters = rv.owner.op, iter("fghijklm")
         name = getattr(op, "_print_name", (type(op).__name__,))[0]
-        parameters = op.dist_params(rv.owner) if hasattr(op, "dist_params") else []
+        if name == "Mixture":  # as of extra zeros. Its inputs are a generator, weights and parts
+            weights, *parts = rv.owner.inputs[1:]
+            parameters = [weights]
+        else:
+            parameters, parts = op.dist_params(rv.owner) if hasattr(op, "dist_params") else [], []
 
         def shown(parameter: Variable) -> str:
             sources = set(ancestors([parameter], blockers=model.free_RVs))
@@ -32,7 +36,7 @@ def formulas(blueprint: Blueprint) -> list[str]:
                 f"{values[0]:.3g}" if len(values) == 1 else f"{values[0]:.3g} to {values[-1]:.3g}"
             )
 
-        return f"{name}({', '.join(map(shown, parameters))})"
+        return f"{name}({', '.join([*map(shown, parameters), *map(distribution, parts)])})"
 
     lines = [f"y ~ {distribution(model['y'])}{blueprint.family.meaning(file.standardize_y)}"]
     if (new := getattr(model["y"].tag, "for_new_rows", None)) is not None:
@@ -40,6 +44,10 @@ def formulas(blueprint: Blueprint) -> list[str]:
     if layer := blueprint.recipe.derived.get("layer"):
         shape = f"{blueprint.rows.X.shape[1]} → ∞ → {bound.predictor.outputs}"
         lines.append(f"network: {shape}, as {len(layer['curvatures']):,} fixed features")
+    elif blueprint.has_slots:
+        layers = " → ∞" if blueprint.recipe.derived["sparse"]["bias"] else ""
+        shape = f"{blueprint.rows.X.shape[1]:,}{layers} → {bound.predictor.outputs}"
+        lines.append(f"network: {shape}, plus up to {bound.shapes['slots'][0]} strong columns")
     elif options.get("hidden_layer_sizes") is not None:
         outputs = bound.predictor.outputs
         widths = [blueprint.rows.X.shape[1], *np.atleast_1d(options["hidden_layer_sizes"]), outputs]

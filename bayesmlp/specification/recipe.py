@@ -46,7 +46,8 @@ class Recipe:
         if gaps is not None and not self.fills_gaps:
             # Such a model learned by itself what a mean beside the mark of a gap stands for.
             gaps[(gaps == MISSING) & self.encoder.marked_] = 0
-        return Rows(self.scaler.transform(encoded), None, self.encoder.extras(X), gaps)
+        extras = self.family.encode_extras(self.encoder.extras(X))
+        return Rows(self.scaler.transform(encoded), None, extras, gaps)
 
     @property
     def notes(self) -> list[str]:

@@ -1,6 +1,7 @@
 """Is the network worth it here? Cross-validation beside the baselines."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -73,7 +74,10 @@ def evaluate(
     roles, seed = _roles(candidates), _as_seed(random_state)
     kinds = (getattr(each, "weight_kind", None) for each in candidates.values())
     encoder, kind = TableEncoder(**roles), next(filter(None, kinds), None)
-    rows = _prepare_rows(X, y, groups, sample_weight, encoder, family, kind)
+    options = _family_options(candidates, family)
+    rows = _prepare_rows(
+        X, y, groups, sample_weight, encoder, partial(family.learn, **options), kind
+    )
     plan = comparison.make_folds(
         rows.encoded,
         rows.y,
@@ -84,11 +88,13 @@ def evaluate(
         random_state=seed,
     )
     baselines = _baselines(family, candidates, seed)
-    data, jobs = fingerprint(family.task, rows.X, rows.y, roles), {}
+    data, jobs = fingerprint(family.task, rows.X, rows.y, roles, options), {}
     for name, estimator in (candidates | baselines).items():
         model, model_files = prepare(estimator, seed)
         for number, (train, test) in enumerate(plan.splits):
-            fold = Fold(family, model, rows.X, rows.y, train, test, model_files, roles=roles)
+            fold = Fold(
+                family, model, rows.X, rows.y, train, test, model_files, False, roles, options
+            )
             jobs[name, number] = fingerprint(data, model, model_files, train, test), fold
     finished = run_jobs(
         run_fold,
@@ -124,19 +130,31 @@ def _roles(candidates: Models) -> dict[str, object]:
     }
 
 
+def _family_options(candidates: Models, family: type[Family]) -> dict[str, Any]:
+    """What the candidates say of the target. They must be scored on the same one."""
+    ours = [step for step in map(final_step, candidates.values()) if hasattr(step, "_family")]
+    given = [{name: getattr(each, name) for name in family.options} for each in ours] or [{}]
+    if any(own.get("cause") != given[0].get("cause") for own in given):
+        raise ValueError(
+            "Models of different causes cannot be compared. Give all the same `cause`."
+        )
+    return given[0]
+
+
 def _prepare_rows(
     X: Table,
     y: Target,
     groups: Target | None,
     sample_weight: Target | None,
     encoder: TableEncoder,
-    family: type[Family],
+    learn: Callable[[Target], Family],
     weight_kind: str | None,
 ) -> _Rows:
     """Refuse a bad table before any fit, and repeat each row as its weight says."""
     encoded = encoder.fit_transform(X)
-    y = _checked_target(y, len(encoded), family)
-    learned = family.learn(y)
+    y = _checked_target(y, len(encoded))
+    learned = learn(y)
+    learned.check_extras(y, encoder.extras(X))
     check_idle(encoder.guessed_ids(X), encoded, learned.as_columns(learned.encode(y)[0]))
     X, notes = _for_folds(X, encoder)
     if groups is None and encoder.roles_.guessed:
@@ -246,7 +264,7 @@ def _as_array(X: Table) -> np.ndarray:
     return array if array.dtype.kind in "biuf" else np.asarray(X, dtype=object)
 
 
-def _checked_target(y: Target, rows: int, family: type[Family]) -> Target:
+def _checked_target(y: Target, rows: int) -> Target:
     if isinstance(y, pd.Categorical):  # an array would lose its order
         y = pd.Series(y)
     y = y if isinstance(y, pd.Series | pd.DataFrame) else np.asanyarray(y)
@@ -256,7 +274,6 @@ def _checked_target(y: Target, rows: int, family: type[Family]) -> Target:
         raise ValueError(
             f"y has shape {y.shape}. Give a target for each of the {rows:,} rows of X."
         )
-    family.learn(y)
     return y
 
 

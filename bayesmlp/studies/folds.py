@@ -33,6 +33,8 @@ class Fold:
     details: bool = False
     roles: dict[str, object] = field(default_factory=dict)
     """The arguments of the table's encoder: columns with a role, and codes for missing."""
+    options: dict[str, Any] = field(default_factory=dict)
+    """Those of the family, such as the cause of interest."""
 
 
 def final_step(estimator: BaseEstimator) -> BaseEstimator:
@@ -69,13 +71,11 @@ def run_fold(fold: Fold) -> dict[str, Any]:
     y_train, y_test = take(fold.y, fold.train), take(fold.y, fold.test)
     with _with_model_files(fold) as model, warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", UserWarning)
+        seen, unseen = _scored(fold)
         if isinstance(model, Baseline):
-            X_train, X_test = _encoded(fold, X_train, X_test)
-            y_train = fold.family.scoring.for_baselines(y_train)
+            (X_train, X_test), y_train = _encoded(fold, X_train, X_test), seen
         model.fit(X_train, y_train)
-        result: dict[str, Any] = {
-            "scores": score_model(fold.family, model, X_test, y_test, y_train)
-        }
+        result: dict[str, Any] = {"scores": score_model(fold.family, model, X_test, unseen, seen)}
         if fold.details:
             result["predictions"] = getattr(model, "predict_proba", model.predict)(X_test).tolist()
             result["classes"] = np.asarray(getattr(model, "classes_", [])).tolist()
@@ -91,16 +91,25 @@ def run_fold(fold: Fold) -> dict[str, Any]:
     return result
 
 
+def _scored(fold: Fold) -> tuple[Target, Target]:
+    """The training and the test targets, as the scores take them."""
+    y = fold.y
+    if fold.family.scored is not Family.scored:
+        extras = TableEncoder(**fold.roles).fit(fold.X).extras(fold.X)
+        y = fold.family.learn(y, **fold.options).scored(y, extras)
+    return take(y, fold.train), take(y, fold.test)
+
+
 def _encoded(fold: Fold, *tables: Table) -> list[np.ndarray]:
-    """Arrays for a baseline. It sees groups as categories, and an exposure if it takes one."""
+    """Arrays for a baseline. It sees groups as categories, and an extra if it takes one."""
     encoder, arrays = TableEncoder(**fold.roles).fit(tables[0]), []
     for table in tables:
         columns, extras = [encoder.transform(table)], encoder.extras(table)
         for number, groups in enumerate(encoder.roles_.groups.values()):
             codes = extras["groups"].reshape(len(table), -1)[:, number]
             columns.append(codes[:, None] == np.arange(len(groups)))
-        if fold.estimator.takes_exposure:
-            columns.append(extras.get("exposure", np.ones(len(table))))
+        if fold.estimator.takes:
+            columns.append(extras.get(fold.estimator.takes, np.ones(len(table))))
         arrays.append(np.column_stack(columns))
     return arrays
 

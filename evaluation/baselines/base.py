@@ -105,7 +105,8 @@ def fixed_budget() -> Iterator[None]:
 class Baseline(BaseEstimator):
     method: str
     scaling: str
-    takes_exposure = False
+    takes: str | None = None
+    """The extra, such as an exposure, that it expects as the last column of X."""
 
     @property
     def role(self) -> str:

@@ -8,11 +8,11 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from scipy import optimize, stats
+from scipy import optimize, special, stats
 from sklearn.base import ClassifierMixin
 
 from bayesmlp.evaluation.baselines.base import Baseline, centre_and_scale
-from bayesmlp.evaluation.outcome_metrics import kaplan_meier
+from bayesmlp.evaluation.outcome_metrics import aalen_johansen
 
 
 class Classical(Baseline):
@@ -46,7 +46,7 @@ class Classical(Baseline):
 class CountGLM(Classical):
     """A "poisson" or "negative_binomial" GLM, or the "mean" rate. X ends in the exposure."""
 
-    takes_exposure = True
+    takes = "exposure"
 
     def fit(self, X: np.ndarray, y: ArrayLike) -> Self:
         from statsmodels.genmod import families, generalized_linear_model
@@ -84,14 +84,87 @@ class CountGLM(Classical):
         return self._distribution(X).logpmf(np.ravel(y))
 
 
-def count_baselines() -> dict[str, CountGLM]:
+class ZeroInflatedGLM(CountGLM):
+    """The same with a constant share of extra zeros. It starts from the plain fit."""
+
+    def fit(self, X: np.ndarray, y: ArrayLike) -> Self:
+        super().fit(X, y)
+        Z, slopes = self._scaled(X[:, :-1]) @ self.axes_, len(self.slopes_)
+        self.range_ = -30, 30
+
+        def loss(values: np.ndarray) -> float:
+            self.intercept_, self.zeros_ = values[0], special.expit(values[1])
+            self.slopes_ = values[2 : 2 + slopes]
+            self.size_ = np.exp(min(values[-1], 12)) if self.method != "poisson" else 1e8
+            return -self._log_density(X[:, -1] * np.exp(values[0] + Z @ self.slopes_), y).mean()
+
+        start = np.r_[self.intercept_, -1.5, self.slopes_, min(np.log(self.size_), 4)]
+        with np.errstate(all="ignore"):
+            loss(optimize.minimize(loss, start, jac="3-point").x)
+        self.range_ = (Z @ self.slopes_).min() - 1, (Z @ self.slopes_).max() + 1
+        return self
+
+    def predict(self, X: np.ndarray) -> np.ndarray:
+        return (1 - self.zeros_) * super().predict(X)
+
+    def _counts(self, mean: np.ndarray) -> Any:
+        if self.method == "poisson":
+            return stats.poisson(mean)
+        return stats.nbinom(self.size_, 1 / (1 + np.maximum(mean, 1e-7) / self.size_))
+
+    def _log_density(self, mean: np.ndarray, y: ArrayLike) -> np.ndarray:
+        counted = np.log1p(-self.zeros_) + self._counts(mean).logpmf(np.ravel(y))
+        return np.where(np.ravel(y) == 0, np.logaddexp(np.log(self.zeros_), counted), counted)
+
+    def predict_interval(self, X: np.ndarray, prob: float = 0.9) -> np.ndarray:
+        tails = (np.array([[1 - prob], [1 + prob]]) / 2 - self.zeros_) / (1 - self.zeros_)
+        return self._counts(super().predict(X)).ppf(np.maximum(tails, 0)).clip(0).T
+
+    def log_predictive_density(self, X: np.ndarray, y: ArrayLike) -> np.ndarray:
+        return self._log_density(super().predict(X), y)
+
+
+class BinomialGLM(Classical):
+    """Logistic regression of successes, or the "mean" share. X and y end in the trials."""
+
+    takes = "trials"
+
+    def fit(self, X: np.ndarray, y: np.ndarray) -> Self:
+        from statsmodels.genmod import families, generalized_linear_model
+
+        (successes, trials), binomial = y.T, families.Binomial()
+        with self._fitting(X[:, :-1], trials.sum()) as Z:
+            counts = np.column_stack([successes, trials - successes])
+            design = np.column_stack([np.ones(len(y)), Z])
+            found = generalized_linear_model.GLM(counts, design, binomial).fit().params
+            self.intercept_, self.slopes_ = found[0], found[1:]
+        return self
+
+    def _distribution(self, X: np.ndarray) -> Any:
+        return stats.binom(
+            X[:, -1].astype(int), special.expit(self.intercept_ + self._linear(X[:, :-1]))
+        )
+
+    def predict(self, X: np.ndarray) -> np.ndarray:
+        return self._distribution(X).mean()
+
+    def predict_interval(self, X: np.ndarray, prob: float = 0.9) -> np.ndarray:
+        return np.column_stack(self._distribution(X).interval(prob))
+
+    def log_predictive_density(self, X: np.ndarray, y: ArrayLike) -> np.ndarray:
+        return self._distribution(X).logpmf(np.ravel(y))
+
+
+def count_baselines(extra_zeros: bool = False) -> dict[str, CountGLM]:
     """The baselines of counts, unfitted, by name."""
     methods = {
         "overall rate": "mean",
         "Poisson GLM": "poisson",
         "negative binomial GLM": "negative_binomial",
     }
-    return {name: CountGLM(method) for name, method in methods.items()}
+    found = {name: CountGLM(method) for name, method in methods.items()}
+    inflated = list(methods)[1:] if extra_zeros else []
+    return found | {f"zero-inflated {name}": ZeroInflatedGLM(methods[name]) for name in inflated}
 
 
 class ProportionalOdds(ClassifierMixin, Classical):
@@ -116,27 +189,58 @@ class ProportionalOdds(ClassifierMixin, Classical):
 
 
 class Cox(Classical):
-    """Cox's model with Breslow's baseline, or with "mean" the Kaplan-Meier curve. y is (n, 2)."""
+    """Cox's model with Breslow's baseline, or with "mean" one curve for all rows.
+
+    y holds the time, the event and the entry. Each of several causes gets a model of its own.
+    """
 
     def fit(self, X: ArrayLike, y: np.ndarray) -> Self:
         from statsmodels.duration.hazard_regression import PHReg
 
-        with self._fitting(X, y[:, 1].sum()) as Z:
-            self.y_, self.slopes_ = y, np.zeros(0)
+        time, event, entry = y.T
+        # statsmodels counts a row as at risk at its very entry.
+        since = np.nextafter(entry, np.inf) if entry.any() else None
+        with self._fitting(X, np.sum(event == 1)) as Z:
+            self.y_, self.slopes_ = y, np.zeros(Z.shape[1])
             if Z.size:
-                model = PHReg(y[:, 0], Z, y[:, 1], ties="efron")
+                model = PHReg(time, Z, event == 1, since, ties="efron")
                 self.slopes_ = model.fit(method="lbfgs", disp=False).params
         self.hazards_ = np.exp(self._linear(X))
+        self.rivals_ = [
+            Cox(self.method).fit(X, np.column_stack([time, event == cause, entry]))
+            for cause in np.unique(event[event > 1])
+        ]
         return self
 
     def predict(self, X: ArrayLike) -> np.ndarray:
-        return self._linear(X)
+        if not self.rivals_:
+            return self._linear(X)
+        return self.incidence(X, np.linspace(0, np.quantile(self.y_[:, 0], 0.9), 12)).mean(axis=1)
 
-    def predict_survival(self, X: ArrayLike, times: np.ndarray) -> pd.DataFrame:
-        ratios, time = np.exp(self._linear(X))[:, None], self.y_[:, 0]
+    def _jumps(self, X: ArrayLike, moments: np.ndarray) -> np.ndarray:
+        """Of each row's cumulative hazard, at the times of events: (rows, moments)."""
+        time, event, entry = self.y_.T
+
+        def not_before(ends: np.ndarray) -> np.ndarray:
+            later = np.append(self.hazards_[np.argsort(ends)][::-1].cumsum()[::-1], 0)
+            return later[np.sort(ends).searchsorted(moments)]
+
+        at_risk = not_before(time) - not_before(np.where(entry > 0, entry, -1))
+        events = np.bincount(moments.searchsorted(time[event == 1]), minlength=len(moments))
+        return np.exp(self._linear(X))[:, None] * events / at_risk
+
+    def incidence(self, X: ArrayLike, times: np.ndarray) -> np.ndarray:
+        """The probability of the event by each time: (rows, times)."""
+        X, moments = np.asarray(X), np.unique(self.y_[self.y_[:, 1] > 0, 0])
         if self.method == "mean":
-            return pd.DataFrame({"mean": (kaplan_meier(self.y_, times) ** ratios).ravel()})
-        order = np.argsort(time)
-        at_risk = self.hazards_[order][::-1].cumsum()[::-1][time[order].searchsorted(time)]
-        cumulative = (time <= times[:, None]) @ (self.y_[:, 1] / at_risk)
-        return pd.DataFrame({"mean": np.exp(-ratios * cumulative).ravel()})
+            return np.tile(aalen_johansen(self.y_, times), (len(X), 1))
+        found = []
+        for part in np.array_split(X, 1 + len(X) * len(moments) // 5_000_000):
+            own = self._jumps(part, moments)
+            total = own + sum(rival._jumps(part, moments) for rival in self.rivals_)
+            ended = -np.diff(np.exp(-total.cumsum(axis=1)), prepend=1)
+            found.append(ended * own / total @ (moments[:, None] <= times))
+        return np.concatenate(found)
+
+    def predict_incidence(self, X: ArrayLike, times: np.ndarray) -> pd.DataFrame:
+        return pd.DataFrame({"mean": self.incidence(X, times).ravel()})

@@ -14,10 +14,16 @@ from bayesmlp.evaluation.plots.draws import (
 from bayesmlp.evaluation.plots.explanations import (
     plot_contrasts,
     plot_importance,
+    plot_inclusion,
     plot_partial_dependence,
     plot_uncertainty,
 )
-from bayesmlp.evaluation.plots.outcomes import plot_kaplan_meier, plot_rootogram, plot_survival
+from bayesmlp.evaluation.plots.outcomes import (
+    plot_decision_curve,
+    plot_kaplan_meier,
+    plot_rootogram,
+    plot_survival,
+)
 from bayesmlp.evaluation.plots.predictions import (
     plot_calibration,
     plot_comparison,
@@ -33,7 +39,9 @@ __all__ = [
     "plot_comparison",
     "plot_confusion",
     "plot_contrasts",
+    "plot_decision_curve",
     "plot_importance",
+    "plot_inclusion",
     "plot_intervals",
     "plot_kaplan_meier",
     "plot_partial_dependence",

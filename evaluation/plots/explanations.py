@@ -14,7 +14,6 @@ from bayesmlp.evaluation.plots.canvas import (
     GREY,
     LINES,
     MARKERS,
-    VERMILION,
     Panels,
     colour,
     label_categories,
@@ -35,28 +34,61 @@ def split_outputs(frame: pd.DataFrame) -> dict[Hashable, pd.DataFrame]:
 
 
 def plot_importance(frame: pd.DataFrame, *, top: int = 20, ax: Panels | None = None) -> Panels:
-    """The `top` columns of an estimator's `importance()`, beside what the prior alone gives."""
+    """The `top` columns of an estimator's `importance()`."""
     outputs = split_outputs(frame)
     axes = panels(ax, len(outputs), (6.0, 1.5 + 0.25 * min(top, len(frame))))
     for axis, (output, table) in zip(axes, outputs.items(), strict=True):
         shown = table.sort_values("mean", ascending=False, kind="stable").head(top)
         position = np.arange(len(shown))
-        bars = axis.hlines(position, shown["lower"], shown["upper"], color=BLUE)
-        (means,) = axis.plot(shown["mean"], position, "o", color=BLUE)
-        edge = 4 * shown["upper"].max()  # a prior far beyond this would hide the posterior
-        (prior,) = axis.plot(
-            shown["prior"].mask(shown["prior"] > edge), position, "x", color=VERMILION
-        )
-        axis.plot(np.where(shown["prior"] > edge, edge, np.nan), position, ">", color=VERMILION)
+        axis.hlines(position, shown["lower"], shown["upper"], color=BLUE)
+        axis.plot(shown["mean"], position, "o", color=BLUE)
         axis.set_yticks(position, [literal(name) for name in shown.index])
         axis.set_ylim(len(shown) - 0.5, -0.5)
         axis.set_xlim(left=0)
         what = "the output" if output is None else literal(output)
-        axis.set_xlabel(f"RMS change in {what} when shuffled")
+        axis.set_xlabel(f"RMS change in {what} when shuffled, with its interval")
         axis.set_ylabel("Column" if len(table) <= top else f"Column (top {top} of {len(table):,})")
-        entries = [((bars, means), "posterior mean and interval"), (prior, "prior alone")]
-        legend(axis, entries, loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2)
     return unwrapped(axes)
+
+
+def standing_out(
+    importance: pd.DataFrame, signals: pd.DataFrame
+) -> tuple[pd.Series, list[pd.Series], pd.Series]:
+    """Inclusion probabilities: of all columns, of each signal's, and of others above a half."""
+    shares, members = (
+        frame.loc[:, frame.columns.get_level_values(-1) == "inclusion"].iloc[:, 0]
+        for frame in (importance, signals)
+    )
+    sets = [own.droplevel(0) for _, own in members.groupby(level=0)]
+    return shares, sets, shares[(shares > 0.5) & ~shares.index.isin(members.index.droplevel(0))]
+
+
+def plot_inclusion(
+    importance: pd.DataFrame, signals: pd.DataFrame, *, top: int = 20, ax: Panels | None = None
+) -> Axes:
+    """Under the sparse prior: the columns of each signal, and any other likely one."""
+    shares, sets, alone = standing_out(importance, signals)
+    groups = {f"signal {number}": own for number, own in enumerate(sets, start=1)}
+    groups |= {"in no signal": alone} if len(alone) else {}
+    each, entries = max(1, top // max(1, len(groups))), []
+    labels: list[str] = []
+    ax = panel(ax, (6.0, 1.5 + 0.25 * max(2, sum(min(each, len(own)) for own in groups.values()))))
+    for i, (name, own) in enumerate(groups.items()):
+        shown = own.head(each)
+        bars = ax.barh(
+            len(labels) + np.arange(len(shown)), shown, color=GREY if own is alone else colour(i)
+        )
+        labels += [literal(label) for label in shown.index]
+        entries.append((bars, name + f" ({each} of its {len(own)} columns)" * (len(own) > each)))
+    if entries:
+        legend(ax, entries, loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3)
+    else:
+        text = f"No column stands out.\nThe largest probability is {shares.max():.2f}."
+        ax.text(0.5, 0.5, text, ha="center", va="center", transform=ax.transAxes)
+    ax.set_yticks(range(len(labels)), labels)
+    ax.set(xlim=(0, 1), ylim=(max(len(labels), 1) - 0.4, -0.6))
+    ax.set(xlabel="Probability of being a strong column", ylabel=f"Column (of {len(shares):,})")
+    return ax
 
 
 def plot_partial_dependence(
@@ -89,10 +121,23 @@ def plot_partial_dependence(
         label_categories(ax, frame.index)
     elif frame.index.dtype.kind == "M":
         ax.tick_params(axis="x", labelrotation=30)
+    if "observed" in frame.attrs:
+        _mark_rows(ax, np.array(frame.attrs["observed"]), frame.index, frame.attrs["axis"])
     if None not in outputs:
-        legend(ax, entries)
+        legend(ax, entries, ncols=1 + len(entries) // 8)
     ax.set(xlabel=name_of(frame.index, "Value"), ylabel=literal(ylabel, 60))
     return ax
+
+
+def _mark_rows(ax: Axes, observed: np.ndarray, grid: pd.Index, scale: str) -> None:
+    """A tick at the foot of the axes for each row. A log axis that holds 0 is linear near it."""
+    if scale != "linear":
+        least = observed[observed > 0].min()
+        ax.set_xscale(scale, **({"linthresh": least, "linscale": 0.4} if scale == "symlog" else {}))
+        ax.xaxis.set_major_formatter("{x:,g}")
+    inside = observed[(observed >= grid.min()) & (observed <= grid.max())]
+    ax.vlines(inside, 0, 0.04, transform=ax.get_xaxis_transform(), color="black", alpha=0.3, lw=0.8)
+    ax.margins(x=0.02, y=0.08)
 
 
 def _plot_pair(frame: pd.DataFrame, label: str, ax: Axes | None) -> Axes:
@@ -111,13 +156,22 @@ def _plot_pair(frame: pd.DataFrame, label: str, ax: Axes | None) -> Axes:
 
 
 def plot_contrasts(frame: pd.DataFrame, *, xlabel: str = "Change", ax: Axes | None = None) -> Axes:
-    """An estimator's `effect`, or one row of `explain`. A filled mark's interval excludes zero."""
-    outputs = split_outputs(frame)
+    """An estimator's `effect`, or one row of `explain`.
+
+    A filled mark's interval misses the line of no effect.
+    """
+    outputs, none = split_outputs(frame), int(frame.attrs.get("ratio", 0))
     ax, entries = panel(ax, (6.5, 1.2 + 0.3 * len(frame) * len(outputs) ** 0.6)), []
-    ax.axvline(0, color=GREY, linewidth=1)
+    ax.axvline(none, color=GREY, linewidth=1)
+    if none:
+        ax.set_xscale("log", base=2)
+        ax.xaxis.set_major_formatter("{x:.3g}")
+        ends = frame.loc[:, frame.columns.get_level_values(-1) != "prob_positive"].to_numpy()
+        if max(ends.max(), 1) < 4 * min(ends.min(), 1):  # too narrow for the powers of 2
+            ax.xaxis.set_major_locator(MaxNLocator(6))
     for i, (output, table) in enumerate(outputs.items()):
         y = np.arange(len(frame)) + 0.6 * ((i + 0.5) / len(outputs) - 0.5)
-        clear = (table["lower"] * table["upper"] > 0).to_numpy()
+        clear = ((table["lower"] > none) | (table["upper"] < none)).to_numpy()
         ax.hlines(y, table["lower"], table["upper"], color=colour(i))
         style: Any = {
             "marker": MARKERS[(i + 1) % len(MARKERS)],
@@ -129,7 +183,7 @@ def plot_contrasts(frame: pd.DataFrame, *, xlabel: str = "Change", ax: Axes | No
     labels = (", ".join(map(str, row)) if frame.index.nlevels > 1 else row for row in frame.index)
     ax.set_yticks(range(len(frame)), [literal(label) for label in labels])
     names = ", ".join(str(name) for name in frame.index.names if name is not None)
-    ax.set(xlabel=literal(xlabel, 70), ylabel=literal(names), ylim=(len(frame) - 0.5, -0.5))
+    ax.set(xlabel=literal(xlabel, 90), ylabel=literal(names), ylim=(len(frame) - 0.5, -0.5))
     if None not in outputs:
         legend(ax, entries, loc="lower center", bbox_to_anchor=(0.5, 1), ncols=min(5, len(entries)))
     return ax

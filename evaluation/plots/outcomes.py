@@ -1,4 +1,4 @@
-"""Plots of counts and of survival times."""
+"""Plots of counts, of survival times and of decisions."""
 
 import numpy as np
 import pandas as pd
@@ -8,7 +8,7 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
-from bayesmlp.evaluation.outcome_metrics import kaplan_meier
+from bayesmlp.evaluation.outcome_metrics import aalen_johansen, kaplan_meier
 from bayesmlp.evaluation.plots.canvas import (
     BLUE,
     COLOURS,
@@ -20,9 +20,12 @@ from bayesmlp.evaluation.plots.canvas import (
     name_of,
     panel,
 )
+from bayesmlp.evaluation.validation import net_benefit
 
 
-def plot_rootogram(draws: xr.DataArray, y: ArrayLike, *, ax: Axes | None = None) -> Axes:
+def plot_rootogram(
+    draws: xr.DataArray, y: ArrayLike, *, prob: float = 0.9, ax: Axes | None = None
+) -> Axes:
     """The number of rows with each count, on a square-root scale, beside simulated numbers.
 
     `draws` is (chain, draw, row). Counts past 30 share their bars, and the last bar holds the rest.
@@ -38,7 +41,9 @@ def plot_rootogram(draws: xr.DataArray, y: ArrayLike, *, ax: Axes | None = None)
     expected = np.array([frequencies(row) for row in simulated[:: max(1, len(simulated) // 500)]])
     x, ax = width * np.arange(last + 1) + (width - 1) / 2, panel(ax)
     bars = ax.bar(x, frequencies(observed), 0.85 * width, color=GREY, alpha=0.35)
-    spans = ax.vlines(x, *np.quantile(expected, [0.05, 0.95], axis=0), color=BLUE)
+    spans = ax.vlines(
+        x, *np.quantile(expected, [(1 - prob) / 2, (1 + prob) / 2], axis=0), color=BLUE
+    )
     (dots,) = ax.plot(x, expected.mean(axis=0), "o", color=BLUE, markersize=4)
     ax.set_yscale("function", functions=(lambda v: np.sqrt(np.maximum(v, 0)), np.square))
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
@@ -47,7 +52,7 @@ def plot_rootogram(draws: xr.DataArray, y: ArrayLike, *, ax: Axes | None = None)
         ylabel="Rows",
         ylim=0,
     )
-    legend(ax, [(bars, "observed"), ((spans, dots), "expected, with a 90% interval")])
+    legend(ax, [(bars, "observed"), ((spans, dots), f"expected, with a {100 * prob:g}% interval")])
     return ax
 
 
@@ -80,19 +85,29 @@ def plot_kaplan_meier(
     *,
     ax: Axes | None = None,
 ) -> Axes:
-    """In thirds of the rows by `risk`, the mean of `alive`, (n, times), and Kaplan-Meier's."""
+    """In thirds of the rows by `risk`, the mean of `alive`, (n, times), and Kaplan-Meier's.
+
+    Where events compete, it draws the incidence, which is 1 − `alive`, and Aalen-Johansen's.
+    """
     observed, ax, entries = y.to_numpy(dtype=float), panel(ax), []
+    competing = observed[:, 1].max() > 1
+    estimate, curves = (aalen_johansen, 1 - alive) if competing else (kaplan_meier, alive)
     thirds = np.array_split(np.argsort(np.ravel(risk), kind="stable"), 3)
     for i, (name, rows) in enumerate(zip(("low", "middle", "high"), thirds, strict=True)):
         if len(rows):
             fine = np.linspace(0, min(times.max(), observed[rows, 0].max()), 300)
             ax.step(
-                fine, kaplan_meier(observed[rows], fine), where="post", color=colour(i), linewidth=1
+                fine, estimate(observed[rows], fine), where="post", color=colour(i), linewidth=1
             )
-            (line,) = ax.plot(times, alive[rows].mean(axis=0), "--", color=colour(i), linewidth=2)
+            (line,) = ax.plot(times, curves[rows].mean(axis=0), "--", color=colour(i), linewidth=2)
             entries.append((line, f"predicted, {name} risk"))
-    legend(ax, [*entries, (Line2D([], [], color=GREY, linewidth=1), "Kaplan-Meier")])
-    ax.set(xlabel=literal(y.columns[0]), ylabel="Share with no event yet", ylim=(0, 1.02))
+    name, label = (
+        ("Aalen-Johansen", "Share with the event")
+        if competing
+        else ("Kaplan-Meier", "Share with no event yet")
+    )
+    legend(ax, [*entries, (Line2D([], [], color=GREY, linewidth=1), name)])
+    ax.set(xlabel=literal(y.columns[0]), ylabel=label, ylim=(0, None if competing else 1.02))
     return ax
 
 
@@ -114,4 +129,25 @@ def plot_simulated_survival(
     )
     legend(ax, [(thick, "Kaplan-Meier"), (thin, f"simulated from the {source}")])
     ax.set(xlabel=literal(y.columns[0]), ylabel="Share with no event yet", ylim=(0, 1.02))
+    return ax
+
+
+def plot_decision_curve(
+    outcome: np.ndarray, risk: np.ndarray, weights: np.ndarray, *, ax: Axes | None = None
+) -> Axes:
+    """The net benefit of treating by the risks, beside that of treating everyone and no one."""
+    share, ax = np.average(outcome, weights=weights), panel(ax)
+    thresholds = np.linspace(0, np.clip(np.quantile(risk, 0.99), 0.05, 0.9), 100)
+    lines = {
+        "by the model": (net_benefit(outcome, risk, weights, thresholds), "-", BLUE),
+        "everyone": (net_benefit(outcome, 0 * risk + 1, weights, thresholds), "--", GREY),
+        "no one": (0 * thresholds, ":", "black"),
+    }
+    drawn = [
+        (ax.plot(thresholds, benefit, style, color=ink)[0], f"treat {name}")
+        for name, (benefit, style, ink) in lines.items()
+    ]
+    legend(ax, drawn)
+    top = max(share, 0.01)
+    ax.set(xlabel="Risk at which to treat", ylabel="Net benefit", ylim=(-0.2 * top, 1.1 * top))
     return ax

@@ -131,9 +131,9 @@ def plot_roc(y: ArrayLike, proba: ArrayLike, classes: ArrayLike, *, ax: Axes | N
 
 
 def plot_calibration(
-    y: ArrayLike, proba: ArrayLike, classes: ArrayLike, *, ax: Axes | None = None
+    y: ArrayLike, proba: ArrayLike, classes: ArrayLike, *, prob: float = 0.9, ax: Axes | None = None
 ) -> Axes:
-    """How often a class occurs against the probability given to it, with 90% Wilson intervals.
+    """How often a class occurs against the probability given to it, with Wilson intervals.
 
     With two classes this is the second one. With more, all classes are pooled.
     """
@@ -151,11 +151,18 @@ def plot_calibration(
     points = []
     for members in (bins == number for number in np.unique(bins)):
         test = stats.binomtest(int(occurred[members].sum()), int(members.sum()))
-        points.append((given[members].mean(), test.statistic, *test.proportion_ci(0.9, "wilson")))
+        points.append((given[members].mean(), test.statistic, *test.proportion_ci(prob, "wilson")))
     x, share, lower, upper = np.transpose(points)
     bars = ax.vlines(x, lower, upper, color=BLUE, alpha=0.35, linewidth=3)
     (dots,) = ax.plot(x, share, "o", color=BLUE)
-    legend(ax, [(dots, "observed"), (bars, "90% interval"), (diagonal, "perfect calibration")])
+    legend(
+        ax,
+        [
+            (dots, "observed"),
+            (bars, f"{100 * prob:g}% interval"),
+            (diagonal, "perfect calibration"),
+        ],
+    )
     ax.set(xlabel=f"Predicted probability of {which}", ylabel="Share of cases in which it occurred")
     return ax
 

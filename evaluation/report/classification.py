@@ -9,11 +9,17 @@ from sklearn.base import BaseEstimator
 
 from bayesmlp.evaluation import arguments, metrics, plots
 from bayesmlp.evaluation.outcome_metrics import ranked_probability_score
-from bayesmlp.evaluation.plots.explanations import first_outputs
-from bayesmlp.evaluation.report.findings import Findings, Parts, Predictions, weighted_mean
+from bayesmlp.evaluation.report.findings import (
+    Findings,
+    Parts,
+    Predictions,
+    decision_chart,
+    weighted_mean,
+)
 from bayesmlp.evaluation.report.page import Block, Chart, Table, on_axes
+from bayesmlp.evaluation.validation import calibration
 
-MOST_CLASSES = 7  # in a plot of partial dependence
+MOST_CLASSES = 7  # in one panel of partial dependence
 
 
 class ClassificationParts(Parts):
@@ -28,8 +34,11 @@ class ClassificationParts(Parts):
         return Predictions(y, np.asarray(estimator.predict_proba(X))[:, order])
 
     def summary(self, fit: Findings) -> pd.DataFrame:
-        summary = metrics.class_table(fit.training.y, fit.training.mean, self.classes)[["rows"]]
-        return summary.assign(share=summary["rows"] / len(fit.training.y))
+        return self._shares(fit.training)
+
+    def _shares(self, rows: Predictions) -> pd.DataFrame:
+        summary = metrics.class_table(rows.y, rows.mean, self.classes)[["rows"]]
+        return summary.assign(share=(summary["rows"] / len(rows.y)))
 
     def left_out(
         self, estimator: BaseEstimator, X: arguments.Table, rows: Predictions, weights: np.ndarray
@@ -42,21 +51,38 @@ class ClassificationParts(Parts):
             "the probability" if output is None else f"the probability of {targets[0]} = {output}"
         )
 
-    def headline(self, fit: Findings, rows: Predictions) -> dict[str, float]:
+    def headline(self, training: Predictions, rows: Predictions) -> dict[str, float]:
         scores = metrics.classification_scores(rows.y, rows.mean, self.classes)
-        return {
+        found = {
             "AUC": scores["auc"],
             "log loss": scores["log_loss"],
             "accuracy": scores["accuracy"],
         }
+        if len(self.classes) > 2:
+            return found
+        outcome, risk, weights = self._risks(rows)
+        return (
+            found
+            | {"Brier score": np.mean((outcome - risk) ** 2)}
+            | {
+                name.replace("_", " "): value
+                for name, value in calibration(outcome, risk, weights).items()
+            }
+        )
 
-    def uninformed(self, fit: Findings, rows: Predictions) -> Predictions:
-        shares = self.summary(fit)["share"].to_numpy()
+    def _risks(self, rows: Predictions) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Of the second class: whether it occurred, its probability, and equal weights."""
+        codes = metrics.encode_labels(rows.y, rows.mean, self.classes)[0]
+        return 1.0 * (codes == 1), rows.mean[:, 1], np.ones(len(codes))
+
+    def uninformed(self, training: Predictions, rows: Predictions) -> Predictions:
+        shares = self._shares(training)["share"].to_numpy()
         return Predictions(rows.y, np.tile(shares, (len(rows.y), 1)))
 
     def warnings(self, fit: Findings, rows: Predictions) -> list[str]:
         ours, plain = (
-            self.headline(fit, each)["log loss"] for each in (rows, self.uninformed(fit, rows))
+            self.headline(fit.training, each)["log loss"]
+            for each in (rows, self.uninformed(fit.training, rows))
         )
         if ours < plain:
             return []
@@ -76,13 +102,9 @@ class ClassificationParts(Parts):
 
         def draw(axes: np.ndarray) -> None:
             plots.plot_roc(*data, ax=axes[0])
-            plots.plot_calibration(*data, ax=axes[1])
+            plots.plot_calibration(*data, prob=self.prob, ax=axes[1])
 
-        return [
-            Table(
-                pd.DataFrame(scores).T.drop(columns="log_density"),
-                f"Higher is better, except for log loss. F-beta has β = {metrics.BETA}.",
-            ),
+        blocks: list[Block] = [
             Chart(
                 f"ROC curves and calibration, {word} rows",
                 "A curve near the top left corner separates its class from the rest. Points near "
@@ -97,15 +119,26 @@ class ClassificationParts(Parts):
                 on_axes(plots.plot_confusion, *data),
                 size=(4.6, 3.8) if len(classes) <= 8 else (7.5, 6.5),
             ),
-            Table(metrics.class_table(*data), f"Each class against the rest, {word} rows."),
+            Table(
+                metrics.class_table(*data).round(2), f"Each class against the rest, {word} rows."
+            ),
+        ]
+        if len(classes) == 2:
+            draw_curve = on_axes(plots.plot_decision_curve, *self._risks(rows))
+            return [blocks[0], decision_chart(word, draw_curve), *blocks[1:]]
+        caption = f"Higher is better, except for log loss. F-beta has β = {metrics.BETA}."
+        return [
+            Table(pd.DataFrame(scores).T.drop(columns="log_density").round(2), caption),
+            *blocks,
         ]
 
     def curves(self, fit: Findings) -> list[tuple[pd.DataFrame, str]]:
         if len(self.classes) == 2:
             label = f"Probability of {fit.targets[0]} = {self.classes[1]}"
             return [(frame[self.classes[1]], label) for frame in fit.partial_dependence]
-        frames = [first_outputs(frame, MOST_CLASSES) for frame in fit.partial_dependence]
-        return [(frame, "Average probability") for frame in frames]
+        parts = np.array_split(self.classes, -(-len(self.classes) // MOST_CLASSES))
+        frames = fit.partial_dependence[: max(1, 8 // len(parts))]
+        return [(frame[list(own)], "Average probability") for frame in frames for own in parts]
 
     def traced(self, monitored: xr.DataTree) -> xr.DataTree:
         """Log odds: near 0 or 1, the traces of probabilities would be flat lines and spikes."""
@@ -118,6 +151,6 @@ class ClassificationParts(Parts):
 class OrdinalParts(ClassificationParts):
     title = "ordered classes"
 
-    def headline(self, fit: Findings, rows: Predictions) -> dict[str, float]:
+    def headline(self, training: Predictions, rows: Predictions) -> dict[str, float]:
         score = ranked_probability_score(rows.y, rows.mean, self.classes)
-        return {"ranked probability score": score} | super().headline(fit, rows)
+        return {"ranked probability score": score} | super().headline(training, rows)

@@ -1,9 +1,9 @@
 """What is known about one fit, as plain data, and the verdict that follows from it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -13,9 +13,10 @@ from sklearn.base import BaseEstimator
 
 from bayesmlp.evaluation import metrics, plots
 from bayesmlp.evaluation.arguments import Table, Target
-from bayesmlp.evaluation.report.page import Block, Verdict
+from bayesmlp.evaluation.plots.explanations import standing_out
+from bayesmlp.evaluation.report.page import Block, Chart, Verdict, supported
+from bayesmlp.evaluation.validation import bootstrapped
 
-PROB = 0.9
 # The verdict and the pictures cover this many outputs.
 MOST_OUTPUTS = 4
 
@@ -24,20 +25,22 @@ MOST_OUTPUTS = 4
 class Predictions:
     """What was observed and predicted for n rows.
 
-    `y` has a column for each target. For a regression `mean` is (n, p), `interval` (n, p, 2) at
-    90%, and `log_density` (n,). For classes `mean` holds the probabilities, (n, k).
+    `y` has a column for each target. For a regression `mean` is (n, p), `interval` (n, p, 2),
+    and `log_density` (n,). For classes `mean` holds the probabilities, (n, k).
     """
 
     y: pd.DataFrame
     mean: np.ndarray
     interval: np.ndarray | None = None
     log_density: np.ndarray | None = None
-    alive: np.ndarray | None = None  # survival at the parts' times, (n, times)
-    exposure: np.ndarray | None = None
+    alive: np.ndarray | None = (
+        None  # the chance of not having had the event by the parts' times, (n, times)
+    )
+    extra: np.ndarray | None = None  # each row's exposure, trials or entry
 
     @property
     def _arrays(self) -> list:
-        return [self.mean, self.interval, self.log_density, self.alive, self.exposure]
+        return [self.mean, self.interval, self.log_density, self.alive, self.extra]
 
     def __getitem__(self, rows: np.ndarray) -> "Predictions":
         arrays: list = [each if each is None else each[rows] for each in self._arrays]
@@ -72,6 +75,7 @@ class Findings:
     posterior_predictive: xr.DataArray | None = None
     prior_predictive: xr.DataArray | None = None
     importance: pd.DataFrame | None = None
+    signals: pd.DataFrame | None = None  # under the sparse prior
     partial_dependence: Sequence[pd.DataFrame] = ()
     uncertainty: pd.DataFrame | None = None  # of the held-out rows, if there are any
     parameters: pd.DataFrame | None = None  # the posterior of each variable that is one number
@@ -100,8 +104,17 @@ class Parts(ABC):
     """What the report says and draws for one kind of outcome."""
 
     title: str
+    prob = 0.9
     spread = "Predictive variance"
     classes: np.ndarray | None = None
+
+    @property
+    def percent(self) -> str:
+        return f"{100 * self.prob:g}%"
+
+    @property
+    def tails(self) -> list[float]:
+        return [(1 - self.prob) / 2, (1 + self.prob) / 2]
 
     def frame(self, y: Target, names: list) -> pd.DataFrame:
         """A user's target, with a column for each of `names`."""
@@ -122,19 +135,21 @@ class Parts(ABC):
         """What a prediction is of, in a few words."""
 
     @abstractmethod
-    def headline(self, fit: Findings, rows: Predictions) -> dict[str, float]:
+    def headline(self, training: Predictions, rows: Predictions) -> dict[str, float]:
         """The few scores that matter most, by their names in words."""
 
     @abstractmethod
-    def uninformed(self, fit: Findings, rows: Predictions) -> Predictions:
+    def uninformed(self, training: Predictions, rows: Predictions) -> Predictions:
         """The predictions of someone who ignores the inputs."""
 
     def check(
-        self, draws: xr.DataArray, y: pd.DataFrame, source: str, ax: Axes | None
+        self, draws: xr.DataArray, rows: Predictions, source: str, ax: Axes | None
     ) -> Axes | np.ndarray:
         """Draw observed targets beside those simulated from the "prior" or the "posterior"."""
         plot = getattr(plots, f"plot_{source}_predictive")
-        return plot(draws, y, classes=self.classes, ax=ax)
+        return plot(
+            draws, rows.y.iloc[:, : draws.sizes.get("output", 1)], classes=self.classes, ax=ax
+        )
 
     @abstractmethod
     def summary(self, fit: Findings) -> pd.DataFrame:
@@ -162,28 +177,32 @@ def weighted_mean(draws: xr.DataArray, weights: np.ndarray) -> np.ndarray:
     return np.einsum("sr,sro->ro", weights, draws.to_numpy().reshape(*weights.shape, -1))
 
 
+def decision_chart(word: str, draw: Callable[..., object], what: str = "") -> Chart:
+    caption = (
+        f"Suppose that a row is treated if its risk{what} reaches a threshold. The net benefit "
+        "counts those rightly treated, less the others at the odds of that threshold. The model "
+        "is of use where its curve lies above both others."
+    )
+    return Chart(f"Decision curve, {word} rows", caption, draw, size=(6.0, 3.4))
+
+
 def score_table(fit: Findings) -> pd.DataFrame:
     """The headline scores, with intervals from resampling the rows, beside uninformed ones."""
-    rows, rng = fit.judged[1], np.random.default_rng(0)
-    count = int(np.clip(100_000 // len(rows.y), 40, 200))
-    resampled = rng.integers(len(rows.y), size=(count, len(rows.y)))
-    ends = pd.DataFrame([fit.parts.headline(fit, rows[each]) for each in resampled]).quantile(
-        [0.05, 0.95]
+    rows, parts, every = fit.judged[1], fit.parts, np.arange(len(fit.judged[1].y))
+    count = int(np.clip(100_000 // len(every), 40, 200))
+    table = bootstrapped(
+        lambda some: parts.headline(fit.training, rows[some]), every, every, parts.prob, count
     )
-    return pd.DataFrame(
-        {
-            "score": fit.parts.headline(fit, rows),
-            "90% from": ends.iloc[0],
-            "to": ends.iloc[1],
-            "ignoring the inputs": fit.parts.headline(fit, fit.parts.uninformed(fit, rows)),
-        }
-    )
+    with np.errstate(all="ignore"):
+        plain = parts.headline(fit.training, parts.uninformed(fit.training, rows))
+    return table.assign(**{"ignoring the inputs": pd.Series(plain)})
 
 
 def judge(fit: Findings, scores: pd.DataFrame) -> Verdict:
     """What was found, how well the model predicts, and whether the run converged."""
     run, (word, rows) = fit.sampling, fit.judged
-    name, (value, low, high, plain) = scores.index[0], scores.iloc[0]
+    name, first = scores.index[0], scores.iloc[0]
+    value, low, high, plain = supported(first.tolist(), first["lower"], first["upper"])
     where = {
         "held-out": f"On {len(rows.y):,} held-out rows",
         "left-out": f"Leaving each {'fifth of the rows' if fit.by_folds else 'row'} out in turn,",
@@ -198,13 +217,13 @@ def judge(fit: Findings, scores: pd.DataFrame) -> Verdict:
         )
     else:
         findings = [
-            f"{where[word]} the {name} is {value:.3g} (90% interval {low:.3g} to {high:.3g}); "
-            f"ignoring the inputs gives {plain:.3g}."
+            f"{where[word]} the {name} is {value} ({fit.parts.percent} interval {low} to {high}); "
+            f"ignoring the inputs gives {plain}."
         ]
         warnings = fit.parts.warnings(fit, rows)
         if len(rows.y) < 30:
             findings.append("So few rows give only a rough idea of these scores.")
-    headline, effects = _found(fit.effects)
+    headline, effects = _found(fit) if fit.signals is None else _signalled(fit, fit.signals)
     if not (run.converged or run.approximate):
         headline = f"Provisional, since the chains have not converged. {headline}"
     found, trust = [*effects, *findings, *warnings], [run.verdict, *run.advice]
@@ -215,18 +234,40 @@ def judge(fit: Findings, scores: pd.DataFrame) -> Verdict:
     return verdict if run.converged or run.approximate else replace(verdict, tone="bad")
 
 
-def _found(effects: pd.DataFrame | None) -> tuple[str, list[str]]:
+def _found(fit: Findings) -> tuple[str, list[str]]:
     """A headline, and a sentence on each of the first few clear effects."""
-    if effects is None:
+    if fit.effects is None:
         return "The model's effects could not be computed.", []
-    clear = effects[effects["lower"] * effects["upper"] > 0]
-    names = [str(name) for name in clear.index.unique(0)]
-    if not names:
+    clear, lines = fit.effects[fit.effects["lower"] * fit.effects["upper"] > 0], []
+    if clear.empty:
         return "No column has a clear average effect.", []
-    return f"Clear average effects: {', '.join(names)}.", [
-        f"{column}, {contrast}: {row['of']} is {abs(row['mean']):.3g} "
-        f"{'higher' if row['mean'] > 0 else 'lower'} "
-        f"(90% interval {min(ends):.3g} to {max(ends):.3g})."
-        for (column, contrast), row in clear.head(4).iterrows()
-        for ends in [(abs(row["lower"]), abs(row["upper"]))]
+    for (column, contrast), row in clear.head(4).iterrows():
+        ends = sorted([abs(row["lower"]), abs(row["upper"])])
+        size, low, high = supported([abs(row["mean"]), *ends], *ends)
+        lines.append(
+            f"{column}, {contrast}: {row['of']} is {size} "
+            f"{'higher' if row['mean'] > 0 else 'lower'} "
+            f"({fit.parts.percent} interval {low} to {high})."
+        )
+    lines += [f"The table below has {len(clear) - 4} more."] if len(clear) > 4 else []
+    return f"Clear average effects: {', '.join(map(str, clear.index.unique(0)))}.", lines
+
+
+def _signalled(fit: Findings, signals: pd.DataFrame) -> tuple[str, list[str]]:
+    """The same for a wide table's signals."""
+    shares, sets, alone = standing_out(cast(pd.DataFrame, fit.importance), signals)
+    lines = []
+    for own in sets:
+        names = ", ".join(map(str, own.index[:5])) + f" and {len(own) - 5} more" * (len(own) > 5)
+        sure = f"With probability {fit.parts.percent} or more"
+        lines.append(f"{sure}, a strong column is {'among ' * (len(own) > 1)}{names}.")
+    lines += [f"{name} is a strong column with probability {p:.0%}." for name, p in alone.items()]
+    if sets:
+        leaders = ", ".join(str(own.index[0]) for own in sets)
+        return f"Signals that stand out, by their likeliest column: {leaders}.", lines
+    if lines:
+        return "No signal is sure, but some columns are likely to matter.", lines
+    return "No column stands out.", [
+        f"None of the {len(shares):,} columns is likelier than {shares.max():.0%} to be a strong "
+        "one, so none is ranked. Whatever the model predicts rests on many columns together."
     ]

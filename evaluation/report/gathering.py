@@ -12,7 +12,7 @@ from sklearn.base import BaseEstimator
 
 from bayesmlp.evaluation.arguments import Table, Target
 from bayesmlp.evaluation.plots.explanations import split_outputs
-from bayesmlp.evaluation.report.findings import PROB, Findings, Parts, Predictions
+from bayesmlp.evaluation.report.findings import Findings, Parts, Predictions
 
 type Folds = Callable[[], Iterable[tuple[BaseEstimator, np.ndarray]]]
 """Gives estimators, each with the positions of the training rows that it has not seen."""
@@ -54,8 +54,9 @@ def _gather(
     folds: Folds | None,
 ) -> Findings:
     X, y = estimator.training_data()
-    held_out = None if X_test is None else _predict(estimator, parts, X_test, y_test)
-    simulated = estimator.idata_["posterior_predictive"]["y"]
+    held_out = None if X_test is None else predicted_rows(estimator, parts, X_test, y_test)
+    sampled = estimator._fitted.sampled_groups
+    simulated = sampled["posterior_predictive"]["y"]
     if parts.classes is not None:
         some = simulated.isel(draw=slice(None, None, max(1, simulated.sizes["draw"] // 100)))
         simulated = some.copy(data=parts.classes[some.to_numpy().astype(int)])
@@ -69,8 +70,13 @@ def _gather(
             omissions.append(f"{what}: {error}")
             return None
 
-    importance = optional("Importance", estimator.importance)
-    training, left_out = _predict(estimator, parts, X, y), None
+    importance, signals = optional("Importance", lambda: estimator.importance(parts.prob)), None
+    leading = pd.Index([]) if importance is None else importance.index
+    if importance is not None and "inclusion" in (
+        first := next(iter(split_outputs(importance).values()))
+    ):
+        signals, leading = estimator.signals(parts.prob), leading[first["inclusion"] > 0.5]
+    training, left_out = predicted_rows(estimator, parts, X, y), None
     if held_out is None and folds:
         left_out = optional("Left-out scores", lambda: _by_folds(parts, X, training.y, folds))
     elif held_out is None:
@@ -79,9 +85,8 @@ def _gather(
             lambda: parts.left_out(estimator, X, training, _loo_weights(estimator)),
         )
     most = 4 if len(estimator.target_names_) == 1 else 2
-    columns = [] if importance is None else importance.index[:most]
     dependence = optional(
-        "Partial dependence", lambda: [estimator.partial_dependence(c, prob=PROB) for c in columns]
+        "Partial dependence", lambda: [estimator._curve(c, parts.prob) for c in leading[:most]]
     )
     return Findings(
         parts=parts,
@@ -92,9 +97,10 @@ def _gather(
         training=training,
         left_out=left_out,
         by_folds=folds is not None,
-        effects=None
-        if importance is None
-        else optional("Effects", lambda: _effects(estimator, parts, importance.index)),
+        effects=optional("Effects", lambda: _effects(estimator, parts, leading))
+        if signals is None
+        else None,
+        signals=signals,
         held_out=held_out,
         posterior_predictive=simulated,
         prior_predictive=optional("Prior predictive check", estimator.sample_prior_predictive),
@@ -103,7 +109,7 @@ def _gather(
         uncertainty=optional(
             "Uncertainty", lambda: estimator.uncertainty(X if X_test is None else X_test)
         ),
-        parameters=_parameters(estimator.idata_["posterior"].to_dataset()),
+        parameters=_parameters(sampled["posterior"], parts.tails),
         omissions=omissions,
         hints=[_KNOWN_GROUPS] if left_out is not None and "groups" in estimator.model_ else [],
     )
@@ -117,21 +123,21 @@ def _by_folds(parts: Parts, X: np.ndarray, y: pd.DataFrame, folds: Folds) -> Pre
     return Predictions.joined(found)
 
 
-def _parameters(posterior: xr.Dataset) -> pd.DataFrame | None:
+def _parameters(posterior: xr.Dataset, tails: list[float]) -> pd.DataFrame | None:
     """The variables that are one number."""
     found = {
-        name: [draws.values.mean(), *np.quantile(draws, [0.05, 0.95])]
+        name: [draws.values.mean(), *np.quantile(draws, tails)]
         for name, draws in posterior.items()
         if draws.ndim == 2
     }
-    return pd.DataFrame(found, ["mean", "90% from", "to"]).T if found else None
+    return pd.DataFrame(found, ["mean", "lower", "upper"]).T if found else None
 
 
 def _loo_weights(estimator: BaseEstimator) -> np.ndarray:
     """Weights (draws, rows) that take each row's own influence out (Vehtari and others, 2017)."""
     from arviz_stats.base import array_stats
 
-    densities = estimator.idata_["log_likelihood"]["y"].to_numpy()
+    densities = estimator._fitted.sampled_groups["log_likelihood"]["y"].to_numpy()
     densities = densities.reshape(-1, densities.shape[-1])
     if estimator.convergence_.approximate or len(densities) < 100:
         raise ValueError("they need at least 100 draws from the posterior.")
@@ -147,12 +153,12 @@ def _loo_weights(estimator: BaseEstimator) -> np.ndarray:
 
 
 def _effects(estimator: BaseEstimator, parts: Parts, columns: pd.Index) -> pd.DataFrame | None:
-    """The largest contrasts of the leading columns. Of several outputs, the one that moves most."""
+    """Every contrast of the leading columns. Of several outputs, the one that moves most."""
     found, leading, basis = {}, columns[: 8 if len(columns) <= 100 else 3], ""
     effect = estimator._effects._replace(together=list(leading))
     for column in leading:
         try:
-            frame = effect(column, prob=PROB)
+            frame = effect(column, prob=parts.prob)
         except ValueError:  # it is constant
             continue
         outputs, basis = split_outputs(frame), frame.attrs["basis"]
@@ -161,12 +167,20 @@ def _effects(estimator: BaseEstimator, parts: Parts, columns: pd.Index) -> pd.Da
             for name, table in outputs.items()
         }
         output = max(outputs, key=lambda name: outputs[name]["mean"].abs().max() / scale[name])
-        table = outputs[output].assign(of=parts.predicted(estimator.target_names_, output))
-        found[str(column)] = table.loc[table["mean"].abs().nlargest(3).index].rename_axis(None)
+        of = parts.predicted(estimator.target_names_, output) if output is not None else None
+        table = outputs[output].assign(
+            of=of or frame.attrs["meaning"].removeprefix("difference in ")
+        )
+        found[str(column)] = table.rename_axis(index=None, columns=None)
+    if len(columns) > len(leading):
+        basis = f"These are the leading {len(leading)} of {len(columns):,} columns. {basis}"
     return pd.concat(found).assign(basis=basis) if found else None
 
 
-def _predict(estimator: BaseEstimator, parts: Parts, X: Table, y: Target | None) -> Predictions:
+def predicted_rows(
+    estimator: BaseEstimator, parts: Parts, X: Table, y: Target | None
+) -> Predictions:
+    """What was observed and what is predicted, once y is checked."""
     names = list(estimator.target_names_)
     if isinstance(y, pd.DataFrame) and set(names) <= set(y.columns):
         y = y[names]

@@ -31,6 +31,19 @@ def format_cell(value: object) -> str:
     return str(value)
 
 
+def supported(values: Sequence[float], low: float, high: float) -> list[str]:
+    """Numbers to the second digit of half their interval's width, and never with an exponent."""
+    if not 0 < high - low < np.inf:
+        return [format_cell(value) for value in values]
+    places = 1 - int(np.floor(np.log10((high - low) / 2)))
+    return [
+        f"{round(value, places) + 0.0:,.{max(places, 0)}f}"
+        if np.isfinite(value)
+        else format_cell(value)
+        for value in map(float, values)
+    ]
+
+
 @dataclass(frozen=True)
 class Text:
     """A paragraph."""
@@ -50,17 +63,38 @@ class Items:
 
 @dataclass(frozen=True)
 class Table:
-    """A frame, with its index as the first column."""
+    """A frame, with its index as the first column.
+
+    If it has the columns `lower` and `upper`, they set the digits of each row's numbers, and
+    are shown as one interval of probability `prob`.
+    """
 
     kind: ClassVar[str] = "table"
     frame: pd.DataFrame
     caption: str
+    prob: float = 0.9
+
+    @property
+    def columns(self) -> list[object]:
+        interval = f"{100 * self.prob:g}% interval"
+        return [interval if name == "lower" else name for name in self.frame if name != "upper"]
 
     def rows(self) -> list[tuple[str, list[str]]]:
         return [
-            (str(label), [format_cell(cell) for cell in cells])
+            (str(label), self._cells(dict(zip(self.frame, cells, strict=True))))
             for label, *cells in self.frame.itertuples(name=None)
         ]
+
+    @staticmethod
+    def _cells(row: dict[Any, Any]) -> list[str]:
+        texts = {name: format_cell(cell) for name, cell in row.items()}
+        if {"lower", "upper"} <= row.keys():
+            numbers = {name: cell for name, cell in row.items() if isinstance(cell, float)}
+            shown = supported(list(numbers.values()), row["lower"], row["upper"])
+            texts |= dict(zip(numbers, shown, strict=True))
+            ends = texts["lower"], texts.pop("upper")
+            texts["lower"] = "–" if "–" in ends else " to ".join(ends)
+        return list(texts.values())
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ import xarray as xr
 from bayesmlp.evaluation import plots
 from bayesmlp.evaluation.plots.draws import scalar_chains
 from bayesmlp.evaluation.plots.explanations import first_outputs, split_outputs
-from bayesmlp.evaluation.report.findings import MOST_OUTPUTS, PROB, Findings, judge, score_table
+from bayesmlp.evaluation.report.findings import MOST_OUTPUTS, Findings, judge, score_table
 from bayesmlp.evaluation.report.page import (
     Block,
     Chart,
@@ -37,10 +37,10 @@ def fit_report(fit: Findings) -> Report:
     elif fit.judged[0] == "left-out":
         caption += " Each row is predicted as if it had been left out of the fit."
     sections = [
-        Section("What was found", _effects(fit)),
+        Section("What was found", _effects(fit) + _signals(fit)),
         Section(
             f"Predictions on {fit.judged[0]} rows",
-            [Table(scores, caption), *fit.parts.performance(fit)],
+            [Table(scores, caption, fit.parts.prob), *fit.parts.performance(fit)],
         ),
         Section("What the predictions rest on", _explanations(fit)),
         Section("Predictive checks", _checks(fit)),
@@ -61,9 +61,7 @@ def _effects(fit: Findings) -> list[Block]:
         [f"{column}: {contrast}" for column, contrast in fit.effects.index]
     )
     direction = np.select([frame["lower"] > 0, frame["upper"] < 0], ["higher", "lower"], "unclear")
-    table = pd.DataFrame(
-        {"change": frame["mean"], "90% from": frame["lower"], "to": frame["upper"]}
-    )
+    table = frame[["mean", "lower", "upper"]].rename(columns={"mean": "change"})
     table["direction"], what = direction, "the prediction"
     if frame["of"].nunique() == 1:
         what = frame["of"].iloc[0]
@@ -84,15 +82,39 @@ def _effects(fit: Findings) -> list[Block]:
         draw,
         size=(7.0, 1.0 + 0.3 * len(frame)),
     )
-    return [Table(table, caption), chart]
+    return [Table(table, caption, fit.parts.prob), *([chart] if len(frame) <= 40 else [])]
+
+
+def _signals(fit: Findings) -> list[Block]:
+    if fit.signals is None or fit.importance is None:
+        return []
+    caption = (
+        f"Correlated columns share a signal. Each signal's columns hold it with probability "
+        f"{fit.parts.percent} or more. A column that is not here may still act weakly."
+    )
+    draw = on_axes(plots.plot_inclusion, fit.importance, fit.signals)
+    size = (6.5, 1.7 + 0.25 * np.clip(len(fit.signals), 2, 20))
+    blocks: list[Block] = [Chart("Strong columns", caption, draw, size=size)]
+    for output, own in (
+        split_outputs(first_outputs(fit.signals, MOST_OUTPUTS)).items() if len(fit.signals) else []
+    ):
+        table = own.set_axis([f"{number}: {column}" for number, column in own.index])
+        table = table.assign(inclusion=table["inclusion"].map("{:.0%}".format))
+        caption = (
+            f"Each column's weight, if it is the one: the {fit.signals.attrs['meaning']}"
+            f"{'' if output is None else f', for {output}'}."
+        )
+        blocks.append(Table(table.rename_axis("signal and column"), caption, fit.parts.prob))
+    return blocks
 
 
 def _parameters(fit: Findings) -> list[Block]:
     caption = (
         "The model's single numbers, such as its noise and scales. sigma is in the units of the "
-        "target, or of its transform. The others are on the scale of the formulas above."
+        "target, or of its log if you asked for that. The others are on the scale of the "
+        "formulas above."
     )
-    return [] if fit.parameters is None else [Table(fit.parameters, caption)]
+    return [] if fit.parameters is None else [Table(fit.parameters, caption, fit.parts.prob)]
 
 
 def _data(fit: Findings) -> list[Block]:
@@ -172,7 +194,6 @@ def _mixing(monitored: xr.DataTree) -> pd.DataFrame:
 
 
 def _checks(fit: Findings) -> list[Block]:
-    y = fit.training.y.iloc[:, :MOST_OUTPUTS]
     checks = [
         (
             "Prior predictive check",
@@ -194,7 +215,7 @@ def _checks(fit: Findings) -> list[Block]:
         if draws is not None:
             shown = draws[..., :MOST_OUTPUTS] if draws.ndim == 4 else draws
             count = shown.shape[3] if draws.ndim == 4 else 1
-            draw = partial(fit.parts.check, shown, y, source)
+            draw = partial(fit.parts.check, shown, fit.training, source)
             blocks.append(Chart(title, caption, draw, count, _size(count)))
     return blocks
 
@@ -205,14 +226,14 @@ def _size(panels: int) -> tuple[float, float]:
 
 def _explanations(fit: Findings) -> list[Block]:
     blocks: list[Block] = []
-    if fit.importance is not None:
+    if fit.importance is not None and fit.signals is None:
         frame = first_outputs(fit.importance, MOST_OUTPUTS)
         count = len(split_outputs(frame))
         blocks.append(
             Chart(
                 "Importance",
-                "How much the output changes when a column is shuffled. A column near its cross "
-                "matters no more than the prior assumed; an arrow is a cross beyond the axis. "
+                "How much the output changes when a column is shuffled. This is never below zero, "
+                "so it ranks the columns and does not test them: the effects above do that. "
                 "Correlated columns share their credit.",
                 on_axes(plots.plot_importance, frame, top=15),
                 count,
@@ -228,8 +249,9 @@ def _explanations(fit: Findings) -> list[Block]:
                 plots.plot_partial_dependence(frame, ylabel=ylabel, ax=ax)
 
         caption = (
-            f"The average prediction as one column varies, with a {PROB:.0%} band, for the most "
-            "important columns. It describes the model, and does not show cause."
+            f"The average prediction as one column varies, with a {fit.parts.percent} band, for "
+            "the most important columns. Ticks mark the training rows. It describes the model, "
+            "and does not show cause."
         )
         blocks.append(Chart("Partial dependence", caption, draw, len(curves), _size(len(curves))))
     if fit.uncertainty is not None:

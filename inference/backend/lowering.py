@@ -18,7 +18,7 @@ from pytensor.compile.ops import TypeCastingOp
 from pytensor.graph import Apply, Op, Variable
 from pytensor.graph.traversal import toposort
 from pytensor.raise_op import CheckAndRaise
-from pytensor.scalar import ScalarType
+from pytensor.scalar import Clip, ScalarType
 from pytensor.tensor import basic, subtensor
 from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import CAReduce, DimShuffle, Elemwise
@@ -198,9 +198,11 @@ class Lowering:
             parts = [self._array(item) for item in inputs]
             parts = [part if part.shape else part.shuffled(["x"]) for part in parts]
             return loops.joined(parts, getattr(op, "axis", 0))
-        # In what remains, the arrays come first. A shape or an index follows, and must be fixed.
+        # In what remains, the arrays come first. A shape or a slice follows, and must be fixed.
         updates = isinstance(op, subtensor.IncSubtensor | subtensor.AdvancedIncSubtensor)
         count = 2 if updates else 1
+        if isinstance(op, subtensor.AdvancedSubtensor | subtensor.AdvancedIncSubtensor):
+            return self._indexed(node, [self._array(item) for item in inputs[:count]])
         rest = [item for item in inputs[count:] if isinstance(item, Fixed)]
         if count + len(rest) < len(inputs):
             return None
@@ -211,8 +213,6 @@ class Lowering:
 
     def _of_one_array(self, node: Apply, x: Array, rest: list[Fixed]) -> Array | list[Array] | None:
         op, loops = node.op, self.loops
-        if isinstance(op, subtensor.AdvancedSubtensor):
-            return loops.gathered(x, self._positions(op, x.shape, rest))
         values = [self._value(item) for item in rest]
         if isinstance(op, _UNCHANGED):
             return x
@@ -238,18 +238,64 @@ class Lowering:
             return loops.reduced(*found, x, axes) if found else None
         return None
 
-    def _positions(self, op: Op, size: Shape, indices: list[Fixed]) -> Array:
-        """NumPy checks the indices, and turns them into positions in the flattened array."""
-        counted = np.arange(math.prod(size)).reshape(size)
-        unflatten = partial(subtensor.unflatten_index_variables, idx_list=op.idx_list)
-        return self._array(Fixed(lambda *values: counted[tuple(unflatten(values))], indices))
-
-    def _updated(self, op: Op, x: Array, terms: Array, indices: list[Fixed]) -> Array | None:
-        loops, add = self.loops, not op.set_instead_of_inc
-        if getattr(op, "ignore_duplicates", False):
+    def _indexed(self, node: Apply, arrays: list[Array]) -> Array | None:
+        """x[indices], or x with terms added or put there."""
+        op, x = node.op, arrays[0]
+        positions = self._positions(op, x.shape, node.inputs[len(arrays) :])
+        if positions is None or getattr(op, "ignore_duplicates", False):
             return None
-        if isinstance(op, subtensor.AdvancedIncSubtensor):
-            return loops.scattered(x, terms, self._positions(op, x.shape, indices), add=add)
+        if isinstance(op, subtensor.AdvancedSubtensor):
+            return self.loops.gathered(x, positions)
+        return self.loops.scattered(x, arrays[1], positions, add=not op.set_instead_of_inc)
+
+    def _positions(self, op: Op, size: Shape, indices: list[Variable]) -> Array | None:
+        """NumPy checks the indices, and turns them into positions in the flattened array.
+
+        One index may depend on the parameters, if a clip proves that it stays within its axis.
+        """
+        items, unflatten = list(map(self._found, indices)), subtensor.unflatten_index_variables
+        fixed = [i if isinstance(i, Fixed) else constant(np.zeros(i.shape, int)) for i in items]
+        moving = [place for place, item in enumerate(items) if isinstance(item, Array)]
+
+        def positions(*values: np.ndarray) -> np.ndarray:
+            where, grids = tuple(unflatten(values, op.idx_list)), np.indices(size, sparse=True)
+            return np.ravel_multi_index([np.broadcast_to(g, size)[where] for g in grids], size)
+
+        if not moving:
+            return self._array(Fixed(positions, fixed))
+        place, index = moving[0], self._array(items[moving[0]])
+        if moving[1:] or place not in op.idx_list or any(i.dtype == "bool" for i in indices):
+            return None
+        axis, count = op.idx_list.index(place), math.prod(index.shape)
+        if not self._stays_within(indices[place], size[axis]):
+            return None
+
+        def elements(*values: np.ndarray) -> np.ndarray:
+            """Which element of the moving index each position takes."""
+            numbers = [*values[:place], np.arange(count).reshape(index.shape), *values[place + 1 :]]
+            shape = (*size[:axis], count, *size[axis + 1 :])
+            grid = np.broadcast_to(np.indices(shape, sparse=True)[axis], shape)
+            return grid[tuple(unflatten(numbers, op.idx_list))]
+
+        steps = self.loops.gathered(index, self._array(Fixed(elements, fixed)))
+        arithmetic, stride = self.loops.math, float(math.prod(size[axis + 1 :]))
+        return self.loops.mapped(
+            lambda start, step: arithmetic.add(start, arithmetic.mul(step, stride)),
+            2,
+            [self._array(Fixed(positions, fixed)), steps],
+        )
+
+    def _stays_within(self, index: Variable, length: int) -> bool:
+        while index.owner and isinstance(index.owner.op, DimShuffle):
+            index = index.owner.inputs[0]
+        if not index.owner or not isinstance(getattr(index.owner.op, "scalar_op", None), Clip):
+            return False
+        ends = [self._found(end) for end in index.owner.inputs[1:]]
+        values = [self._value(end) for end in ends if isinstance(end, Fixed)]
+        return len(values) == 2 and all(np.all((v >= 0) & (v < length)) for v in values)
+
+    def _updated(self, op: Op, x: Array, terms: Array, indices: list[Fixed]) -> Array:
+        loops, add = self.loops, not op.set_instead_of_inc
         values = [self._value(item) for item in indices]
         where = subtensor.unflatten_index_variables(values, op.idx_list)
         out, before = loops.copy(x), x.sliced(where)

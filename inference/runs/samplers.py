@@ -16,10 +16,13 @@ from bayesmlp.inference.proposals.hamiltonian import Hamiltonian
 from bayesmlp.inference.proposals.langevin import Langevin
 from bayesmlp.inference.proposals.random_walk import RandomWalk
 from bayesmlp.inference.runs.budget import CHAIN, affords
+from bayesmlp.inference.runs.chains import Step
 from bayesmlp.inference.runs.nuts import NutsChains
 from bayesmlp.inference.runs.optimise import maximise, starts, variational
 from bayesmlp.inference.runs.problem import SECOND, Lengths, Problem, Result
 from bayesmlp.inference.runs.rounds import Plan, run_rounds, run_step
+from bayesmlp.inference.slots.step import SlotMetropolis
+from bayesmlp.inference.slots.target import layout_of
 
 PATHS = Hamiltonian(target_accept=0.88, path_length=4.0, max_steps=160)
 SHORT_PATHS = Hamiltonian(target_accept=0.82, path_length=1.8, max_steps=100)
@@ -142,6 +145,21 @@ def _nuts(problem: Problem) -> Result:
     return run_rounds(problem, chains, plan)
 
 
+def _slots(problem: Problem) -> Result:
+    """Variables that the slots' step leaves alone, such as cutpoints, get Hamiltonian paths."""
+    model, parameters = problem.model, problem.parameters
+    slots = SlotMetropolis(model=model)
+    step: Step = slots
+    if others := [variable for variable in model.value_vars if variable not in slots.vars]:
+        step = CompoundStep([slots, JointMetropolis(others, proposal=SHORT_PATHS, model=model)])
+    # The average move has a third of a product with the table, in single precision.
+    work = slots.target.outputs * (slots.target.design.table.size * 2 + 1e-4 * SECOND)
+    points = np.array([parameters.scattered(rng) for rng in problem.generators(0)])
+    cap = max(20, 3e4 * work / SECOND)
+    plan = Plan("slots", tune=140, draws=400, thin=1, first_round=0, cap=cap)
+    return run_step(replace(problem, extra_work=work), step, points, plan)
+
+
 def _own_step(problem: Problem, make: Callable[[], Any]) -> Result:
     model = problem.model
     with model:
@@ -187,6 +205,13 @@ def sample(problem: Problem, sampler: str | Callable[[], Any]) -> tuple[Result, 
         )
     if callable(sampler):
         return _own_step(problem, sampler), "as asked"
+    if layout_of(problem.model):
+        if sampler != "auto":
+            raise ValueError(
+                f"sampler={sampler!r} cannot move the slots of prior='sparse'. Leave it out, or "
+                "set prior='normal'."
+            )
+        return _slots(problem), "by SlotMetropolis, in which a slot can jump to any column"
     if sampler != "auto":
         return SAMPLERS[sampler](problem), "as asked"
     name, reason = choose_sampler(problem)

@@ -47,11 +47,15 @@ def infinite(network: Network, weights: Weights, tau: Tensor) -> Tensor:
     if "joint_axes" in arrays:
         b1, W1 = softmax.rotated(arrays["joint_axes"], b1, W1, *network.outputs)
     if len(sds := arrays["amplitude_sds"]):
-        W1 = W1 * pm.LogNormal("amplitude", 0, sds[0], shape=(len(sds),) if sds[1:].size else ())
+        W1 = W1 * pm.LogNormal(
+            "amplitude", 0, sds[0], shape=network.outputs if sds[1:].size else ()
+        )
     features = OfEachRow(Features(arrays), (Features(arrays).count,))(network.inputs)
+    if network.scale("features") != 1:
+        features = network.scale("features") * features
     if further:
         features = pt.dot(pt.concatenate([features, freed_terms()], axis=1), arrays["further_axes"])
-    return pt.dot(features, W1) + 3 * b1
+    return pt.dot(features, W1) + network.scale("intercept") * b1
 
 
 def weight_precisions(
@@ -213,4 +217,6 @@ def _amplitude_sds(sample: Sample) -> np.ndarray:
     y = sample.outcome.y
     if sample.outcome.task == "regression":
         return np.ones(y[0].size if y[0].size > 1 else 0)
+    if np.max(sample.extras.get("event", 1)) > 1:  # competing causes
+        return np.full(2, 0.7)
     return np.array([0.5] if sample.weights.sum() <= 1500 else [])

@@ -89,12 +89,16 @@ class Sample:
             exposure = self.extras.get("exposure", np.ones(len(self.X)))[rows]
             rate = (counts @ y + 0.5) / (counts @ exposure)
             return [Overdispersed(y, counts, np.log(rate * exposure))]
-        if task == "survival":  # each row's expected events, by Nelson and Aalen's estimate
-            event, order = self.extras["event"][rows], np.argsort(y)
-            at_risk = np.cumsum(counts[order][::-1])[::-1][np.searchsorted(y[order], y[order])]
-            hazard = np.cumsum((counts * event)[order] / at_risk)
-            expected = hazard[np.searchsorted(y[order], y, "right") - 1]
-            return [Poisson(event, counts, np.log(expected + 1e-6))]
+        if task == "binomial":
+            trials = self.extras["trials"][rows]
+            share = (counts @ y + 0.5) / (counts @ trials + 1)
+            return [Logistic(y / trials, counts * trials, special.logit(share))]
+        if task == "survival":  # each cause on its own
+            event, entry = self.extras["event"], self.extras.get("entry", np.zeros(len(self.X)))
+            return [
+                Poisson(own, counts, np.log(_expected(entry[rows], y, own, counts) + 1e-6))
+                for own in 1.0 * (event[rows] == np.arange(1, event.max() + 1)[:, None])
+            ]
         totals = np.bincount(self.outcome.y[self.rows])
         classes = [1] if len(totals) == 2 else np.argsort(-totals, kind="stable")[:MOST_RESPONSES]
         shares = [(counts @ (y == k) + 0.5) / (counts.sum() + 1) for k in classes]
@@ -102,3 +106,20 @@ class Sample:
             Logistic(1.0 * (y == k), counts, special.logit(share))
             for k, share in zip(classes, shares, strict=True)
         ]
+
+
+def _expected(
+    entry: np.ndarray, time: np.ndarray, event: np.ndarray, counts: np.ndarray
+) -> np.ndarray:
+    """Each row's expected events while it was followed, by Nelson and Aalen's estimate."""
+    order = np.argsort(time)
+
+    def not_before(moments: np.ndarray) -> np.ndarray:
+        by_moment = np.argsort(moments)
+        later = np.append(np.cumsum(counts[by_moment][::-1])[::-1], 0)
+        return later[np.searchsorted(moments[by_moment], time[order])]
+
+    at_risk = np.maximum(not_before(time) - not_before(entry), counts[order])
+    hazard = np.append(0, np.cumsum((counts * event)[order] / at_risk))
+    at_entry, at_end = hazard[np.searchsorted(time[order], [entry, time], "right")]
+    return at_end - at_entry

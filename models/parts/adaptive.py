@@ -12,7 +12,7 @@ from functools import partial
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
-from pymc.distributions.transforms import log_exp_m1
+from pymc.distributions.transforms import LogExpM1
 from pytensor.tensor import TensorVariable as Tensor
 from scipy import linalg
 
@@ -30,10 +30,13 @@ def adaptive(network: Network, weights: Weights, tau: Tensor) -> Tensor:
         return (weights(name, (count, *outputs)).T * scales).T
 
     relevance = learned_scale("relevance", shape=columns)
-    slopes = scaled("slopes", learned_scale("line_scale") * relevance / columns**0.5, columns)
-    f = pt.dot(X, slopes)
+    line, intercept = (
+        network.scale("line") * learned_scale("line_scale"),
+        network.scale("intercept"),
+    )
+    f = pt.dot(X, scaled("slopes", line * relevance / columns**0.5, columns))
     if not sizes:
-        return f + 3 * weights("b1", outputs)
+        return f + intercept * weights("b1", outputs)
 
     if curves := derived("curves", partial(column_curves, table)):
         # Not pt.clip, which PyTensor evaluates one element at a time.
@@ -42,16 +45,25 @@ def adaptive(network: Network, weights: Weights, tau: Tensor) -> Tensor:
         basis, membership, sds = pt.dot(ramps, curves["mixes"]), curves["membership"], curves["sds"]
         count = membership.shape[1]
         scales = pt.dot(membership, learned_scale("curvature", shape=count)) * sds / count**0.5
-        f += pt.dot(basis, scaled("curves", 0.6 * learned_scale("curve_scale") * scales, len(sds)))
+        scales = network.scale("curves") * learned_scale("curve_scale") * scales
+        f += pt.dot(basis, scaled("curves", scales, len(sds)))
 
     def layers(name: str, shape: tuple[int, ...]) -> Tensor:
         if name == "W1":
             return weights(name, shape) * (1.25 * relevance[:, None])
         if name == f"W{last}":
-            return weights(name, shape) * (1.25 * learned_scale("network_scale"))
-        return weights(name, shape) * (3 if name == f"b{last}" else 1)
+            return weights(name, shape) * (
+                network.scale("network") * learned_scale("network_scale")
+            )
+        return weights(name, shape) * (intercept if name == f"b{last}" else 1)
 
     return f + network(layers)
+
+
+class Softplus(LogExpM1):
+    """PyMC's transform, under a name without underscores, which PyMC itself cannot take apart."""
+
+    name = "softplus"
 
 
 def learned_scale(name: str, sd: float = 1.0, **shape: int) -> Tensor:
@@ -59,7 +71,7 @@ def learned_scale(name: str, sd: float = 1.0, **shape: int) -> Tensor:
 
     Sampled as a log, a scale's effect would grow exponentially, and force tiny steps on a chain.
     """
-    return pm.HalfNormal(name, sd, default_transform=log_exp_m1, **shape)
+    return pm.HalfNormal(name, sd, default_transform=Softplus(), **shape)
 
 
 def column_curves(

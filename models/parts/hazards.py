@@ -1,6 +1,6 @@
 """The piecewise exponential distribution of a time that may be censored, or known only roughly."""
 
-from functools import partial
+from functools import partial, reduce
 
 import numpy as np
 import pymc as pm
@@ -17,7 +17,14 @@ def _are_visits(seen: np.ndarray) -> bool:
     return len(np.unique(seen)) < _TIED * len(seen)
 
 
-def hazard_steps(times: np.ndarray, event: np.ndarray, most: int = 10) -> np.ndarray:
+def cause_count(event: np.ndarray) -> int:
+    """How many kinds of event compete. A fold that lacks one keeps the whole table's number."""
+    return int(derived("causes", lambda: {"count": np.array(max(np.max(event), 1))})["count"])
+
+
+def hazard_steps(
+    times: np.ndarray, event: np.ndarray, most: int = 10, entry: np.ndarray | None = None
+) -> np.ndarray:
     """Where each step of the hazard starts. The steps hold equally many events, five or more.
 
     Where times are those of visits, steps start at visits, and at every one if there are few.
@@ -30,7 +37,8 @@ def hazard_steps(times: np.ndarray, event: np.ndarray, most: int = 10) -> np.nda
         if at_visits and _are_visits(seen):
             visits = np.unique(seen)
             inner = visits if len(visits) <= 2 * count else visits[np.searchsorted(visits, inner)]
-        return {"starts": np.unique([0.0, *inner[inner < seen.max()]])}
+        first = 0.0 if entry is None else np.min(entry)
+        return {"starts": np.unique([first, *inner[inner < seen.max()]])}
 
     return derived("hazard_steps", derive)["starts"]
 
@@ -49,21 +57,41 @@ def _follow_up(
 
 
 def piecewise_exponential(
-    name: str, log_hazard: Tensor, starts: np.ndarray, event: Tensor, observed: Tensor
+    name: str,
+    log_hazard: Tensor | list[Tensor],
+    starts: np.ndarray,
+    event: Tensor,
+    observed: Tensor,
+    entry: Tensor | None = None,
 ) -> Tensor:
     """Declare times whose hazard is exp(log_hazard[row, k]) after `starts[k]`, up to the next.
 
     Where `event` is 0, the density is the probability of outlasting the time. Where most events
     share their time with others, each is only known to lie between its visit and the one before,
     and its density is the mean over that span. Past the last time the hazard drifts at random.
+
+    A list holds the log hazards of competing causes, which `event` numbers from 1. The time is then
+    that of the first event. With `entry`, the density is that given no event before it.
     """
+    causes = log_hazard if isinstance(log_hazard, list) else [log_hazard]
+    log_hazard, further = reduce(pt.logaddexp, causes), {}
+    if causes[1:]:
+        further["log_share"] = sum(
+            pt.eq(event, k)[:, None] * (own - log_hazard) for k, own in enumerate(causes, start=1)
+        )
+    if entry is not None:
+        further["entry"] = entry
     follow_up = derived("follow_up", partial(_follow_up, value_of(observed), value_of(event)))
     visits, later = follow_up["visits"], follow_up["later"]
     drift = _drift(later, starts[-1]) if len(later) else pt.zeros(0)
     steps, starts = len(starts), np.r_[starts, later]
     ends, spans = np.append(starts[1:], np.inf), np.diff(visits, prepend=0)
 
-    def logp(time: Tensor, log_hazard: Tensor, event: Tensor, drift: Tensor) -> Tensor:
+    def logp(
+        time: Tensor, log_hazard: Tensor, event: Tensor, drift: Tensor, *rest: Tensor
+    ) -> Tensor:
+        given = dict(zip(further, rest, strict=True))
+
         def spent(time: Tensor) -> Tensor:
             return pt.minimum(pt.maximum(time[..., None], starts), ends) - starts
 
@@ -76,25 +104,34 @@ def piecewise_exponential(
                 )
             return found
 
-        inside = (time[..., None] > starts) & (time[..., None] <= ends)
-        ended = (inside[..., :steps] * log_hazard).sum(axis=-1)
+        inside = (time[..., None] > np.r_[-1, starts[1:]]) & (time[..., None] <= ends)
+
+        def in_step(values: Tensor) -> Tensor:
+            found = (inside[..., :steps] * values).sum(axis=-1)
+            return found + (time > later[0]) * values[..., -1] if len(later) else found
+
+        ended, since = in_step(log_hazard), time
         if len(later):
-            ended += (time > later[0]) * log_hazard[..., -1] + (inside[..., steps:] * drift).sum(
-                axis=-1
-            )
-        if not len(visits):
-            return event * ended - total(spent(time))
-        span = event * (spans * (pt.abs(time[..., None] / visits - 1) < 1e-9)).sum(axis=-1)
-        exact = pt.eq(span, 0)
-        within = pt.log1mexp(-total(spent(time) - spent(time - span)) - exact) - pt.log(
-            span + exact
-        )
-        return pt.switch(exact, event * ended, within) - total(spent(time - span))
+            ended += (inside[..., steps:] * drift).sum(axis=-1)
+        if "log_share" in given:
+            event = pt.minimum(event, 1)
+        density = event * ended
+        if len(visits):
+            span = event * (spans * (pt.abs(time[..., None] / visits - 1) < 1e-9)).sum(axis=-1)
+            span = pt.minimum(span, time - given["entry"]) if "entry" in given else span
+            exact, since = pt.eq(span, 0), time - span
+            within = pt.log1mexp(-total(spent(time) - spent(since)) - exact) - pt.log(span + exact)
+            density = pt.switch(exact, density, within)
+        if "log_share" in given:
+            density += in_step(given["log_share"])
+        followed = spent(since) - spent(given["entry"]) if "entry" in given else spent(since)
+        return density - total(followed)
 
     def random(
         log_hazard: np.ndarray,
         event: np.ndarray,
         drift: np.ndarray,
+        *_: np.ndarray,
         rng: np.random.Generator,
         size: tuple,
     ) -> np.ndarray:
@@ -102,16 +139,17 @@ def piecewise_exponential(
         waits = rng.standard_exponential(log_hazard.shape) * np.exp(-log_hazard)
         return np.where(waits < ends - starts, starts + waits, np.inf).min(axis=-1)
 
-    options = {"logp": logp, "random": random, "signature": "(k),(),(m)->()"}
-    return pm.CustomDist(
-        name,
-        log_hazard,
-        event,
-        drift,
+    cores = ["(k)", "()", "(m)", *("(k)" if key == "log_share" else "()" for key in further)]
+    time = pm.CustomDist(
+        *(name, log_hazard, event, drift, *further.values()),
+        logp=logp,
+        random=random,
+        signature=f"{','.join(cores)}->()",
         observed=observed,
         class_name="PiecewiseExponential",
-        **options,
     )
+    time.tag.starts = starts[:steps]  # where the causes' shares of the hazard can change
+    return time
 
 
 def _drift(later: np.ndarray, last_start: float) -> Tensor:

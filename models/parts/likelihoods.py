@@ -15,6 +15,7 @@ from pytensor import shared
 from pytensor.tensor import TensorVariable as Tensor
 
 from bayesmlp.models.infinite.noise import learned_noise
+from bayesmlp.models.parts.adaptive import learned_scale
 from bayesmlp.models.parts.derived import Arrays, derived
 from bayesmlp.models.parts.network import Network, lookup, value_of
 
@@ -64,6 +65,23 @@ def poisson(terms: Terms) -> Tensor:
     return terms.observe(pm.Poisson, mu=pt.exp(terms.f))
 
 
+def zero_inflated_poisson(terms: Terms) -> Tensor:
+    """The same, but a share of the rows is zero whatever their inputs."""
+    return terms.observe(pm.ZeroInflatedPoisson, **_with_extra_zeros(terms))
+
+
+def zero_inflated_negative_binomial(terms: Terms) -> Tensor:
+    """Extra zeros, and counts whose variance is μ + (dispersion × μ)²."""
+    alpha = 1 / (1e-6 + learned_scale("dispersion") ** 2)
+    return terms.observe(pm.ZeroInflatedNegativeBinomial, alpha=alpha, **_with_extra_zeros(terms))
+
+
+def _with_extra_zeros(terms: Terms) -> dict[str, Tensor]:
+    """exp f stays the mean of all rows, so that the share and the intercept hardly correlate."""
+    others = 1 - pm.Beta("zero_share", 1, 1)
+    return {"psi": others, "mu": pt.exp(terms.f) / others}
+
+
 def _varying(terms: Terms, spread: float, floor: float) -> Tensor:
     """σ exp g(x), for a small network g whose weights have a prior sd of `spread`.
 
@@ -110,6 +128,9 @@ LIKELIHOODS: dict[str, Likelihood] = {
     "heteroscedastic_t": Likelihood("regression", heteroscedastic_t),
     "negative_binomial": Likelihood("counts"),
     "poisson": Likelihood("counts", poisson),
+    "zero_inflated_poisson": Likelihood("counts", zero_inflated_poisson),
+    "zero_inflated_negative_binomial": Likelihood("counts", zero_inflated_negative_binomial),
+    "binomial": Likelihood("binomial"),
     "categorical": Likelihood("classification"),
     "ordinal": Likelihood("ordinal"),
 }

@@ -32,6 +32,17 @@ ACTIVATIONS: dict[str, tuple[Callable[[TensorVariable], TensorVariable], float]]
 }
 
 
+# What a model file's SCALES holds, and what a file without one gets. Saved models rely on these.
+USUAL_SCALES = {
+    "features": 1.0,
+    "slots": 1.0,
+    "line": 1.0,
+    "curves": 0.6,
+    "network": 1.25,
+    "intercept": 3.0,
+}
+
+
 def lookup[T](table: dict[str, T], key: str, option: str) -> T:
     """Return `table[key]`, or say which values the option takes."""
     if not isinstance(key, str) or key not in table:
@@ -59,7 +70,7 @@ def layer_widths(hidden_layer_sizes: Sequence[int] | int) -> tuple[int, ...]:
 class Outcome:
     """A model's targets, with the kind of outcome and what else is known of each row.
 
-    `extras` may hold `exposure`, `event`, `groups` and `sample_weight`. `columns` numbers the
+    `extras` holds such values as `exposure`, `event` and `groups`. `columns` numbers the
     table's column that each input belongs to, and `indicators` marks the inputs of categories.
     `slopes` describes any random slopes. `versions` gives, for some rows, the ways in which their
     gaps could be filled: (rows, versions, inputs).
@@ -82,6 +93,7 @@ class Network:
     one row's output: () or (p,). When `inputs` holds a wide table's row space, `unreduced` is the
     table itself, whose width is still the first layer's fan-in. Only a prior or a likelihood that
     is fitted to the targets beforehand, such as the infinite layer, needs the `outcome`.
+    `scales` are those of the default priors' parts.
     """
 
     inputs: TensorVariable
@@ -92,6 +104,13 @@ class Network:
     input_gain: TensorVariable | float = 1.0
     unreduced: np.ndarray | None = None
     outcome: Outcome | None = None
+    scales: Mapping[str, float] = field(default_factory=dict)
+
+    def scale(self, part: str) -> float:
+        """The factor on one part of a default prior."""
+        for name in self.scales:
+            lookup(USUAL_SCALES, name, "a key of SCALES")
+        return self.scales.get(part, USUAL_SCALES[part])
 
     @property
     def table_shape(self) -> tuple[int, ...]:

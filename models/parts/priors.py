@@ -17,6 +17,7 @@ from bayesmlp.models.infinite.layer import infinite
 from bayesmlp.models.parts.adaptive import adaptive
 from bayesmlp.models.parts.freed import with_freed_terms
 from bayesmlp.models.parts.network import Network, Weights, lookup
+from bayesmlp.models.parts.sparse import sparse
 
 
 def normal(network: Network, weights: Weights, tau: Tensor) -> Tensor:
@@ -91,7 +92,9 @@ class Prior(NamedTuple):
     noise_prior: tuple[float, float] = (0.5, 1e-4)
     """In place of that search: τ₀ for classes, and the prior of σ² on a standardised target."""
     finite: bool = True
-    """Whether it has layers and an activation. Otherwise its features are fitted beforehand."""
+    """Whether it has layers and an activation. Otherwise it has fixed features."""
+    by_evidence: bool = False
+    """Whether those features are fitted to the targets beforehand."""
     transforms: bool = False
     """Whether a skewed target is transformed for it, and missing cells are marked."""
     one_log_odds: bool = False
@@ -100,7 +103,15 @@ class Prior(NamedTuple):
 
 PRIORS: dict[str, Prior] = {
     "infinite": Prior(
-        infinite, learns_scales=True, finite=False, transforms=True, one_log_odds=True
+        infinite,
+        learns_scales=True,
+        finite=False,
+        by_evidence=True,
+        transforms=True,
+        one_log_odds=True,
+    ),
+    "sparse": Prior(
+        sparse, learns_scales=True, noise_prior=(1.5, 0.15), finite=False, one_log_odds=True
     ),
     "adaptive": Prior(
         adaptive,

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from bayesmlp import BayesianMLPClassifier, BayesianMLPRegressor
-from bayesmlp.fit import explaining
+from bayesmlp.answers import explaining
 from bayesmlp.models.parts.priors import PRIORS
 
 SHORT = {"chains": 2, "draws": 100, "tune": 100, "thin": 1, "n_jobs": 1, "random_state": 0}

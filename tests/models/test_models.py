@@ -202,7 +202,7 @@ def test_labels_are_not_taken_for_class_codes():
 def softplus_point(model):
     """A random point with its scales in their own units, and the log density there."""
     point, logp = at_random_point(model)
-    undo = {"_log__": np.exp, "_log_exp_m1__": lambda z: np.logaddexp(0, z), "": np.asarray}
+    undo = {"_log__": np.exp, "_softplus__": lambda z: np.logaddexp(0, z), "": np.asarray}
     endings = {name: next(end for end in undo if name.endswith(end)) for name in point}
     return {name.removesuffix(end): undo[end](point[name]) for name, end in endings.items()}, logp
 

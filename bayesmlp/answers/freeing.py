@@ -17,20 +17,17 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg
 
+from bayesmlp.answers.expected import ByLayer, BySparseLine
 from bayesmlp.features.rows import FREED, Rows
 from bayesmlp.fit.result import Fit
-from bayesmlp.models import Outcome
-from bayesmlp.models.infinite.kernel import Kernel
 from bayesmlp.models.infinite.layer import with_further_features
-from bayesmlp.models.infinite.sample import MOST_RESPONSES, Sample
-from bayesmlp.models.infinite.search import Search
 from bayesmlp.models.infinite.views import Inputs
 from bayesmlp.specification.blueprint import Blueprint
 
 # Prior sds, for a standardised column and target
 _LINE, _CURVE, _SUBGROUPS, _OVERLAP = 2.0, 0.5, 1.0, 0.5
 _CURVE_LENGTH, _KNOTS = 0.9, 15
-_MANY_INPUTS = 200
+_MOST_CURVES = 24  # of more inputs at once, only the lines are freed
 
 
 class Freed(NamedTuple):
@@ -55,9 +52,12 @@ def free(
     terms = _Terms(
         rows.X[:, places],
         encoder.indicators_[places],
-        curves=np.size(recipe.options.get("hidden_layer_sizes", 1)) > 0,
+        curves=np.size(recipe.options.get("hidden_layer_sizes", 1)) > 0
+        and len(places) <= _MOST_CURVES,
     )
-    expected = _Expected(fit, ~asked, terms.lines(rows.X[:, places]))
+    expected = (BySparseLine if blueprint.has_slots else ByLayer)(
+        fit, ~asked, terms.lines(rows.X[:, places])
+    )
 
     def raw(observed: Rows | None, changed: Rows, marks: np.ndarray) -> np.ndarray:
         X, p = changed.X[:, places], expected.training if observed is None else expected(observed)
@@ -104,30 +104,3 @@ class _Terms:
 
 def _similarity(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return np.exp(-((np.subtract.outer(a, b) / _CURVE_LENGTH) ** 2) / 2)
-
-
-class _Expected:
-    """What the `other` inputs predict of some lines, by an infinite layer of its own."""
-
-    def __init__(self, fit: Fit, others: np.ndarray, lines: np.ndarray) -> None:
-        rows, encoder = fit.posterior.blueprint.rows, fit.encoder
-        self._others, self.training = others, np.zeros(lines.shape)
-        if not others.any():
-            return
-        columns = np.unique(encoder.owners_[others], return_inverse=True)[1]
-        columns = columns if others.sum() <= _MANY_INPUTS else 0 * columns  # then one scale for all
-        extras = {"groups": rows.extras.get("groups")}
-        outcome = Outcome("regression", lines, extras, columns, encoder.indicators_[others])
-        self._search = search = Search(Sample(rows.X[:, others], outcome))
-        logs, sample = search.quick(lines[:, :MOST_RESPONSES]).logs, search.sample
-        self._kernel = Kernel.of(logs, sample.inputs)
-        self._pulls, left_out = search.solved(logs, lines)
-        self.training = self(rows)
-        if not search.pairs.others:  # with groups, a left-out row would still have its group
-            inside = sample.codes < len(sample.rows)
-            self.training[inside] = left_out[sample.codes[inside]]
-
-    def __call__(self, rows: Rows) -> np.ndarray:
-        if not self._others.any():
-            return np.zeros((len(rows), self.training.shape[1]))
-        return self._search.predict(self._kernel, self._pulls, rows.X[:, self._others])

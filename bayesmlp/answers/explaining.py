@@ -10,7 +10,7 @@ import pandas as pd
 from bayesmlp.families import Family
 from bayesmlp.features.encoder import TableEncoder
 from bayesmlp.features.rows import WEIGHTS, Rows
-from bayesmlp.fit.posterior import Posterior
+from bayesmlp.fit.posterior import MEANS, Posterior, Quantity
 from bayesmlp.fit.result import Fit
 
 _DRAWS, _ROWS = 200, 256
@@ -84,8 +84,13 @@ def _measure(posterior: Posterior, groups: list[np.ndarray]) -> Callable[[np.nda
     return lambda draws: np.array([rms(np.column_stack([*squared_changes(d)])) for d in draws])
 
 
-def partial_dependence(fit: Fit, column: Hashable | list[Hashable], prob: float) -> pd.DataFrame:
-    """The mean output over training rows as one column, or a pair, is set to each of its values."""
+def partial_dependence(
+    fit: Fit, column: Hashable | list[Hashable], prob: float, smooth: bool = False
+) -> pd.DataFrame:
+    """The mean output over training rows as one column, or a pair, is set to each of its values.
+
+    For a `smooth` curve along a number, `attrs` has the `observed` values and the `axis` to use.
+    """
     posterior, encoder = fit.posterior, fit.encoder
     columns: list = [column]
     if isinstance(column, list | tuple) and column not in encoder.columns_:
@@ -95,6 +100,13 @@ def partial_dependence(fit: Fit, column: Hashable | list[Hashable], prob: float)
     table = posterior.blueprint.rows[posterior.subsample]
     encoded = fit.scaler.inverse_transform(table.X)
     grids = [encoder.grid(name, encoded, 20 if len(columns) == 1 else 12) for name in columns]
+    attrs = {}
+    if smooth and not columns[1:] and encoder.kinds_[encoder.place(columns[0])] == "number":
+        seen = fit.values(columns[0], table).dropna().to_numpy()
+        if len(np.unique(seen)) > 4:
+            values, axis = _fine_grid(seen)
+            grids = [(values, encoder.setting(columns[0], pd.Series(values)))]
+            attrs = {"observed": tuple(seen.tolist()), "axis": axis}
     groups, settings = zip(
         *(fit.setting(n, g[1]) for n, g in zip(columns, grids, strict=True)), strict=True
     )
@@ -106,7 +118,21 @@ def partial_dependence(fit: Fit, column: Hashable | list[Hashable], prob: float)
     summary = posterior.summary(draws, prob)
     index = pd.MultiIndex.from_product([values for values, _ in grids], names=columns)
     index = index if columns[1:] else pd.Index(grids[0][0], name=columns[0])
-    return labelled(summary, index, posterior.family.outputs, ["mean", "lower", "upper"])
+    frame = labelled(summary, index, posterior.family.outputs, ["mean", "lower", "upper"])
+    frame.attrs.update(attrs)
+    return frame
+
+
+def _fine_grid(seen: np.ndarray, count: int = 32) -> tuple[np.ndarray, str]:
+    """Even steps over the bulk of some values: in their log, if they are spread as doses are."""
+    low, middle, high = np.quantile(seen, [0.01, 0.5, 0.99], method="nearest")
+    low, high = (low, high) if low < high else (seen.min(), seen.max())
+    least = seen[seen >= low][seen[seen >= low] > 0].min(initial=np.inf)
+    if seen.min() < 0 or high < 30 * least or middle > high / 6:
+        return np.linspace(low, high, count), "linear"
+    if low > 0:
+        return np.geomspace(low, high, count), "log"
+    return np.r_[np.arange(4) / 4 * least, np.geomspace(least, high, count - 4)], "symlog"
 
 
 def with_inputs(rows: Rows, places: np.ndarray, values: np.ndarray) -> Rows:
@@ -122,6 +148,7 @@ def average_means(
     subsets: np.ndarray,
     most: int,
     own_slopes: bool = False,
+    of: Quantity = MEANS,
 ) -> np.ndarray:
     """The output for each variant of some rows, averaged over each of their `subsets`.
 
@@ -129,13 +156,14 @@ def average_means(
     population's slopes, unless they are to keep their `own_slopes`.
     """
     shares = subsets * variants[0].extras.get(WEIGHTS, 1.0)
+    shares = shares if of is MEANS else shares * variants[0].extras.get("trials", 1.0)
     shares = shares / shares.sum(axis=1, keepdims=True)
 
     def average(draws: np.ndarray, rows: Rows) -> np.ndarray:
         total = np.zeros(())
         for start in range(0, len(rows), 2048):
             part = slice(start, start + 2048)
-            means = posterior.whole_means(draws, rows[part])
+            means = posterior.whole_means(draws, rows[part], of)
             total = total + np.einsum("gr,sr...->sg...", shares[:, part], means)
         return total
 
@@ -156,4 +184,11 @@ def labelled(
 ) -> pd.DataFrame:
     """(rows[, outputs], parts) as a frame, whose columns have two levels if there are outputs."""
     columns = parts if outputs is None else pd.MultiIndex.from_product([outputs, parts])
-    return pd.DataFrame(values.reshape(len(values), -1), index=index, columns=columns)
+    return pd.DataFrame(values.reshape(len(values), len(columns)), index=index, columns=columns)
+
+
+def described(table: pd.DataFrame, meaning: str, **attrs: object) -> pd.DataFrame:
+    """The table, with what its numbers mean in `attrs` and in its corner, where it is printed."""
+    table.columns = table.columns.set_names([*table.columns.names[:-1], meaning])
+    table.attrs.update(meaning=meaning, **attrs)
+    return table

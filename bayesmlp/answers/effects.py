@@ -9,17 +9,19 @@ import numpy as np
 import pandas as pd
 from sklearn.exceptions import ConvergenceWarning
 
+from bayesmlp.answers.explaining import average_means, described, labelled, with_inputs
+from bayesmlp.answers.freeing import Freed, free
+from bayesmlp.answers.scales import scale_named
+from bayesmlp.answers.subgroups import MOST_LEVELS, as_list, subgroups
 from bayesmlp.evaluation.arguments import Table
 from bayesmlp.features import TableWarning
 from bayesmlp.features.rows import FREED, Rows
-from bayesmlp.fit.explaining import average_means, labelled, telling_outputs, with_inputs
-from bayesmlp.fit.freeing import Freed, free
-from bayesmlp.fit.posterior import tail_probabilities
+from bayesmlp.fit.posterior import Posterior, tail_probabilities
 from bayesmlp.fit.result import Fit
 from bayesmlp.labels import quote, quote_some
 from bayesmlp.specification.blueprint import Blueprint
 
-_DRAWS, _MOST_LEVELS, _MOST_SUBGROUPS, _KEPT_FITS = 2000, 12, 60, 4
+_DRAWS, _MOST_SUBGROUPS, _KEPT_FITS = 2000, 60, 4
 _FREED = (
     "The model was fitted again with a weak prior on each effect, so that it is not shrunk, and "
     "with adjustment for what the other columns predict of that column."
@@ -45,42 +47,64 @@ class Effects(NamedTuple):
         X: Table | None = None,
         prob: float = 0.9,
         compare: bool = False,
+        scale: str = "difference",
+        time: float | None = None,
     ) -> pd.DataFrame:
         """The change from `values[0]` to each later value, averaged over rows, in each draw."""
-        fit, training = self.fit, self.fit.posterior.blueprint.rows
+        fit, splits = self.fit, as_list(by)
         tail_probabilities(prob)
+        chosen = scale_named(scale, fit.posterior.family, time)
         given, group, settings = _settings(fit, column, values)
-        splits = by if isinstance(by, list) else [] if by is None else [by]
-        rows = training if X is None else fit.rows(X)
-        levels, subsets, marks = _subgroups(fit, splits, X, rows)
+        rows = fit.posterior.blueprint.rows if X is None else fit.rows(X)
+        levels, subsets, marks = subgroups(fit, splits, X, rows)
         if compare and len(levels) < 2:
             raise ValueError("compare=True needs `by`, a column with two levels or more.")
-        variants = [with_inputs(rows, group, setting) for setting in settings]
         # Each group's own slope is the question only where the groups themselves are asked about.
         own_slopes = any(name in fit.encoder.roles_.groups for name in splits)
-        if self.sample:
-            used = subsets
-            if own_slopes or len(levels) > _MOST_SUBGROUPS or not marks.any():
-                _, used, marks = _subgroups(fit, [], X, rows)
-            freed = self._freed(column, marks, self.sample)
-            fit, observed = freed.fit, None if X is None else rows
-            variants = [
-                replace(each, extras=each.extras | {FREED: freed.design(observed, each, used)})
-                for each in variants
-            ]
-        posterior = fit.posterior
-        most = 500 if posterior.blueprint.reduced else int(np.clip(2e9 // rows.X.size, 400, _DRAWS))
-        means = average_means(posterior, variants, subsets, most, own_slopes)
-        changes, outputs = telling_outputs(posterior.family, means[:, 1:] - means[:, :1])
+        used = subsets
+        if own_slopes or len(levels) > _MOST_SUBGROUPS or not marks.any():
+            _, used, marks = subgroups(fit, [], X, rows)
+        variants = [with_inputs(rows, group, setting) for setting in settings]
+        posterior, variants = self.answering(
+            column, marks, variants, None if X is None else rows, used
+        )
+        means = average_means(
+            posterior, variants, subsets, draws_for(posterior, rows), own_slopes, chosen.quantity
+        )
+        linked = chosen.link(means)
+        changes = linked[:, 1:] - linked[:, :1]
         if compare:
             changes = changes[:, :, 1:] - changes[:, :, :1]
-        positive = posterior.supported((changes > 0).mean(axis=0))
-        summary = np.concatenate([posterior.summary(changes, prob), positive[..., None]], axis=-1)
+        summary = posterior.summary(changes, prob)
+        positive = posterior.supported((changes > 0).mean(axis=0))[..., None]
+        summary = np.concatenate([np.exp(summary) if chosen.ratio else summary, positive], axis=-1)
         index = _index(column, given, splits, levels, compare)
         parts = ["mean", "lower", "upper", "prob_positive"]
-        table = labelled(summary.reshape(len(index), -1), index, outputs, parts)
-        table.attrs["basis"] = _FREED if self.sample else _AS_FITTED
-        return table
+        table = labelled(summary.reshape(len(index), -1), index, chosen.outputs, parts)
+        between = f", {'over' if chosen.ratio else 'less'} that in the first subgroup" * compare
+        return described(table, chosen.meaning + between, basis=self.basis, ratio=chosen.ratio)
+
+    @property
+    def basis(self) -> str:
+        """Which model answers, in a sentence."""
+        return _FREED if self.sample else _AS_FITTED
+
+    def answering(
+        self,
+        column: Hashable,
+        marks: np.ndarray,
+        variants: list[Rows],
+        observed: Rows | None,
+        subsets: np.ndarray,
+    ) -> tuple[Posterior, list[Rows]]:
+        """The posterior that answers for a column, and some variants of rows as it takes them."""
+        if not self.sample:
+            return self.fit.posterior, variants
+        freed = self._freed(column, marks, self.sample)
+        return freed.fit.posterior, [
+            replace(each, extras=each.extras | {FREED: freed.design(observed, each, subsets)})
+            for each in variants
+        ]
 
     def _freed(
         self, column: Hashable, marks: np.ndarray, sample: Callable[[Blueprint], Fit]
@@ -93,8 +117,13 @@ class Effects(NamedTuple):
             run = kept[key].fit.convergence
             if self.fit.convergence.converged and not run.converged:
                 message = f"The run for the effect of {quote_some(columns)} says: {run.verdict}"
-                warnings.warn(message, ConvergenceWarning, stacklevel=4)
+                warnings.warn(message, ConvergenceWarning, stacklevel=5)
         return kept[key]
+
+
+def draws_for(posterior: Posterior, rows: Rows) -> int:
+    """How many draws an average over these rows can afford."""
+    return 500 if posterior.blueprint.reduced else int(np.clip(2e9 // rows.X.size, 400, _DRAWS))
 
 
 def _settings(
@@ -142,7 +171,7 @@ def _usual_values(column: pd.Series) -> list:
         values = column.quantile(
             [0.25, 0.75], "nearest" if column.nunique() == 2 else "linear"
         ).tolist()
-        if column.dtype.kind == "f" and column.nunique() > _MOST_LEVELS and values[0] < values[1]:
+        if column.dtype.kind == "f" and column.nunique() > MOST_LEVELS and values[0] < values[1]:
             digits = 2 - int(np.floor(np.log10(values[1] - values[0])))
             values = [round(value, digits) for value in values]
         if values[0] == values[1] and len(others := column[column != values[0]].dropna()):
@@ -152,44 +181,6 @@ def _usual_values(column: pd.Series) -> list:
             f"{quote(column.name)} was constant in training, so its effect is unknown."
         )
     return values
-
-
-def _subgroups(
-    fit: Fit, splits: list[Hashable], X: Table | None, rows: Rows
-) -> tuple[list[tuple], np.ndarray, np.ndarray]:
-    """The combinations of levels that the rows have, and which rows and training rows have each."""
-    training = fit.posterior.blueprint.rows
-    if not splits:
-        return [()], np.ones((1, len(rows)), bool), np.ones((1, len(training)), bool)
-    columns = [pd.factorize(_levels(fit, name, X, rows), sort=True) for name in splits]
-    codes = np.column_stack([own for own, _ in columns])
-    present = np.unique(codes[: len(rows)], axis=0)
-    present = present[(present >= 0).all(axis=1)]
-    marks = (codes == present[:, None]).all(axis=2)
-    levels = [tuple(own[i] for (_, own), i in zip(columns, row, strict=True)) for row in present]
-    return levels, marks[:, : len(rows)], marks[:, len(rows) :]
-
-
-def _levels(fit: Fit, name: Hashable, X: Table | None, rows: Rows) -> pd.Series:
-    """A column of the rows, followed by that of the training rows, which may lack it.
-
-    A number with many values is cut at its quartiles.
-    """
-    training, encoder = fit.posterior.blueprint.rows, fit.encoder
-    if isinstance(X, pd.DataFrame) and name in X.columns and name not in encoder.columns_:
-        column = X[name].reset_index(drop=True)
-        if name in encoder.roles_.groups:
-            column = column.astype("category")
-        column = column.convert_dtypes().reindex(range(len(rows) + len(training)))
-    else:
-        column = pd.concat([fit.values(name, rows), fit.values(name, training)], ignore_index=True)
-    own = column[: len(rows)]
-    if column.dtype.kind in "iufM" and own.nunique() > _MOST_LEVELS:
-        edges = pd.qcut(own, 4, duplicates="drop", retbins=True)[1]
-        return pd.cut(column.clip(own.min(), own.max()), edges, include_lowest=True)
-    if column.dtype.kind == "f" and not (column.dropna() % 1).any():
-        return column.astype("Int64")
-    return column
 
 
 def _shown(value: object) -> str:

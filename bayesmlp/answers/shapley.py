@@ -12,9 +12,9 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
+from bayesmlp.answers.explaining import labelled, telling_outputs
 from bayesmlp.features.roles import ROLES
 from bayesmlp.features.rows import WEIGHTS, Rows
-from bayesmlp.fit.explaining import labelled, telling_outputs
 from bayesmlp.fit.posterior import Posterior
 from bayesmlp.fit.result import Fit
 from bayesmlp.inference.runs.workers import worker_count

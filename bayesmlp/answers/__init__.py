@@ -1,0 +1,1 @@
+"""What a fit is asked beyond its predictions: effects, explanations and signals."""

@@ -1,0 +1,85 @@
+"""What the other inputs predict of the columns whose effect is the question.
+
+Both classes take the training rows' `lines`, and predict each of those rows as if it were left out.
+"""
+
+import numpy as np
+from scipy import linalg
+
+from bayesmlp.features.rows import Rows
+from bayesmlp.fit.result import Fit
+from bayesmlp.models import Outcome
+from bayesmlp.models.infinite.kernel import Kernel
+from bayesmlp.models.infinite.sample import MOST_RESPONSES, Sample
+from bayesmlp.models.infinite.search import Search
+
+_MANY_INPUTS, _MOST_STRONG = 200, 5
+_DENSE_SHARES = (0.01, 0.3, 3.0, 30.0)  # of the noise's variance
+
+
+class ByLayer:
+    """By an infinite layer of its own."""
+
+    def __init__(self, fit: Fit, others: np.ndarray, lines: np.ndarray) -> None:
+        rows, encoder = fit.posterior.blueprint.rows, fit.encoder
+        self._others, self.training = others, np.zeros(lines.shape)
+        if not others.any():
+            return
+        columns = np.unique(encoder.owners_[others], return_inverse=True)[1]
+        columns = columns if others.sum() <= _MANY_INPUTS else 0 * columns  # then one scale for all
+        extras = {"groups": rows.extras.get("groups")}
+        outcome = Outcome("regression", lines, extras, columns, encoder.indicators_[others])
+        self._search = search = Search(Sample(rows.X[:, others], outcome))
+        logs, sample = search.quick(lines[:, :MOST_RESPONSES]).logs, search.sample
+        self._kernel = Kernel.of(logs, sample.inputs)
+        self._pulls, left_out = search.solved(logs, lines)
+        self.training = self(rows)
+        if not search.pairs.others:  # with groups, a left-out row would still have its group
+            inside = sample.codes < len(sample.rows)
+            self.training[inside] = left_out[sample.codes[inside]]
+
+    def __call__(self, rows: Rows) -> np.ndarray:
+        if not self._others.any():
+            return np.zeros((len(rows), self.training.shape[1]))
+        return self._search.predict(self._kernel, self._pulls, rows.X[:, self._others])
+
+
+class BySparseLine:
+    """On a wide table: by ridge regression, beside the few columns that its evidence asks for."""
+
+    def __init__(self, fit: Fit, others: np.ndarray, lines: np.ndarray) -> None:
+        arrays, X = fit.recipe.derived["sparse"], fit.posterior.blueprint.rows.X
+        self._means, gains = arrays["means"], others * arrays["gains"]
+        self._inverse_sds = others * arrays["inverse_sds"]
+        dense, Z = (X - self._means) * gains, (X - self._means) * self._inverse_sds
+        covariance, weights, left_out = dense @ dense.T, [], []
+        for line in lines.T:
+            strong: list[int] = []
+            while True:
+                rest = Z[:, strong] @ Z[:, strong].T + np.eye(len(X)) + 1e3  # with an intercept
+                fits = [
+                    (*_evidence(share * covariance + rest, line), share) for share in _DENSE_SHARES
+                ]
+                _, precision, share = max(fits, key=lambda each: each[0])
+                pull = precision @ line
+                own = 1 + np.einsum("rc,rc->c", Z, precision @ Z)
+                explained = (pull @ Z) ** 2 / own / (pull @ line)
+                odds = -(len(X) * np.log1p(-np.minimum(explained, 1 - 1e-12)) + np.log(own)) / 2
+                if odds.max() < np.log(len(odds)) or len(strong) == _MOST_STRONG:
+                    break
+                strong.append(int(odds.argmax()))
+            weights.append(share * gains * (pull @ dense))
+            weights[-1][strong] += self._inverse_sds[strong] * (pull @ Z[:, strong])
+            left_out.append(line - pull / np.diag(precision))
+        self._weights, self.training = np.transpose(weights), np.transpose(left_out)
+
+    def __call__(self, rows: Rows) -> np.ndarray:
+        return (rows.X - self._means) @ self._weights
+
+
+def _evidence(covariance: np.ndarray, line: np.ndarray) -> tuple[float, np.ndarray]:
+    """Its log, with the overall scale at its best; and the inverse of the covariance."""
+    root = linalg.cho_factor(covariance)
+    precision = linalg.cho_solve(root, np.eye(len(line)))
+    misfit = len(line) / 2 * np.log(line @ precision @ line)
+    return -misfit - np.log(np.diag(root[0])).sum(), precision

@@ -1,0 +1,136 @@
+"""Which columns fill the sparse prior's slots: their inclusion, and the sets that share one."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from bayesmlp.answers.explaining import described, labelled
+from bayesmlp.features.rows import Rows
+from bayesmlp.fit.posterior import LINEAR, MEANS, Posterior, Quantity, tail_probabilities
+from bayesmlp.fit.result import Fit
+from bayesmlp.models.parts.sparse import inclusion
+
+NOTHING = "no column stands out"
+_ROWS, _DRAWS, _PRIOR_DRAWS = 128, 2000, 200
+# A set holds at most so many columns, each correlated this much with its leader (Wang and others,
+# 2020). A looser one would say only that some column or other matters.
+_LARGEST_SET, _LEAST_CORRELATION = 100, 0.5
+
+
+def _held(posterior: Posterior, draws: np.ndarray) -> np.ndarray:
+    """The input in each slot of each draw, or −1."""
+    return draws[:, posterior.places(["slots"])].astype(int) - 1
+
+
+def _rows(posterior: Posterior) -> Rows:
+    rows = posterior.blueprint.rows
+    return replace(rows[np.random.default_rng(0).permutation(len(rows))[:_ROWS]], gaps=None)
+
+
+def _parts(
+    posterior: Posterior, draws: np.ndarray, units: np.ndarray, of: Quantity
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each pair of a draw and a unit that it holds, and what the rows lose without that unit.
+
+    `units` names what each slot of each draw holds, or is −1.
+    """
+    numbers, slots = np.nonzero(units >= 0)
+    numbers, held = np.unique([numbers, units[numbers, slots]], axis=1)
+    emptied, places = draws[numbers], posterior.places(["slots"])
+    emptied[:, places] *= units[numbers] != held[:, None]
+    values = posterior.whole_means(np.vstack([draws, emptied]), _rows(posterior), of)
+    changes = values[numbers] - values[len(draws) :]
+    return numbers, held, changes.reshape(len(held), values.shape[1], values[0, 0].size)
+
+
+def importance(fit: Fit, prob: float) -> pd.DataFrame:
+    """Each column's `inclusion`, and the RMS change in output when it is shuffled in its slot.
+
+    The network's part is left out. It spreads over all columns by their variance, whatever y is.
+    """
+    posterior, owners, columns = (
+        fit.posterior,
+        np.append(fit.encoder.owners_, -1),
+        fit.encoder.columns_,
+    )
+
+    def sizes(draws: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        numbers, held, changes = _parts(posterior, draws, owners[_held(posterior, draws)], MEANS)
+        squares = 2 * changes.var(axis=1)  # of the difference between two rows
+        return numbers, held, np.sqrt(squares.mean(1, keepdims=True) if family.levels else squares)
+
+    family, draws = posterior.family, np.concatenate(list(posterior.whole_draws(_DRAWS)))
+    numbers, held, found = sizes(draws)
+    summary = np.zeros((len(columns), found.shape[1], 3))
+    for column in np.unique(held):
+        own = np.zeros((len(draws), found.shape[1]))
+        own[numbers[held == column]] = found[held == column]
+        summary[column] = posterior.summary(own, prob)
+    chances = np.bincount(owners[:-1], fit.recipe.derived["sparse"]["chances"][1:])
+    in_prior = sizes(np.concatenate(list(posterior.prior_draws(_PRIOR_DRAWS, 0))))[2]
+    prior = np.outer(chances / chances.sum(), in_prior.sum(axis=0) / _PRIOR_DRAWS)
+    shares = inclusion(owners[_held(posterior, posterior.draws)], len(columns))
+    frame = labelled(
+        np.dstack([summary, prior, np.broadcast_to(shares[:, None], prior.shape)]),
+        pd.Index(columns, name="column", tupleize_cols=False),
+        None if family.levels else family.outputs,
+        ["mean", "lower", "upper", "prior", "inclusion"],
+    ).iloc[np.argsort(-shares, kind="stable")]
+    if shares.max() > 0.5 or any(_sets(posterior, 0.9)):
+        return frame
+    return described(frame, f"{NOTHING}, so this order means little")
+
+
+def _sets(posterior: Posterior, prob: float) -> Iterator[list[int]]:
+    """The inputs of each signal. A set grows by the input that adds the most draws to it."""
+    held, X = _held(posterior, posterior.draws), posterior.blueprint.rows.X
+    numbers, slots = np.nonzero(held >= 0)
+    seen, places = np.unique(held[numbers, slots], return_inverse=True)
+    holds = sparse.csr_array((np.ones(len(numbers)), (places, numbers)), (len(seen), len(held))) > 0
+    Z = X[:, seen] - X[:, seen].mean(axis=0)
+    Z /= np.linalg.norm(Z, axis=0) + 1e-300
+    shares, free = holds.mean(axis=1), np.ones(len(seen), bool)
+    for leader in np.argsort(-shares, kind="stable")[: np.sum(shares >= prob / _LARGEST_SET)]:
+        if not free[leader]:
+            continue
+        near, members = free & (np.abs(Z[:, leader] @ Z) >= _LEAST_CORRELATION), [leader]
+        lacking = ~holds[[leader]].toarray()[0]
+        while 1 - lacking.mean() < prob and len(members) < _LARGEST_SET:
+            gains = near * (holds @ (1.0 * lacking))
+            if not gains.any():
+                break
+            members.append(gains.argmax())
+            lacking &= ~holds[members[-1:]].toarray()[0]
+        if 1 - lacking.mean() >= prob:
+            free[members] = False
+            yield seen[sorted(members, key=lambda member: -shares[member])].tolist()
+
+
+def signals(fit: Fit, prob: float) -> pd.DataFrame:
+    """By (signal, column): its `inclusion`, and its weight per unit in the draws that hold it."""
+    posterior = fit.posterior
+    tail_probabilities(prob)
+    if not posterior.blueprint.has_slots:
+        raise ValueError("signals() needs prior='sparse', which is the default on a wide table.")
+    sets, draws = enumerate(_sets(posterior, prob), start=1), posterior.draws
+    members = [(number, place) for number, own in sets for place in own]
+    held, (what, outputs) = _held(posterior, draws), posterior.predictions.linear_scale
+    values = np.empty((len(members), len(outputs or [0]), 4))
+    if members:
+        units = np.where(np.isin(held, [place for _, place in members]), held, -1)
+        _, places, changes = _parts(posterior, draws, units, LINEAR)
+        table = fit.scaler.inverse_transform(_rows(posterior).X)
+    for row, (_, place) in zip(values, members, strict=True):
+        x = table[:, place] - table[:, place].mean()
+        weights = x @ changes[places == place] / (x @ x)
+        row[:, 0], row[:, 1:] = len(weights) / len(draws), posterior.summary(weights, prob)
+    labels = fit.encoder.input_labels
+    index = pd.MultiIndex.from_arrays(
+        [[number for number, _ in members], [labels[place] for _, place in members]],
+        names=["signal", "column"],
+    )
+    frame = labelled(values, index, outputs, ["inclusion", "mean", "lower", "upper"])
+    return described(frame, f"change in {what}, per unit" if members else NOTHING)
