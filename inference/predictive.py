@@ -10,6 +10,8 @@ import pymc as pm
 import pytensor
 import pytensor.tensor as pt
 from numpy.typing import ArrayLike
+from pymc.distributions.distribution import DiracDeltaRV
+from pymc.distributions.mixture import MixtureRV
 from pymc.distributions.moments.means import mean as mean_of
 from pytensor.graph import Variable
 from pytensor.graph.replace import graph_replace
@@ -193,18 +195,43 @@ class Predictor:
             found.append(high)
         return np.column_stack(found)
 
-    def parameters(self, draws: np.ndarray, data: Data) -> list[np.ndarray]:
-        """Each parameter of y's distribution: (draws, rows, ...)."""
-        op, zero, found = self._y.owner.op, pt.zeros(self._model[self._targets].shape), []
-        for i, (value, core) in enumerate(
-            zip(op.dist_params(self._y.owner), op.ndims_params, strict=True)
-        ):
-            graph = value + pt.shape_padright(zero, core)
-            found.append(self.run(f"parameter {i}", lambda _, g=graph: g, draws, data, tail=(-1,)))
-            found[-1] = found[-1].reshape(
-                *found[-1].shape[:2], *self._filler.shape[1:], *[-1] * core
+    def parameters(
+        self, draws: np.ndarray, data: Data, part: Variable | None = None
+    ) -> list[np.ndarray]:
+        """Each parameter of y's distribution, or of a `part` of its mixture: (draws, rows, ...)."""
+        node = (self._y if part is None else part).owner
+        pairs = zip(node.op.dist_params(node), node.op.ndims_params, strict=True)
+        return [self._by_row(value, core, draws, data) for value, core in pairs]
+
+    def _by_row(self, value: Variable, core: int, draws: np.ndarray, data: Data) -> np.ndarray:
+        """A variable of the graph, broadcast to the rows. It has `core` further axes."""
+        zero = pt.shape_padright(pt.zeros(self._model[self._targets].shape), core)
+        found = self.run(f"{id(value)}", lambda _: value + zero, draws, data, tail=(-1,))
+        found = found.astype(value.dtype) if value.dtype.startswith("int") else found
+        return found.reshape(*found.shape[:2], *self._filler.shape[1:], *[-1] * core)
+
+    def _sampler(self, rv: Variable) -> Callable | None:
+        """A function of a generator, draws, data and a size, if NumPy can draw this all at once."""
+        op = rv.owner.op
+        if isinstance(op, DiracDeltaRV):
+            return lambda _, draws, data, size: self._by_row(
+                *op.dist_params(rv.owner), 0, draws, data
             )
-        return found
+        if isinstance(op, RandomVariable) and not op.ndim_supp:
+            draw: Callable = _categories if isinstance(op, CategoricalRV) else op.rng_fn
+            return lambda rng, draws, data, size: draw(rng, *self.parameters(draws, data, rv), size)
+        if not isinstance(op, MixtureRV):
+            return None
+        weights, *parts = rv.owner.inputs[1:]
+        samplers: list = [self._sampler(part) for part in parts]
+
+        def mixed(
+            rng: np.random.Generator, draws: np.ndarray, data: Data, size: tuple
+        ) -> np.ndarray:
+            chosen = _categories(rng, self._by_row(weights, 1, draws, data), size)
+            return np.choose(chosen, [each(rng, draws, data, size) for each in samplers])
+
+        return mixed if parts[1:] and all(samplers) else None
 
     def simulate(self, draws: np.ndarray, data: Data, seed: int) -> np.ndarray:
         """One random y for each draw and row."""
@@ -212,15 +239,13 @@ class Predictor:
             return self._by_version(
                 lambda own, one: self.simulate(draws[own], one, seed + own.start), len(draws), data
             )
-        op = self._y.owner.op
-        if isinstance(op, RandomVariable) and not op.ndim_supp:
+        if sampler := self._sampler(self._y):
             rng, rows = np.random.default_rng(seed), len(next(iter(data.values())))
             batches = np.array_split(draws, -(-len(draws) * rows * self.outputs // 500_000))
             values = []
             for batch in filter(len, batches):
                 size = (len(batch), rows, *self._filler.shape[1:])
-                draw: Callable = _categories if isinstance(op, CategoricalRV) else op.rng_fn
-                values.append(draw(rng, *self.parameters(batch, data), size))
+                values.append(sampler(rng, batch, data, size))
             return np.concatenate(values).astype(self._y.dtype)
         held = {
             v: v.type.filter_variable(pytensor.shared(a)) for v, a in self._filled(data).items()

@@ -34,8 +34,11 @@ def build(
     fan_in: bool = True,
     unreduced_X: np.ndarray | None = None,
     groups: np.ndarray | None = None,
+    likelihood: str = "binomial",
 ) -> pm.Model:
     """The model for inputs X, (n, d), taken as given, and numbers of successes y, (n,)."""
+    if likelihood != "binomial":
+        raise ValueError(f"This file's likelihood is 'binomial', and not {likelihood!r}.")
     activation = activation or usual_activation(prior)
 
     def weights(name: str, shape: tuple[int, ...]) -> TensorVariable:

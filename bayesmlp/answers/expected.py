@@ -36,7 +36,12 @@ class ByLayer:
         self.training = self(rows)
         if not search.pairs.others:  # with groups, a left-out row would still have its group
             inside = sample.codes < len(sample.rows)
-            self.training[inside] = left_out[sample.codes[inside]]
+            own = sample.codes[inside]
+            # Of replicates only one is left out. Without them all, a balanced design would
+            # predict the opposite of each row's own value.
+            self.training[inside] += (left_out[own] - self.training[inside]) / sample.counts[
+                own, None
+            ]
 
     def __call__(self, rows: Rows) -> np.ndarray:
         if not self._others.any():

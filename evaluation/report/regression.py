@@ -155,7 +155,7 @@ class CountParts(RegressionParts):
     def uninformed(self, training: Predictions, rows: Predictions) -> Predictions:
         """The overall rate, times each row's exposure or trials."""
         rate = training.y.to_numpy().sum() / np.asarray(training.extra).sum()
-        return Predictions(rows.y, rate * np.asarray(rows.extra)[:, None])
+        return Predictions(rows.y, rate * np.asarray(rows.extra)[:, None], extra=rows.extra)
 
     def predicted(self, targets: list, output: Hashable = None) -> str:
         return f"the expected count of {targets[0]}"

@@ -38,6 +38,9 @@ def hazard_steps(
             visits = np.unique(seen)
             inner = visits if len(visits) <= 2 * count else visits[np.searchsorted(visits, inner)]
         first = 0.0 if entry is None else np.min(entry)
+        if entry is not None and np.any(entry > first) and len(inner) and not _are_visits(seen):
+            # Few rows have entered early on, so the first step's events say little of its start.
+            inner = np.r_[first + (inner[0] - first) * np.array([0.25, 0.5]), inner]
         return {"starts": np.unique([first, *inner[inner < seen.max()]])}
 
     return derived("hazard_steps", derive)["starts"]
