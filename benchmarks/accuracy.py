@@ -7,19 +7,17 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from bayesmlp import BayesianMLPRegressor
+from bayesmlp import BayesianMLPClassifier, BayesianMLPRegressor
 from bayesmlp.evaluation.baselines import regression_baselines
 from bayesmlp.evaluation.datasets import load_dataset, split_rows
-from bayesmlp.families import Regression
-from bayesmlp.studies.folds import Fold, prepare, run_fold
+from bayesmlp.studies.folds import Fold, family_of, prepare, run_fold
 from bayesmlp.studies.jobs import fingerprint, run_jobs
 from bayesmlp.studies.paper import run_paper
+from benchmarks import planted
 from benchmarks.generated import TABLES, TEST_ROWS
 
 OUT = Path("out/accuracy")
 UCI_SPLITS = {"yacht": 20, "energy": 20, "concrete": 20, "wine-red": 20, "power": 5}
-SHORT_PATHS = {"sampler": "hamiltonian", "tune": 150, "draws": 150, "thin": 1}
-WIDE_SETTING = {"prior": "horseshoe", **SHORT_PATHS}
 LINEAR = {
     name: model
     for name, model in regression_baselines().items()
@@ -45,7 +43,10 @@ def compare(tables: list[tuple], models: dict, metrics: list[str]) -> pd.DataFra
         for label, estimator in models.items():
             model = prepare(estimator, number)[0]
             jobs.append(
-                (fingerprint(X, y, model, train), Fold(Regression, model, X, y, train, test, {}))
+                (
+                    fingerprint(X, y, model, train),
+                    Fold(family_of(model), model, X, y, train, test, {}),
+                )
             )
             labels.append((name, label, number))
     done = run_jobs(run_fold, jobs, n_jobs=-1, checkpoint=OUT / "fits")
@@ -82,10 +83,25 @@ def wide(arguments: argparse.Namespace) -> None:
         for name in ("riboflavin", "eye")
         for t in splits(name, arguments.splits, arguments.validate)
     ]
-    models = {"defaults": BayesianMLPRegressor()}
-    if arguments.horseshoe:
-        models["horseshoe"] = BayesianMLPRegressor(**WIDE_SETTING)
+    models = {
+        "defaults": BayesianMLPRegressor(),
+        "the paper's": BayesianMLPRegressor(prior="normal"),
+    }
     ratios(compare(tables, models | LINEAR, ["mse", "coverage", "converged"]), to="ridge|lasso")
+
+
+def lung(arguments: argparse.Namespace) -> None:
+    """Three classes in 32 rows of 56 columns."""
+    tables = list(splits("lung_cancer", arguments.splits, arguments.validate))
+    models = {
+        "defaults": BayesianMLPClassifier(),
+        "the paper's": BayesianMLPClassifier(prior="normal"),
+    }
+    compare(tables, models, ["log_loss", "accuracy", "converged"])
+
+
+def genes(arguments: argparse.Namespace) -> None:
+    planted.run(arguments.splits, arguments.repeats, OUT / "genes")
 
 
 def generated(arguments: argparse.Namespace) -> None:
@@ -104,13 +120,13 @@ def paper(arguments: argparse.Namespace) -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (paper, uci, wide, generated)}
+    parts = {part.__name__: part for part in (paper, uci, wide, lung, genes, generated)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", choices=parts, help="default: all")
     parser.add_argument("--splits", type=int, default=20, help="at most so many of each table")
     parser.add_argument("--tables", nargs="+", choices=UCI_SPLITS, default=list(UCI_SPLITS))
     parser.add_argument("--validate", action="store_true", help="touch no test rows")
-    parser.add_argument("--horseshoe", action="store_true", help="also fit it to the wide tables")
+    parser.add_argument("--repeats", type=int, default=100, help="of the treatment beside genes")
     chosen = parser.parse_args()
     for part in chosen.parts or parts:
         parts[part](chosen)

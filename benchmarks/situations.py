@@ -92,17 +92,19 @@ def two_classes(rng: Generator) -> dict[str, Answer]:
     def contrasts(coefficients: np.ndarray) -> np.ndarray:
         gain = expit(coefficients @ design(1).T) - expit(coefficients @ design(0).T)
         men, women = gain[..., X.sex == 1].mean(axis=-1), gain[..., X.sex == 0].mean(axis=-1)
-        return np.array([gain.mean(axis=-1), men - women])
+        untreated = expit(coefficients @ design(0).T).mean(axis=-1)
+        return np.array([gain.mean(axis=-1), men - women, 1 + gain.mean(axis=-1) / untreated])
 
     y = rng.binomial(1, expit(design(X.treated) @ truth))
     model, told = _fit(rng, X, y, BayesianMLPClassifier), sm.Logit(y, design(X.treated)).fit(disp=0)
     draws = contrasts(rng.multivariate_normal(told.params, told.cov_params(), 4000))
-    (average, difference), right = np.quantile(draws, TAILS, axis=1).T, contrasts(truth)
+    (average, difference, ratio), right = np.quantile(draws, TAILS, axis=1).T, contrasts(truth)
     return {
         "An average effect on two classes": Answer(_effect(model, "treated"), average, right[0]),
         "A difference between subgroups, on two classes": Answer(
             _effect(model, "treated", by="sex", compare=True), difference, right[1]
         ),
+        "A risk ratio": Answer(_effect(model, "treated", scale="ratio"), ratio, right[2]),
     }
 
 
@@ -227,6 +229,25 @@ def coarse_times(rng: Generator) -> dict[str, Answer]:
     return {"Survival under coarse times": Answer(ours[["lower", "upper"]], classical, truth)}
 
 
+def survival_at_a_time(rng: Generator) -> dict[str, Answer]:
+    """Under confounding. The classical model is the exponential one."""
+    X, truth = _patients(rng), np.array([-0.7, 0.5, 0.3, -0.6])
+
+    def design(treated: ArrayLike) -> np.ndarray:
+        return np.column_stack(np.broadcast_arrays(1, X.a, X.b, treated))
+
+    def gain(coefficients: np.ndarray) -> np.ndarray:
+        alive = [np.exp(-2 * np.exp(coefficients @ design(treated).T)) for treated in (0, 1)]
+        return (alive[1] - alive[0]).mean(axis=-1)
+
+    death, end = rng.exponential(np.exp(-design(X.treated) @ truth)), rng.uniform(1, 6, ROWS)
+    y = pd.DataFrame({"time": np.minimum(death, end), "event": death < end})
+    told = sm.GLM(1.0 * y.event, design(X.treated), sm.families.Poisson(), exposure=y.time).fit()
+    draws = gain(rng.multivariate_normal(told.params, told.cov_params(), 4000))
+    ours = _effect(_fit(rng, X, y, BayesianMLPSurvival), "treated", time=2)
+    return {"An effect on survival to a time": Answer(ours, np.quantile(draws, TAILS), gain(truth))}
+
+
 def poor_overlap(rng: Generator) -> dict[str, Answer]:
     X = _patients(rng, selection=3)
     y = _background(X) + 0.5 * X.treated + rng.normal(size=ROWS)
@@ -258,5 +279,6 @@ SITUATIONS: dict[str, Situation] = {
     for situation in (
         *(confounding, two_classes, curved_dose, uneven_noise, blanks, new_level, random_slopes),
         *(survey_weights, coarse_times, poor_overlap, wild_outcomes, weak_confounders),
+        survival_at_a_time,
     )
 }

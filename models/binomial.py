@@ -54,6 +54,6 @@ def build(
         f = with_groups(with_prior(prior, network, weights, tau), groups)
 
         overall = np.log((np.sum(y) + 0.5) / (np.sum(trials) - np.sum(y) + 0.5))
-        n = pm.Data("trials", np.asarray(trials, dtype=float))
+        n = pm.Data("trials", np.asarray(trials, dtype="int64"))
         pm.Binomial("y", n=n, logit_p=overall + f, observed=targets, shape=f.shape)
     return model

@@ -37,11 +37,10 @@ class ByLayer:
         if not search.pairs.others:  # with groups, a left-out row would still have its group
             inside = sample.codes < len(sample.rows)
             own = sample.codes[inside]
-            # Of replicates only one is left out. Without them all, a balanced design would
-            # predict the opposite of each row's own value.
-            self.training[inside] += (left_out[own] - self.training[inside]) / sample.counts[
-                own, None
-            ]
+            # Replicates are hardly left out. Without them, a balanced design would predict the
+            # opposite of each row's own value.
+            shares = sample.counts[own, None] ** -2.0
+            self.training[inside] += shares * (left_out[own] - self.training[inside])
 
     def __call__(self, rows: Rows) -> np.ndarray:
         if not self._others.any():

@@ -47,8 +47,8 @@ def _exposure(column: pd.Series) -> np.ndarray:
 
 def _trials(column: pd.Series) -> np.ndarray:
     values = Number().encode(column)[:, 0]
-    fault = f"The number of trials {quote(column.name)} is not a whole number from 1"
-    whole = (values >= 1) & (values < np.inf) & (values == values.round())
+    fault = f"The number of trials {quote(column.name)} is not a whole number from 1 to 2³¹"
+    whole = (values >= 1) & (values < 2**31) & (values == values.round())
     refuse(column, ~whole, fault, "Correct or drop those rows")
     return values
 
