@@ -1,6 +1,6 @@
 """What the other inputs predict of the columns whose effect is the question.
 
-Both classes take the training rows' `lines`, and predict each of those rows as if it were left out.
+Each class takes the training rows' `lines`. `training` predicts those rows, each left out.
 """
 
 import numpy as np
@@ -13,7 +13,7 @@ from bayesmlp.models.infinite.kernel import Kernel
 from bayesmlp.models.infinite.sample import MOST_RESPONSES, Sample
 from bayesmlp.models.infinite.search import Search
 
-_MANY_INPUTS, _MOST_STRONG = 200, 5
+_MANY_INPUTS, _MOST_STRONG, _ROWS_AN_INPUT = 200, 5, 4
 _DENSE_SHARES = (0.01, 0.3, 3.0, 30.0)  # of the noise's variance
 
 
@@ -87,3 +87,21 @@ def _evidence(covariance: np.ndarray, line: np.ndarray) -> tuple[float, np.ndarr
     precision = linalg.cho_solve(root, np.eye(len(line)))
     misfit = len(line) / 2 * np.log(line @ precision @ line)
     return -misfit - np.log(np.diag(root[0])).sum(), precision
+
+
+class ByLeastSquares:
+    """Left in, and not shrunk: what this leaves of a line has no trend in any other input.
+
+    So, by Frisch and Waugh's theorem, many confounders that are each too weak for a prior to keep
+    cannot add up to a bias. It predicts nothing where rows are too few to spare.
+    """
+
+    def __init__(self, rows: Rows, others: np.ndarray, lines: np.ndarray) -> None:
+        self._means, self._others = rows.X.mean(axis=0), others
+        self._weights = np.zeros((others.sum(), lines.shape[1]))
+        self.used = 0 < others.sum() <= min(len(rows) / _ROWS_AN_INPUT, _MANY_INPUTS)
+        if self.used:
+            self._weights = linalg.lstsq((rows.X - self._means)[:, others], lines, cond=1e-6)[0]
+
+    def __call__(self, rows: Rows) -> np.ndarray:
+        return (rows.X - self._means)[:, self._others] @ self._weights

@@ -4,10 +4,11 @@ A prior that predicts well shrinks a weak effect, and its differences between su
 Under confounding it also lets the column stand in for the others. So, after Hahn, Murray and
 Carvalho (2020), f(x) gains
 
-    τ t + h(t) + ρ p + δ (t − p) p + κ g + γ (t − p) g
+    τ t + h(t) + λ q + ρ r + δ (t − p) p + κ g + γ (t − p) g
 
-where t is the column, h a smooth curve, p what the other columns predict of t with each row left
-out, and g marks the subgroups. The recipe's scales stay as they were.
+where t is the column, h a smooth curve, and g marks the subgroups. p = q + r is what the other
+columns predict of t: q by least squares, and r of the rest, with each row left out. The recipe's
+scales stay as they were.
 """
 
 from collections.abc import Callable, Hashable, Sequence
@@ -17,7 +18,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg
 
-from bayesmlp.answers.expected import ByLayer, BySparseLine
+from bayesmlp.answers.expected import ByLayer, ByLeastSquares, BySparseLine
 from bayesmlp.features.rows import FREED, Rows
 from bayesmlp.fit.result import Fit
 from bayesmlp.models.infinite.layer import with_further_features
@@ -55,14 +56,19 @@ def free(
         curves=np.size(recipe.options.get("hidden_layer_sizes", 1)) > 0
         and len(places) <= _MOST_CURVES,
     )
-    expected = (BySparseLine if blueprint.has_slots else ByLayer)(
-        fit, ~asked, terms.lines(rows.X[:, places])
-    )
+    straight = ByLeastSquares(rows, ~asked, terms.lines(rows.X[:, places]))
+    left = terms.lines(rows.X[:, places]) - straight(rows)
+    rest = (BySparseLine if blueprint.has_slots else ByLayer)(fit, ~asked, left)
+    # With nothing to find, a left-out row is predicted as a little of its own opposite. That would
+    # pass for the column itself, so r counts only as far as it does predict.
+    skill = np.sum(rest.training * left, axis=0) / (np.sum(rest.training**2, axis=0) + 1e-12)
 
     def raw(observed: Rows | None, changed: Rows, marks: np.ndarray) -> np.ndarray:
-        X, p = changed.X[:, places], expected.training if observed is None else expected(observed)
-        lines, g = terms.lines(X), marks.T - subgroups.mean(axis=1)
-        parts = [_LINE * lines, _CURVE * terms.curves(X), _LINE * p, _OVERLAP * (lines - p) * p]
+        X, q = changed.X[:, places], straight(changed)
+        r = np.clip(skill, 0, 1) * (rest.training if observed is None else rest(observed))
+        lines, p, g = terms.lines(X), q + r, marks.T - subgroups.mean(axis=1)
+        parts = [_LINE * lines, _CURVE * terms.curves(X), _LINE * r, _OVERLAP * (lines - p) * p]
+        parts += [_LINE * q] if straight.used else []
         if len(subgroups) > 1:
             parts += [_LINE * g, *(2 * _SUBGROUPS * (lines - p) * own[:, None] for own in g.T)]
         return np.column_stack(parts)
