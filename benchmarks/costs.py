@@ -1,6 +1,5 @@
 """Overheads, memory and growth. Each function returns its figures, and runs in a fresh process."""
 
-import resource
 import time
 from collections.abc import Callable
 from functools import partial
@@ -9,6 +8,7 @@ import numpy as np
 import pymc as pm
 from numba import njit
 from sklearn.datasets import make_friedman1
+from sklearn.linear_model import LassoCV
 
 from bayesmlp import BayesianMLPRegressor
 from bayesmlp.evaluation.datasets import load_dataset, split_rows
@@ -107,7 +107,7 @@ def more_rows() -> dict:
 
 
 def more_columns() -> dict:
-    """Default fits of riboflavin, and of the same rows rotated into ten times the columns."""
+    """The paper's fits of riboflavin, and of the same rows rotated into ten times the columns."""
     X, y, *_ = split("riboflavin", 0)
     rng = np.random.default_rng(0)
     left, values, _ = np.linalg.svd(X - X.mean(axis=0), full_matrices=False)
@@ -130,17 +130,26 @@ def more_proposals() -> dict:
 
 
 def default_riboflavin() -> dict:
-    X, y, *_ = split("riboflavin", 0)
-    bnn = BayesianMLPRegressor(random_state=0)
-    seconds = timed(partial(bnn.fit, X, y))
-    return {"wall s": seconds, "GB, main process": peak_gb(), "GB, a worker": _workers_gb()}
+    """CPU time, over that of scikit-learn's lasso with its own cross-validation."""
+    BayesianMLPRegressor(tune=1, draws=1, n_jobs=1).fit(*split("riboflavin", 0)[:2])  # imports
+    found = []
+    for number in range(5):
+        X, y, *_ = split("riboflavin", number)
+        fits = BayesianMLPRegressor(n_jobs=1, random_state=number), LassoCV()
+        found.append([timed(partial(each.fit, X, y)) for each in fits])
+    ours, lasso = np.transpose(found)
+    ratios = ours / lasso
+    return {"s": ours.mean(), "over LassoCV": np.median(ratios), "at most": ratios.max()}
 
 
-def _workers_gb() -> float:
-    from joblib.externals.loky import get_reusable_executor
-
-    get_reusable_executor(reuse=True).shutdown(wait=True)
-    return resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1e6
+def very_wide() -> dict:
+    """200 rows by 50,000 columns, of which three matter."""
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(200, 50_000))
+    y = X[:, :3] @ [1, -0.8, 0.6] + 0.5 * rng.normal(size=200)
+    bnn = BayesianMLPRegressor(n_jobs=1, random_state=0)
+    found = {"s": timed(partial(bnn.fit, X, y)), "GB": peak_gb()}
+    return found | {"converged": bnn.convergence_.converged, "signals": len(bnn.signals())}
 
 
 def tall() -> dict:

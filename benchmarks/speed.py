@@ -89,8 +89,13 @@ def nutpie(arguments: argparse.Namespace) -> None:
 def growth(arguments: argparse.Namespace) -> None:
     for name in ("predicting", "more_rows", "more_columns", "more_proposals"):
         show(name, apart("costs", name, **ONE_THREAD))
-    wide, tall = (show(name, apart("costs", name)) for name in ("default_riboflavin", "tall"))
-    show("tall / riboflavin", {"wall": tall["wall s"] / wide["wall s"]})
+    show("tall", apart("costs", "tall"))
+
+
+def wide(arguments: argparse.Namespace) -> None:
+    names = "default_riboflavin", "very_wide"
+    usual, widest = (show(name, apart("costs", name, **ONE_THREAD)) for name in names)
+    show("very wide / riboflavin", {"time": widest["s"] / usual["s"]})
 
 
 def bde(arguments: argparse.Namespace) -> None:
@@ -102,7 +107,7 @@ def bde(arguments: argparse.Namespace) -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (nutpie, waiting, ess, steps, growth, bde)}
+    parts = {part.__name__: part for part in (nutpie, waiting, ess, steps, growth, wide, bde)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", choices=parts, help="default: all")
     parser.add_argument("--slow-seeds", type=int, default=3, help="for the slow samplers")

@@ -35,7 +35,8 @@ def table(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "page", ["api", "evaluation", "input", "outcomes", "questions", "samplers", "saving"]
+    "page",
+    ["api", "evaluation", "input", "outcomes", "questions", "samplers", "saving", "arviz", "wide"],
 )
 def test_the_python_examples_run(page, table, dataset):
     X, y = table[["dose", "years", "smoker", "sex"]], table["cost"]
@@ -43,13 +44,20 @@ def test_the_python_examples_run(page, table, dataset):
     names |= {"bayesmlp": bayesmlp, "json": json, "xarray": xarray}
     names |= {"pd": pd, "pm": pm, "table": table, "new": X[:3], "X_test": X, "y_test": y}
     names |= {"X": X, "y": table["died"] if page == "outcomes" else y}
+    names["table"] = table.assign(
+        end=np.resize(["alive", "relapse", "death"], len(table)), cured=y > 2, treated=3
+    )
     names |= {"visits": y.round(), "grade": pd.qcut(y, 3, ["low", "mid", "high"]).astype(str)}
-    if page in ("evaluation", "questions", "saving"):
+    if page in ("evaluation", "questions", "saving", "arviz"):
         names["bnn"] = bayesmlp.BayesianMLPRegressor(random_state=0).fit(X, y)
     if page == "evaluation":
         dataset("riboflavin")  # skips where the data are absent, so that nothing is downloaded
     if page == "samplers":
         names["model"] = regression_model(X[["dose"]] / 20, y, hidden_layer_sizes=(2,))
+    names |= {
+        "genes": np.random.default_rng(0).normal(size=(len(y), 70)),
+        "standardised_y": y - y.mean(),
+    }
     table.to_csv("trial.csv", index=False)
     found = examples(f"{page}.md", "python")
     assert found

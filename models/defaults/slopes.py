@@ -9,7 +9,7 @@ from bayesmlp.models.parts.derived import Arrays
 
 _MOST_SLOPES, _MOST_COVARIATES = 3, 50
 # Leaving out a slope that is there makes intervals too narrow, and the reverse costs little. So the
-# test is lenient, as Matuschek and others (2017) advise.
+# test is lenient.
 _LEVEL = 0.2
 
 
