@@ -14,7 +14,7 @@ from pytensor.graph import Variable
 from bayesmlp.inference.slots.target import Place, Target, layout_of
 from bayesmlp.inference.slots.working import Rotated, Scaled, Whitening
 
-_SCALE_ROUNDS, _SLOT_ROUNDS, _MOST_TURNS = 2, 2, 8
+_MOST_TURNS = 8
 _SCALE_ACCEPTANCE, _PATH_ACCEPTANCE = 0.44, 0.8
 
 
@@ -122,13 +122,25 @@ class SlotMetropolis(pm.Metropolis):
         if self.steps_done.bit_count() == 1:
             self._check(place, starting=self.steps_done == 1)
         with np.errstate(all="ignore"):
-            visit = self._move_weights(self._enter(place))
-            for _ in range(_SCALE_ROUNDS):
+            visit = self._enter(place)
+            for batches in self._schedule():
+                visit = self._move_weights(visit)
                 for number in range(len(place.logs)):
                     visit = self._move_scale(visit, number)
-            visit = self._move_slots(visit)
+                visit = self._move_slots(visit, batches)
         stats = {"accepted": np.mean(self._outcomes), "evaluations": len(self._outcomes)}
         return point | self.target.point(visit.place), [stats]
+
+    def _schedule(self) -> list[list[np.ndarray]]:
+        """For each round of a step, the batches of slots that are judged together.
+
+        Where the stand-in is so good that paths can take their longest turns, a whole sweep is
+        accepted. Otherwise each slot is judged alone, and the weights move more often.
+        """
+        count = self.target.slots
+        if self.angle > 1.5:
+            return [[self.rng.permutation(count)] for _ in range(2)]
+        return [list(some[:, None]) for some in np.array_split(self.rng.permutation(count), 4)]
 
     def _enter(self, place: Place) -> _Visit:
         """Bring the stand-in up to date, and whiten the place under it."""
@@ -218,13 +230,13 @@ class SlotMetropolis(pm.Metropolis):
         self.strides[number] = self._retuned(self.strides[number], _SCALE_ACCEPTANCE)
         return visit
 
-    def _move_slots(self, visit: _Visit) -> _Visit:
-        """Sweeps of Gibbs draws under the stand-in, in a random order. Each is judged whole."""
+    def _move_slots(self, visit: _Visit, batches: list[np.ndarray]) -> _Visit:
+        """Gibbs draws under the stand-in, in a random order."""
         scaled, rng = [each.scaled for each in visit.maps], self.rng
         known: dict[bytes, tuple[np.ndarray, np.ndarray]] = {}  # empty slots share their odds
-        for _ in range(_SLOT_ROUNDS):
+        for batch in batches:
             slots, log_hastings = visit.place.slots.copy(), 0.0
-            for number in rng.permutation(len(slots)):
+            for number in batch:
                 old, slots[number] = slots[number], 0
                 others = np.sort(slots[slots > 0])
                 if (key := others.tobytes()) not in known:

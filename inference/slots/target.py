@@ -69,7 +69,7 @@ class Target:
         self._shapes = {v.name: shape for v, shape in shapes.items()}
         self._ends = np.cumsum([int(np.prod(shape)) for shape in shapes.values()])
         self.scales = int(self._ends[len(logs) - 1])
-        self.alone, self.start = len(held) == 1, parameters.initial
+        self.start, self.slots = parameters.initial, len(parameters.initial["slots"])
         self._to_rows = linalg.pinv(np.hstack([features, fixed[0]]), rtol=1e-6)
 
     def place(self, point: dict[str, np.ndarray]) -> Place:

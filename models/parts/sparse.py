@@ -29,7 +29,7 @@ _SPECIAL_EACH, _SPECIAL_ALL = 0.02, 0.2  # their shares of a filled slot's chanc
 # The median of the amplitude, the sd of its log, and the sd of a slot's weight. They allow for the
 # factor that each model file puts on f.
 _SCALES = {
-    "regression": (0.5, 0.6, 0.5),
+    "regression": (0.65, 0.8, 0.4),
     "classification": (1.2, 0.6, 1.5),
     "binomial": (0.6, 0.6, 0.8),
     "counts": (1.0, 0.6, 1.2),

@@ -39,6 +39,7 @@ def calls(make_fit):
         columns=["model", "against", "metric", "difference", "lower", "upper", "clear"],
     )
     times = pd.DataFrame({AWKWARD: abs(y), "died": y > 0})
+    shares = fit.importance.assign(inclusion=[0.95, 0.6])
     return {
         "plot_acf": (chains,),
         "plot_calibration": classes,
@@ -49,6 +50,12 @@ def calls(make_fit):
         "plot_rootogram": (abs(fit.posterior_predictive).astype(int), abs(y).astype(int)),
         "plot_survival": (pd.concat({AWKWARD: fit.partial_dependence[0]}, names=["row"]),),
         "plot_importance": (fit.importance,),
+        "plot_inclusion": (shares, pd.concat({1: shares[:1]})),
+        "plot_decision_curve": (
+            1.0 * (y > 0).to_numpy(),
+            labelled.training.mean[:, 0],
+            np.ones(80),
+        ),
         "plot_intervals": (y, rows.mean, rows.interval),
         "plot_partial_dependence": (labelled.partial_dependence[0],),
         "plot_posterior_predictive": (fit.posterior_predictive, y),

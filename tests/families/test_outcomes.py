@@ -166,8 +166,10 @@ def test_each_fits_a_wide_table_with_groups_from_the_users_copy_of_its_file(edit
     wide = np.column_stack([FARM[:24] % 3, RNG.normal(size=(24, 40))])
     path = edited("0, tau,", "0, tau / 2,", task=task)
     model = type(model)(model_file=path, random_effects=0, **SHORT | {"draws": 10, "tune": 10})
-    assert np.isfinite(model.fit(wide, y[:24]).log_predictive_density(wide, y[:24])).all()
-    assert "sampled exactly" in " ".join(model.notes_)
+    for prior, note in {None: "SlotMetropolis", "normal": "sampled exactly"}.items():
+        model.set_params(prior=prior).fit(wide, y[:24])
+        assert np.isfinite(model.log_predictive_density(wide, y[:24])).all()
+        assert note in " ".join(model.notes_)
     assert model._posterior.family.task == task
 
 

@@ -31,7 +31,15 @@ def test_wide_data_in_one_unit_shares_one_scale(wide):
     assert_allclose(scaler.transform(wide).var(axis=0).mean(), 1)
 
 
-@pytest.mark.parametrize(("n_columns", "factor"), [(1, 100), (1, 0.01), (3, 1e6), (150, 10)])
+@pytest.mark.parametrize(("n_columns", "factor"), [(1, 100), (1, 0.01), (3, 1e6)])
+def test_a_few_columns_in_another_unit_get_their_own_scale(wide, n_columns, factor):
+    wide[:, :n_columns] *= factor
+    scaler = Scaler().fit(wide)
+    assert_allclose(scaler.transform(wide)[:, :n_columns].std(axis=0), 1)
+    assert_allclose(scaler.scale_[n_columns:], Scaler().fit(wide[:, n_columns:]).scale_)
+
+
+@pytest.mark.parametrize(("n_columns", "factor"), [(30, 100), (150, 10)])
 def test_wide_data_in_mixed_units_is_standardised(wide, n_columns, factor):
     wide[:, :n_columns] *= factor
     scaler = Scaler().fit(wide)

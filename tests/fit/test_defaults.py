@@ -132,7 +132,7 @@ def test_shapley_values_add_up_and_match_full_enumeration(fitted):
 
 def test_a_wide_linear_model_is_explained_by_its_slopes():
     wide = np.random.default_rng(0).normal(size=(20, 120))
-    model = BayesianMLPRegressor((), **SHORT | {"draws": 50}).fit(wide, wide[:, 0])
+    model = BayesianMLPRegressor((), prior="normal", **SHORT | {"draws": 50}).fit(wide, wide[:, 0])
     draws = (
         model.sample_mean(np.vstack([np.zeros(120), np.eye(120)])).mean(("chain", "draw")).values
     )
@@ -171,7 +171,7 @@ def test_a_run_goes_on_alike_in_memory_and_after_load(tmp_path):
 def test_the_summary_and_the_plots(fitted):
     html = fitted._repr_mimebundle_()["text/html"]
     assert all(part in html for part in ("Converged", "monitored_", "&#x27;income&#x27;"))
-    assert fitted.plot.effect("age", by="site").get_xlabel() == "Change in cost"
+    assert fitted.plot.effect("age", by="site").get_xlabel() == "Difference in the mean of cost"
     assert fitted.plot.partial_dependence(["age", "income"]).get_ylabel() == "income"
     assert len(fitted.plot.partial_dependence(["age", "site"]).lines) == 2
     assert len(fitted.plot.explain(X[:1]).get_yticks()) == 4

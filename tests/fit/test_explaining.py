@@ -64,7 +64,7 @@ def test_prior_predictive_draws_ignore_the_relation_in_the_data(fitted):
 def test_each_prior_classifies_and_finds_the_column_that_matters(prior):
     y = X["dose"] + 0.3 * np.random.default_rng(1).normal(size=150) > 0
     layers = {"hidden_layer_sizes": (16,) if PRIORS[prior].finite else None}
-    options = SHORT | layers | {"prior": prior, "draws": 50, "tune": 50}
+    options = SHORT | layers | {"prior": prior, "draws": 50, "tune": 50, "sampler": None}
     model = BayesianMLPClassifier(**options).fit(X, y)
     assert model.score(X, y) > 0.85
     assert model.importance().index[0] == "dose"

@@ -43,14 +43,14 @@ def exact_inclusion(X, y, slots):
     """By every filling of the slots, and a grid over the amplitude and σ²."""
     Z, (n, p) = stats.zscore(X), X.shape
     values, axes = np.linalg.eigh(kernel(X, linear=False))
-    amplitudes = stats.lognorm(0.6, scale=0.5).ppf((np.arange(16) + 0.5) / 16)
+    amplitudes = stats.lognorm(0.8, scale=0.65).ppf((np.arange(16) + 0.5) / 16)
     variances = np.geomspace(0.02, 4, 40)
     log_prior = stats.invgamma(1.5, scale=0.15).logpdf(variances) + np.log(variances)
     precisions = 1 / (amplitudes[:, None, None] ** 2 * values + variances[:, None])
     found, held = [], []
     for filling in itertools.combinations_with_replacement(range(p + 1), slots):
         counts, own = np.bincount(filling, minlength=p + 1), [k - 1 for k in filling if k]
-        design, targets = axes.T @ np.column_stack([np.full(n, 3), 0.5 * Z[:, own]]), axes.T @ y
+        design, targets = axes.T @ np.column_stack([np.full(n, 3), 0.4 * Z[:, own]]), axes.T @ y
         inner = np.einsum("ri,avr,rj->avij", design, precisions, design) + np.eye(len(own) + 1)
         pull = precisions * targets @ design
         misfit = precisions @ targets**2 - np.vecdot(

@@ -48,7 +48,7 @@ def test_a_classifiers_report_shows_its_labels_on_left_out_rows():
     report = bayesmlp.BayesianMLPClassifier(**TINY).fit(X, labels).report()
     assert "Confusion matrix, left-out rows" in pictures(report)
     assert f"high</th><td>{np.sum(y > 100)}</td>" in report.html
-    assert len(pictures(report)) == 11
+    assert len(pictures(report)) == 12
 
 
 def test_one_optimum_for_two_outputs_is_reported_with_test_columns_matched_by_name():
