@@ -104,8 +104,7 @@ def bind(
             logp = pm.logp(model["y"], model[targets[0]], warn_rvs=False)
             further = pm.Data(WEIGHTS, rows.extras[WEIGHTS]) - 1
             pm.Potential("weighting", further * logp.sum(axis=tuple(range(1, logp.ndim))))
-    unedited = file.text == family.model_path().read_text(encoding="utf-8")
-    declare(model, shipped=file.shipped or unedited)
+    declare(model, shipped=file.shipped or file.runs_as(family.model_path()))
     unreduced = holding(options.get("unreduced_X"), model["y"])
     return BoundModel(model, inputs, unreduced, targets[0], list(rows.extras), family)
 

@@ -1,5 +1,6 @@
 """Read and run a model file, and say where in it a mistake lies."""
 
+import ast
 import inspect
 import linecache
 import os
@@ -80,6 +81,10 @@ class ModelFile:
     def defaults(self) -> dict[str, Any]:
         """The options that `build` names, with the file's own values."""
         return {p.name: p.default for p in self._parameters if p.default is not p.empty}
+
+    def runs_as(self, path: Path) -> bool:
+        """Whether another file has the same code, apart from comments and layout."""
+        return ast.dump(ast.parse(self.text)) == ast.dump(ast.parse(path.read_text("utf-8")))
 
     def takes(self, option: str) -> bool:
         """Whether `build` accepts the option, by its name or through `**options`."""
