@@ -215,7 +215,7 @@ class Predictor:
         op = rv.owner.op
         if isinstance(op, DiracDeltaRV):
             return lambda _, draws, data, size: self._by_row(
-                *op.dist_params(rv.owner), 0, draws, data
+                op.dist_params(rv.owner)[0], 0, draws, data
             )
         if isinstance(op, RandomVariable) and not op.ndim_supp:
             draw: Callable = _categories if isinstance(op, CategoricalRV) else op.rng_fn

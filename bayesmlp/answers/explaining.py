@@ -187,8 +187,21 @@ def labelled(
     return pd.DataFrame(values.reshape(len(values), len(columns)), index=index, columns=columns)
 
 
+class Described(pd.DataFrame):
+    """As text, its title gets a line of its own. In the corner, it would crowd out the numbers."""
+
+    @property
+    def _constructor(self) -> type["Described"]:
+        return Described
+
+    def __repr__(self) -> str:
+        *others, title = self.columns.names
+        plain = repr(pd.DataFrame(self).rename_axis(columns=[*others, None]))
+        return plain if title is None else f"{title}\n{plain}"
+
+
 def described(table: pd.DataFrame, meaning: str, **attrs: object) -> pd.DataFrame:
-    """The table, with what its numbers mean in `attrs` and in its corner, where it is printed."""
-    table.columns = table.columns.set_names([*table.columns.names[:-1], meaning])
+    """The table, with what its numbers mean in `attrs` and as the title of its columns."""
+    table = Described(table).rename_axis(columns=[*table.columns.names[:-1], meaning])
     table.attrs.update(meaning=meaning, **attrs)
     return table

@@ -174,7 +174,7 @@ class CountParts(RegressionParts):
 
 
 class BinomialParts(CountParts):
-    title, size = "successes out of trials", "trials"
+    title, size = "binomial model", "trials"
     wider = "`random_effects` for the rows' groups"
 
     def headline(self, training: Predictions, rows: Predictions) -> dict[str, float]:
