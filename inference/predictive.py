@@ -218,7 +218,7 @@ class Predictor:
                 op.dist_params(rv.owner)[0], 0, draws, data
             )
         if isinstance(op, RandomVariable) and not op.ndim_supp:
-            draw: Callable = _categories if isinstance(op, CategoricalRV) else op.rng_fn
+            draw = _OWN_DRAWS.get(op.name, op.rng_fn)
             return lambda rng, draws, data, size: draw(rng, *self.parameters(draws, data, rv), size)
         if not isinstance(op, MixtureRV):
             return None
@@ -349,6 +349,24 @@ class Predictor:
 def _categories(rng: np.random.Generator, p: np.ndarray, size: tuple) -> np.ndarray:
     """What PyTensor draws, without its Python loop over the cells."""
     return (rng.uniform(size=size)[..., None] > p.cumsum(axis=-1)[..., :-1]).sum(axis=-1)
+
+
+def _poisson(rng: np.random.Generator, mean: np.ndarray, size: tuple) -> np.ndarray:
+    """A weak prior can give a mean beyond the largest whole number, which NumPy would refuse."""
+    return rng.poisson(np.fmin(mean, 1e18), size)
+
+
+def _negative_binomial(
+    rng: np.random.Generator, n: np.ndarray, p: np.ndarray, size: tuple
+) -> np.ndarray:
+    return _poisson(rng, rng.gamma(n, (1 - p) / np.maximum(p, 1e-200), size), size)
+
+
+_OWN_DRAWS: dict[str, Callable] = {
+    "categorical": _categories,
+    "poisson": _poisson,
+    "negative_binomial": _negative_binomial,
+}
 
 
 def _lightened[Values: (np.ndarray, Variable)](values: Values, library: ModuleType) -> Values:

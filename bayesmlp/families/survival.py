@@ -162,6 +162,17 @@ class Survival(Family):
 def _statuses(status: pd.Series, cause: object, censored: object) -> list:
     """The value for censoring, the cause of interest, and the other values of the column."""
     values = sorted(status.unique().tolist(), key=str)
+    if len(values) > MOST_CAUSES + 1:
+        raise ValueError(
+            f"{quote(status.name)} holds {quote_some(values)}, and at most {MOST_CAUSES} causes "
+            "can compete. Give the time first, and join the rarer causes."
+        )
+    known = Category(values)
+    if alike := known.lookalikes() or [v for i, v in enumerate(values) if known.find([v])[0] != i]:
+        raise ValueError(
+            f"{quote(status.name)} spells one value in several ways, as in {quote_some(alike)}. "
+            "Spell them alike."
+        )
     if censored is None and 0 not in values:
         raise ValueError(
             f"{quote(status.name)} holds {quote_some(values)}. Set `censored` (--censored) to the "
@@ -173,9 +184,6 @@ def _statuses(status: pd.Series, cause: object, censored: object) -> list:
     if cause is None and len(events) != 1:
         raise ValueError(f"Set `cause` (--cause) to the one of {quote_some(events)} to predict.")
     wanted = events[0] if cause is None else find_status(status, cause, "cause")
-    if wanted == none or len(events) > MOST_CAUSES:
-        raise ValueError(
-            f"{quote(status.name)} needs one value for censoring, and from 1 to {MOST_CAUSES} "
-            f"others for `cause` and its rivals. It holds {quote_some(values)}."
-        )
+    if wanted == none:
+        raise ValueError(f"cause={cause!r} is the value for censoring. Name an event.")
     return [none, wanted, *(value for value in events if value != wanted)]

@@ -171,7 +171,7 @@ def test_incidence_on_mgus2_is_that_of_aalen_and_johansen():
         ({"cause": "relapse"}, {}, "Set `censored`"),
         ({"censored": "alive"}, {}, "Set `cause`"),
         ({"cause": "relaps", "censored": "alive"}, {}, "never occurs"),
-        ({"cause": "alive", "censored": "alive"}, {}, "one value for censoring"),
+        ({"cause": "alive", "censored": "alive"}, {}, "is the value for censoring"),
         ({"cause": "death", "censored": "alive", "horizon": 1e3}, {}, "end of follow-up"),
         (
             {"cause": "death", "censored": "alive", "entry": "since"},
@@ -185,6 +185,14 @@ def test_a_follow_up_that_is_in_doubt_is_refused(options, change, message):
     X, y = cohort(40)
     with pytest.raises(ValueError, match=message):
         BayesianMLPSurvival(**options).fit(X.assign(**change), y)
+
+
+@pytest.mark.parametrize("spelling", ["Relapse", " relapse"])
+def test_another_spelling_of_the_cause_does_not_become_its_rival(spelling):
+    X, y = cohort(40)
+    y.loc[0, "end"] = spelling
+    with pytest.raises(ValueError, match="Spell them alike"):
+        BayesianMLPSurvival(cause="relapse", censored="alive").fit(X, y)
 
 
 @pytest.mark.parametrize(

@@ -75,6 +75,14 @@ def test_bare_arviz_and_pymc_calls_work_after_loading(kind, tmp_path):
         assert list(model.coefficients().index) == ["dose", "arm: b", "arm: c"]
 
 
+@pytest.mark.parametrize("kind", ["counts", "zeros", "times"])
+def test_a_very_weak_prior_can_still_be_simulated(kind):
+    model, X, y = study(kind)
+    draws = model.set_params(**WEAK | {"prior_scale": 100.0}).prior_check(X, y)["prior_predictive"]
+    assert draws["y"].min() >= 0
+    assert draws["y"].max() > 1e6
+
+
 def test_sigma_is_in_the_targets_units_under_a_transform_that_the_fit_chose():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(300, 2))
