@@ -35,9 +35,9 @@ def _found(model, planted: list[str]) -> Figures:
 
 
 def three_genes(rng: Generator, X: pd.DataFrame, y: pd.Series) -> Figures:
-    """Their weights are 1, −0.8 and 0.6 a standard deviation, and the noise's variance is 0.25."""
+    """Their weights are 1, −0.8 and 0.7 a standard deviation, and the noise's variance is 0.25."""
     planted = rng.choice(X.columns, 3, replace=False).tolist()
-    y = stats.zscore(X[planted].to_numpy()) @ [1, -0.8, 0.6] + 0.5 * rng.normal(size=len(X))
+    y = stats.zscore(X[planted].to_numpy()) @ [1, -0.8, 0.7] + 0.5 * rng.normal(size=len(X))
     train, test = split_rows("riboflavin", len(y), int(rng.integers(20)))
     model = _fit(rng, X.iloc[train], y[train])
     lasso = make_pipeline(StandardScaler(), LassoCV()).fit(X.iloc[train], y[train])
@@ -65,11 +65,10 @@ def shuffled(rng: Generator, X: pd.DataFrame, y: pd.Series) -> Figures:
 
 
 def treatment(rng: Generator, X: pd.DataFrame, y: pd.Series) -> Figures:
-    """A random half of the rows gain 2."""
-    treated = rng.permutation(len(X)) % 2
-    mean, lower, upper, _ = (
-        _fit(rng, X.assign(treated=treated), y + 2 * treated).effect("treated").iloc[0]
-    )
+    """A coin's toss adds 2, beside an age that adds 0.1 a year."""
+    X = X.assign(treated=rng.integers(0, 2, len(X)), age=rng.normal(60, 10, len(X)))
+    model = _fit(rng, X, y + 2 * X["treated"] + 0.1 * X["age"])
+    mean, lower, upper, _ = model.effect("treated").iloc[0]
     return {"effect": mean, "covered": lower < 2 < upper, "width": upper - lower}
 
 
