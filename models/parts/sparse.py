@@ -26,15 +26,15 @@ _LOUDEST = 4  # no column's spread counts in Φ for more than this many times th
 _BIAS = 0.1  # the variance of a unit's bias, where its weighted inputs have 1
 _UNSPANNED = 16
 _SPECIAL_EACH, _SPECIAL_ALL = 0.02, 0.2  # their shares of a filled slot's chances
-# The median of the amplitude, the sd of its log, and the sd of a slot's weight. They allow for the
-# factor that each model file puts on f.
+# The sds of the amplitude and of a slot's weight. They allow for the factor that each model file
+# puts on f. The amplitude is half-Normal, so it can vanish where the strong columns explain all.
 _SCALES = {
-    "regression": (0.65, 0.8, 0.4),
-    "classification": (1.2, 0.6, 1.5),
-    "binomial": (0.6, 0.6, 0.8),
-    "counts": (1.0, 0.6, 1.2),
-    "ordinal": (0.8, 0.6, 1.0),
-    "survival": (1.0, 0.6, 1.4),
+    "regression": (0.8, 0.5),
+    "classification": (1.7, 1.5),
+    "binomial": (0.9, 0.8),
+    "counts": (1.5, 1.2),
+    "ordinal": (1.2, 1.0),
+    "survival": (1.5, 1.4),
 }
 
 
@@ -43,14 +43,14 @@ def sparse(network: Network, weights: Weights, tau: Tensor) -> Tensor:
     X, task = network.inputs, network.outcome.task if network.outcome else "regression"
     linear = not np.size(network.hidden_layer_sizes)
     arrays = derived("sparse", lambda: sparse_arrays(value_of(X), task, linear))
-    (median, spread, slab), mix = arrays["scales"], _output_mix(network, task)
+    (spread, slab), mix = arrays["scales"], _output_mix(network, task)
     own = network.outputs if mix is None else mix.shape[:1]
 
     features, intercept = (
         network.scale("features") * dense_features(X, arrays),
         network.scale("intercept"),
     )
-    amplitude = pm.LogNormal("amplitude", np.log(median), spread, shape=own)
+    amplitude = pm.HalfNormal("amplitude", spread, shape=own)
     W1 = weights("W1", (arrays["mix"].shape[1] + _UNSPANNED, *own))
     f = pt.dot(features, amplitude * W1) + intercept * weights("b1", own)
 

@@ -43,14 +43,14 @@ def exact_inclusion(X, y, slots):
     """By every filling of the slots, and a grid over the amplitude and σ²."""
     Z, (n, p) = stats.zscore(X), X.shape
     values, axes = np.linalg.eigh(kernel(X, linear=False))
-    amplitudes = stats.lognorm(0.8, scale=0.65).ppf((np.arange(16) + 0.5) / 16)
+    amplitudes = stats.halfnorm(scale=0.8).ppf((np.arange(30) + 0.5) / 30)
     variances = np.geomspace(0.02, 4, 40)
     log_prior = stats.invgamma(1.5, scale=0.15).logpdf(variances) + np.log(variances)
     precisions = 1 / (amplitudes[:, None, None] ** 2 * values + variances[:, None])
     found, held = [], []
     for filling in itertools.combinations_with_replacement(range(p + 1), slots):
         counts, own = np.bincount(filling, minlength=p + 1), [k - 1 for k in filling if k]
-        design, targets = axes.T @ np.column_stack([np.full(n, 3), 0.4 * Z[:, own]]), axes.T @ y
+        design, targets = axes.T @ np.column_stack([np.full(n, 3), 0.5 * Z[:, own]]), axes.T @ y
         inner = np.einsum("ri,avr,rj->avij", design, precisions, design) + np.eye(len(own) + 1)
         pull = precisions * targets @ design
         misfit = precisions @ targets**2 - np.vecdot(
@@ -104,7 +104,7 @@ def test_two_classes_match_importance_sampling_from_the_prior():
     slots = rng.choice(7, (count, 8), p=[0.7, *[0.05] * 6])
     held = (slots[..., None] == np.arange(1, 7)).sum(axis=1)
     dense = rng.multivariate_normal(np.zeros(14), kernel(X, linear=False), count, method="eigh")
-    f = rng.lognormal(np.log(1.2), 0.6, (count, 1)) * dense + 3 * rng.normal(size=(count, 1))
+    f = abs(rng.normal(0, 1.7, (count, 1))) * dense + 3 * rng.normal(size=(count, 1))
     f += 1.5 * np.sqrt(held) * rng.normal(size=held.shape) @ stats.zscore(X).T
     exact = special.softmax(special.log_expit(f * (2 * y - 1)).sum(axis=1)) @ (held > 0)
     found = sampled_inclusion(classification_model(X, y, prior="sparse"), 6, 2000)
