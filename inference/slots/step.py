@@ -69,6 +69,8 @@ class SlotMetropolis(pm.Metropolis):
     default_blocked = True
     stats_dtypes_shapes: ClassVar[dict] = {
         "accepted": (np.float64, []),
+        "accept": (np.float64, []),
+        "scaling": (np.float64, []),
         "evaluations": (np.int64, []),
     }
     _state_class = SlotMetropolisState
@@ -128,7 +130,9 @@ class SlotMetropolis(pm.Metropolis):
                 for number in range(len(place.logs)):
                     visit = self._move_scale(visit, number)
                 visit = self._move_slots(visit, batches)
-        stats = {"accepted": np.mean(self._outcomes), "evaluations": len(self._outcomes)}
+        rate = np.mean(self._outcomes)  # PyMC's progress bar reads `accept` and `scaling`
+        stats = {"accepted": rate, "accept": rate, "scaling": self.angle}
+        stats["evaluations"] = len(self._outcomes)
         return point | self.target.point(visit.place), [stats]
 
     def _schedule(self) -> list[list[np.ndarray]]:
