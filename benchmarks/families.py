@@ -131,6 +131,7 @@ def tables() -> dict[str, tuple]:
         (zeros, "pscl", "bioChemists", "art"),
         (zeros, "MASS", "quine", "Days"),
         (binomial, "lme4", "cbpp", "incidence"),
+        (binomial, "lme4", "cbpp", "incidence", "herd"),
         (binomial, "datasets", "esoph", "ncases"),
         (ordinal, "ordinal", "wine", "rating", "response", "bottle", "judge"),
         (ordinal, "carData", "WVS", "poverty"),
@@ -148,7 +149,8 @@ def tables() -> dict[str, tuple]:
             if name == "WVS"
             else d[target]
         )
-        found[name + ", with extra zeros" * (model is zeros)] = model, d.drop(columns=target), y
+        name += ", with extra zeros" * (model is zeros) + ", without herd" * (unused == ["herd"])
+        found[name] = model, d.drop(columns=target), y
     rng = np.random.default_rng(0)
     X = pd.DataFrame(rng.normal(size=(450, 4))).add_prefix("x")
     f = np.sin(2 * X["x0"]) + 0.6 * X["x1"] * X["x2"]

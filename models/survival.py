@@ -86,12 +86,20 @@ def build(
 
         sums, baselines = np.tri(steps) - np.tri(steps).mean(axis=0), []
         at_risk = np.sum(y) - (0 if entry is None else np.sum(entry))
+        if entry is not None:  # Weibull's trend carries the hazard back to where few rows are seen
+            trend = np.log((starts + np.append(starts[1:], np.max(y))) / 2)
+            trend -= trend.mean()
+            sums -= np.outer(trend, trend @ sums) / (
+                trend @ trend or 1
+            )  # the walk is what it leaves
         for cause in range(1, causes + 1):
             ending = f"_{cause}" if cause > 1 else ""
             roughness = 0.5 * learned_scale(f"baseline_sd{ending}") if drifts else 1.0
             walk = roughness * pm.Normal(f"baseline_steps{ending}", 0, 1, shape=steps)
             rate = max(np.sum(event == cause), 0.5) / at_risk
             baselines.append(np.log(rate) + pm.math.dot(sums, walk))
+            if entry is not None:
+                baselines[-1] += pm.Normal(f"baseline_trend{ending}", 0, 1) * trend
 
         if causes == 1:
             levels = with_groups(f[:, 0], groups)[:, None]

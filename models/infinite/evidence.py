@@ -123,6 +123,12 @@ class Logistic(Latent):
         return self.counts * np.array([fit, self.y - p, curvature, curvature * (1 - 2 * p)])
 
 
+class Shares(Logistic):
+    """Of successes. What varies from row to row beyond the binomial must not pass for signal."""
+
+    noise_prior = (-1.5, 1.5)
+
+
 class Poisson(Latent):
     """y counts events, whose expected number is exp(f + offset)."""
 

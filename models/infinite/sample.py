@@ -3,7 +3,14 @@
 import numpy as np
 from scipy import special, stats
 
-from bayesmlp.models.infinite.evidence import Logistic, Numbers, Overdispersed, Poisson, Response
+from bayesmlp.models.infinite.evidence import (
+    Logistic,
+    Numbers,
+    Overdispersed,
+    Poisson,
+    Response,
+    Shares,
+)
 from bayesmlp.models.infinite.kernel import Pairs
 from bayesmlp.models.infinite.views import Inputs
 from bayesmlp.models.parts.network import Outcome
@@ -92,7 +99,7 @@ class Sample:
         if task == "binomial":
             trials = self.extras["trials"][rows]
             share = (counts @ y + 0.5) / (counts @ trials + 1)
-            return [Logistic(y / trials, counts * trials, special.logit(share))]
+            return [Shares(y / trials, counts * trials, special.logit(share))]
         if task == "survival":  # each cause on its own
             event, entry = self.extras["event"], self.extras.get("entry", np.zeros(len(self.X)))
             return [
