@@ -106,6 +106,8 @@ def _short_paths(problem: Problem, step: JointMetropolis, observations: int) -> 
         return result
     # Some direction is far wider than its scale, as where classes separate.
     longer = replace(proposal, path_length=3 * proposal.path_length)
+    if result.convergence.divergences:
+        longer = replace(longer, target_accept=0.93)
     return _again(problem, step, longer, result, plan)
 
 
