@@ -106,9 +106,10 @@ def _short_paths(problem: Problem, step: JointMetropolis, observations: int) -> 
         return result
     # Some direction is far wider than its scale, as where classes separate.
     longer = replace(proposal, path_length=3 * proposal.path_length)
-    if result.convergence.divergences:
-        longer = replace(longer, target_accept=0.93)
-    return _again(problem, step, longer, result, plan)
+    result = _again(problem, step, longer, result, plan._replace(gives_up=_unsettled))
+    if not _unsettled(result.convergence):
+        return result
+    return _again(problem, step, replace(longer, target_accept=0.95), result, plan)
 
 
 def _slow(run: Convergence) -> bool:
