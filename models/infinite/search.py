@@ -216,6 +216,10 @@ class _NoiseSearch:
             unseen = self.model.mean(axis=0) + self.posterior.other_variances(self.logs).sum()
             factors = np.r_[factors, self._factors(rest, means, self.y[rest] - means, unseen)[1]]
         degrees, sizes = tails(self.errors, self.model, self.noises * self.own)
+        if len(rest):
+            # σ² will come from all the rows, and hold what the centres leave of the layer. The
+            # sample cannot tell that it is too large, so a new row gets at least that variance.
+            sizes = np.maximum(sizes, 1 - 2 / degrees)
 
         # Fitting the scales flatters the left-out errors, by a multiple of their degrees of
         # freedom for each row. A part of that is doubt of the mean, which draws of them can carry.

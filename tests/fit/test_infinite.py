@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 from bayesmlp import BayesianMLPClassifier, BayesianMLPRegressor, load
+from bayesmlp.evaluation.datasets import split_rows
 
 RUN = {"n_jobs": 1, "random_state": 0}
 
@@ -131,3 +132,12 @@ def test_a_tall_table_gets_a_posterior_whose_intervals_hold():
     assert model.idata_.observed_data.attrs["rows"] == "1,000 of the 21,000 training rows"
     idle = pd.concat(model.effect(f"x{column}", X=X[:300]) for column in range(3, 8))
     assert (idle["lower"] * idle["upper"] > 0).sum() <= 2
+
+
+@pytest.mark.slow
+def test_intervals_hold_where_the_centres_leave_much_of_a_rough_layer(dataset):
+    X, y = (part.to_numpy() for part in dataset("power"))
+    train, test = split_rows("power", len(y), 2)
+    model = BayesianMLPRegressor(random_state=0, n_jobs=1).fit(X[train], y[train])
+    lower, upper = model.predict_interval(X[test]).T
+    assert 0.86 < np.mean((lower < y[test]) & (y[test] < upper)) < 0.95
