@@ -6,7 +6,6 @@ from dataclasses import replace
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from bayesmlp.evaluation.comparison import make_folds
 from bayesmlp.features.rows import WEIGHTS
 from bayesmlp.fit.fitting import fit_blueprint
 from bayesmlp.fit.result import Fit
@@ -54,6 +53,8 @@ def needs_folds(fit: Fit) -> bool:
 
 def fold_fits(fit: Fit) -> Iterator[tuple[Fit, np.ndarray]]:
     """Each fold's fit, and the positions of the rows that it has not seen. Copies share a fold."""
+    from bayesmlp.evaluation.comparison import make_folds  # a fit can spare Matplotlib
+
     blueprint = fit.posterior.blueprint
     rows, recipe = blueprint.rows, blueprint.recipe
     plan = make_folds(

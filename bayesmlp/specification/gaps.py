@@ -6,7 +6,8 @@ number gets their residuals, and a category their levels. Everything is on the m
 """
 
 import numpy as np
-from scipy import linalg, stats
+import scipy  # whose `stats` is slow to import, and loads on first use
+from scipy import linalg
 
 from bayesmlp.features import TableEncoder
 from bayesmlp.features.rows import MISSING, UNSEEN, Rows
@@ -120,7 +121,7 @@ class Donors:
         steps = rng.normal(size=(count // 2, k))
         left, values, right = linalg.svd(steps, full_matrices=False)
         steps = left @ right * np.sqrt(steps.size / len(values))  # an even spread in all directions
-        reach = np.sqrt((k + 1) / (k * (k - 1))) * stats.t.ppf(0.95, max(k - 1, 3)) / 1.645
+        reach = np.sqrt((k + 1) / (k * (k - 1))) * scipy.stats.t.ppf(0.95, max(k - 1, 3)) / 1.645
         mixtures = levels.mean(axis=0) + reach * np.vstack([steps, -steps]) @ (
             levels - levels.mean(axis=0)
         )

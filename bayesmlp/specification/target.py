@@ -3,7 +3,8 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy import special, stats
+import scipy  # whose `stats` is slow to import, and loads on first use
+from scipy import special
 
 from bayesmlp.evaluation.arguments import Target
 from bayesmlp.families import Regression
@@ -24,7 +25,7 @@ def choose_target(family: Regression, y: Target, search: Search, warps: bool) ->
     values, options = family.read(y), [_standardised(family, y)]
     if not warps or family.log or values[0].size > 1 or not np.ptp(values):
         return options[0]
-    if stats.skew(bulk(values.ravel())) > _SKEWED:
+    if scipy.stats.skew(bulk(values.ravel())) > _SKEWED:
         for warp in Warp.candidates(values.ravel()):
             unit = replace(family, center=0 * family.center, scale=np.ones_like(family.scale))
             options.append(_standardised(replace(unit, warp=warp), y))
@@ -35,7 +36,7 @@ def choose_target(family: Regression, y: Target, search: Search, warps: bool) ->
     rows, densities, misses = search.few[tame], [], []
     for option, (z, jacobian) in zip(options, encoded, strict=True):
         means, sds = (part[tame] for part in search.left_out(z))
-        density = stats.t.logpdf(z.ravel()[rows], 8, means, 0.9 * sds) + jacobian[rows]
+        density = scipy.stats.t.logpdf(z.ravel()[rows], 8, means, 0.9 * sds) + jacobian[rows]
         densities.append(density.sum() - (_PLAINER if option.warp else 0))
         predicted = _WEIGHTS @ option.decode(means + _NODES[:, None] * sds) / _WEIGHTS.sum()
         misses.append(np.mean((predicted - values.ravel()[rows]) ** 2))

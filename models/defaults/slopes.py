@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy import stats
+import scipy  # whose `stats` is slow to import, and loads on first use
 
 from bayesmlp.models.parts.derived import Arrays
 
@@ -67,7 +67,7 @@ def _test(
     slopes = (_means(inside[:, None] * residuals, codes) * sizes[:, None])[own] / squares[own, None]
     explained = squares[own] @ slopes**2
     noise = (np.sum(residuals**2, axis=0) - explained) / spare + 1e-12
-    p_values = stats.f.sf(explained / (own.sum() - 1) / noise, own.sum() - 1, spare)
+    p_values = scipy.stats.f.sf(explained / (own.sum() - 1) / noise, own.sum() - 1, spare)
     k = int(np.argmin(p_values))
     # By moments, with each group weighted by how well it shows its slope
     weights, slopes = squares[own] / squares[own].sum(), slopes[:, k]

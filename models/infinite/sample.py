@@ -1,7 +1,8 @@
 """The distinct training rows, and the sample of them on which the layer's scales are fitted."""
 
 import numpy as np
-from scipy import special, stats
+import scipy  # whose `stats` is slow to import, and loads on first use
+from scipy import special
 
 from bayesmlp.models.infinite.evidence import (
     Logistic,
@@ -90,7 +91,7 @@ class Sample:
         rows, task = self.order[:count], self.outcome.task
         y, counts = self.outcome.y[rows], self.counts[:count]
         if task == "ordinal":  # by the Normal scores of their ranks
-            scores = special.ndtri(stats.rankdata(y) / (len(y) + 1))
+            scores = special.ndtri(scipy.stats.rankdata(y) / (len(y) + 1))
             return [Numbers(scores / (scores.std() or 1), counts)]
         if task == "counts":
             exposure = self.extras.get("exposure", np.ones(len(self.X)))[rows]

@@ -4,7 +4,8 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy import linalg, stats
+import scipy  # whose `stats` is slow to import, and loads on first use
+from scipy import linalg
 
 from bayesmlp.models.infinite.arrays import by_block, packed, stacked
 from bayesmlp.models.infinite.evidence import (
@@ -181,7 +182,7 @@ class _NoiseSearch:
     def _share_shown(self, gaps: np.ndarray) -> float:
         """The share of that variance in the errors. It is 1 unless the rows with gaps are alike."""
         variances = self.model + self.noises * self.own + _GAP_SHARES[:, None, None] * gaps
-        fits = stats.t.logpdf(self.errors, 8, scale=np.sqrt(variances)).sum(axis=(1, 2))
+        fits = scipy.stats.t.logpdf(self.errors, 8, scale=np.sqrt(variances)).sum(axis=(1, 2))
         return float(_GAP_SHARES[np.argmax(fits - 2 * (_GAP_SHARES < 1))])
 
     def _every_output(self, scales: Scales) -> list[Evidence]:

@@ -3,7 +3,8 @@
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy import special, stats
+import scipy  # whose `stats` is slow to import, and loads on first use
+from scipy import special
 
 from bayesmlp.models.infinite.views import Inputs, View
 
@@ -114,7 +115,7 @@ def tails(errors: np.ndarray, model: np.ndarray, noise: np.ndarray) -> tuple[flo
     z = np.minimum(np.abs(errors), 6 * np.sqrt(model + noise)) / np.sqrt(variances)
     best = {}
     for degrees in (np.inf, *_DEGREES):
-        fits = (stats.t.logpdf(z, degrees) - np.log(variances) / 2).sum(axis=1)
+        fits = (scipy.stats.t.logpdf(z, degrees) - np.log(variances) / 2).sum(axis=1)
         fits -= np.log(factors[:, 0]) ** 2 / 2  # for noise too small to show its own size
         height = fits.max(axis=0).sum() - (2 if np.isfinite(degrees) else 0)
         best[height] = degrees, factors.ravel()[fits.argmax(axis=0)]

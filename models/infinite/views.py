@@ -3,7 +3,7 @@
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy import stats
+import scipy  # whose `stats` is slow to import, and loads on first use
 
 _SKEWED, _BENT_FROM, _QUANTILES = 0.75, 3.0, 65
 _OFFSETS = np.geomspace(0.02, 5, 12)  # of a log, in the column's interquartile ranges
@@ -48,7 +48,7 @@ class Inputs(NamedTuple):
         spreads = bulk.std(axis=0)
         spreads[: X.shape[1]][~measured] = (highest - lowest)[~measured]
         quantiles = np.quantile(X[:, measured], np.linspace(0, 1, _QUANTILES), 0, method="nearest")
-        shares = (stats.rankdata(quantiles, axis=0) - 0.5) / _QUANTILES
+        shares = (scipy.stats.rankdata(quantiles, axis=0) - 0.5) / _QUANTILES
         return cls(
             *(columns, measured, lowest, offsets, bulk.mean(axis=0)),
             *(np.where(spreads > 0, spreads, 1), quantiles, shares, np.array(_BENT_FROM)),
@@ -83,9 +83,9 @@ def _warped(X: np.ndarray, lowest: np.ndarray, offsets: np.ndarray) -> np.ndarra
 def _offset(x: np.ndarray) -> float:
     """The offset under which the log of x, from 0, is most symmetric; or 0 if x is not skewed."""
     x = np.minimum(x, np.quantile(x, 0.995))
-    if not np.ptp(x) or not stats.skew(x) > _SKEWED:
+    if not np.ptp(x) or not scipy.stats.skew(x) > _SKEWED:
         return 0.0
     # Where many values are the lowest, a small offset would only mark them.
     least = np.quantile(x[x > 0], 0.25) if np.mean(x == 0) > 0.05 else 0
     offsets = np.maximum(_OFFSETS * np.median(x[x > 0]), least)
-    return offsets[np.argmin(np.abs(stats.skew(np.log1p(x[:, None] / offsets))))]
+    return offsets[np.argmin(np.abs(scipy.stats.skew(np.log1p(x[:, None] / offsets))))]
