@@ -26,11 +26,16 @@ class Scale(NamedTuple):
 
 def scale_named(name: str, family: Family, time: float | None) -> Scale:
     """Raises if the kind of outcome has no such scale."""
+    check_time(family, time)
+    return lookup(_SCALES, name, "scale")(family, time)
+
+
+def check_time(family: Family, time: float | None) -> None:
+    """Refuse a `time` that is no time, or that this kind of outcome has no use for."""
     if time is not None and not isinstance(family, Survival):
         raise ValueError("`time` is for survival. Leave it out.")
     if time is not None and not (isinstance(time, Real) and 0 < float(time) < np.inf):
         raise ValueError(f"time={time!r} must be one number above 0, in the target's unit.")
-    return lookup(_SCALES, name, "scale")(family, time)
 
 
 def _predicted(family: Family, time: float | None) -> Scale:

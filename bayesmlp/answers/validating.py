@@ -1,13 +1,13 @@
 """Scores with intervals on new rows, for each kind of outcome."""
 
 from collections.abc import Hashable
-from numbers import Real
 from typing import cast
 
 import numpy as np
 import pandas as pd
 
 from bayesmlp.answers.explaining import described
+from bayesmlp.answers.scales import check_time
 from bayesmlp.answers.subgroups import as_list, subgroups
 from bayesmlp.evaluation import metrics, outcome_metrics
 from bayesmlp.evaluation.arguments import Table, Target, check_order
@@ -62,10 +62,7 @@ def checked_rows(fit: Fit, X: Table, y: Target, time: float | None) -> Rows:
     if family.levels:
         fault = f"The target is none of {quote_some(family.outputs or [], 9)}"
         refuse(y, possible < 0, fault, "Leave those rows out")
-    if time is not None and not isinstance(family, Survival):
-        raise ValueError("`time` is for survival. Leave it out.")
-    if time is not None and not (isinstance(time, Real) and float(time) > 0):
-        raise ValueError(f"time={time!r} must be one number above 0, in the target's unit.")
+    check_time(family, time)
     return rows
 
 

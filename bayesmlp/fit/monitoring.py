@@ -97,7 +97,8 @@ class Monitor:
             ess = bulk_ess(prediction[..., step - 1 :: step])
         slowest = step * np.argsort(ess, kind="stable")[:_SHOWN] + step - 1
         shown = xr.Dataset({"prediction": self.in_units(prediction).isel(point=slowest)})
-        shown = shown.assign(self._inclusions(posterior))
+        if "inclusion" in monitored:
+            shown = shown.assign(inclusion=monitored["inclusion"])
         if "sigma" not in monitored:
             return shown
         sigma = in_user_units(monitored["sigma"], self._blueprint)

@@ -90,7 +90,6 @@ class ZeroInflatedGLM(CountGLM):
     def fit(self, X: np.ndarray, y: ArrayLike) -> Self:
         super().fit(X, y)
         Z, slopes = self._scaled(X[:, :-1]) @ self.axes_, len(self.slopes_)
-        self.range_ = -30, 30
 
         def loss(values: np.ndarray) -> float:
             self.intercept_, self.zeros_ = values[0], special.expit(values[1])

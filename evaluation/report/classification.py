@@ -93,10 +93,6 @@ class ClassificationParts(Parts):
 
     def performance(self, fit: Findings) -> list[Block]:
         classes = self.classes
-        scores = {
-            label: metrics.classification_scores(rows.y, rows.mean, classes)
-            for label, rows in fit.row_sets.items()
-        }
         word, rows = fit.judged
         data = (rows.y.iloc[:, 0], rows.mean, classes)
 
@@ -126,6 +122,10 @@ class ClassificationParts(Parts):
         if len(classes) == 2:
             draw_curve = on_axes(plots.plot_decision_curve, *self._risks(rows))
             return [blocks[0], decision_chart(word, draw_curve), *blocks[1:]]
+        scores = {
+            label: metrics.classification_scores(rows.y, rows.mean, classes)
+            for label, rows in fit.row_sets.items()
+        }
         caption = f"Higher is better, except for log loss. F-beta has β = {metrics.BETA}."
         return [
             Table(pd.DataFrame(scores).T.drop(columns="log_density").round(2), caption),
