@@ -107,6 +107,11 @@ class LogDensity:
         """Whether PyTensor's own backend runs it, in place of our machine code."""
         return isinstance(self.blocks[0], OnPyTensor)
 
+    @property
+    def inputs(self) -> np.ndarray:
+        """A copy of the variables as they were last given, followed by those that are held."""
+        return self._inputs.copy()
+
     @cached_property
     def data(self) -> Addresses:
         """What a compiled loop needs in order to call it. After the loop, call `raise_pending`."""

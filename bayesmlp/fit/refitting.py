@@ -12,6 +12,7 @@ from bayesmlp.fit.result import Fit
 from bayesmlp.inference.backend.compiled import untraced
 from bayesmlp.inference.runs.problem import Lengths
 from bayesmlp.inference.runs.progress import Progress
+from bayesmlp.models import Outcome
 from bayesmlp.models.infinite.sample import row_codes
 from bayesmlp.models.parts.sparse import sparse_arrays
 from bayesmlp.specification.blueprint import Blueprint
@@ -74,7 +75,8 @@ def fold_fits(fit: Fit) -> Iterator[tuple[Fit, np.ndarray]]:
                 derived |= fitted_arrays(search, recipe.options, rows[train])
             if blueprint.has_slots:  # its prior chances stay
                 linear, chances = not derived["sparse"]["bias"], derived["sparse"]["chances"]
-                derived["sparse"] = sparse_arrays(rows.X[train], recipe.family.task, linear)
+                outcome = Outcome(recipe.family.task, rows.y[train], rows[train].extras)
+                derived["sparse"] = sparse_arrays(rows.X[train], outcome, linear)
                 derived["sparse"]["chances"] = chances
             fold = Blueprint(blueprint.file, replace(recipe, derived=derived), rows[train])
             fold.reduce()

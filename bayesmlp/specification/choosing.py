@@ -16,7 +16,7 @@ from bayesmlp.features.rows import WEIGHTS, Rows, take
 from bayesmlp.features.scaling import Scaler
 from bayesmlp.features.weights import checked_weights, weight_kind_of, weighted_rows
 from bayesmlp.inference.runs.budget import CHAIN, affords, gradient_work
-from bayesmlp.models import choose_settings, usual_activation
+from bayesmlp.models import Outcome, choose_settings, usual_activation
 from bayesmlp.models.defaults.slopes import choose_slopes
 from bayesmlp.models.parts.derived import Arrays
 from bayesmlp.models.parts.priors import prior_named
@@ -95,7 +95,8 @@ def draw_up(request: Request) -> Blueprint:
 
     if asked.get("prior") == "sparse":
         special = encoder.indicators_ | scaler.apart_
-        derived["sparse"] = sparse_arrays(rows.X, family.task, _is_linear(asked), special)
+        outcome = Outcome(family.task, rows.y, rows.extras)
+        derived["sparse"] = sparse_arrays(rows.X, outcome, _is_linear(asked), special)
 
     settings = _choose_settings(file, asked, rows, family)
     if not needs.learns_scales:  # otherwise they follow from the prior alone

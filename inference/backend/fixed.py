@@ -1,6 +1,7 @@
 """The values in a graph that do not depend on the parameters. NumPy computes them, once."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,16 +14,23 @@ class Fixed:
     It keeps its `recipe` and the `parts` that the recipe takes, so that it can follow new data.
     """
 
-    value: Any  # an array, or whatever else an operation passes on, such as a sparse matrix
     data: frozenset[Variable]
 
     def __init__(
         self, recipe: Callable, parts: Sequence["Fixed"] = (), data: Variable | None = None
     ) -> None:
         self.recipe, self.parts = recipe, parts
-        self.value = recipe(*(part.value for part in parts))
         self.own, self.shape = data, np.shape(self.value)
         self.data = frozenset([] if data is None else [data]).union(*(part.data for part in parts))
+
+    @cached_property
+    def value(self) -> Any:
+        """An array, or whatever else an operation passes on, such as a sparse matrix."""
+        return self.recipe(*(part.value for part in self.parts))
+
+    def forget(self) -> None:
+        """Free the value's memory. It is computed again if it is ever needed."""
+        self.__dict__.pop("value", None)
 
     def given(self, data: Mapping[Variable, np.ndarray], known: dict["Fixed", Any]) -> Any:
         """Its value with other data. `known` keeps the values that are computed on the way."""

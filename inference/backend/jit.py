@@ -1,4 +1,4 @@
-"""How Numba compiles a loop around a kernel, keeps it on disk, and calls a compiled log density."""
+"""How Numba compiles a sampler's loop, keeps it on disk, and calls a compiled log density."""
 
 import hashlib
 import threading
@@ -36,13 +36,17 @@ def loop_around(
     The loop takes the kernel as a value, so that it is compiled once for all of them.
     """
     with _lock:
-        while CALLEES:
-            register_jitable(CALLEES.pop())
-        compiled = _kept(getattr(kernel, "py_func", kernel))
-        kind = types.FunctionType(_specialised(compiled, *map(typeof, kernel_example)).signature)
-        holder = _specialised(_kept(_hold), kind).entry_point(compiled)
+        inner = _kept(getattr(kernel, "py_func", kernel))
+        kind = types.FunctionType(_specialised(inner, *map(typeof, kernel_example)).signature)
+        holder = _specialised(_kept(_hold), kind).entry_point(inner)
         whole = _specialised(_kept(loop), *map(typeof, (holder, *example)))
     return partial(whole.entry_point, holder)
+
+
+def compiled(function: Callable, example: tuple) -> Callable:
+    """The function for arguments of exactly these types, which are not checked again."""
+    with _lock:
+        return _specialised(_kept(function), *map(typeof, example)).entry_point
 
 
 @cache
@@ -53,7 +57,7 @@ def _kept(function: Callable) -> Dispatcher:
     """
     named = FunctionType(function.__code__, function.__globals__, closure=function.__closure__)
     named.__qualname__ = f"{function.__qualname__}_{_SOURCES}"
-    dispatcher = njit(fastmath={"contract", "reassoc"}, nogil=True)(named)
+    dispatcher = njit(fastmath={"contract", "reassoc"}, nogil=True, error_model="numpy")(named)
     with suppress(RuntimeError):  # there is no folder to write to
         dispatcher.enable_caching()
     return dispatcher
@@ -61,6 +65,8 @@ def _kept(function: Callable) -> Dispatcher:
 
 def _specialised(dispatcher: Any, *arguments: types.Type) -> CompileResult:
     """Compile for these types. Calls to the result's `entry_point` skip type dispatch."""
+    while CALLEES:
+        register_jitable(no_cpython_wrapper=True, no_cfunc_wrapper=True)(CALLEES.pop())
     with warnings.catch_warnings(action="ignore", category=NumbaExperimentalFeatureWarning):
         try:
             dispatcher.compile(arguments)

@@ -4,6 +4,7 @@ Each variable becomes a `Fixed` value, which NumPy computes beforehand, or an `A
 on the parameters. An operation on an `Array` that has no loops here raises `UnsupportedError`.
 """
 
+import hashlib
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -63,7 +64,7 @@ class Lowering:
         self._known: dict[Variable, Item] = {}
         self._repeats: dict[object, list[Item]] = {}
         self._readers = Counter(outputs)
-        self._assumed: list[Fixed] = []  # the code is right only while these keep their values
+        self._assumed: list[tuple[Fixed, Any]] = []  # the code is right only at these values
         self._assertions: list[Array] = []
         for variable, size in parameters.items():
             if variable.dtype in ("float16", "float32"):
@@ -80,12 +81,18 @@ class Lowering:
             self.loops.copy(array, Array.of(place))
             self.outputs_size += math.prod(array.shape)
         self.machine = self.loops.code.finish(self._inputs_size, self.outputs_size)
+        # The steps from the data to what the code reads can each be as large as the table.
+        for item in self._known.values():
+            if isinstance(item, Fixed) and item.data and item not in self._slots:
+                item.forget()
 
     def values_for(self, data: Mapping[Variable, np.ndarray]) -> np.ndarray | None:
         """The fixed values that the code reads, with these data; None if it needs other code."""
         known: dict[Fixed, Any] = {}
-        for fixed in self._assumed:
-            if not np.array_equal(fixed.given(data, known), fixed.value):
+        for fixed, assumed in self._assumed:
+            if not fixed.data.isdisjoint(data) and not np.array_equal(
+                fixed.given(data, known), assumed
+            ):
                 return None
         values = aligned(self._values_size)
         for fixed, slot in self._slots.items():
@@ -120,7 +127,7 @@ class Lowering:
         else:
             value = variable.data
             numbers = isinstance(value, np.ndarray | np.generic)
-            key = (variable.type, value.tobytes()) if numbers else variable
+            key = (variable.type, hashlib.sha256(value.tobytes()).digest()) if numbers else variable
             self._known[variable] = self._repeats.setdefault(key, [constant(value)])[0]
         return self._known[variable]
 
@@ -140,7 +147,7 @@ class Lowering:
     def _value(self, item: Fixed) -> Any:
         """A value that is to be written into the code, such as the end of a slice."""
         if item.data:
-            self._assumed.append(item)
+            self._assumed.append((item, item.value))
         return item.value
 
     def _shape(self, item: Item) -> Shape:

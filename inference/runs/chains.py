@@ -14,6 +14,7 @@ from pymc.step_methods.compound import BlockedStep, CompoundStep, StepMethodStat
 from bayesmlp.inference.metropolis import JointMetropolis
 from bayesmlp.inference.runs.problem import SECOND, STEP_WORK, Problem
 from bayesmlp.inference.runs.workers import Workers, interrupt_held, worker_count
+from bayesmlp.inference.slots.step import SlotMetropolis
 
 type Step = BlockedStep | CompoundStep
 
@@ -120,7 +121,10 @@ class Chains:
             method.checks_itself = False
         self._check([problem.parameters.split(start) for start in starts], starting=True)
         # Only our machine code lets go of Python's lock.
-        threads = isinstance(step, JointMetropolis) and not step.density.falls_back
+        threads = all(
+            isinstance(method, JointMetropolis | SlotMetropolis) and not method.density.falls_back
+            for method in flatten_steps(step)
+        )
         self._workers = Workers(step, 1, threads=threads)
         self._chains: list[_Chain] = []
         self._per_proposal = 1.0

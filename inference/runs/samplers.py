@@ -152,14 +152,16 @@ def _slots(problem: Problem) -> Result:
     """Variables that the slots' step leaves alone, such as cutpoints, get Hamiltonian paths."""
     model, parameters = problem.model, problem.parameters
     slots = SlotMetropolis(model=model)
+    cells = slots.target.outputs * slots.target.design.table.size
+    slots.sweeps = int(np.clip(2e7 // cells, 3, slots.sweeps))  # extensions make up any lack
     step: Step = slots
     if others := [variable for variable in model.value_vars if variable not in slots.vars]:
         step = CompoundStep([slots, JointMetropolis(others, proposal=SHORT_PATHS, model=model)])
-    # The average move has a third of a product with the table, in single precision.
-    work = slots.target.outputs * (slots.target.design.table.size * 2 + 1e-4 * SECOND)
+    # The average move has half a product with the table, in single precision.
+    work = cells + slots.target.outputs * 1e-5 * SECOND
     points = np.array([parameters.scattered(rng) for rng in problem.generators(0)])
-    cap = max(20, 3e4 * work / SECOND)
-    plan = Plan("slots", tune=140, draws=400, thin=1, first_round=0, cap=cap)
+    cap = 1.5e6 * work / SECOND
+    plan = Plan("slots", tune=70, draws=300, thin=1, first_round=0, cap=cap)
     return run_step(replace(problem, extra_work=work), step, points, plan)
 
 

@@ -1,8 +1,10 @@
 """Metropolis–Hastings over slots, in which a slot can jump to any column at once."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
+from functools import cached_property
+from numbers import Integral
+from typing import ClassVar
 
 import numpy as np
 import pymc as pm
@@ -11,11 +13,13 @@ from pymc.step_methods.state import dataclass_state
 from pymc.util import RandomGenerator, get_random_generator
 from pytensor.graph import Variable
 
+from bayesmlp.inference.density import LogDensity
+from bayesmlp.inference.slots.moves import sweep
+from bayesmlp.inference.slots.odds import Products
 from bayesmlp.inference.slots.target import Place, Target, layout_of
-from bayesmlp.inference.slots.working import Rotated, Scaled, Whitening
+from bayesmlp.inference.slots.working import Design, Rotated, aim, rotate
 
-_MOST_TURNS = 8
-_SCALE_ACCEPTANCE, _PATH_ACCEPTANCE = 0.44, 0.8
+_OF_THIS_PROCESS = ("_rotated", "_products", "_sweep")
 
 
 @dataclass
@@ -37,18 +41,7 @@ class SlotMetropolisState(StepMethodState):
     tune: bool
     steps_done: int
     strides: np.ndarray
-    angle: float
     stand_in: StandIn | None
-
-
-class _Visit(NamedTuple):
-    """A place in whitened coordinates, with the log density and its gradient in those."""
-
-    place: Place
-    maps: list[Whitening]
-    white: np.ndarray
-    height: float
-    by_weights: np.ndarray
 
 
 class SlotMetropolis(pm.Metropolis):
@@ -58,6 +51,11 @@ class SlotMetropolis(pm.Metropolis):
     integrated out. The weights follow it. Those odds come from a Normal stand-in for the
     likelihood, which warm-up fits. The model's own density accepts or rejects every move, so the
     draws are exact for any likelihood. Under a Normal one, a slot's move is a Gibbs draw.
+
+    Parameters
+    ----------
+    sweeps : how often everything is moved for each draw.
+    model, rng : as for any PyMC step method.
 
     Examples
     --------
@@ -74,14 +72,19 @@ class SlotMetropolis(pm.Metropolis):
         "evaluations": (np.int64, []),
     }
     _state_class = SlotMetropolisState
+    target: Target
+    vars: list[Variable]
+    sweeps: int
+    rng: np.random.Generator
     stand_in: StandIn | None
     steps_done: int
-    angle: float
+    _rotated: tuple[np.ndarray, Rotated] | None = None
 
     def __init__(
         self,
         vars: Sequence[Variable] | None = None,
         *,
+        sweeps: int = 8,
         model: pm.Model | None = None,
         rng: RandomGenerator = None,
         initial_point: dict[str, np.ndarray] | None = None,
@@ -93,18 +96,24 @@ class SlotMetropolis(pm.Metropolis):
             raise ValueError("SlotMetropolis needs a model with prior='sparse'.")
         if vars is not None or compile_kwargs:
             raise ValueError("SlotMetropolis finds its variables and compiles: give it neither.")
-        self.target = Target(model, layout)
-        self.vars, self.blocked, self.rng = self.target.variables, True, get_random_generator(rng)
-        self.var_names = tuple(variable.name for variable in self.vars)
-        self._rotated: list[Rotated] = []
-        self._outcomes: list[bool] = []
+        if not isinstance(sweeps, Integral) or sweeps < 1:
+            raise ValueError(f"sweeps={sweeps!r} must be a positive whole number.")
+        self.target = target = Target(model, layout)
+        self.vars, self.blocked, self.rng = target.variables, True, get_random_generator(rng)
+        self.var_names, self.sweeps = tuple(variable.name for variable in self.vars), int(sweeps)
         self.reset_tuning()
-        start = self.target.place(self.target.start)
-        jitter = np.random.default_rng(0).uniform(-0.5, 0.5, start.weights.shape)
-        self._check(start._replace(slots=1 + 0 * start.slots, weights=jitter), starting=True)
+        # PyMC's usual start is all zeros, where a wrong term could hide.
+        q = target.inputs(target.start | {"slots": np.ones(target.slots)})
+        q[: target.size] += np.random.default_rng(0).uniform(-0.5, 0.5, target.size)
+        self.density.check(q, starting=True)
+        _ = self._sweep  # compiled now, so that no worker has to
+
+    @property
+    def density(self) -> LogDensity:
+        return self.target.density
 
     def __getstate__(self) -> dict:
-        return self.__dict__ | {"_rotated": []}
+        return {name: held for name, held in self.__dict__.items() if name not in _OF_THIS_PROCESS}
 
     def setup_chain(self, rng: np.random.Generator, tune: int, draws: int) -> None:
         BlockedStep.setup_chain(self, rng, tune, draws)
@@ -112,54 +121,50 @@ class SlotMetropolis(pm.Metropolis):
 
     def reset_tuning(self) -> None:
         self.tune, self.steps_done, self.stand_in = True, 0, None
-        self.strides, self.angle = np.full(self.target.scales, 0.6), np.pi / 4
-
-    def _check(self, place: Place, *, starting: bool) -> None:
-        self.target.density.hold_one("slots", place.slots)
-        self.target.density.check(self.target.vector(place), starting=starting)
+        self.strides = np.append(np.full(self.target.space.weights, 0.6), np.pi / 4)
 
     def step(self, point: dict[str, np.ndarray]) -> tuple[dict[str, np.ndarray], list[dict]]:
-        place, self._outcomes = self.target.place(point), []
+        target, q = self.target, self.target.inputs(point)
         self.steps_done += 1
         if self.steps_done.bit_count() == 1:
-            self._check(place, starting=self.steps_done == 1)
+            self.density.check(q, starting=self.steps_done == 1)
         with np.errstate(all="ignore"):
-            visit = self._enter(place)
-            for batches in self._schedule():
-                visit = self._move_weights(visit)
-                for number in range(len(place.logs)):
-                    visit = self._move_scale(visit, number)
-                visit = self._move_slots(visit, batches)
-        rate = np.mean(self._outcomes)  # PyMC's progress bar reads `accept` and `scaling`
-        stats = {"accepted": rate, "accept": rate, "scaling": self.angle}
-        stats["evaluations"] = len(self._outcomes)
-        return point | self.target.point(visit.place), [stats]
+            rotated = self._current_stand_in(target.place(q))
+        tuning_rate = float(self.tune / np.sqrt(self.sweeps * (3 + self.steps_done)))
+        q, accepted, made = self._sweep(
+            *(self.density.data, target.space, rotated, self._products, q),
+            *(self.strides, tuning_rate, self.sweeps, self.rng),
+        )
+        self.density.raise_pending()
+        rate = accepted / made  # PyMC's progress bar reads `accept` and `scaling`
+        stats = {"accepted": rate, "accept": rate, "scaling": self.strides[-1], "evaluations": made}
+        return point | target.point(q), [stats]
 
-    def _schedule(self) -> list[list[np.ndarray]]:
-        """For each round of a step, the batches of slots that are judged together.
+    @cached_property
+    def _sweep(self) -> Callable:
+        from bayesmlp.inference.backend.jit import compiled
 
-        Where the stand-in is so good that paths can take their longest turns, a whole sweep is
-        accepted. Otherwise each slot is judged alone, and the weights move more often.
-        """
-        count = self.target.slots
-        if self.angle > 1.5:
-            return [[self.rng.permutation(count)] for _ in range(2)]
-        return [list(some[:, None]) for some in np.array_split(self.rng.permutation(count), 4)]
+        ones, q = np.ones((1, 1)), self.density.inputs
+        rotated = rotate(Design(ones, ones, ones.astype(np.float32)), ones)
+        example = self.density.data, self.target.space, rotated, self._products, q
+        return compiled(sweep, (*example, self.strides, 0.0, 0, self.rng))
 
-    def _enter(self, place: Place) -> _Visit:
-        """Bring the stand-in up to date, and whiten the place under it."""
+    @cached_property
+    def _products(self) -> Products:
+        """Working memory."""
+        target, design = self.target, self.target.design
+        shape = target.outputs, design.fixed.shape[1] + target.slots + 2, design.table.shape[1]
+        return Products(np.zeros(shape, np.float32), np.zeros(target.slots, np.int64))
+
+    def _current_stand_in(self, place: Place) -> Rotated:
         if self.tune or self.stand_in is None:
             self.stand_in = self._learn(place)
         precisions = self.stand_in.precisions
-        if not np.array_equal([each.precisions for each in self._rotated], precisions):
-            self._rotated.clear()
-            self._rotated += [Rotated(self.target.design, own) for own in precisions]
-        pulls = self.stand_in.pulls + self.target.row_slopes(self.stand_in.reference)
-        for rotated, own in zip(self._rotated, pulls, strict=True):
-            rotated.aim(np.nan_to_num(own))
-        maps = self._maps(self._scaled(place.logs), place.slots)
-        white = np.array([each.white(own) for each, own in zip(maps, place.weights, strict=True)])
-        return self._visit(place, maps, white)
+        if self._rotated is None or not np.array_equal(self._rotated[0], precisions):
+            self._rotated = None  # first, since it may be large
+            self._rotated = precisions, rotate(self.target.design, precisions)
+        aim(self._rotated[1], self.stand_in.pulls + self.target.row_slopes(self.stand_in.reference))
+        return self._rotated[1]
 
     def _learn(self, place: Place) -> StandIn:
         """Match the likelihood's mean slope and curvature, over windows that double in length."""
@@ -178,88 +183,6 @@ class SlotMetropolis(pm.Metropolis):
         precisions = np.exp(np.log(precisions).round(3))
         pulls = (precisions * function + excess) / count + target.row_slopes(reference) - slopes
         return StandIn(precisions, pulls, place, [0 * part for part in seen])
-
-    def _scaled(self, logs: np.ndarray) -> list[Scaled]:
-        scales = zip(self._rotated, np.exp(logs), self.target.variances(logs), strict=False)
-        return [Scaled(*each) for each in scales]
-
-    @staticmethod
-    def _maps(scaled: list[Scaled], slots: np.ndarray) -> list[Whitening]:
-        return [Whitening(each, slots) for each in scaled]
-
-    def _visit(self, place: Place, maps: list[Whitening], white: np.ndarray) -> _Visit:
-        weights = np.array([each.weights(own) for each, own in zip(maps, white, strict=True)])
-        place = place._replace(weights=weights)
-        height, by_weights = self.target(place)
-        return _Visit(place, maps, white, height + sum(m.log_jacobian for m in maps), by_weights)
-
-    def _choose(self, old: _Visit, new: _Visit, log_hastings: float = 0.0) -> _Visit:
-        log_ratio = new.height - old.height + log_hastings
-        self._outcomes.append(
-            bool(np.isfinite(log_ratio) and np.log(self.rng.random()) < log_ratio)
-        )
-        return new if self._outcomes[-1] else old
-
-    def _retuned(self, value: float, aim: float) -> float:
-        """A step's size after the last move: larger if that was accepted."""
-        return value * np.exp(self.tune * (self._outcomes[-1] - aim) / np.sqrt(3 + self.steps_done))
-
-    def _move_weights(self, start: _Visit) -> _Visit:
-        """A Hamiltonian path that is exact under the stand-in (Shahbaba and others, 2014)."""
-
-        def force(visit: _Visit) -> np.ndarray:
-            pairs = zip(visit.maps, visit.by_weights, strict=True)
-            return np.array([each.slopes(own) for each, own in pairs]) + visit.white
-
-        turns = min(int(np.ceil(1.2 / self.angle)), _MOST_TURNS)
-        angle, first = (
-            self.angle * self.rng.uniform(0.6, 1),
-            self.rng.normal(size=start.white.shape),
-        )
-        visit, momentum = start, first + angle / 2 * force(start)
-        for turn in range(turns):
-            white = np.cos(angle) * visit.white + np.sin(angle) * momentum
-            momentum = np.cos(angle) * momentum - np.sin(angle) * visit.white
-            visit = self._visit(start.place, start.maps, white)
-            momentum += angle / (1 if turn + 1 < turns else 2) * force(visit)
-        visit = self._choose(start, visit, (np.sum(first**2) - np.sum(momentum**2)) / 2)
-        self.angle = min(self._retuned(self.angle, _PATH_ACCEPTANCE), np.pi / 2)
-        return visit
-
-    def _move_scale(self, visit: _Visit, number: int) -> _Visit:
-        logs = visit.place.logs.copy()
-        logs[number] += self.strides[number] * self.rng.normal()
-        maps = self._maps(self._scaled(logs), visit.place.slots)
-        visit = self._choose(visit, self._visit(visit.place._replace(logs=logs), maps, visit.white))
-        self.strides[number] = self._retuned(self.strides[number], _SCALE_ACCEPTANCE)
-        return visit
-
-    def _move_slots(self, visit: _Visit, batches: list[np.ndarray]) -> _Visit:
-        """Gibbs draws under the stand-in, in a random order."""
-        scaled, rng = [each.scaled for each in visit.maps], self.rng
-        known: dict[bytes, tuple[np.ndarray, np.ndarray]] = {}  # empty slots share their odds
-        for batch in batches:
-            slots, log_hastings = visit.place.slots.copy(), 0.0
-            for number in batch:
-                old, slots[number] = slots[number], 0
-                others = np.sort(slots[slots > 0])
-                if (key := others.tobytes()) not in known:
-                    known[key] = self._odds(scaled, others)
-                log_odds, totals = known[key]
-                slots[number] = totals.searchsorted(totals[-1] * rng.random())
-                log_hastings += float(log_odds[old]) - float(log_odds[slots[number]])
-            if (slots != visit.place.slots).any():
-                place = visit.place._replace(slots=slots)
-                moved = self._visit(place, self._maps(scaled, slots), visit.white)
-                visit = self._choose(visit, moved, log_hastings)
-        return visit
-
-    def _odds(self, scaled: list[Scaled], others: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The log odds of each value of a slot, and the running sums of those odds."""
-        log_odds = self.target.log_chances.copy()
-        for each in scaled:
-            log_odds[1:] += each.log_odds(others)
-        return log_odds, np.exp(log_odds - log_odds.max()).cumsum(dtype=float)
 
     @staticmethod
     def competence(var: Variable, has_grad: bool = False) -> Competence:

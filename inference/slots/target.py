@@ -9,15 +9,18 @@ from scipy import linalg
 
 from bayesmlp.inference.density import LogDensity
 from bayesmlp.inference.parameters import Parameters, interpreted
+from bayesmlp.inference.slots.moves import Space
+from bayesmlp.inference.slots.whitening import AMPLITUDE
 from bayesmlp.inference.slots.working import Design
 
 _NUDGE = 1e-3
+_SCALES = ("amplitude", "strength", "sigma2")
 
 
 class Layout(Protocol):
     """The tag of a model's variable `slots`, which says that its function of the rows is
 
-        amplitude × features W1 + Σ fixed[name] name + z[:, slots − 1] slot_weights
+        amplitude × features W1 + Σ fixed[name] name + strength × z[:, slots − 1] slot_weights
 
     Here z = (table − means) × sizes, a slot of 0 is empty, and the weights have an sd near `tau`.
     The first of `fixed` is an intercept. `chances` is each slot's prior.
@@ -37,7 +40,7 @@ def layout_of(model: pm.Model) -> Layout | None:
 
 
 class Place(NamedTuple):
-    """`logs` are those of the amplitudes and then of any σ². `weights` is (outputs, weights)."""
+    """`logs` are those of the scales. `weights` is (outputs, weights), in units of `tau`."""
 
     slots: np.ndarray
     logs: np.ndarray
@@ -50,68 +53,76 @@ class Target:
     def __init__(self, model: pm.Model, layout: Layout) -> None:
         graphs = [layout.table, layout.features, layout.tau, *layout.fixed.values()]
         table, features, tau, *fixed = interpreted([], graphs)()
-        table = ((table - layout.means) * (layout.sizes * tau)).astype(np.float32)
+        table = (table - layout.means).astype(np.float32)
+        table *= layout.sizes * tau
         self.design = Design(features * tau, np.hstack(fixed) * tau, table)
-        self.log_chances, self._tau = np.log(layout.chances, dtype=np.float32), float(tau)
 
         parameters, value = Parameters(model), model.rvs_to_values
+        self.outputs = parameters.initial["b1"].size
+        logs, places = _log_scales(parameters, self.outputs)
         weights = [value[model[name]] for name in ("W1", *layout.fixed, "slot_weights")]
-        logs = [value[model["amplitude"]]]
-        self.outputs = int(np.prod(parameters.shapes[logs[0]]))
-        if (noise := model.named_vars.get("sigma2")) in model.free_RVs:
-            in_logs = getattr(model.rvs_to_transforms[noise], "name", "") == "log"
-            fits = np.prod(parameters.shapes[value[noise]]) in (1, self.outputs)
-            logs += [value[noise]] if in_logs and fits else []
         shapes = {v: parameters.shapes[v] for v in (*logs, *weights)}
         held = {v: shape for v, shape in parameters.shapes.items() if v not in shapes}
         self.variables = [value[model["slots"]], *shapes]
         self.density = LogDensity(model, shapes, gradient=True, held=held)
-        self._shapes = {v.name: shape for v, shape in shapes.items()}
-        self._ends = np.cumsum([int(np.prod(shape)) for shape in shapes.values()])
-        self.scales = int(self._ends[len(logs) - 1])
         self.start, self.slots = parameters.initial, len(parameters.initial["slots"])
+        self.space = Space(
+            scales=places,
+            weights=int(places.max() + 1),
+            slots=int(self.density.held["slots"].start),
+            tau=float(tau),
+            chances=layout.chances.astype(np.float32),
+        )
+        ends = np.cumsum([parameters.initial[v.name].size for v in shapes]).tolist()
+        self._parts = {
+            v.name: (slice(start, end), shapes[v])
+            for v, start, end in zip(shapes, [0, *ends], ends, strict=False)
+        }
+        self.size = ends[-1]
         self._to_rows = linalg.pinv(np.hstack([features, fixed[0]]), rtol=1e-6)
 
-    def place(self, point: dict[str, np.ndarray]) -> Place:
-        """Take in a point, of which the other variables are held from now on."""
+    def inputs(self, point: dict[str, np.ndarray]) -> np.ndarray:
+        """A point as the density's inputs. The other variables are held there from now on."""
         self.density.hold(point)
-        q = np.concatenate([np.ravel(point[name]) for name in self._shapes], dtype=float)
-        weights = q[self.scales :].reshape(-1, self.outputs).T / self._tau
-        return Place(np.array(point["slots"]), q[: self.scales], weights)
+        q = self.density.inputs
+        for name, (part, _) in self._parts.items():
+            q[part] = np.ravel(point[name])
+        return q
 
-    def vector(self, place: Place) -> np.ndarray:
-        return np.concatenate([place.logs, self._tau * place.weights.T.ravel()])
+    def place(self, q: np.ndarray) -> Place:
+        space = self.space
+        weights = q[space.weights : self.size].reshape(-1, self.outputs).T / space.tau
+        return Place(q[self.density.held["slots"]].astype(int), q[: space.weights], weights)
 
-    def point(self, place: Place) -> dict[str, np.ndarray]:
-        parts = zip(self._shapes.items(), np.split(self.vector(place), self._ends), strict=False)
-        return {"slots": place.slots} | {name: part.reshape(shape) for (name, shape), part in parts}
+    def point(self, q: np.ndarray) -> dict[str, np.ndarray]:
+        moved = {name: q[part].reshape(shape) for name, (part, shape) in self._parts.items()}
+        return moved | {"slots": self.place(q).slots}
 
-    def __call__(self, place: Place) -> tuple[float, np.ndarray]:
-        """The log density, and its gradient in the weights."""
-        self.density.hold_one("slots", place.slots)
-        found = self.density(self.vector(place))
-        return found[0], self._tau * found[1 + self.scales :].reshape(-1, self.outputs).T
-
-    def variances(self, logs: np.ndarray) -> np.ndarray:
-        """σ² of each output, or 1 where the model has none."""
-        noise = np.exp(logs[self.outputs :])
-        return np.ones(self.outputs) * (noise if len(noise) else 1)
+    def scales(self, place: Place) -> np.ndarray:
+        """Each output's amplitude, strength and σ², as three columns."""
+        return np.exp(np.append(place.logs, 0)[self.space.scales].T)[..., None]
 
     def function(self, place: Place) -> np.ndarray:
         """Its value in each training row: (outputs, rows)."""
-        design, count = self.design, self.design.features.shape[1]
+        design, (amplitude, strength, _) = self.design, self.scales(place)
+        ends = np.cumsum([design.features.shape[1], design.fixed.shape[1]])
+        dense, fixed, strong = np.split(place.weights, ends, axis=1)
         held = design.table[:, place.slots - 1] * (place.slots > 0)
-        dense = np.exp(place.logs[: self.outputs, None]) * place.weights[:, :count]
-        return (
-            dense @ design.features.T + place.weights[:, count:] @ np.hstack([design.fixed, held]).T
-        )
+        spread = amplitude * dense @ design.features.T
+        return spread + fixed @ design.fixed.T + strength * strong @ held.T
 
     def row_slopes(self, place: Place) -> np.ndarray:
         """The log likelihood's slope in that value, times σ². The weights' gradient gives it."""
+        (amplitude, _, variance), space = self.scales(place), self.space
         count = self.design.features.shape[1]
-        by_weights = (self(place)[1] + place.weights)[:, : count + 1] / self._tau
-        by_weights[:, :count] *= np.exp(-place.logs[: self.outputs, None])
-        return self.variances(place.logs)[:, None] * (by_weights @ self._to_rows)
+        # The same function at an amplitude of 1. At a tiny one, the gradient would be rounding.
+        logs, weights = place.logs.copy(), place.weights.copy()
+        logs[space.scales[:, AMPLITUDE]] = 0
+        weights[:, :count] *= amplitude
+        self.density.hold_one("slots", place.slots)
+        found = self.density(np.concatenate([logs, space.tau * weights.T.ravel()]))
+        by_weights = found[1 + space.weights :].reshape(-1, self.outputs).T + weights / space.tau
+        return variance * (by_weights[:, : count + 1] @ self._to_rows)
 
     def row_curvatures(self, place: Place, slopes: np.ndarray) -> np.ndarray:
         """How those slopes fall as the value rises. The intercept moves all rows at once."""
@@ -122,3 +133,17 @@ class Target:
             moved = self.row_slopes(place._replace(weights=weights))
             curvatures[output] = (slopes - moved)[output] / _NUDGE
         return curvatures
+
+
+def _log_scales(parameters: Parameters, outputs: int) -> tuple[list[Variable], np.ndarray]:
+    """The scales that are sampled as logs, and where each output's are when laid end to end."""
+    model, logs, places = parameters.model, [], np.full((outputs, len(_SCALES)), -1)
+    for kind, name in enumerate(_SCALES):
+        if (scale := model.named_vars.get(name)) not in model.free_RVs:
+            continue
+        value = model.rvs_to_values[scale]
+        size = parameters.initial[value.name].size
+        if getattr(model.rvs_to_transforms[scale], "name", "") == "log" and size in (1, outputs):
+            logs.append(value)
+            places[:, kind] = places.max() + 1 + np.arange(size)
+    return logs, places

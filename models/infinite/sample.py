@@ -104,7 +104,7 @@ class Sample:
         if task == "survival":  # each cause on its own
             event, entry = self.extras["event"], self.extras.get("entry", np.zeros(len(self.X)))
             return [
-                Poisson(own, counts, np.log(_expected(entry[rows], y, own, counts) + 1e-6))
+                Poisson(own, counts, np.log(expected_events(entry[rows], y, own, counts) + 1e-6))
                 for own in 1.0 * (event[rows] == np.arange(1, event.max() + 1)[:, None])
             ]
         totals = np.bincount(self.outcome.y[self.rows])
@@ -116,7 +116,7 @@ class Sample:
         ]
 
 
-def _expected(
+def expected_events(
     entry: np.ndarray, time: np.ndarray, event: np.ndarray, counts: np.ndarray
 ) -> np.ndarray:
     """Each row's expected events while it was followed, by Nelson and Aalen's estimate."""

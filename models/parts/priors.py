@@ -111,7 +111,7 @@ PRIORS: dict[str, Prior] = {
         one_log_odds=True,
     ),
     "sparse": Prior(
-        sparse, learns_scales=True, noise_prior=(1.5, 0.15), finite=False, one_log_odds=True
+        sparse, learns_scales=True, noise_prior=(2.0, 0.2), finite=False, one_log_odds=True
     ),
     "adaptive": Prior(
         adaptive,

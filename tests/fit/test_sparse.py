@@ -5,20 +5,22 @@ import itertools
 import numpy as np
 import pandas as pd
 import pymc as pm
+import pytensor.tensor as pt
 import pytest
-from scipy import special, stats
+from scipy import linalg, special, stats
 
 from bayesmlp import BayesianMLPClassifier, BayesianMLPRegressor, BayesianMLPSurvival, load
 from bayesmlp.features.scaling import Scaler
 from bayesmlp.inference import SlotMetropolis
-from bayesmlp.inference.slots import working
-from bayesmlp.models import classification_model, regression_model
-from bayesmlp.models.parts import sparse
+from bayesmlp.models import Outcome, classification_model, regression_model
+from bayesmlp.models.parts import dense, sparse
+from bayesmlp.models.parts.network import value_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
 RUN = {"random_state": 0, "n_jobs": 1}
 SHORT = {"chains": 2, "tune": 100, "draws": 150, **RUN}
+SCALES = ("amplitude", "strength", "sigma2")
 
 
 def genes(rows=60, columns=300, seed=0):
@@ -27,9 +29,10 @@ def genes(rows=60, columns=300, seed=0):
     return X.add_prefix("g"), rng
 
 
-def kernel(X, linear):
+def kernel(X, linear, power):
     """The dense part's covariance, written out from Cho and Saul (2009)."""
-    rows = (X - X.mean(axis=0)) / np.linalg.norm(X.std(axis=0))
+    shares = np.minimum(X.std(axis=0), 3 * np.median(X.std(axis=0))) ** power
+    rows = stats.zscore(X) * shares / np.linalg.norm(shares)
     K = rows @ rows.T
     if not linear:
         norms = np.sqrt(np.outer(np.diag(K) + 0.1, np.diag(K) + 0.1))
@@ -39,85 +42,130 @@ def kernel(X, linear):
     return centring @ K @ centring / np.mean(np.diag(centring @ K @ centring))
 
 
-def exact_inclusion(X, y, slots):
-    """By every filling of the slots, and a grid over the amplitude and σ²."""
-    Z, (n, p) = stats.zscore(X), X.shape
-    values, axes = np.linalg.eigh(kernel(X, linear=False))
-    amplitudes = stats.halfnorm(scale=0.8).ppf((np.arange(30) + 0.5) / 30)
-    variances = np.geomspace(0.02, 4, 40)
-    log_prior = stats.invgamma(1.5, scale=0.15).logpdf(variances) + np.log(variances)
-    precisions = 1 / (amplitudes[:, None, None] ** 2 * values + variances[:, None])
-    found, held = [], []
-    for filling in itertools.combinations_with_replacement(range(p + 1), slots):
-        counts, own = np.bincount(filling, minlength=p + 1), [k - 1 for k in filling if k]
-        design, targets = axes.T @ np.column_stack([np.full(n, 3), 0.5 * Z[:, own]]), axes.T @ y
-        inner = np.einsum("ri,avr,rj->avij", design, precisions, design) + np.eye(len(own) + 1)
-        pull = precisions * targets @ design
-        misfit = precisions @ targets**2 - np.vecdot(
-            pull, np.linalg.solve(inner, pull[..., None])[..., 0]
-        )
-        logs = (np.log(precisions).sum(axis=-1) - np.linalg.slogdet(inner)[1] - misfit) / 2
-        chance = stats.multinomial(slots, [0.7, *[0.3 / p] * p]).logpmf(counts)
-        found.append(chance + special.logsumexp(logs + log_prior))
-        held.append(counts[1:] > 0)
-    return special.softmax(found) @ np.array(held)
+def chosen_power(X, y, task="regression", **extras):
+    return float(dense.dense_arrays(X, Outcome(task, y, extras), linear=False)["power"])
 
 
-def sampled_inclusion(model, columns, draws):
-    with model:
-        idata = pm.sample(
-            **{"draws": draws, "tune": 150, "chains": 2, "cores": 1, "random_seed": 0},
-            **{"step": SlotMetropolis(), "progressbar": False, "compute_convergence_checks": False},
-        )
-    slots = idata.posterior["slots"].values
-    return sparse.inclusion(slots.reshape(-1, slots.shape[-1]) - 1, columns)
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("fault", [None, "a poor proposal", "no Hastings ratio"])
-def test_the_step_method_under_pm_sample_matches_enumeration_on_ten_columns(fault, monkeypatch):
-    monkeypatch.setattr(sparse, "SLOTS", 4)  # which leaves 1,001 fillings
+@pytest.fixture(scope="module")
+def enumerated():
+    """Ten columns, and their exact posterior: every filling of four slots, on a grid of scales."""
     rng = np.random.default_rng(0)
     X = rng.normal(size=(25, 10))
     X[:, 1] = 0.95 * X[:, 0] + 0.3 * X[:, 1]
     y = stats.zscore(X[:, 0] + 0.45 * X[:, 5] + 0.7 * rng.normal(size=25))
-    odds, choose = working.Scaled.log_odds, SlotMetropolis._choose
-    if fault == "a poor proposal":  # which the model's own density must correct
-        monkeypatch.setattr(working.Scaled, "log_odds", lambda *given: 0.6 * odds(*given))
-    if fault == "no Hastings ratio":
+    values, axes = np.linalg.eigh(kernel(X, False, chosen_power(X, y)))
+    a, v, s = np.meshgrid(*np.geomspace([3e-4, 0.03, 0.15], [4, 3, 7], 24).T, indexing="ij")
+    a, v, s = a[..., :1], v[..., :1], s[:1, :1]
+    halves = 0.7 * stats.halfnorm(scale=0.06).pdf(a) + 0.3 * stats.halfnorm.pdf(a)
+    prior = halves * stats.invgamma(2, scale=0.2).pdf(v) * stats.lognorm(0.5).pdf(s) * a * v * s
+    precisions, targets = 1 / (a**2 * values + v), axes.T @ y
+    logs, found = [], []
+    for filling in itertools.combinations_with_replacement(range(11), 4):
+        counts, own = np.bincount(filling, minlength=11), [k - 1 for k in filling if k]
+        # y and the columns are centred, so the intercept's axis only needs its variance.
+        design = 0.45 * axes.T @ stats.zscore(X)[:, own]
+        gains, turn = np.linalg.eigh(np.einsum("ri,avr,rj->avij", design, precisions, design))
+        pulls = np.einsum("avi,avij->avj", precisions * targets @ design, turn)
+        spread = 1 + s[..., None] ** 2 * gains[:, :, None]
+        fit = (s[..., None] ** 2 * pulls[:, :, None] ** 2 / spread - np.log(spread)).sum(axis=-1)
+        fit += (np.log(precisions) - precisions * targets**2).sum(axis=-1, keepdims=True)
+        fit += np.log(v / (v + 9 * len(y)))
+        weights = prior * np.exp(fit / 2)
+        logs.append(
+            stats.multinomial(4, [0.6, *[0.04] * 10]).logpmf(counts) + np.log(weights.sum())
+        )
+        means = [np.sum(weights * np.log(scale)) / weights.sum() for scale in (a, s, v)]
+        found.append([*(counts[1:] > 0), *means])
+    return X, y, special.softmax(logs) @ np.array(found)
 
-        def careless(self, old, new, log_hastings=0.0):
-            moved = (old.place.slots != new.place.slots).any()
-            return choose(self, old, new, 0.0 if moved else log_hastings)
 
-        monkeypatch.setattr(SlotMetropolis, "_choose", careless)
-    found = sampled_inclusion(regression_model(X, y, prior="sparse"), 10, 2500)
-    error = np.abs(found - exact_inclusion(X, y, 4)).max()
-    assert (error > 0.035) == (fault == "no Hastings ratio"), error
+def sampled(model, columns, draws, prepare=lambda step: None):
+    """Each column's inclusion, and then the mean log of each scale."""
+    with model:
+        prepare(step := SlotMetropolis())
+        posterior = pm.sample(
+            **{"draws": draws, "tune": 150, "chains": 2, "cores": 1, "random_seed": 0},
+            **{"step": step, "progressbar": False, "compute_convergence_checks": False},
+        ).posterior
+    slots = posterior["slots"].values
+    logs = [np.log(posterior[name]).mean() for name in SCALES if name in posterior]
+    return np.r_[sparse.inclusion(slots.reshape(-1, slots.shape[-1]) - 1, columns), logs]
+
+
+def spoil_the_stand_in(step):
+    design = step.target.design
+    design.table[:] *= np.linspace(0.6, 1.3, design.table.shape[1], dtype=np.float32)
+    design.features[:] *= 0.7
+    step.target.space.chances[1:] *= 2
 
 
 @pytest.mark.slow
-def test_two_classes_match_importance_sampling_from_the_prior():
+@pytest.mark.parametrize("fault", [None, "a poor proposal", "a wrong prior", "a wrong Jacobian"])
+def test_the_step_method_under_pm_sample_matches_enumeration(enumerated, fault, monkeypatch):
+    X, y, exact = enumerated
+    monkeypatch.setattr(sparse, "SLOTS", 4)
+    if fault == "a wrong prior":
+        monkeypatch.setattr(sparse, "EMPTY", 0.5)
+    with regression_model(X, y, prior="sparse") as model:
+        if fault == "a wrong Jacobian":
+            pm.Potential("forgotten", -pm.math.log(model["strength"]))
+    prepare = spoil_the_stand_in if fault == "a poor proposal" else lambda step: None
+    errors = np.abs(sampled(model, 10, 5000, prepare) - exact) / [*[0.02] * 10, 0.07, 0.02, 0.02]
+    assert (errors.max() < 1) == (fault in (None, "a poor proposal")), errors
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("classes", [2, 3])
+def test_classes_match_importance_sampling_from_the_prior(classes):
     rng = np.random.default_rng(1)
-    X = rng.normal(size=(14, 6))
-    y, count = (X[:, 2] + 0.3 * rng.normal(size=14) > 0).astype(int), 600_000
-    slots = rng.choice(7, (count, 8), p=[0.7, *[0.05] * 6])
+    X, count, outputs = rng.normal(size=(rows := {2: 12, 3: 6}[classes], 6)), 1_600_000, classes - 1
+    latent = X[:, 2] + 0.3 * rng.normal(size=rows)
+    y = np.argsort(np.argsort(latent)) * classes // rows
+    model = classification_model(X, y, prior="sparse")
+    slots = rng.choice(7, (count, 8), p=[0.6, *[0.4 / 6] * 6])
     held = (slots[..., None] == np.arange(1, 7)).sum(axis=1)
-    dense = rng.multivariate_normal(np.zeros(14), kernel(X, linear=False), count, method="eigh")
-    f = abs(rng.normal(0, 1.7, (count, 1))) * dense + 3 * rng.normal(size=(count, 1))
-    f += 1.5 * np.sqrt(held) * rng.normal(size=held.shape) @ stats.zscore(X).T
-    exact = special.softmax(special.log_expit(f * (2 * y - 1)).sum(axis=1)) @ (held > 0)
-    found = sampled_inclusion(classification_model(X, y, prior="sparse"), 6, 2000)
-    assert exact[2] > 0.7
-    np.testing.assert_allclose(found, exact, atol=0.04)
+    K, shape = kernel(X, False, chosen_power(X, y, "classification")), (outputs, count)
+    amplitude = abs(rng.normal(size=shape)) * 2.5 * rng.choice([0.06, 1], shape, p=[0.7, 0.3])
+    strength = rng.lognormal(0, 0.5, count)
+    f = amplitude[..., None] * rng.multivariate_normal(np.zeros(rows), K, shape, method="eigh")
+    f += 3 * rng.normal(size=(*shape, 1))
+    f += 1.6 * strength[:, None] * np.sqrt(held) * rng.normal(size=(*shape, 6)) @ stats.zscore(X).T
+    mix = [[0, 1]] if classes == 2 else linalg.helmert(3)
+    logs = special.log_softmax(np.einsum("odr,oc->drc", f, mix), axis=-1)[:, np.arange(rows), y]
+    wanted = np.column_stack([held > 0, np.log(amplitude).mean(axis=0), np.log(strength)])
+    weights = special.softmax(logs.sum(axis=1))
+    assert 1 / np.sum(weights**2) > 3000  # so the answer is sharp
+    exact = weights @ wanted
+    assert abs(exact[2] - 0.42) > 0.1  # which is the prior's
+    np.testing.assert_array_less(abs(sampled(model, 6, 3000) - exact), [*[0.03] * 6, 0.1, 0.03])
 
 
 @pytest.mark.parametrize("linear", [False, True])
 def test_the_dense_features_have_the_layers_covariance(linear):
-    X = genes(20, 40)[0].to_numpy()
-    arrays = sparse.sparse_arrays(X, "regression", linear)
-    features = sparse.value_of(sparse.dense_features(sparse.pt.as_tensor(X), arrays))
-    np.testing.assert_allclose(features @ features.T, kernel(X, linear), atol=1e-5)
+    X, rng = genes(20, 40)
+    X = X.assign(g0=10 * X["g0"]).to_numpy()
+    arrays = dense.dense_arrays(X, Outcome("regression", rng.normal(size=20)), linear)
+    features = value_of(dense.dense_features(pt.as_tensor(X), arrays))
+    np.testing.assert_allclose(features @ features.T, kernel(X, linear, arrays["power"]), atol=1e-5)
+
+
+@pytest.mark.parametrize("task", ["regression", "classification", "counts", "survival"])
+def test_loud_columns_count_for_more_only_where_they_hold_the_signal(task):
+    rng = np.random.default_rng(0)
+    loud, quiet = (rng.normal(size=(80, 10)) @ rng.normal(size=(10, k)) for k in (20, 100))
+    X, powers = np.hstack([2.5 * stats.zscore(loud), stats.zscore(quiet)]), []
+    X += 0.5 * rng.normal(size=X.shape)
+    for part in (loud, quiet):
+        f, exposure = 2 * stats.zscore(part[:, :3].sum(axis=1)), rng.uniform(1, 100, 80)
+        y, extras = {
+            "regression": (f + rng.normal(size=80), {}),
+            "classification": (1 * (f + rng.logistic(size=80) > 0), {}),
+            "counts": (rng.poisson(exposure * np.exp(f / 2)), {"exposure": exposure}),
+            "survival": (rng.exponential(np.exp(-f)), {"event": 1 * (rng.random(80) < 0.8)}),
+        }[task]
+        powers.append(chosen_power(X, y, task, **extras))
+    assert powers[0] > 1.2
+    assert powers[1] < 0.8
 
 
 @pytest.fixture(scope="module")
