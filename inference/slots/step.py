@@ -167,21 +167,28 @@ class SlotMetropolis(pm.Metropolis):
         return self._rotated[1]
 
     def _learn(self, place: Place) -> StandIn:
-        """Match the likelihood's mean slope and curvature, over windows that double in length."""
+        """Match the likelihood's mean slope and curvature, over windows that double in length.
+
+        The more the curvatures vary from draw to draw, the flatter the stand-in is made. Chains
+        stick far less under one that is too flat than under one that is too sharp.
+        """
         target, old = self.target, self.stand_in
         slopes, reference = target.row_slopes(place), old.reference if old else place
-        seen = [target.row_curvatures(place, slopes), target.function(place)]
+        curvatures = np.fmax(target.row_curvatures(place, slopes), 1e-12)
+        seen = [curvatures, np.sqrt(curvatures), target.function(place)]
         seen += [slopes - target.row_slopes(reference), np.ones(1)]
         if old:
             old.sums = [a + b for a, b in zip(old.sums, seen, strict=True)]
             if self.steps_done.bit_count() > 1:
                 return old
-        curvatures, function, excess, count = old.sums if old else seen
-        least = 1e-3 * np.abs(curvatures).mean(axis=1, keepdims=True) + 1e-12
-        precisions = np.nan_to_num(np.fmax(curvatures, least) / count, nan=1, posinf=1)
+        sums = old.sums if old else seen
+        curvatures, roots, function, excess = (part / sums[-1] for part in sums[:-1])
+        steadiness = np.sum(roots**2) / np.sum(curvatures)  # 1 under a Normal likelihood
+        least = 1e-3 * curvatures.mean(axis=1, keepdims=True)
+        precisions = np.nan_to_num(steadiness**2 * np.fmax(curvatures, least), nan=1, posinf=1)
         # Rounded, so that a Normal likelihood keeps its rotation from one window to the next.
         precisions = np.exp(np.log(precisions).round(3))
-        pulls = (precisions * function + excess) / count + target.row_slopes(reference) - slopes
+        pulls = precisions * function + excess + target.row_slopes(reference) - slopes
         return StandIn(precisions, pulls, place, [0 * part for part in seen])
 
     @staticmethod
