@@ -116,15 +116,13 @@ class Chains:
         ]
         if self._population and len(starts) < 3:
             raise ValueError("A population sampler, such as pm.DEMetropolis, needs chains ≥ 3.")
-        self._ours = [m for m in flatten_steps(step) if isinstance(m, JointMetropolis)]
+        methods = flatten_steps(step)
+        self._ours = [m for m in methods if isinstance(m, JointMetropolis | SlotMetropolis)]
         for method in self._ours:
             method.checks_itself = False
         self._check([problem.parameters.split(start) for start in starts], starting=True)
         # Only our machine code lets go of Python's lock.
-        threads = all(
-            isinstance(method, JointMetropolis | SlotMetropolis) and not method.density.falls_back
-            for method in flatten_steps(step)
-        )
+        threads = self._ours == methods and not any(m.density.falls_back for m in self._ours)
         self._workers = Workers(step, 1, threads=threads)
         self._chains: list[_Chain] = []
         self._per_proposal = 1.0

@@ -86,7 +86,8 @@ def _hamiltonian(problem: Problem, proposal: Hamiltonian = PATHS) -> Result:
     cheap = result.stats["evaluations"].sum(axis=1).mean() <= _affordable(problem, 6, 0)
     if not (_left_free(problem) and cheap and _unsettled(result.convergence)):
         return result
-    return _again(problem, step, replace(proposal, target_accept=0.95), result, plan)
+    step.proposal = replace(proposal, target_accept=0.95)
+    return _again(problem, step, result, plan)
 
 
 def _short_paths(problem: Problem, step: JointMetropolis, observations: int) -> Result:
@@ -105,11 +106,12 @@ def _short_paths(problem: Problem, step: JointMetropolis, observations: int) -> 
     if not (_left_free(problem) and _slow(result.convergence)):
         return result
     # Some direction is far wider than its scale, as where classes separate.
-    longer = replace(proposal, path_length=3 * proposal.path_length)
-    result = _again(problem, step, longer, result, plan._replace(gives_up=_unsettled))
+    step.proposal = longer = replace(proposal, path_length=3 * proposal.path_length)
+    result = _again(problem, step, result, plan._replace(gives_up=_unsettled))
     if not _unsettled(result.convergence):
         return result
-    return _again(problem, step, replace(longer, target_accept=0.95), result, plan)
+    step.proposal = replace(longer, target_accept=0.95)
+    return _again(problem, step, result, plan)
 
 
 def _slow(run: Convergence) -> bool:
@@ -121,13 +123,10 @@ def _left_free(problem: Problem) -> bool:
     return problem.lengths == Lengths(problem.lengths.chains) and not problem.earlier
 
 
-def _again(
-    problem: Problem, step: JointMetropolis, proposal: Hamiltonian, first: Result, plan: Plan
-) -> Result:
-    """Count the first run as burn-in, and tune the chains anew for this proposal."""
+def _again(problem: Problem, step: Step, first: Result, plan: Plan) -> Result:
+    """Count the first run as burn-in, and tune the chains anew."""
     if first.convergence.interrupted:
         return first
-    step.proposal = proposal
     try:
         return run_step(replace(problem, seed=problem.seed + 1), step, first.q[:, -1], plan)
     except KeyboardInterrupt:
@@ -162,7 +161,13 @@ def _slots(problem: Problem) -> Result:
     points = np.array([parameters.scattered(rng) for rng in problem.generators(0)])
     cap = 1.5e6 * work / SECOND
     plan = Plan("slots", tune=70, draws=300, thin=1, first_round=0, cap=cap)
-    return run_step(replace(problem, extra_work=work), step, points, plan)
+    problem = replace(problem, extra_work=work)
+    first = plan._replace(gives_up=_unsettled) if _left_free(problem) else plan
+    result = run_step(problem, step, points, first)
+    if not (_left_free(problem) and _unsettled(result.convergence)):
+        return result
+    # Some chains found the strong columns late, as where two of them hide each other.
+    return _again(problem, step, result, plan._replace(tune=4 * plan.tune))
 
 
 def _own_step(problem: Problem, make: Callable[[], Any]) -> Result:

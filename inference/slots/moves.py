@@ -14,6 +14,7 @@ from bayesmlp.inference.slots.odds import Products, draw_value, find_odds, updat
 from bayesmlp.inference.slots.whitening import (
     AMPLITUDE,
     STRENGTH,
+    VARIANCE,
     Whitening,
     dot,
     to_weights,
@@ -28,6 +29,8 @@ _SCALE_ACCEPTANCE, _PATH_ACCEPTANCE = 0.4, 0.8
 _SCALE_MOVES = 2  # of each scale in a sweep, since they cost far less than the slots' moves
 # Whether the amplitude changes, whether the strength does, and whether the weights offset that
 _STRETCHES = ((1, 1, 0), (1, 0, 0), (0, 1, 0), (1, 1, 0), (1, 0, 1), (0, 1, 1))
+_POWERS = (1.0, 1.0, 2.0)  # of the target's unit, in the amplitude, the strength and the variance
+_USUAL_SIGMA = 0.3
 
 
 class Space(NamedTuple):
@@ -239,24 +242,39 @@ def _move_slots(
     visit: _Visit,
     rng: Generator,
 ) -> tuple[_Visit, int, int]:
-    """Propose a Gibbs draw under the stand-in for each slot in turn."""
+    """Propose a Gibbs draw under the stand-in for each slot in turn.
+
+    Where one output has its own σ, all its scales follow the misfit that the new column leaves.
+    Otherwise a strong column could hardly leave, nor enter. The odds are then found at scales
+    that keep only their ratios, which this move does not change.
+    """
     scales, odds = _scales(space, visit.q), np.empty(len(space.chances), np.float32)
-    update_products(products, rotated, visit.mapping, visit.slots, np.bool_(True))
+    follow = len(scales) == 1 and space.weights == len(scales[0])
+    if follow:
+        factor = _USUAL_SIGMA / np.sqrt(scales[0, VARIANCE])
+        for kind in range(len(_POWERS)):
+            scales[0, kind] *= factor ** _POWERS[kind]
+    current = whitening(rotated, scales, visit.slots)
+    update_products(products, rotated, current, visit.slots, np.bool_(True))
     accepted, tried, found_for_empty = 0, 0, False
     for k in range(len(visit.slots)):
         old, slots = visit.slots[k], visit.slots.copy()
         if old or not found_for_empty:  # all empty slots have the same odds
             slots[k] = 0
-            others = whitening(rotated, scales, slots) if old else visit.mapping
-            find_odds(odds, space.chances, products, scales, others, slots)
+            others = whitening(rotated, scales, slots) if old else current
+            find_odds(odds, space.chances, products, scales, others, slots, follow)
         slots[k] = new = draw_value(odds, rng.random())
         if new != old:
-            mapping = whitening(rotated, scales, slots)
-            proposed = _visit(target, space, rotated, visit.q, slots, mapping, visit.white)
-            log_hastings = np.log(np.float64(odds[old]) / odds[new])
-            visit, moved = _choose(visit, proposed, log_hastings, rng)
+            q, changed = visit.q.copy(), whitening(rotated, scales, slots)
+            for kind in range(len(_POWERS) if follow else 0):
+                q[kind] += _POWERS[kind] / 2 * np.log(changed.misfit / current.misfit)
+            mapping = whitening(rotated, _scales(space, q), slots) if follow else changed
+            proposed = _visit(target, space, rotated, q, slots, mapping, visit.white)
+            visit, moved = _choose(visit, proposed, np.log(np.float64(odds[old]) / odds[new]), rng)
             accepted, tried = accepted + moved, tried + 1
+            if moved:
+                current = changed
             if moved and new:
-                update_products(products, rotated, mapping, slots, np.bool_(False))
+                update_products(products, rotated, current, slots, np.bool_(False))
         found_for_empty = not visit.slots[k]
     return visit, accepted, tried

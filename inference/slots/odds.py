@@ -83,10 +83,12 @@ def find_odds(
     scales: np.ndarray,
     others: Whitening,
     slots: np.ndarray,
+    any_scale: bool,
 ) -> None:
     """Set the odds of staying empty, and of each column, for one more slot beside these `slots`.
 
     A column's Bayes factor is exp(pull² / (2 precision)) / √precision, where both are its weight's.
+    With `any_scale`, a factor on all the scales is integrated out too.
     """
     (outputs, count), width = others.centre.shape, len(odds) - 1
     fixed = count - len(slots)
@@ -119,6 +121,12 @@ def find_odds(
                 sd = float32(1) / np.sqrt(float32(1) + variance * abs(rest[j]))
                 height[j] += float32(0.5) * variance * (pull[j] * sd) * (pull[j] * sd)
                 factor[j] *= sd
+    if any_scale:
+        half_rows, to_share = float32(others.precisions.size / 2), float32(2 / others.misfit)
+        for j in range(width):  # −log(1 − x) by Padé's approximation, for the share x explained
+            x = heights[j] * to_share
+            x = x if x < float32(1) else float32(1)
+            heights[j] = half_rows * x * (float32(6) - x) / (float32(6) - float32(4) * x)
     _times_exp(odds, heights)
 
 

@@ -78,6 +78,8 @@ class SlotMetropolis(pm.Metropolis):
     rng: np.random.Generator
     stand_in: StandIn | None
     steps_done: int
+    checks_itself = True
+    """False if whoever runs the chains calls `check`."""
     _rotated: tuple[np.ndarray, Rotated] | None = None
 
     def __init__(
@@ -105,7 +107,7 @@ class SlotMetropolis(pm.Metropolis):
         # PyMC's usual start is all zeros, where a wrong term could hide.
         q = target.inputs(target.start | {"slots": np.ones(target.slots)})
         q[: target.size] += np.random.default_rng(0).uniform(-0.5, 0.5, target.size)
-        self.density.check(q, starting=True)
+        self.check(target.start | target.point(q), starting=True)
         _ = self._sweep  # compiled now, so that no worker has to
 
     @property
@@ -123,11 +125,15 @@ class SlotMetropolis(pm.Metropolis):
         self.tune, self.steps_done, self.stand_in = True, 0, None
         self.strides = np.append(np.full(self.target.space.weights, 0.6), np.pi / 4)
 
+    def check(self, point: dict[str, np.ndarray], *, starting: bool = False) -> None:
+        """Compare the density at this point with PyMC's, as `LogDensity.check` does."""
+        self.density.check(self.target.inputs(point), starting=starting)
+
     def step(self, point: dict[str, np.ndarray]) -> tuple[dict[str, np.ndarray], list[dict]]:
-        target, q = self.target, self.target.inputs(point)
         self.steps_done += 1
-        if self.steps_done.bit_count() == 1:
-            self.density.check(q, starting=self.steps_done == 1)
+        if self.checks_itself and self.steps_done.bit_count() == 1:
+            self.check(point, starting=self.steps_done == 1)
+        target, q = self.target, self.target.inputs(point)
         with np.errstate(all="ignore"):
             rotated = self._current_stand_in(target.place(q))
         tuning_rate = float(self.tune / np.sqrt(self.sweeps * (3 + self.steps_done)))

@@ -28,6 +28,8 @@ class Whitening(NamedTuple):
     """The Cholesky factor of β's precision."""
     centre: np.ndarray
     """β's mean, times the transpose of that factor."""
+    misfit: float
+    """The targets' sum of squares under their covariance, with all weights integrated out."""
     log_jacobian: float
 
 
@@ -51,6 +53,7 @@ def whitening(rotated: Rotated, scales: np.ndarray, slots: np.ndarray) -> Whiten
     )
     columns, root = np.zeros((outputs, count, rows)), np.zeros((outputs, count, count))
     centre, weighted, log_jacobian = np.zeros((outputs, count)), np.empty(rows), 0.0
+    misfit = 0.0
     for o in range(outputs):
         for i in range(rows):
             spread = scales[o, AMPLITUDE] * rotated.sds[o, i]
@@ -58,6 +61,7 @@ def whitening(rotated: Rotated, scales: np.ndarray, slots: np.ndarray) -> Whiten
             gains[o, i] = spread * precisions[o, i]
             sds[o, i] = np.sqrt(scales[o, VARIANCE] * precisions[o, i])
             log_jacobian += np.log(sds[o, i])
+            misfit += precisions[o, i] * rotated.targets[o, i] ** 2
         for a in range(count):
             if a >= fixed and not slots[a - fixed]:
                 root[o, a, a] = 1.0
@@ -75,7 +79,8 @@ def whitening(rotated: Rotated, scales: np.ndarray, slots: np.ndarray) -> Whiten
             pull = dot(weighted, rotated.targets[o], rows) - dot(root[o, a], centre[o], a)
             centre[o, a] = pull / root[o, a, a]
             log_jacobian -= np.log(root[o, a, a])
-    return Whitening(precisions, gains, sds, columns, root, centre, log_jacobian)
+            misfit -= centre[o, a] ** 2
+    return Whitening(precisions, gains, sds, columns, root, centre, misfit, log_jacobian)
 
 
 @callee

@@ -25,16 +25,16 @@ SLOTS, EMPTY = 8, 0.6
 MOST_ROWS = 2000  # the features cost their cube
 _SPECIAL_EACH, _SPECIAL_ALL = 0.02, 0.2  # their shares of a filled slot's chances
 _FAINT_CHANCE, _FAINT_SIZE = 0.7, 0.06  # that the amplitude is faint, and then its share of the sd
-_STRENGTH_SD = 0.5  # of its log
-# The sds of the amplitude and of a slot's weight. They allow for the factor that each model file
-# puts on f.
+# The sds of the amplitude, of a slot's weight and of the strength's log. They allow for the factor
+# that each model file puts on f. Where columns can separate classes, the data would let the
+# strength grow without end, so its prior is tighter.
 _SCALES = {
-    "regression": (1.0, 0.45),
-    "classification": (2.5, 1.6),
-    "binomial": (1.2, 0.7),
-    "counts": (1.9, 1.0),
-    "ordinal": (1.6, 0.9),
-    "survival": (1.9, 1.2),
+    "regression": (1.0, 0.45, 0.5),
+    "classification": (2.5, 1.5, 0.2),
+    "binomial": (1.2, 0.75, 0.25),
+    "counts": (1.9, 1.1, 0.5),
+    "ordinal": (1.6, 0.9, 0.25),
+    "survival": (1.9, 1.3, 0.35),
 }
 
 
@@ -108,10 +108,13 @@ def sparse_arrays(
     """
     if len(X) > MOST_ROWS:
         raise ValueError(f"prior='sparse' takes at most {MOST_ROWS:,} rows. Leave `prior` out.")
-    arrays = dense_arrays(X, outcome, linear)
+    arrays, task = dense_arrays(X, outcome, linear), outcome.task if outcome else "regression"
+    spread, slab, strength_sd = _SCALES.get(task, _SCALES["regression"])
+    # Of more than two classes, a log odds is the difference of two outputs.
+    share = 0.5**0.5 if outcome and task == "classification" and outcome.y.max() > 1 else 1.0
     return arrays | {
-        "scales": np.array(_SCALES.get(outcome.task if outcome else "", _SCALES["regression"])),
-        "shapes": np.array([_FAINT_CHANCE, _FAINT_SIZE, _STRENGTH_SD]),
+        "scales": share * np.array([spread, slab]),
+        "shapes": np.array([_FAINT_CHANCE, _FAINT_SIZE, strength_sd]),
         "chances": _chances(arrays["inverse_sds"] > 0, special),
     }
 

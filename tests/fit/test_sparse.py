@@ -1,6 +1,7 @@
 """Wide tables: the sparse prior, its step method, and what is asked of it."""
 
 import itertools
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -12,7 +13,8 @@ from scipy import linalg, special, stats
 from bayesmlp import BayesianMLPClassifier, BayesianMLPRegressor, BayesianMLPSurvival, load
 from bayesmlp.features.scaling import Scaler
 from bayesmlp.inference import SlotMetropolis
-from bayesmlp.models import Outcome, classification_model, regression_model
+from bayesmlp.inference.slots import odds
+from bayesmlp.models import Outcome, classification_model, regression, regression_model
 from bayesmlp.models.parts import dense, sparse
 from bayesmlp.models.parts.network import value_of
 
@@ -118,18 +120,19 @@ def test_the_step_method_under_pm_sample_matches_enumeration(enumerated, fault, 
 @pytest.mark.parametrize("classes", [2, 3])
 def test_classes_match_importance_sampling_from_the_prior(classes):
     rng = np.random.default_rng(1)
-    X, count, outputs = rng.normal(size=(rows := {2: 12, 3: 6}[classes], 6)), 1_600_000, classes - 1
+    X, count, outputs = rng.normal(size=(rows := {2: 12, 3: 7}[classes], 6)), 1_600_000, classes - 1
     latent = X[:, 2] + 0.3 * rng.normal(size=rows)
     y = np.argsort(np.argsort(latent)) * classes // rows
     model = classification_model(X, y, prior="sparse")
+    spread, slab = np.array([2.5, 1.5]) / np.sqrt(outputs)
     slots = rng.choice(7, (count, 8), p=[0.6, *[0.4 / 6] * 6])
     held = (slots[..., None] == np.arange(1, 7)).sum(axis=1)
     K, shape = kernel(X, False, chosen_power(X, y, "classification")), (outputs, count)
-    amplitude = abs(rng.normal(size=shape)) * 2.5 * rng.choice([0.06, 1], shape, p=[0.7, 0.3])
-    strength = rng.lognormal(0, 0.5, count)
+    amplitude = abs(rng.normal(size=shape)) * spread * rng.choice([0.06, 1], shape, p=[0.7, 0.3])
+    strength = rng.lognormal(0, 0.2, count)
     f = amplitude[..., None] * rng.multivariate_normal(np.zeros(rows), K, shape, method="eigh")
     f += 3 * rng.normal(size=(*shape, 1))
-    f += 1.6 * strength[:, None] * np.sqrt(held) * rng.normal(size=(*shape, 6)) @ stats.zscore(X).T
+    f += slab * strength[:, None] * np.sqrt(held) * rng.normal(size=(*shape, 6)) @ stats.zscore(X).T
     mix = [[0, 1]] if classes == 2 else linalg.helmert(3)
     logs = special.log_softmax(np.einsum("odr,oc->drc", f, mix), axis=-1)[:, np.arange(rows), y]
     wanted = np.column_stack([held > 0, np.log(amplitude).mean(axis=0), np.log(strength)])
@@ -137,7 +140,7 @@ def test_classes_match_importance_sampling_from_the_prior(classes):
     assert 1 / np.sum(weights**2) > 3000  # so the answer is sharp
     exact = weights @ wanted
     assert abs(exact[2] - 0.42) > 0.1  # which is the prior's
-    np.testing.assert_array_less(abs(sampled(model, 6, 3000) - exact), [*[0.03] * 6, 0.1, 0.03])
+    np.testing.assert_array_less(abs(sampled(model, 6, 3000) - exact), [*[0.03] * 6, 0.1, 0.015])
 
 
 @pytest.mark.parametrize("linear", [False, True])
@@ -258,3 +261,47 @@ def test_what_the_sparse_prior_cannot_do_is_refused():
         BayesianMLPRegressor(prior="sparse", sampler="nuts").fit(X, y)
     with pytest.raises(ValueError, match="needs prior='sparse'"):
         BayesianMLPRegressor(prior="normal", tune=5, draws=5).fit(X, y).signals()
+
+
+@pytest.mark.parametrize("likelihood", [None, "negative_binomial"])
+def test_the_draws_do_not_depend_on_the_number_of_workers(likelihood):
+    X, rng = genes(30, 60)
+    y = rng.poisson(np.exp(1 + X["g1"]))
+    run = {"likelihood": likelihood, "chains": 3, "tune": 20, "draws": 20, "random_state": 0}
+    one, two = (BayesianMLPRegressor(**run, n_jobs=jobs).fit(X, y) for jobs in (1, 2))
+    np.testing.assert_array_equal(one.idata_.posterior["slots"], two.idata_.posterior["slots"])
+    np.testing.assert_array_equal(one.predict(X), two.predict(X))
+
+
+def test_an_edited_model_has_its_own_posterior(tmp_path):
+    """The stand-in knows nothing of a potential that bars the planted column."""
+    X, rng = genes(40, 60)
+    y, text = 2 * X["g3"] + rng.normal(size=40), Path(regression.__file__).read_text()
+    barred = (
+        '        pm.Potential("bar", -200 * pm.math.eq(model["slots"], 4).sum())\n    return model'
+    )
+    (file := tmp_path / "edited.py").write_text(text.replace("    return model", barred))
+    shipped, edited = (
+        BayesianMLPRegressor(model_file=each, **SHORT).fit(X, y).importance()
+        for each in (None, file)
+    )
+    assert shipped.loc["g3", "inclusion"] > 0.95
+    assert edited.loc["g3", "inclusion"] == 0
+
+
+@pytest.mark.slow
+def test_the_moves_can_call_pytensors_own_backend(monkeypatch):
+    monkeypatch.setenv("BAYESMLP_COMPILER", "off")
+    X, rng = genes(40, 60)
+    model = BayesianMLPRegressor(**SHORT).fit(X, 2 * X["g3"] + rng.normal(size=40))
+    assert any("own backend" in note for note in model.notes_)
+    assert model.signals().index.tolist() == [(1, "g3")]
+
+
+@pytest.mark.parametrize("width", [1, 63, 64, 65, 4096, 4097, 9000])
+def test_a_value_is_drawn_where_the_running_odds_pass_the_share(width):
+    rng = np.random.default_rng(width)
+    weights = rng.exponential(size=width) ** 4
+    for share in (0, *rng.random(10), 1 - 1e-15):
+        wanted = min(np.searchsorted(weights.cumsum(), share * weights.sum(), "right"), width - 1)
+        assert odds.draw_value(weights, share) == wanted
