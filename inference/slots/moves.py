@@ -80,9 +80,10 @@ def sweep(
             visit, moved = _move_scale(target, space, rotated, visit, number, strides[number], rng)
             strides[number] *= np.exp(tuning_rate * (moved - _SCALE_ACCEPTANCE))
             accepted, made = accepted + moved, made + 1
-        for dense, strong, offset in _STRETCHES:
-            visit, moved = _stretch(target, space, rotated, visit, dense, strong, offset, rng)
-            accepted, made = accepted + moved, made + 1
+        if space.scales[0, VARIANCE] < 0:  # with a σ, the stand-in is good enough
+            for dense, strong, offset in _STRETCHES:
+                visit, moved = _stretch(target, space, rotated, visit, dense, strong, offset, rng)
+                accepted, made = accepted + moved, made + 1
         visit, moved, tried = _move_slots(target, space, rotated, products, visit, rng)
         accepted, made = accepted + moved, made + tried
     return visit.q, accepted, made
