@@ -130,16 +130,17 @@ def more_proposals() -> dict:
 
 
 def default_riboflavin() -> dict:
-    """CPU time, over that of scikit-learn's lasso with its own cross-validation."""
+    """CPU time on each split, over that of scikit-learn's lasso with its own cross-validation."""
     BayesianMLPRegressor(tune=1, draws=1, n_jobs=1).fit(*split("riboflavin", 0)[:2])  # imports
     found = []
-    for number in range(5):
+    for number in range(20):
         X, y, *_ = split("riboflavin", number)
         fits = BayesianMLPRegressor(n_jobs=1, random_state=number), LassoCV()
-        found.append([timed(partial(each.fit, X, y)) for each in fits])
-    ours, lasso = np.transpose(found)
-    ratios = ours / lasso
-    return {"s": ours.mean(), "over LassoCV": np.median(ratios), "at most": ratios.max()}
+        seconds = [timed(partial(each.fit, X, y)) for each in fits]
+        found.append([*seconds, fits[0].convergence_.converged])
+    ours, lasso, converged = np.transpose(found)
+    ratios = {"over LassoCV": np.median(ours / lasso), "at most": np.max(ours / lasso)}
+    return {"s": ours.mean(), **ratios, "converged": converged.mean()}
 
 
 def very_wide() -> dict:
@@ -147,7 +148,7 @@ def very_wide() -> dict:
     rng = np.random.default_rng(0)
     X = rng.normal(size=(200, 50_000))
     y = X[:, :3] @ [1, -0.8, 0.6] + 0.5 * rng.normal(size=200)
-    bnn = BayesianMLPRegressor(n_jobs=1, random_state=0)
+    bnn = BayesianMLPRegressor(random_state=0)
     found = {"s": timed(partial(bnn.fit, X, y)), "GB": peak_gb()}
     return found | {"converged": bnn.convergence_.converged, "signals": len(bnn.signals())}
 

@@ -79,11 +79,10 @@ def repeat(job: tuple[Callable[..., Figures], int]) -> Figures:
     return {name: float(value) for name, value in study(rng, *load_dataset("riboflavin")).items()}
 
 
-def run(repeats: int, treatments: int, checkpoint: Path) -> None:
+def run(repeats: int, checkpoint: Path) -> None:
     """Print the means over the repeats of each study, with their standard errors."""
-    counts = {three_genes: repeats, two_classes: repeats, shuffled: repeats, treatment: treatments}
-    for study, count in counts.items():
-        jobs = [(fingerprint(study.__name__, number), (study, number)) for number in range(count)]
+    for study in (three_genes, two_classes, shuffled, treatment):
+        jobs = [(fingerprint(study.__name__, number), (study, number)) for number in range(repeats)]
         found = pd.DataFrame(run_jobs(repeat, jobs, n_jobs=-1, checkpoint=checkpoint))
-        print(f"{study.__name__}, {count} repeats", flush=True)
+        print(f"{study.__name__}, {repeats} repeats", flush=True)
         print(found.agg(["mean", "sem"]).T.round(3).to_string(), flush=True)

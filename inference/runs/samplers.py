@@ -152,7 +152,7 @@ def _slots(problem: Problem) -> Result:
     model, parameters = problem.model, problem.parameters
     slots = SlotMetropolis(model=model)
     cells = slots.target.outputs * slots.target.design.table.size
-    slots.sweeps = int(np.clip(2e7 // cells, 3, slots.sweeps))  # extensions make up any lack
+    slots.sweeps = int(np.clip(2e7 // cells, 2, slots.sweeps))  # extensions make up any lack
     step: Step = slots
     if others := [variable for variable in model.value_vars if variable not in slots.vars]:
         step = CompoundStep([slots, JointMetropolis(others, proposal=SHORT_PATHS, model=model)])

@@ -121,6 +121,9 @@ def find_odds(
                 sd = float32(1) / np.sqrt(float32(1) + variance * abs(rest[j]))
                 height[j] += float32(0.5) * variance * (pull[j] * sd) * (pull[j] * sd)
                 factor[j] *= sd
+            if o % 4 == 3:  # logs are slow, but the factors of many outputs would underflow
+                for j in range(size):
+                    height[j], factor[j] = height[j] + np.log(factor[j]), 1
     if any_scale:
         half_rows, to_share = float32(others.precisions.size / 2), float32(2 / others.misfit)
         for j in range(width):  # −log(1 − x) by Padé's approximation, for the share x explained
@@ -143,7 +146,7 @@ def _times_exp(odds: np.ndarray, heights: np.ndarray) -> None:
     The library's exp takes one number at a time. (1 + x / n)ⁿ is near enough for a proposal.
     """
     bits, highest = heights.view(np.int32), np.int32(0)
-    for j in range(len(bits)):  # positive floats sort as their bits do, and these compare sooner
+    for j in range(len(bits)):  # floats above 0 sort as their bits do, and these compare sooner
         highest = max(highest, bits[j])
     top, filled = np.int32(highest).view(float32), odds[1:]
     odds[0] *= np.exp(np.maximum(-top, _LOWEST))

@@ -50,7 +50,7 @@ class SlotMetropolis(pm.Metropolis):
     Each slot in turn gets a column that is drawn from its odds among all columns, with the weights
     integrated out. The weights follow it. Those odds come from a Normal stand-in for the
     likelihood, which warm-up fits. The model's own density accepts or rejects every move, so the
-    draws are exact for any likelihood. Under a Normal one, a slot's move is a Gibbs draw.
+    draws are exact for any likelihood.
 
     Parameters
     ----------

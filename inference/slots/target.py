@@ -58,9 +58,15 @@ class Target:
         self.design = Design(features * tau, np.hstack(fixed) * tau, table)
 
         parameters, value = Parameters(model), model.rvs_to_values
-        self.outputs = parameters.initial["b1"].size
+        names = ("W1", *layout.fixed, "slot_weights")
+        if derived := [name for name in names if model.named_vars.get(name) not in model.free_RVs]:
+            raise ValueError(
+                f"prior='sparse' moves the weights itself, so {derived[0]} must be a random "
+                "variable of that name, and not derived from others. Or set prior='normal'."
+            )
+        weights = [value[model[name]] for name in names]
+        self.outputs = parameters.initial[weights[1].name].size
         logs, places = _log_scales(parameters, self.outputs)
-        weights = [value[model[name]] for name in ("W1", *layout.fixed, "slot_weights")]
         shapes = {v: parameters.shapes[v] for v in (*logs, *weights)}
         held = {v: shape for v, shape in parameters.shapes.items() if v not in shapes}
         self.variables = [value[model["slots"]], *shapes]

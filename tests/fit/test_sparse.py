@@ -305,3 +305,20 @@ def test_a_value_is_drawn_where_the_running_odds_pass_the_share(width):
     for share in (0, *rng.random(10), 1 - 1e-15):
         wanted = min(np.searchsorted(weights.cumsum(), share * weights.sum(), "right"), width - 1)
         assert odds.draw_value(weights, share) == wanted
+
+
+@pytest.mark.slow
+def test_a_column_that_acts_on_many_outputs_is_found():
+    X, rng = genes(40, 50)
+    Y = np.outer(X["g3"], rng.normal(size=60)) + 0.2 * rng.normal(size=(40, 60))
+    model = BayesianMLPRegressor(chains=2, tune=5, draws=5, **RUN).fit(X, Y)
+    assert (model.idata_.posterior["slots"] == 4).any("slots_dim_0").all()
+
+
+def test_weights_that_the_step_cannot_move_are_refused(tmp_path):
+    X, rng = genes(20, 40)
+    text = Path(regression.__file__).read_text()
+    text = text.replace("pm.Normal(name, 0, tau,", 'tau * pm.Normal(f"{name}_raw", 0, 1,')
+    (file := tmp_path / "edited.py").write_text(text)
+    with pytest.raises(ValueError, match="W1 must be a random variable of that name"):
+        BayesianMLPRegressor(model_file=file).fit(X, rng.normal(size=20))
