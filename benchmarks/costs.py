@@ -136,7 +136,7 @@ def default_riboflavin() -> dict:
     for number in range(20):
         X, y, *_ = split("riboflavin", number)
         fits = BayesianMLPRegressor(n_jobs=1, random_state=number), LassoCV()
-        seconds = [timed(partial(each.fit, X, y)) for each in fits]
+        seconds = [timed(partial(each.fit, X, y), time.process_time) for each in fits]
         found.append([*seconds, fits[0].convergence_.converged])
     ours, lasso, converged = np.transpose(found)
     ratios = {"over LassoCV": np.median(ours / lasso), "at most": np.max(ours / lasso)}
@@ -144,12 +144,12 @@ def default_riboflavin() -> dict:
 
 
 def very_wide() -> dict:
-    """200 rows by 50,000 columns, of which three matter."""
+    """200 rows by 50,000 columns, of which three matter. The time is that of all cores."""
     rng = np.random.default_rng(0)
     X = rng.normal(size=(200, 50_000))
     y = X[:, :3] @ [1, -0.8, 0.6] + 0.5 * rng.normal(size=200)
     bnn = BayesianMLPRegressor(random_state=0)
-    found = {"s": timed(partial(bnn.fit, X, y)), "GB": peak_gb()}
+    found = {"s": timed(partial(bnn.fit, X, y), time.process_time), "GB": peak_gb()}
     return found | {"converged": bnn.convergence_.converged, "signals": len(bnn.signals())}
 
 

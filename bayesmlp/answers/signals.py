@@ -18,6 +18,7 @@ _ROWS, _DRAWS, _PRIOR_DRAWS = 128, 2000, 200
 # A set holds at most so many columns, each correlated this much with its leader (Wang and others,
 # 2020). A looser one would say only that some column or other matters.
 _LARGEST_SET, _LEAST_CORRELATION = 100, 0.5
+_LEAST_EVIDENCE = 10  # the factor by which the data must raise the odds of a set of several
 
 
 def _held(posterior: Posterior, draws: np.ndarray) -> np.ndarray:
@@ -92,6 +93,7 @@ def _sets(posterior: Posterior, prob: float) -> Iterator[list[int]]:
     holds = sparse.csr_array((np.ones(len(numbers)), (places, numbers)), (len(seen), len(held))) > 0
     Z = X[:, seen] - X[:, seen].mean(axis=0)
     Z /= np.linalg.norm(Z, axis=0) + 1e-300
+    chances = posterior.blueprint.recipe.derived["sparse"]["chances"][1:]
     shares, free = holds.mean(axis=1), np.ones(len(seen), bool)
     for leader in np.argsort(-shares, kind="stable")[: np.sum(shares >= prob / _LARGEST_SET)]:
         if not free[leader]:
@@ -104,7 +106,10 @@ def _sets(posterior: Posterior, prob: float) -> Iterator[list[int]]:
                 break
             members.append(gains.argmax())
             lacking &= ~holds[members[-1:]].toarray()[0]
-        if 1 - lacking.mean() >= prob:
+        # In a narrow table, a large set would be held in most draws whatever y is.
+        prior = 1 - (1 - chances[seen[members]].sum()) ** held.shape[1]
+        earned = lacking.mean() * prior * _LEAST_EVIDENCE <= (1 - lacking.mean()) * (1 - prior)
+        if 1 - lacking.mean() >= prob and (earned or len(members) == 1):
             free[members] = False
             yield seen[sorted(members, key=lambda member: -shares[member])].tolist()
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import xarray as xr
 
+from bayesmlp.features.rows import FREED
 from bayesmlp.inference.convergence import bulk_ess
 from bayesmlp.models.parts.sparse import inclusion
 from bayesmlp.specification.blueprint import Blueprint
@@ -56,7 +57,9 @@ class Monitor:
         places = [f"row {i}" for i in chosen]
         places += [f"between {i + 1}" for i in range(len(first))]
         outputs = [f", {name}" for name in self._family.outputs or []] or [""]
-        self._inputs = blueprint.recipe.encoder.input_labels if blueprint.has_slots else None
+        # A further run for an effect is asked only for its predictions.
+        selects = blueprint.has_slots and FREED not in blueprint.rows.extras
+        self._inputs = blueprint.recipe.encoder.input_labels if selects else None
         self._labels = [place + output for place in places for output in outputs]
 
     def __call__(self, posterior: xr.Dataset) -> xr.Dataset:

@@ -226,6 +226,12 @@ def test_with_no_signal_nothing_is_ranked():
     assert not any(f">{name}" in page for name in X)
 
 
+def test_a_set_that_the_prior_alone_would_hold_is_no_signal():
+    X, rng = genes(30, 40)
+    X = 0.3 * X + rng.normal(size=(30, 1))
+    assert BayesianMLPRegressor(**SHORT).fit(X, rng.normal(size=30)).signals(0.8).empty
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("kind", ["two classes", "three classes", "counts", "grades", "times"])
 def test_every_kind_of_outcome_finds_its_gene(kind):
