@@ -31,6 +31,10 @@ _SCALE_MOVES = 2  # of each scale in a sweep, since they cost far less than the 
 _STRETCHES = ((1, 1, 0), (1, 0, 0), (0, 1, 0), (1, 1, 0), (1, 0, 1), (0, 1, 1))
 _POWERS = (1.0, 1.0, 2.0)  # of the target's unit, in the amplitude, the strength and the variance
 _USUAL_SIGMA = 0.3
+_BRIDGE, _BRIDGE_WIDTH = (
+    0.24,
+    0.35,
+)  # the amplitudes that `_boost` favours: a median, and a log's sd
 
 
 class Space(NamedTuple):
@@ -42,6 +46,8 @@ class Space(NamedTuple):
     slots: int
     tau: float
     chances: np.ndarray
+    boost: float = 0.0
+    """The most that `_boost` adds."""
 
 
 class _Visit(NamedTuple):
@@ -65,13 +71,15 @@ def sweep(
     tuning_rate: float,
     sweeps: int,
     rng: Generator,
-) -> tuple[np.ndarray, int, int]:
-    """Move everything, so many times. Returns the point, and the moves accepted and made.
+) -> tuple[np.ndarray, int, int, int]:
+    """Move everything, so many times. Returns the point, and counts of the work done.
 
+    Those are the moves accepted, the moves made, and the sweeps with any that `_boost` adds.
     `strides` holds the step of each scale, and lastly the angle of a path's turn.
     """
     visit, accepted, made = _visit_at(target, space, rotated, q, len(products.slots)), 0, 0
-    for _ in range(sweeps):
+    done = 0
+    while sweeps:
         visit, moved = _move_weights(target, space, rotated, visit, strides[-1], rng)
         strides[-1] = min(strides[-1] * np.exp(tuning_rate * (moved - _PATH_ACCEPTANCE)), np.pi / 2)
         accepted, made = accepted + moved, made + 1
@@ -86,7 +94,28 @@ def sweep(
                 accepted, made = accepted + moved, made + 1
         visit, moved, tried = _move_slots(target, space, rotated, products, visit, rng)
         accepted, made = accepted + moved, made + tried
-    return visit.q, accepted, made
+        sweeps -= 0 if rng.random() * _boost(space, visit.q) > 1 else 1
+        done += 1
+    return visit.q, accepted, made, done
+
+
+@callee
+def _has_one_sigma(space: Space) -> bool:
+    """Whether there is one output, with all three scales."""
+    return len(space.scales) == 1 and space.weights == len(_POWERS)
+
+
+@callee
+def _boost(space: Space, q: np.ndarray) -> float:
+    """The factor by which a chain favours this point, so that it crosses between two modes.
+
+    Either the dense part or a few columns may explain y, and amplitudes in between are unlikely.
+    A sweep counts only with one over this factor for a chance, which undoes the favour exactly.
+    """
+    if not _has_one_sigma(space):
+        return 1.0
+    distance = (q[AMPLITUDE] - np.log(_BRIDGE)) / _BRIDGE_WIDTH
+    return 1 + space.boost * np.exp(-distance * distance / 2)
 
 
 @callee
@@ -126,7 +155,8 @@ def _visit(
     for k in range(len(slots)):
         q[space.slots + k] = slots[k]
     density = evaluate(target, q)
-    return _Visit(q, slots, mapping, white, density, density[0] + mapping.log_jacobian)
+    height = density[0] + mapping.log_jacobian + np.log(_boost(space, q))
+    return _Visit(q, slots, mapping, white, density, height)
 
 
 @callee
@@ -250,7 +280,7 @@ def _move_slots(
     that keep only their ratios, which this move does not change.
     """
     scales, odds = _scales(space, visit.q), np.empty(len(space.chances), np.float32)
-    follow = len(scales) == 1 and space.weights == len(scales[0])
+    follow = _has_one_sigma(space)
     if follow:
         factor = _USUAL_SIGMA / np.sqrt(scales[0, VARIANCE])
         for kind in range(len(_POWERS)):

@@ -20,6 +20,7 @@ from bayesmlp.inference.slots.target import Place, Target, layout_of
 from bayesmlp.inference.slots.working import Design, Rotated, aim, rotate
 
 _OF_THIS_PROCESS = ("_rotated", "_products", "_sweep")
+_MOST_BOOST = 10.0
 
 
 @dataclass
@@ -41,6 +42,7 @@ class SlotMetropolisState(StepMethodState):
     tune: bool
     steps_done: int
     strides: np.ndarray
+    boost: float
     stand_in: StandIn | None
 
 
@@ -75,6 +77,7 @@ class SlotMetropolis(pm.Metropolis):
     target: Target
     vars: list[Variable]
     sweeps: int
+    boost: float
     rng: np.random.Generator
     stand_in: StandIn | None
     steps_done: int
@@ -124,6 +127,7 @@ class SlotMetropolis(pm.Metropolis):
     def reset_tuning(self) -> None:
         self.tune, self.steps_done, self.stand_in = True, 0, None
         self.strides = np.append(np.full(self.target.space.weights, 0.6), np.pi / 4)
+        self.boost = 1.0
 
     def check(self, point: dict[str, np.ndarray], *, starting: bool = False) -> None:
         """Compare the density at this point with PyMC's, as `LogDensity.check` does."""
@@ -137,11 +141,14 @@ class SlotMetropolis(pm.Metropolis):
         with np.errstate(all="ignore"):
             rotated = self._current_stand_in(target.place(q))
         tuning_rate = float(self.tune / np.sqrt(self.sweeps * (3 + self.steps_done)))
-        q, accepted, made = self._sweep(
-            *(self.density.data, target.space, rotated, self._products, q),
+        space = target.space._replace(boost=self.boost)
+        q, accepted, made, done = self._sweep(
+            *(self.density.data, space, rotated, self._products, q),
             *(self.strides, tuning_rate, self.sweeps, self.rng),
         )
         self.density.raise_pending()
+        if self.tune:  # the boost may double the work, and no more
+            self.boost = min(self.boost * (2 * self.sweeps / done) ** 0.2, _MOST_BOOST)
         rate = accepted / made  # PyMC's progress bar reads `accept` and `scaling`
         stats = {"accepted": rate, "accept": rate, "scaling": self.strides[-1], "evaluations": made}
         return point | target.point(q), [stats]
