@@ -19,7 +19,7 @@ from bayesmlp.inference.backend.fallback import (
 )
 from bayesmlp.inference.backend.flags import in_doubles, untraced
 from bayesmlp.inference.backend.lowering import Lowering
-from bayesmlp.inference.backend.machine.assembly import Machine, UnsupportedError, aligned
+from bayesmlp.inference.backend.machine.assembly import LANES, Machine, UnsupportedError, aligned
 from bayesmlp.inference.backend.rewriting import as_pymc_runs
 from bayesmlp.inference.backend.standing import (
     SWITCH,
@@ -60,9 +60,10 @@ class Bound(NamedTuple):
 
 
 def _restored(machine: Machine, values: np.ndarray, work: int, size: int, guarded: bool) -> Bound:
-    bound = Bound(machine, aligned(len(values)), work, size, guarded)
-    bound.values[:] = values
-    return bound
+    if values.ctypes.data % (8 * LANES):
+        values, given = aligned(len(values)), values
+        values[:] = given
+    return Bound(machine, values, work, size, guarded)
 
 
 class Program:

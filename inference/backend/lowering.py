@@ -100,6 +100,7 @@ class Lowering:
             if np.shape(value) != slot.shape:
                 return None
             values[slot.source.start :][: math.prod(slot.shape)] = np.ravel(value)
+        values.flags.writeable = False  # so that threads share them
         return values
 
     def _walk(self, outputs: Sequence[Variable]) -> list[Item]:

@@ -1,6 +1,7 @@
 """Run one task for each chain: here, in threads, or in processes that outlive the call."""
 
 import multiprocessing
+import pickle
 import signal
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -35,7 +36,8 @@ def _inside_parallel_job() -> bool:
 class Workers[Shared]:
     """Calls `task(shared, item)` for each item. Each worker unpickles its own `shared`, once.
 
-    `threads` start at once, but serve only tasks that spend their time outside Python.
+    `threads` start at once, but serve only tasks that spend their time outside Python. Their copies
+    share the arrays that are read-only.
     """
 
     def __init__(self, shared: Shared, count: int, *, threads: bool = False) -> None:
@@ -46,6 +48,18 @@ class Workers[Shared]:
     def _pickled(self) -> bytes:
         return cloudpickle.dumps(self.shared)
 
+    @cached_property
+    def _copier(self) -> Callable[[], Shared]:
+        common: list[pickle.PickleBuffer] = []
+
+        def is_copied(buffer: pickle.PickleBuffer) -> bool:
+            if read_only := memoryview(buffer).readonly:
+                common.append(buffer)
+            return not read_only
+
+        pickled = cloudpickle.dumps(self.shared, protocol=5, buffer_callback=is_copied)
+        return partial(pickle.loads, pickled, buffers=common)
+
     def map[Item, Result](
         self, task: Callable[[Shared, Item], Result], items: Sequence[Item]
     ) -> Iterator[Result]:
@@ -53,7 +67,7 @@ class Workers[Shared]:
             yield from (task(self.shared, item) for item in items)
         elif self.threads:
             with ThreadPoolExecutor(self.count) as pool:
-                yield from pool.map(partial(self._in_thread, task, self._pickled), items)
+                yield from pool.map(partial(self._in_thread, task, self._copier), items)
         else:
             parallel = joblib.Parallel(
                 self.count, backend="loky", batch_size=1, max_nbytes=None, return_as="generator"
@@ -61,12 +75,12 @@ class Workers[Shared]:
             yield from parallel(joblib.delayed(_in_worker)(task, self._pickled, i) for i in items)
 
     def _in_thread[Item, Result](
-        self, task: Callable[[Shared, Item], Result], pickled: bytes, item: Item
+        self, task: Callable[[Shared, Item], Result], copy: Callable[[], Shared], item: Item
     ) -> Result:
         try:
             own = self._idle.get_nowait()
         except Empty:
-            own = cloudpickle.loads(pickled)
+            own = copy()
         result = task(own, item)
         self._idle.put(own)
         return result

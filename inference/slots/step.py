@@ -19,7 +19,8 @@ from bayesmlp.inference.slots.odds import Products
 from bayesmlp.inference.slots.target import Place, Target, layout_of
 from bayesmlp.inference.slots.working import Design, Rotated, aim, rotate
 
-_OF_THIS_PROCESS = ("_rotated", "_products", "_sweep")
+# What a copy makes for itself; and PyMC's record of the arguments, which holds the whole model
+_NOT_COPIED = ("_rotated", "_products", "_sweep", "_BlockedStep__newargs")
 _MOST_BOOST = 10.0
 
 
@@ -117,8 +118,9 @@ class SlotMetropolis(pm.Metropolis):
     def density(self) -> LogDensity:
         return self.target.density
 
-    def __getstate__(self) -> dict:
-        return {name: held for name, held in self.__dict__.items() if name not in _OF_THIS_PROCESS}
+    def __reduce__(self) -> tuple:
+        state = {name: held for name, held in vars(self).items() if name not in _NOT_COPIED}
+        return object.__new__, (type(self),), state
 
     def setup_chain(self, rng: np.random.Generator, tune: int, draws: int) -> None:
         BlockedStep.setup_chain(self, rng, tune, draws)

@@ -55,6 +55,7 @@ class Target:
         table, features, tau, *fixed = interpreted([], graphs)()
         table = (table - layout.means).astype(np.float32)
         table *= layout.sizes * tau
+        table.flags.writeable = False  # so that threads share it
         self.design = Design(features * tau, np.hstack(fixed) * tau, table)
 
         parameters, value = Parameters(model), model.rvs_to_values

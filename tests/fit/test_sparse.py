@@ -13,6 +13,7 @@ from scipy import linalg, special, stats
 from bayesmlp import BayesianMLPClassifier, BayesianMLPRegressor, BayesianMLPSurvival, load
 from bayesmlp.features.scaling import Scaler
 from bayesmlp.inference import SlotMetropolis
+from bayesmlp.inference.runs.workers import Workers
 from bayesmlp.inference.slots import odds
 from bayesmlp.models import Outcome, classification_model, regression, regression_model
 from bayesmlp.models.parts import dense, sparse
@@ -96,8 +97,10 @@ def sampled(model, columns, draws, prepare=lambda step: None):
 
 def spoil_the_stand_in(step):
     design = step.target.design
-    design.table[:] *= np.linspace(0.6, 1.3, design.table.shape[1], dtype=np.float32)
-    design.features[:] *= 0.7
+    errors = np.linspace(0.6, 1.3, design.table.shape[1], dtype=np.float32)
+    step.target.design = design._replace(
+        table=errors * design.table, features=0.7 * design.features
+    )
     step.target.space.chances[1:] *= 2
 
 
@@ -328,3 +331,21 @@ def test_weights_that_the_step_cannot_move_are_refused(tmp_path):
     (file := tmp_path / "edited.py").write_text(text)
     with pytest.raises(ValueError, match="W1 must be a random variable of that name"):
         BayesianMLPRegressor(model_file=file).fit(X, rng.normal(size=20))
+
+
+def test_threads_share_the_table_and_nothing_that_they_change():
+    X, rng = genes(20, 40)
+    step = SlotMetropolis(model=regression_model(X, rng.normal(size=20), prior="sparse"))
+    for own in Workers(step, 2, threads=True).map(lambda copy, _: copy, range(2)):
+        assert np.shares_memory(own.target.design.table, step.target.design.table)
+        assert np.shares_memory(own.density.blocks[0].values, step.density.blocks[0].values)
+        assert not np.shares_memory(own.strides, step.strides)
+
+
+@pytest.mark.slow
+def test_the_step_method_runs_in_the_processes_of_pm_sample():
+    X, rng = genes(30, 60)
+    with regression_model(X, stats.zscore(3 * X["g3"] + rng.normal(size=30)), prior="sparse"):
+        run = {"cores": 2, "chains": 2, "mp_ctx": "spawn", "random_seed": 0, "progressbar": False}
+        posterior = pm.sample(50, tune=50, step=SlotMetropolis(), **run).posterior
+    assert (posterior["slots"] == 4).any("slots_dim_0").all()
