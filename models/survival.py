@@ -89,9 +89,8 @@ def build(
         if entry is not None:  # Weibull's trend carries the hazard back to where few rows are seen
             trend = np.log((starts + np.append(starts[1:], np.max(y))) / 2)
             trend -= trend.mean()
-            sums -= np.outer(trend, trend @ sums) / (
-                trend @ trend or 1
-            )  # the walk is what it leaves
+            # The walk is what the trend leaves.
+            sums -= np.outer(trend, trend @ sums) / (trend @ trend or 1)
         for cause in range(1, causes + 1):
             ending = f"_{cause}" if cause > 1 else ""
             roughness = 0.5 * learned_scale(f"baseline_sd{ending}") if drifts else 1.0

@@ -67,17 +67,17 @@ def fold_fits(fit: Fit) -> Iterator[tuple[Fit, np.ndarray]]:
     )
     for train, test in plan.splits:
         with threadpool_limits(1), untraced():
-            derived = dict(recipe.derived)
+            training, derived = rows[train], dict(recipe.derived)
             if needs_evidence(recipe.options):
                 search = search_for(
-                    recipe.encoder, recipe.family, rows[train], derived.get("slopes", {})
+                    recipe.encoder, recipe.family, training, derived.get("slopes", {})
                 )
-                derived |= fitted_arrays(search, recipe.options, rows[train])
+                derived |= fitted_arrays(search, recipe.options, training)
             if blueprint.has_slots:  # its prior chances stay
                 linear, chances = not derived["sparse"]["bias"], derived["sparse"]["chances"]
-                outcome = Outcome(recipe.family.task, rows.y[train], rows[train].extras)
-                derived["sparse"] = sparse_arrays(rows.X[train], outcome, linear)
+                outcome = Outcome(recipe.family.task, training.y, training.extras)
+                derived["sparse"] = sparse_arrays(training.X, outcome, linear)
                 derived["sparse"]["chances"] = chances
-            fold = Blueprint(blueprint.file, replace(recipe, derived=derived), rows[train])
+            fold = Blueprint(blueprint.file, replace(recipe, derived=derived), training)
             fold.reduce()
         yield refit(fit, "auto", _SHORT, None, fold), test

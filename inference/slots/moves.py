@@ -31,10 +31,8 @@ _SCALE_MOVES = 2  # of each scale in a sweep, since they cost far less than the 
 _STRETCHES = ((1, 1, 0), (1, 0, 0), (0, 1, 0), (1, 1, 0), (1, 0, 1), (0, 1, 1))
 _POWERS = (1.0, 1.0, 2.0)  # of the target's unit, in the amplitude, the strength and the variance
 _USUAL_SIGMA = 0.3
-_BRIDGE, _BRIDGE_WIDTH = (
-    0.24,
-    0.35,
-)  # the amplitudes that `_boost` favours: a median, and a log's sd
+# The amplitudes that `_boost` favours: their median, and the sd of their log
+_BRIDGE, _BRIDGE_WIDTH = 0.24, 0.35
 
 
 class Space(NamedTuple):

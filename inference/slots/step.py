@@ -111,7 +111,7 @@ class SlotMetropolis(pm.Metropolis):
         # PyMC's usual start is all zeros, where a wrong term could hide.
         q = target.inputs(target.start | {"slots": np.ones(target.slots)})
         q[: target.size] += np.random.default_rng(0).uniform(-0.5, 0.5, target.size)
-        self.check(target.start | target.point(q), starting=True)
+        self.density.check(q, starting=True)
         _ = self._sweep  # compiled now, so that no worker has to
 
     @property

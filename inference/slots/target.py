@@ -99,11 +99,14 @@ class Target:
     def place(self, q: np.ndarray) -> Place:
         space = self.space
         weights = q[space.weights : self.size].reshape(-1, self.outputs).T / space.tau
-        return Place(q[self.density.held["slots"]].astype(int), q[: space.weights], weights)
+        return Place(self._slots_in(q), q[: space.weights], weights)
+
+    def _slots_in(self, q: np.ndarray) -> np.ndarray:
+        return q[self.density.held["slots"]].astype(int)
 
     def point(self, q: np.ndarray) -> dict[str, np.ndarray]:
         moved = {name: q[part].reshape(shape) for name, (part, shape) in self._parts.items()}
-        return moved | {"slots": self.place(q).slots}
+        return moved | {"slots": self._slots_in(q)}
 
     def scales(self, place: Place) -> np.ndarray:
         """Each output's amplitude, strength and σ², as three columns."""
