@@ -2,6 +2,7 @@ import importlib
 import math
 import os
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -144,18 +145,26 @@ def test_a_cluster_gives_the_networks_serial_results(cluster):
 
 @pytest.mark.slow
 def test_a_cluster_gives_the_serial_results_when_a_worker_ends_halfway(cluster, tmp_path):
-    client, kept, ended = os.getpid(), tmp_path / "kept", tmp_path / "ended"
+    calls, ended = tmp_path / "calls", tmp_path / "ended"
+    halfway = math.inf
 
     def end_one_worker(X):
-        if os.getpid() != client and len(list(kept.glob("*.json"))) >= 4 and not ended.exists():
-            ended.touch()
-            os._exit(1)
+        with calls.open("a") as tally:
+            tally.write("x")
+        if calls.stat().st_size >= halfway:
+            with suppress(FileExistsError):
+                ended.touch(exist_ok=False)
+                os._exit(1)
         return X
 
     model = make_pipeline(FunctionTransformer(end_one_worker), NETWORK)
-    remote = cross_validate(model, repeats=2, scheduler=cluster.scheduler_address, checkpoint=kept)
-    assert ended.exists()
     serial = cross_validate(model, repeats=2)
+    # The cluster makes as many calls again, however its workers share them.
+    halfway = 1.5 * calls.stat().st_size
+    remote = cross_validate(
+        model, repeats=2, scheduler=cluster.scheduler_address, checkpoint=tmp_path / "kept"
+    )
+    assert ended.exists()
     pd.testing.assert_frame_equal(remote.fold_scores, serial.fold_scores, check_exact=True)
 
 
