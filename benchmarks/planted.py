@@ -25,11 +25,16 @@ def _fit(rng: Generator, X, y, kind=BayesianMLPRegressor):
 
 def _found(model, planted: list[str]) -> Figures:
     likely = model.importance().query("inclusion > 0.5").index
-    in_sets = model.signals().index.get_level_values("column")
+    signals = model.signals().reset_index()
+    sets = signals["column"].isin(planted).groupby(signals["signal"]).agg(["any", "size"])
     return {
         "planted genes over 0.5": np.isin(planted, likely).mean(),
         "other genes over 0.5": len(likely.difference(planted)),
-        "planted genes in a 90% set": np.isin(planted, in_sets).mean(),
+        "planted genes in a 90% set": np.isin(planted, signals["column"]).mean(),
+        "sets": len(sets),
+        "sets with no planted gene": (~sets["any"]).sum(),
+        "sets of over 100 genes": (sets["size"] > 100).sum(),
+        "sets of one gene": (sets["size"] == 1).sum(),
         "converged": model.convergence_.converged,
     }
 

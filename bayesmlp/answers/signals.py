@@ -1,13 +1,12 @@
 """Which columns fill the sparse prior's slots: their inclusion, and the sets that share one."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from bayesmlp.answers.explaining import described, labelled
+from bayesmlp.answers.sets import credible_sets
 from bayesmlp.features.rows import Rows
 from bayesmlp.fit.posterior import LINEAR, MEANS, Posterior, Quantity, tail_probabilities
 from bayesmlp.fit.result import Fit
@@ -15,10 +14,7 @@ from bayesmlp.models.parts.sparse import inclusion
 
 NOTHING = "no column stands out"
 _ROWS, _DRAWS, _PRIOR_DRAWS = 128, 2000, 200
-# A set holds at most so many columns, each correlated this much with its leader (Wang and others,
-# 2020). A looser one would say only that some column or other matters.
-_LARGEST_SET, _LEAST_CORRELATION = 100, 0.5
-_LEAST_EVIDENCE = 10  # the factor by which the data must raise the odds of a set of several
+_LEAST_DRAWS = 20  # that hold a column, for its weight to be given
 
 
 def _held(posterior: Posterior, draws: np.ndarray) -> np.ndarray:
@@ -80,38 +76,16 @@ def importance(fit: Fit, prob: float) -> pd.DataFrame:
         None if family.levels else family.outputs,
         ["mean", "lower", "upper", "prior", "inclusion"],
     ).iloc[np.argsort(-shares, kind="stable")]
-    if shares.max() > 0.5 or any(_sets(posterior, 0.9)):
+    if shares.max() > 0.5 or _sets(posterior, 0.9):
         return frame
     return described(frame, f"{NOTHING}, so this order means little")
 
 
-def _sets(posterior: Posterior, prob: float) -> Iterator[list[int]]:
-    """The inputs of each signal. A set grows by the input that adds the most draws to it."""
-    held, X = _held(posterior, posterior.draws), posterior.blueprint.rows.X
-    numbers, slots = np.nonzero(held >= 0)
-    seen, places = np.unique(held[numbers, slots], return_inverse=True)
-    holds = sparse.csr_array((np.ones(len(numbers)), (places, numbers)), (len(seen), len(held))) > 0
-    Z = X[:, seen] - X[:, seen].mean(axis=0)
-    Z /= np.linalg.norm(Z, axis=0) + 1e-300
-    chances = posterior.blueprint.recipe.derived["sparse"]["chances"][1:]
-    shares, free = holds.mean(axis=1), np.ones(len(seen), bool)
-    for leader in np.argsort(-shares, kind="stable")[: np.sum(shares >= prob / _LARGEST_SET)]:
-        if not free[leader]:
-            continue
-        near, members = free & (np.abs(Z[:, leader] @ Z) >= _LEAST_CORRELATION), [leader]
-        lacking = ~holds[[leader]].toarray()[0]
-        while 1 - lacking.mean() < prob and len(members) < _LARGEST_SET:
-            gains = near * (holds @ (1.0 * lacking))
-            if not gains.any():
-                break
-            members.append(gains.argmax())
-            lacking &= ~holds[members[-1:]].toarray()[0]
-        # In a narrow table, a large set would be held in most draws whatever y is.
-        prior = 1 - (1 - chances[seen[members]].sum()) ** held.shape[1]
-        earned = lacking.mean() * prior * _LEAST_EVIDENCE <= (1 - lacking.mean()) * (1 - prior)
-        if 1 - lacking.mean() >= prob and (earned or len(members) == 1):
-            free[members] = False
-            yield seen[sorted(members, key=lambda member: -shares[member])].tolist()
+def _sets(posterior: Posterior, prob: float) -> list[np.ndarray]:
+    """The inputs of each signal."""
+    blueprint, held = posterior.blueprint, _held(posterior, posterior.draws)
+    chances = blueprint.recipe.derived["sparse"]["chances"][1:]
+    return list(credible_sets(held, blueprint.rows.X, chances, prob))
 
 
 def signals(fit: Fit, prob: float) -> pd.DataFrame:
@@ -123,7 +97,7 @@ def signals(fit: Fit, prob: float) -> pd.DataFrame:
     sets, draws = enumerate(_sets(posterior, prob), start=1), posterior.draws
     members = [(number, place) for number, own in sets for place in own]
     held, (what, outputs) = _held(posterior, draws), posterior.predictions.linear_scale
-    values = np.empty((len(members), len(outputs or [0]), 4))
+    values = np.full((len(members), len(outputs or [0]), 4), np.nan)
     if members:
         units = np.where(np.isin(held, [place for _, place in members]), held, -1)
         _, places, changes = _parts(posterior, draws, units, LINEAR)
@@ -131,7 +105,9 @@ def signals(fit: Fit, prob: float) -> pd.DataFrame:
     for row, (_, place) in zip(values, members, strict=True):
         x = table[:, place] - table[:, place].mean()
         weights = x @ changes[places == place] / (x @ x)
-        row[:, 0], row[:, 1:] = len(weights) / len(draws), posterior.summary(weights, prob)
+        row[:, 0] = len(weights) / len(draws)
+        if len(weights) >= _LEAST_DRAWS:
+            row[:, 1:] = posterior.summary(weights, prob)
     labels = fit.encoder.input_labels
     index = pd.MultiIndex.from_arrays(
         [[number for number, _ in members], [labels[place] for _, place in members]],

@@ -228,7 +228,8 @@ class Questions:
         """Under the sparse prior, the smallest set of columns that holds each signal with `prob`.
 
         By (signal, column) it gives the `inclusion` probability, and the `mean`, `lower` and
-        `upper` of the column's weight if it is the one. It is empty when nothing stands out.
+        `upper` of the column's weight if it is the one, or NaN where too few draws hold it. It is
+        empty when nothing stands out.
         """
         self._fitted.warn_if_unconverged()
         return signals.signals(self._fitted, prob)

@@ -54,6 +54,5 @@ def _leading(estimator: BaseEstimator) -> str:
         return quote_some(first.index[first["mean"] >= 0.25 * first["mean"].max()], 8)
     if "meaning" in frame.attrs:
         return "none stands out"
-    return (
-        f"{quote_some(first.index[: max(1, (first['inclusion'] > 0.5).sum())], 8)}. See signals()."
-    )
+    likely = first.index[first["inclusion"] > 0.5]
+    return f"{quote_some(likely, 8) if len(likely) else 'no single one'}. See signals()."

@@ -263,8 +263,11 @@ def _signalled(fit: Findings, signals: pd.DataFrame) -> tuple[str, list[str]]:
         lines.append(f"{sure}, a strong column is {'among ' * (len(own) > 1)}{names}.")
     lines += [f"{name} is a strong column with probability {p:.0%}." for name, p in alone.items()]
     if sets:
-        leaders = ", ".join(str(own.index[0]) for own in sets)
-        return f"Signals that stand out, by their likeliest column: {leaders}.", lines
+        leaders = "; ".join(
+            f"{own.index[0]}" + f" (the likeliest of {len(own):,} columns)" * (len(own) > 1)
+            for own in sets
+        )
+        return f"Signals that stand out: {leaders}.", lines
     if lines:
         return "No signal is sure, but some columns are likely to matter.", lines
     return "No column stands out.", [

@@ -24,6 +24,8 @@ from bayesmlp.evaluation.report.page import (
     render,
 )
 
+_MOST_IN_A_SIGNAL = 10
+
 
 def fit_report(fit: Findings) -> Report:
     """Render the page."""
@@ -98,12 +100,15 @@ def _signals(fit: Findings) -> list[Block]:
     for output, own in (
         split_outputs(first_outputs(fit.signals, MOST_OUTPUTS)).items() if len(fit.signals) else []
     ):
-        table = own.set_axis([f"{number}: {column}" for number, column in own.index])
+        shown = own.groupby(level=0).head(_MOST_IN_A_SIGNAL)
+        table = shown.set_axis([f"{number}: {column}" for number, column in shown.index])
         table = table.assign(inclusion=table["inclusion"].map("{:.0%}".format))
         caption = (
             f"Each column's weight, if it is the one: the {fit.signals.attrs['meaning']}"
             f"{'' if output is None else f', for {output}'}."
         )
+        if len(shown) < len(own):
+            caption += f" These are each signal's first {_MOST_IN_A_SIGNAL}: signals() has all."
         blocks.append(Table(table.rename_axis("signal and column"), caption, fit.parts.prob))
     return blocks
 

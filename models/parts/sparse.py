@@ -128,8 +128,13 @@ def _chances(varies: np.ndarray, special: np.ndarray | None) -> np.ndarray:
     return np.r_[EMPTY, (1 - EMPTY) * shares]
 
 
-def inclusion(held: np.ndarray, count: int) -> np.ndarray:
-    """The share of draws that hold each column. `held` is (draws, slots), where −1 is none."""
+def visits_of(held: np.ndarray, count: int) -> np.ndarray:
+    """How many draws hold each column. `held` is (draws, slots), where −1 is none."""
     held = np.sort(held, axis=1)
     first = (np.diff(held, axis=1, prepend=-1) > 0) & (held >= 0)
-    return np.bincount(held[first], minlength=count) / len(held)
+    return np.bincount(held[first], minlength=count)
+
+
+def inclusion(held: np.ndarray, count: int) -> np.ndarray:
+    """The share of those draws that hold each column."""
+    return visits_of(held, count) / len(held)
