@@ -69,12 +69,22 @@ def shuffled(rng: Generator, X: pd.DataFrame, y: pd.Series) -> Figures:
     }
 
 
-def treatment(rng: Generator, X: pd.DataFrame, y: pd.Series) -> Figures:
-    """A coin's toss adds 2, beside an age that adds 0.1 a year."""
-    X = X.assign(treated=rng.integers(0, 2, len(X)), age=rng.normal(60, 10, len(X)))
+def _effect(rng: Generator, X: pd.DataFrame, y: pd.Series) -> Figures:
     model = _fit(rng, X, y + 2 * X["treated"] + 0.1 * X["age"])
     mean, lower, upper, _ = model.effect("treated").iloc[0]
     return {"effect": mean, "covered": lower < 2 < upper, "width": upper - lower}
+
+
+def treatment(rng: Generator, X: pd.DataFrame, y: pd.Series) -> Figures:
+    """A coin's toss adds 2, beside an age that adds 0.1 a year."""
+    X = X.assign(treated=rng.integers(0, 2, len(X)), age=rng.normal(60, 10, len(X)))
+    return _effect(rng, X, y)
+
+
+def uneven_noise(rng: Generator, X: pd.DataFrame, y: pd.Series) -> Figures:
+    """The same, but a quarter are treated, and they get further noise with an sd of 1.5."""
+    X = X.assign(treated=rng.binomial(1, 0.25, len(X)), age=rng.normal(60, 10, len(X)))
+    return _effect(rng, X, y + 1.5 * X["treated"] * rng.normal(size=len(X)))
 
 
 def repeat(job: tuple[Callable[..., Figures], int]) -> Figures:
@@ -86,7 +96,7 @@ def repeat(job: tuple[Callable[..., Figures], int]) -> Figures:
 
 def run(repeats: int, checkpoint: Path) -> None:
     """Print the means over the repeats of each study, with their standard errors."""
-    for study in (three_genes, two_classes, shuffled, treatment):
+    for study in (three_genes, two_classes, shuffled, treatment, uneven_noise):
         jobs = [(fingerprint(study.__name__, number), (study, number)) for number in range(repeats)]
         found = pd.DataFrame(run_jobs(repeat, jobs, n_jobs=-1, checkpoint=checkpoint))
         print(f"{study.__name__}, {repeats} repeats", flush=True)

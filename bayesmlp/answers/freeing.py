@@ -23,6 +23,7 @@ from bayesmlp.features.rows import FREED, Rows
 from bayesmlp.fit.result import Fit
 from bayesmlp.models.infinite.layer import with_further_features
 from bayesmlp.models.infinite.views import Inputs
+from bayesmlp.models.parts.likelihoods import uneven_arrays
 from bayesmlp.specification.blueprint import Blueprint
 
 # Prior sds, for a standardised column and target
@@ -79,6 +80,9 @@ def free(
         derived["layer"] = with_further_features(
             derived["layer"], rows.X, rows.y, training - centre
         )
+    if "uneven" in derived:
+        followed = np.isin(np.arange(len(asked)), derived["uneven"]["inputs"])
+        derived["uneven"] = uneven_arrays(rows.X, followed, asked)
     rows = replace(rows, extras=rows.extras | {FREED: training - centre})
     freed = replace(blueprint, recipe=replace(recipe, derived=derived), rows=rows)
     return Freed(sample(freed), lambda *arguments: raw(*arguments) - centre)

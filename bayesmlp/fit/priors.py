@@ -66,6 +66,8 @@ def named(blueprint: Blueprint, variables: xr.Dataset) -> xr.Dataset:
     labels = {f"{name}_dim_0": inputs for name in by_input if name not in blueprint.reduced}
     if curves := derived.get("curves"):
         labels["curvature_dim_0"] = inputs[np.unique(curves["columns"])]
+    if uneven := derived.get("uneven"):
+        labels["noise_slopes_dim_0"] = inputs[uneven["inputs"]]
     if outputs and not blueprint.family.levels:
         labels |= {f"{name}_dim_0": np.array(outputs, str) for name in ("sigma2", "amplitude")}
     fitting = {dim: own for dim, own in labels.items() if variables.sizes.get(dim) == len(set(own))}

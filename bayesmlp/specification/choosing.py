@@ -19,6 +19,7 @@ from bayesmlp.inference.runs.budget import CHAIN, affords, gradient_work
 from bayesmlp.models import Outcome, choose_settings, usual_activation
 from bayesmlp.models.defaults.slopes import choose_slopes
 from bayesmlp.models.parts.derived import Arrays
+from bayesmlp.models.parts.likelihoods import uneven_arrays
 from bayesmlp.models.parts.priors import prior_named
 from bayesmlp.models.parts.sparse import MOST_ROWS as MOST_SPARSE_ROWS
 from bayesmlp.models.parts.sparse import sparse_arrays
@@ -42,6 +43,7 @@ _ASSUMED: Options = {
     "prior": "normal",
 }
 _OF_FINITE_LAYERS = {"hidden_layer_sizes", "activation"}
+_MOST_BINARY = 12  # more columns of two values are mutations or the like
 
 
 class Request(NamedTuple):
@@ -78,6 +80,8 @@ def draw_up(request: Request) -> Blueprint:
         raise ValueError(f"An infinite layer takes no {named.pop()}. Leave out one of the two.")
     if needs.by_evidence and "likelihood" not in given and file.likelihood:
         options["likelihood"] = file.likelihood
+    elif options.get("prior") == "sparse" and "likelihood" not in given and file.likelihood:
+        options["likelihood"] = "uneven"
     asked = file.defaults | options
 
     transforms = needs.transforms and request.scaling == "auto"
@@ -94,9 +98,11 @@ def draw_up(request: Request) -> Blueprint:
     family, rows, derived = _fit_to_targets(request, asked, transforms, table, rows, slopes)
 
     if asked.get("prior") == "sparse":
-        special = encoder.indicators_ | scaler.apart_
+        special = _clinical(rows.X, encoder.indicators_ | scaler.apart_)
         outcome = Outcome(family.task, rows.y, rows.extras)
         derived["sparse"] = sparse_arrays(rows.X, outcome, _is_linear(asked), special)
+        if asked.get("likelihood") == "uneven":
+            derived["uneven"] = uneven_arrays(rows.X, special)
 
     settings = _choose_settings(file, asked, rows, family)
     if not needs.learns_scales:  # otherwise they follow from the prior alone
@@ -172,6 +178,13 @@ def _scaled_rows(request: Request, table: _Table, scaler: Scaler) -> tuple[Scale
     return scaler, Rows(
         scaler.transform(rows.X), table.family.encode(table.y)[0], extras, rows.gaps
     )
+
+
+def _clinical(X: np.ndarray, marked: np.ndarray) -> np.ndarray:
+    """Those inputs, and a few of two values, such as a treatment that is typed as 0 or 1."""
+    low, high = X.min(axis=0), X.max(axis=0)
+    binary = ~marked & (low < high) & np.all((low == X) | (high == X), axis=0)
+    return marked | (binary & (binary.sum() <= _MOST_BINARY))
 
 
 def _choose_slopes(encoder: TableEncoder, family: Family, rows: Rows) -> Arrays:

@@ -22,6 +22,7 @@ from bayesmlp.inference.slots.working import Design, Rotated, aim, rotate
 # What a copy makes for itself; and PyMC's record of the arguments, which holds the whole model
 _NOT_COPIED = ("_rotated", "_products", "_sweep", "_BlockedStep__newargs")
 _MOST_BOOST = 10.0
+_MOST_ROWS_TO_FOLLOW = 300  # with more, rotating for each new noise costs more than it gains
 
 
 @dataclass
@@ -84,6 +85,7 @@ class SlotMetropolis(pm.Metropolis):
     steps_done: int
     checks_itself = True
     """False if whoever runs the chains calls `check`."""
+    _is_normal: bool
     _rotated: tuple[np.ndarray, Rotated] | None = None
 
     def __init__(
@@ -112,6 +114,8 @@ class SlotMetropolis(pm.Metropolis):
         q = target.inputs(target.start | {"slots": np.ones(target.slots)})
         q[: target.size] += np.random.default_rng(0).uniform(-0.5, 0.5, target.size)
         self.density.check(q, starting=True)
+        few = len(target.design.table) <= _MOST_ROWS_TO_FOLLOW
+        self._is_normal = few and target.is_quadratic(target.place(q))
         _ = self._sweep  # compiled now, so that no worker has to
 
     @property
@@ -172,7 +176,11 @@ class SlotMetropolis(pm.Metropolis):
         return Products(np.zeros(shape, np.float32), np.zeros(target.slots, np.int64))
 
     def _current_stand_in(self, place: Place) -> Rotated:
-        if self.tune or self.stand_in is None:
+        if self._is_normal:  # so it is exact, however another step method has moved the noise
+            zero = Place(*map(np.zeros_like, place))
+            curvatures = self.target.row_curvatures(zero, self.target.row_slopes(zero))
+            self.stand_in = StandIn(_rounded(curvatures), np.zeros_like(curvatures), zero, [])
+        elif self.tune or self.stand_in is None:
             self.stand_in = self._learn(place)
         precisions = self.stand_in.precisions
         if self._rotated is None or not np.array_equal(self._rotated[0], precisions):
@@ -199,13 +207,16 @@ class SlotMetropolis(pm.Metropolis):
         sums = old.sums if old else seen
         curvatures, roots, function, excess = (part / sums[-1] for part in sums[:-1])
         steadiness = np.sum(roots**2) / np.sum(curvatures)  # 1 under a Normal likelihood
-        least = 1e-3 * curvatures.mean(axis=1, keepdims=True)
-        precisions = np.nan_to_num(steadiness**2 * np.fmax(curvatures, least), nan=1, posinf=1)
-        # Rounded, so that a Normal likelihood keeps its rotation from one window to the next.
-        precisions = np.exp(np.log(precisions).round(3))
+        precisions = _rounded(steadiness**2 * curvatures)
         pulls = precisions * function + excess + target.row_slopes(reference) - slopes
         return StandIn(precisions, pulls, place, [0 * part for part in seen])
 
     @staticmethod
     def competence(var: Variable, has_grad: bool = False) -> Competence:
         return Competence.INCOMPATIBLE
+
+
+def _rounded(precisions: np.ndarray) -> np.ndarray:
+    """Positive, and rounded so that even noise keeps its rotation from one step to the next."""
+    least = np.fmax(1e-3 * precisions.mean(axis=1, keepdims=True), 1e-15)
+    return np.exp(np.log(np.nan_to_num(np.fmax(precisions, least), nan=1, posinf=1)).round(3))

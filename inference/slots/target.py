@@ -144,6 +144,12 @@ class Target:
             curvatures[output] = (slopes - moved)[output] / _NUDGE
         return curvatures
 
+    def is_quadratic(self, place: Place) -> bool:
+        """Whether the curvatures are the same here as at half the weights, as a Normal's are."""
+        places = place, place._replace(weights=place.weights / 2)
+        here, there = (self.row_curvatures(each, self.row_slopes(each)) for each in places)
+        return bool(np.all(here > 0) and np.allclose(here, there, rtol=1e-4, atol=0))
+
 
 def _log_scales(parameters: Parameters, outputs: int) -> tuple[list[Variable], np.ndarray]:
     """The scales that are sampled as logs, and where each output's are when laid end to end."""

@@ -19,6 +19,8 @@ from bayesmlp.models.parts.adaptive import learned_scale
 from bayesmlp.models.parts.derived import Arrays, derived
 from bayesmlp.models.parts.network import Network, lookup, value_of
 
+_MOST_UNEVEN = 24
+
 
 class Terms(NamedTuple):
     """What a model file gives a likelihood. For counts, f is the log of the mean, without σ."""
@@ -43,6 +45,39 @@ def student_t(terms: Terms) -> Tensor:
     """Heavy tails, with learned degrees of freedom: above 2, so that the variance exists."""
     nu = 2 + pm.Gamma("nu_excess", 2, 0.1)
     return terms.observe(pm.StudentT, nu=nu, mu=terms.f, sigma=terms.sigma)
+
+
+def uneven(terms: Terms) -> Tensor:
+    """Normal noise whose log sd is linear in a few inputs, such as a treatment beside genes."""
+    X = terms.network.inputs
+    arrays = derived("uneven", lambda: _of_every_input(value_of(X)))
+    if not len(places := arrays["inputs"]):
+        return terms.observe(pm.Normal, mu=terms.f, sigma=terms.sigma)
+    shape = (len(places), *terms.network.outputs)
+    slopes = pm.StudentT("noise_slopes", nu=4, sigma=0.7 / np.sqrt(len(places)), shape=shape)
+    g = pt.dot((X[:, places] - arrays["centres"]) / arrays["units"], slopes)
+    return terms.observe(pm.Normal, mu=terms.f, sigma=terms.sigma * _bounded_exp(g, 2))
+
+
+def uneven_arrays(X: np.ndarray, *wanted: np.ndarray) -> Arrays:
+    """The inputs that the noise follows: those of each mask in `wanted` that marks only a few.
+
+    An input's unit is its sd; or half the gap if it has two values, so that a rare level is tame.
+    """
+    varies = np.ptp(X, axis=0) > 0
+    few = [marks for marks in wanted if np.sum(marks & varies) <= _MOST_UNEVEN]
+    places = np.flatnonzero(varies & np.any(few, axis=0))
+    units = [np.ptp(x) / 2 if len(np.unique(x)) == 2 else x.std() for x in X.T[places]]
+    return {"inputs": places, "centres": X[:, places].mean(axis=0), "units": np.array(units)}
+
+
+def _of_every_input(X: np.ndarray) -> Arrays:
+    if X.shape[1] > _MOST_UNEVEN:
+        raise ValueError(
+            f"likelihood='uneven' follows at most {_MOST_UNEVEN} inputs, and there are "
+            f"{X.shape[1]:,}. Leave it out, or use 'heteroscedastic'."
+        )
+    return uneven_arrays(X, np.ones(X.shape[1], bool))
 
 
 def heteroscedastic(terms: Terms) -> Tensor:
@@ -92,8 +127,7 @@ def _varying(terms: Terms, spread: float, floor: float) -> Tensor:
         terms.network, hidden_layer_sizes=(4,), activation="relu", fan_in=True, input_gain=1
     )
     g = noise(lambda name, shape: pm.Normal(f"noise_{name}", 0, spread, shape=shape))
-    # Softly bounded, so that far from the data the result stays within a factor e⁴ of σ.
-    scale = terms.sigma * pt.exp(g / pt.sqrt(1 + (g / 4) ** 2))
+    scale = terms.sigma * _bounded_exp(g, 4)
     if not terms.noise_floor:
         return scale
 
@@ -102,6 +136,11 @@ def _varying(terms: Terms, spread: float, floor: float) -> Tensor:
 
     least = floor * derived("coarse_target", steps)["step"]
     return pt.sqrt(scale**2 + shared(np.asarray(least**2))) if least.any() else scale
+
+
+def _bounded_exp(g: Tensor, bound: float) -> Tensor:
+    """exp g, with g held softly within ±`bound`, so that it stays sane far from the data."""
+    return pt.exp(g / pt.sqrt(1 + (g / bound) ** 2))
 
 
 def coarse_step(y: np.ndarray, rows_a_value: int = 10) -> float:
@@ -123,6 +162,7 @@ class Likelihood(NamedTuple):
 LIKELIHOODS: dict[str, Likelihood] = {
     "normal": Likelihood("regression"),
     "learned": Likelihood("regression", learned),
+    "uneven": Likelihood("regression", uneven),
     "student_t": Likelihood("regression", student_t),
     "heteroscedastic": Likelihood("regression", heteroscedastic),
     "heteroscedastic_t": Likelihood("regression", heteroscedastic_t),

@@ -12,7 +12,7 @@ from scipy import linalg, special, stats
 
 from bayesmlp import BayesianMLPClassifier, BayesianMLPRegressor, BayesianMLPSurvival, load
 from bayesmlp.features.scaling import Scaler
-from bayesmlp.inference import SlotMetropolis
+from bayesmlp.inference import JointMetropolis, SlotMetropolis
 from bayesmlp.inference.runs.workers import Workers
 from bayesmlp.inference.slots import odds
 from bayesmlp.models import Outcome, classification_model, regression, regression_model
@@ -146,6 +146,43 @@ def test_classes_match_importance_sampling_from_the_prior(classes):
     np.testing.assert_array_less(abs(sampled(model, 6, 3000) - exact), [*[0.03] * 6, 0.1, 0.015])
 
 
+@pytest.mark.slow
+def test_uneven_noise_matches_importance_sampling_from_the_prior():
+    """The stand-in follows the noise's slopes, which another step method moves."""
+    rng = np.random.default_rng(2)
+    X, count = np.column_stack([np.arange(16) % 2, rng.normal(size=16)]), 200_000
+    y = stats.zscore(0.5 * X[:, 1] + (0.3 + 1.2 * X[:, 0]) * rng.normal(size=16))
+    Z, K = stats.zscore(X), kernel(X, False, chosen_power(X, y))
+    held = rng.multinomial(8, [0.2, 0.2, 0.6], count)[:, :2]
+    amplitude = abs(rng.normal(size=count)) * rng.choice([0.06, 1], count, p=[0.7, 0.3])
+    slab, variance = 0.45 * rng.lognormal(0, 0.5, count), 0.2 / rng.gamma(2, size=count)
+    slopes = 0.7 / np.sqrt(2) * rng.standard_t(4, (count, 2))
+    logs = []
+    for part in np.split(np.arange(count), 20):
+        g = slopes[part] @ Z.T
+        noise = variance[part, None] * np.exp(2 * g / np.sqrt(1 + g**2 / 4))
+        covariance = amplitude[part, None, None] ** 2 * K + noise[..., None] * np.eye(16) + 9
+        covariance += np.einsum("ic,dc,jc->dij", Z, held[part] * slab[part, None] ** 2, Z)
+        logs.append(-(np.linalg.slogdet(covariance)[1] + np.linalg.solve(covariance, y) @ y) / 2)
+    weights = special.softmax(np.concatenate(logs))
+    exact = weights @ np.column_stack([held > 0, slopes, np.log(variance)])
+    assert 1 / np.sum(weights**2) > 1000  # so the answer is sharp
+    assert exact[2] > 0.3  # where the prior has 0
+
+    with regression_model(X, y, prior="sparse", likelihood="uneven") as model:
+        steps = [SlotMetropolis(sweeps=2), JointMetropolis([model["noise_slopes"]], thin=5)]
+        draws = pm.sample(
+            **{"draws": 4000, "tune": 300, "chains": 2, "cores": 1, "random_seed": 0},
+            **{"step": steps, "progressbar": False, "compute_convergence_checks": False},
+        ).posterior
+    found = [
+        *sparse.inclusion(draws["slots"].values.reshape(-1, 8) - 1, 2),
+        *draws["noise_slopes"].mean(["chain", "draw"]).values,
+        np.log(draws["sigma2"].values).mean(),
+    ]
+    np.testing.assert_array_less(abs(found - exact), [0.025, 0.025, 0.04, 0.04, 0.05])
+
+
 @pytest.mark.parametrize("linear", [False, True])
 def test_the_dense_features_have_the_layers_covariance(linear):
     X, rng = genes(20, 40)
@@ -200,6 +237,34 @@ def test_a_wide_table_finds_its_genes_and_its_clinical_columns(planted):
 def test_a_treatment_beside_the_genes_is_not_shrunk(planted):
     _, lower, upper, _ = planted[0].effect("treated").iloc[0]
     assert 1.3 < lower < 2 < upper < 2.7
+
+
+def test_intervals_are_wider_where_a_treatment_makes_the_noise_larger(tmp_path):
+    X, rng = genes(100, 150)
+    X["treated"] = 1 * (np.arange(100) % 4 == 0)
+    noise = np.where(X["treated"], 2, 0.4) * rng.normal(size=100)
+    model = BayesianMLPRegressor(**SHORT).fit(X, y := X["g3"] + X["treated"] + noise)
+    widths = np.ptp(model.predict_interval(X), axis=1)
+    assert 3 < widths[::4].mean() / widths[1::4].mean() < 6
+    told = 2 * 1.645 * np.hypot(stats.sem(noise[::4]), 0.4 / np.sqrt(75))
+    effect = model.effect("treated").iloc[0]
+    assert 0.85 < (effect["upper"] - effect["lower"]) / told < 1.3
+    even = BayesianMLPRegressor(likelihood="normal", **SHORT).fit(X, y).effect("treated").iloc[0]
+    assert (even["upper"] - even["lower"]) / told < 0.85
+    model.save(tmp_path / "uneven.nc")
+    again = load(tmp_path / "uneven.nc")
+    np.testing.assert_allclose(again.predict_interval(X), model.predict_interval(X))
+
+
+def test_the_noise_also_follows_a_gene_whose_effect_is_asked():
+    X, rng = genes(60, 100)
+    model = BayesianMLPRegressor(**SHORT).fit(
+        X, np.exp(stats.zscore(X["g3"])) * rng.normal(size=60)
+    )
+    assert "noise_slopes" not in model.model_
+    model.effect("g3")
+    (freed,) = model._fitted.freed.values()
+    assert freed.fit.posterior.variables["noise_slopes"].mean() > 0.5
 
 
 def test_a_sparse_fit_is_saved_continued_explained_and_reported(planted, tmp_path):
