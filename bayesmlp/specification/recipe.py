@@ -66,8 +66,8 @@ class Recipe:
                 dict.fromkeys(f"{quote(inputs[i])} by {quote(groupings[g])}" for i, g in pairs)
             )
             notes.append(f"Random slopes: {listed}.")
-        if len(followed := self.derived.get("uneven", {}).get("inputs", [])):
-            listed = ", ".join(dict.fromkeys(quote(inputs[place]) for place in followed))
+        if (uneven := self.derived.get("uneven")) and len(uneven["inputs"]):
+            listed = ", ".join(dict.fromkeys(quote(inputs[place]) for place in uneven["inputs"]))
             notes.append(f"The size of the noise may vary with {listed}.")
         return notes + self._fitted_beforehand()
 

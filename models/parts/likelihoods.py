@@ -54,9 +54,10 @@ def uneven(terms: Terms) -> Tensor:
     if not len(places := arrays["inputs"]):
         return terms.observe(pm.Normal, mu=terms.f, sigma=terms.sigma)
     shape = (len(places), *terms.network.outputs)
-    slopes = pm.StudentT("noise_slopes", nu=4, sigma=0.7 / np.sqrt(len(places)), shape=shape)
-    g = pt.dot((X[:, places] - arrays["centres"]) / arrays["units"], slopes)
-    return terms.observe(pm.Normal, mu=terms.f, sigma=terms.sigma * _bounded_exp(g, 2))
+    slopes = pm.Normal("noise_slopes", 0, 0.8 / np.sqrt(len(places)), shape=shape)
+    within = pt.clip(X[:, places], *arrays["limits"])  # beyond the training rows it stays level
+    g = pt.dot((within - arrays["centres"]) / arrays["units"], slopes)
+    return terms.observe(pm.Normal, mu=terms.f, sigma=terms.sigma * pt.exp(g))
 
 
 def uneven_arrays(X: np.ndarray, *wanted: np.ndarray) -> Arrays:
@@ -67,8 +68,13 @@ def uneven_arrays(X: np.ndarray, *wanted: np.ndarray) -> Arrays:
     varies = np.ptp(X, axis=0) > 0
     few = [marks for marks in wanted if np.sum(marks & varies) <= _MOST_UNEVEN]
     places = np.flatnonzero(varies & np.any(few, axis=0))
-    units = [np.ptp(x) / 2 if len(np.unique(x)) == 2 else x.std() for x in X.T[places]]
-    return {"inputs": places, "centres": X[:, places].mean(axis=0), "units": np.array(units)}
+    own = X[:, places]
+    return {
+        "inputs": places,
+        "centres": own.mean(axis=0),
+        "units": np.array([np.ptp(x) / 2 if len(np.unique(x)) == 2 else x.std() for x in own.T]),
+        "limits": np.array([own.min(axis=0), own.max(axis=0)]),
+    }
 
 
 def _of_every_input(X: np.ndarray) -> Arrays:
@@ -127,7 +133,8 @@ def _varying(terms: Terms, spread: float, floor: float) -> Tensor:
         terms.network, hidden_layer_sizes=(4,), activation="relu", fan_in=True, input_gain=1
     )
     g = noise(lambda name, shape: pm.Normal(f"noise_{name}", 0, spread, shape=shape))
-    scale = terms.sigma * _bounded_exp(g, 4)
+    # Softly bounded, so that far from the data the result stays within a factor e⁴ of σ.
+    scale = terms.sigma * pt.exp(g / pt.sqrt(1 + (g / 4) ** 2))
     if not terms.noise_floor:
         return scale
 
@@ -136,11 +143,6 @@ def _varying(terms: Terms, spread: float, floor: float) -> Tensor:
 
     least = floor * derived("coarse_target", steps)["step"]
     return pt.sqrt(scale**2 + shared(np.asarray(least**2))) if least.any() else scale
-
-
-def _bounded_exp(g: Tensor, bound: float) -> Tensor:
-    """exp g, with g held softly within ±`bound`, so that it stays sane far from the data."""
-    return pt.exp(g / pt.sqrt(1 + (g / bound) ** 2))
 
 
 def coarse_step(y: np.ndarray, rows_a_value: int = 10) -> float:

@@ -156,11 +156,10 @@ def test_uneven_noise_matches_importance_sampling_from_the_prior():
     held = rng.multinomial(8, [0.2, 0.2, 0.6], count)[:, :2]
     amplitude = abs(rng.normal(size=count)) * rng.choice([0.06, 1], count, p=[0.7, 0.3])
     slab, variance = 0.45 * rng.lognormal(0, 0.5, count), 0.2 / rng.gamma(2, size=count)
-    slopes = 0.7 / np.sqrt(2) * rng.standard_t(4, (count, 2))
+    slopes = 0.8 / np.sqrt(2) * rng.normal(size=(count, 2))
     logs = []
     for part in np.split(np.arange(count), 20):
-        g = slopes[part] @ Z.T
-        noise = variance[part, None] * np.exp(2 * g / np.sqrt(1 + g**2 / 4))
+        noise = variance[part, None] * np.exp(2 * slopes[part] @ Z.T)
         covariance = amplitude[part, None, None] ** 2 * K + noise[..., None] * np.eye(16) + 9
         covariance += np.einsum("ic,dc,jc->dij", Z, held[part] * slab[part, None] ** 2, Z)
         logs.append(-(np.linalg.slogdet(covariance)[1] + np.linalg.solve(covariance, y) @ y) / 2)
