@@ -87,22 +87,27 @@ def _falling_pairs(
     return total
 
 
-def _at_risk(y: np.ndarray, times: np.ndarray, after: bool = False) -> np.ndarray:
+def at_risk(
+    y: np.ndarray, times: np.ndarray, after: bool = False, weights: np.ndarray | None = None
+) -> np.ndarray:
     """How many rows are being followed at each time, or still are just after it."""
     time, _, entry = _columns(y)
-    entered = np.sort(np.where(entry > 0, entry, -1))
-    if after:
-        return entered.searchsorted(times, "right") - np.sort(time).searchsorted(times, "right")
-    return entered.searchsorted(times) - np.sort(time).searchsorted(times)
+    counts = np.ones(len(time)) if weights is None else weights
+
+    def not_before(ends: np.ndarray) -> np.ndarray:
+        later = np.append(counts[np.argsort(ends)][::-1].cumsum()[::-1], 0)
+        return later[np.sort(ends).searchsorted(times, "right" if after else "left")]
+
+    return not_before(time) - not_before(np.where(entry > 0, entry, -1))
 
 
 def _curves(y: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The times of events; and, from the start on, the shares with none and with the event."""
     time, event, _ = _columns(y)
     moments, places = np.unique(time[event > 0], return_inverse=True)
-    at_risk = np.maximum(_at_risk(y, moments), 1)
-    alive = np.append(1, np.cumprod(1 - np.bincount(places) / at_risk))
-    rises = alive[:-1] * np.bincount(places, event[event > 0] == 1) / at_risk
+    followed = np.maximum(at_risk(y, moments), 1)
+    alive = np.append(1, np.cumprod(1 - np.bincount(places) / followed))
+    rises = alive[:-1] * np.bincount(places, event[event > 0] == 1) / followed
     return moments, alive, np.append(0, np.cumsum(rises))
 
 
@@ -144,7 +149,7 @@ def outcomes_by(
 
     def weight(at: np.ndarray, after: bool) -> np.ndarray:
         expected = len(train) * alive[moments.searchsorted(at, "right" if after else "left")]
-        followed = _at_risk(train, at, after) / np.maximum(expected, 1e-12)
+        followed = at_risk(train, at, after) / np.maximum(expected, 1e-12)
         return 1 / np.maximum(followed, 0.01)
 
     ended = time[:, None] <= times

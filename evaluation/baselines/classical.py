@@ -12,7 +12,7 @@ from scipy import optimize, special, stats
 from sklearn.base import ClassifierMixin
 
 from bayesmlp.evaluation.baselines.base import Baseline, centre_and_scale
-from bayesmlp.evaluation.outcome_metrics import aalen_johansen
+from bayesmlp.evaluation.outcome_metrics import aalen_johansen, at_risk
 
 
 class Classical(Baseline):
@@ -218,15 +218,10 @@ class Cox(Classical):
 
     def _jumps(self, X: ArrayLike, moments: np.ndarray) -> np.ndarray:
         """Of each row's cumulative hazard, at the times of events: (rows, moments)."""
-        time, event, entry = self.y_.T
-
-        def not_before(ends: np.ndarray) -> np.ndarray:
-            later = np.append(self.hazards_[np.argsort(ends)][::-1].cumsum()[::-1], 0)
-            return later[np.sort(ends).searchsorted(moments)]
-
-        at_risk = not_before(time) - not_before(np.where(entry > 0, entry, -1))
+        time, event, _ = self.y_.T
         events = np.bincount(moments.searchsorted(time[event == 1]), minlength=len(moments))
-        return np.exp(self._linear(X))[:, None] * events / at_risk
+        jumps = events / at_risk(self.y_, moments, weights=self.hazards_)
+        return np.exp(self._linear(X))[:, None] * jumps
 
     def incidence(self, X: ArrayLike, times: np.ndarray) -> np.ndarray:
         """The probability of the event by each time: (rows, times)."""
