@@ -26,6 +26,8 @@ from bayesmlp.inference.slots.target import layout_of
 
 PATHS = Hamiltonian(target_accept=0.88, path_length=4.0, max_steps=160)
 SHORT_PATHS = Hamiltonian(target_accept=0.82, path_length=1.8, max_steps=100)
+# Beside the slots' moves a path costs little, so it can take steps that are too small to diverge.
+_FINE_PATHS = Hamiltonian(target_accept=0.95, path_length=1.8, max_steps=100)
 _LARGE_ROWS = 200
 _WALK_ROWS = 500
 _MOST_NUMBERS = 5e8
@@ -155,7 +157,7 @@ def _slots(problem: Problem) -> Result:
     slots.sweeps = int(np.clip(2e7 // cells, 2, slots.sweeps))  # extensions make up any lack
     step: Step = slots
     if others := [variable for variable in model.value_vars if variable not in slots.vars]:
-        step = CompoundStep([slots, JointMetropolis(others, proposal=SHORT_PATHS, model=model)])
+        step = CompoundStep([slots, JointMetropolis(others, proposal=_FINE_PATHS, model=model)])
     # The average move has half a product with the table, in single precision.
     work = cells + slots.target.outputs * 1e-5 * SECOND
     points = np.array([parameters.scattered(rng) for rng in problem.generators(0)])
