@@ -101,7 +101,7 @@ class TableEncoder:
         for place in np.flatnonzero(n_missing == len(table)):
             self._codings[place], self.kinds_[place] = Empty(), Empty.kind
             n_missing[place] = 0
-        self._had_gaps = n_missing > 0
+        self.had_gaps_ = n_missing > 0
         self.learn_ranges(encoded)
         self.notes_ = self._describe(encoded, n_missing)
         others = features.iloc[:, numbers].select_dtypes(exclude=["number", "timedelta"])
@@ -129,15 +129,14 @@ class TableEncoder:
         moved = [name for name in table.index.names if name in table.attrs.get("guessed_ids", ())]
         return table[self.id_columns_].assign(**{n: table.index.get_level_values(n) for n in moved})
 
-    def mark_gaps(self) -> None:
-        """From now on, add an indicator to each column that had missing cells."""
-        ends = [self.groups_[place][-1] + 1 for place in np.flatnonzero(self._had_gaps)]
+    def mark_gaps(self, columns: np.ndarray | bool = True) -> None:
+        """From now on, add an indicator to each column of this mask that had missing cells."""
+        marked = self.had_gaps_ & columns
+        ends = [self.groups_[place][-1] + 1 for place in np.flatnonzero(marked)]
         self._fill = np.insert(self._fill, np.array(ends, dtype=int), 0.0)
-        self._lay_out(dict(zip(self._positions, self._codings, strict=True)), self._had_gaps)
+        self._lay_out(dict(zip(self._positions, self._codings, strict=True)), marked)
         if ends:
-            self.notes_.append(
-                f"The model sees where cells are missing, in {self._named(self._had_gaps)}."
-            )
+            self.notes_.append(f"The model sees where cells are missing, in {self._named(marked)}.")
 
     def place(self, column: Hashable) -> int:
         """A feature's position in `columns_`."""
@@ -177,7 +176,7 @@ class TableEncoder:
                 own[:, 0].round(11 - int(np.log10(np.abs(own[:, 0]).max() or 1))) + 0.0
             )
         filled = (
-            filled & self._had_gaps[place] if gaps is None else gaps[:, self._starts[place]] > 0
+            filled & self.had_gaps_[place] if gaps is None else gaps[:, self._starts[place]] > 0
         )
         return values.mask(filled).rename(column)
 
@@ -223,7 +222,7 @@ class TableEncoder:
                 codes, levels = factorize(features.iloc[:, place])
                 unseen = np.isin(codes, coding.unseen(levels))
                 gaps[np.ix_(unseen, self.groups_[place][: coding.width])] = UNSEEN
-        if (n_missing := (gaps == MISSING).sum(axis=0)[self._starts] * ~self._had_gaps).any():
+        if (n_missing := (gaps == MISSING).sum(axis=0)[self._starts] * ~self.had_gaps_).any():
             message = f"{self._describe_gaps(n_missing)} Training had none there."
             warnings.warn(message, TableWarning, stacklevel=3)
         return encoded, gaps
@@ -289,9 +288,10 @@ class TableEncoder:
             "fill": self._fill.tolist(),
             "ranges": self._ranges.tolist(),
             "missing": self.missing,
-            "had_gaps": [self._positions[place] for place in np.flatnonzero(self._had_gaps)],
+            "had_gaps": [self._positions[place] for place in np.flatnonzero(self.had_gaps_)],
             "roles": self.roles_.to_state(self.input_names_),
             "marks_gaps": bool(self._marked.any()),
+            "unmarked": np.array(self._positions)[self.had_gaps_ & ~self._marked].tolist(),
             "notes": list(self.notes_),
         }
 
@@ -309,8 +309,9 @@ class TableEncoder:
             codings[entry["position"]] = CODINGS[entry["kind"]].from_state(entry)
         for position in state["ids"]:
             del codings[position]
-        encoder._had_gaps = np.isin(list(codings), state["had_gaps"])
-        encoder._lay_out(codings, encoder._had_gaps & state["marks_gaps"])
+        encoder.had_gaps_ = np.isin(list(codings), state["had_gaps"])
+        marked = encoder.had_gaps_ & ~np.isin(list(codings), state.get("unmarked", []))
+        encoder._lay_out(codings, marked & state["marks_gaps"])
         encoder._fill = np.array(state["fill"], dtype=np.float64)
         encoder.notes_ = list(state["notes"])
         return encoder

@@ -7,6 +7,7 @@ import numpy as np
 
 from bayesmlp.evaluation.arguments import Table
 from bayesmlp.families import Family
+from bayesmlp.features.clinical import clinical_inputs
 from bayesmlp.features.rows import MISSING, Rows
 from bayesmlp.inference.runs.budget import affords
 from bayesmlp.limits import check_weights
@@ -17,6 +18,8 @@ from bayesmlp.specification.contract import BoundModel, bind, check_no_rows
 from bayesmlp.specification.gaps import Donors
 from bayesmlp.specification.model_file import ModelFile
 from bayesmlp.specification.recipe import Recipe
+
+_GAPS_TO_LEARN = 2
 
 
 @dataclass
@@ -38,8 +41,12 @@ class Blueprint(Rebuilt):
         return self.recipe.family
 
     @cached_property
+    def clinical(self) -> np.ndarray:
+        return clinical_inputs(self.rows, self.recipe.encoder, self.recipe.scaler)
+
+    @cached_property
     def donors(self) -> Donors:
-        return Donors(self.rows, self.recipe.encoder)
+        return Donors(self.rows, self.recipe.encoder, self.clinical)
 
     def new_rows(self, X: Table) -> Rows:
         """A user's rows as the model sees them."""
@@ -49,9 +56,18 @@ class Blueprint(Rebuilt):
     def versions(self, rows: Rows) -> np.ndarray:
         """(rows, versions, inputs). They differ less where the training rows with gaps did."""
         versions, filled = self.donors.versions(rows), rows.X[:, None]
-        share = self.recipe.derived.get("noise", {}).get("gap_share", 1)
         as_in_training = ((rows.gaps == MISSING) & self.recipe.encoder.marked_)[:, None]
-        return np.where(as_in_training, filled + np.sqrt(share) * (versions - filled), versions)
+        drawn_in = filled + np.sqrt(self._gap_share) * (versions - filled)
+        return np.where(as_in_training, drawn_in, versions)
+
+    @cached_property
+    def _gap_share(self) -> np.ndarray | float:
+        """How much of a marked gap's variance the versions keep."""
+        derived = self.recipe.derived
+        if len(derived.get("uneven", {}).get("inputs", ())) and self.rows.gaps is not None:
+            # The noise follows the mark, and learns the rest from the training rows that have it.
+            return _GAPS_TO_LEARN / (_GAPS_TO_LEARN + np.sum(self.rows.gaps == MISSING, axis=0))
+        return derived.get("noise", {}).get("gap_share", 1)
 
     @property
     def has_slopes(self) -> bool:

@@ -10,6 +10,7 @@ from bayesmlp.evaluation.arguments import Table, Target, check_order
 from bayesmlp.families import Family, Regression
 from bayesmlp.families.targets import check_not_censored, check_target_codes
 from bayesmlp.features import TableEncoder
+from bayesmlp.features.clinical import FEW, clinical_inputs
 from bayesmlp.features.identifiers import check_idle
 from bayesmlp.features.robust import RobustScaler
 from bayesmlp.features.rows import WEIGHTS, Rows, take
@@ -43,7 +44,6 @@ _ASSUMED: Options = {
     "prior": "normal",
 }
 _OF_FINITE_LAYERS = {"hidden_layer_sizes", "activation"}
-_MOST_BINARY = 12  # more columns of two values are mutations or the like
 
 
 class Request(NamedTuple):
@@ -85,24 +85,28 @@ def draw_up(request: Request) -> Blueprint:
     asked = file.defaults | options
 
     transforms = needs.transforms and request.scaling == "auto"
+    sparse, scaler = asked.get("prior") == "sparse", _choose_scaler(request, asked, transforms)
     if transforms:
         encoder.mark_gaps()
+    elif sparse:
+        encoder.mark_gaps(_worth_marking(request, table, scaler))
     elif needs.transforms:
         table.remarks.append(
             "Since `scaling` is set, gaps get the mean and the target no transform."
         )
-    scaler, rows = _scaled_rows(request, table, _choose_scaler(request, asked, transforms))
-    if transforms and rows.gaps is not None:
-        rows = replace(rows, X=Donors(rows, encoder).filled(rows))
+    rows = _scaled_rows(request, table, scaler)
+    clinical = clinical_inputs(rows, encoder, scaler)
+    if rows.gaps is not None and encoder.marked_.any():
+        marked = replace(rows, gaps=rows.gaps * encoder.marked_)
+        rows = replace(rows, X=Donors(rows, encoder, clinical).filled(marked))
     slopes = _choose_slopes(encoder, table.family, rows)
     family, rows, derived = _fit_to_targets(request, asked, transforms, table, rows, slopes)
 
-    if asked.get("prior") == "sparse":
-        special = _clinical(rows.X, encoder.indicators_ | scaler.apart_)
+    if sparse:
         outcome = Outcome(family.task, rows.y, rows.extras)
-        derived["sparse"] = sparse_arrays(rows.X, outcome, _is_linear(asked), special)
+        derived["sparse"] = sparse_arrays(rows.X, outcome, _is_linear(asked), clinical)
         if asked.get("likelihood") == "uneven":
-            derived["uneven"] = uneven_arrays(rows.X, special)
+            derived["uneven"] = uneven_arrays(rows.X, clinical)
 
     settings = _choose_settings(file, asked, rows, family)
     if not needs.learns_scales:  # otherwise they follow from the prior alone
@@ -119,7 +123,7 @@ def draw_up(request: Request) -> Blueprint:
         reasons=reasons,
         remarks=table.remarks,
         weight_kind=table.weight_kind,
-        fills_gaps=transforms,
+        fills_gaps=transforms or sparse,
     )
     blueprint = Blueprint(file, recipe, rows)
     blueprint.full = model
@@ -170,21 +174,22 @@ def _checked_table(request: Request) -> _Table:
     return _Table(kept, y, request.learn(y), extras, kind, remarks)
 
 
-def _scaled_rows(request: Request, table: _Table, scaler: Scaler) -> tuple[Scaler, Rows]:
+def _scaled_rows(request: Request, table: _Table, scaler: Scaler) -> Rows:
+    """The training rows, to which this fits the scaler."""
     encoded, gaps = request.encoder.with_gaps(request.X)
     rows = Rows(encoded, gaps=gaps)[table.kept]
     scaler.fit(rows.X, indicators=request.encoder.indicators_)
     extras = table.family.encode_extras(table.extras) | table.family.extras(table.y)
-    return scaler, Rows(
-        scaler.transform(rows.X), table.family.encode(table.y)[0], extras, rows.gaps
-    )
+    return Rows(scaler.transform(rows.X), table.family.encode(table.y)[0], extras, rows.gaps)
 
 
-def _clinical(X: np.ndarray, marked: np.ndarray) -> np.ndarray:
-    """Those inputs, and a few of two values, such as a treatment that is typed as 0 or 1."""
-    low, high = X.min(axis=0), X.max(axis=0)
-    binary = ~marked & (low < high) & np.all((low == X) | (high == X), axis=0)
-    return marked | (binary & (binary.sum() <= _MOST_BINARY))
+def _worth_marking(request: Request, table: _Table, scaler: Scaler) -> np.ndarray | bool:
+    """A wide table's columns whose gaps get an input: all, or if those are many the clinical."""
+    encoder = request.encoder
+    if encoder.had_gaps_.sum() <= FEW:
+        return True
+    clinical = clinical_inputs(_scaled_rows(request, table, scaler), encoder, scaler)
+    return np.bincount(encoder.owners_, clinical) > 0
 
 
 def _choose_slopes(encoder: TableEncoder, family: Family, rows: Rows) -> Arrays:

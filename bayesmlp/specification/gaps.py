@@ -14,14 +14,23 @@ from bayesmlp.features.rows import MISSING, UNSEEN, Rows
 
 VERSIONS = 40
 _MOST_DONORS, _FEWEST_DONORS, _PREDICTORS, _FEW_VALUES = 1000, 10, 30, 5
+_ROWS_AN_INPUT = 4
 _PENALTIES = np.geomspace(1e-4, 100, 13)  # for each row
 
 
 class Donors:
-    """The training rows, as a source of values for the gaps of other rows."""
+    """The training rows, as a source of values for the gaps of other rows.
 
-    def __init__(self, rows: Rows, encoder: TableEncoder) -> None:
+    Where inputs are many, a predictor must be stronger than chance would make it, unless it is a
+    category or is `clinical`.
+    """
+
+    def __init__(
+        self, rows: Rows, encoder: TableEncoder, clinical: np.ndarray | bool = False
+    ) -> None:
         self._owners, self._indicators = encoder.owners_, encoder.indicators_
+        few = rows.X.shape[1] <= max(len(rows) / _ROWS_AN_INPUT, _PREDICTORS)
+        self._trusted = self._indicators | clinical | few
         self._lowest, self._highest = rows.X.min(axis=0), rows.X.max(axis=0)
         rows = rows[np.random.default_rng(0).permutation(len(rows))[:_MOST_DONORS]]
         self._X = rows.X
@@ -37,6 +46,9 @@ class Donors:
         strength = (
             np.abs(target @ self._centred) / self._sds * (self._owners != self._owners[place])
         )
+        # The best of many columns would seem to predict anything, also in left-out rows.
+        by_chance = np.sqrt(2 * np.log(len(strength)) * target @ target)
+        strength *= self._trusted | (strength > by_chance)
         predictors = np.argsort(-strength)[: min(_PREDICTORS, np.count_nonzero(strength > 1e-9))]
         if rows.sum() < 3 or not len(predictors):
             return predictors[:0], np.zeros(0), target

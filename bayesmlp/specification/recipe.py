@@ -38,7 +38,7 @@ class Recipe:
     weight_kind: str | None = None
     """What the rows' weights mean, if they had any."""
     fills_gaps: bool = False
-    """Whether a missing training cell got its expected value given its row, or else the mean."""
+    """Whether a marked training gap got its expected value given its row, or else the mean."""
 
     def rows(self, X: Table) -> Rows:
         """A user's rows, encoded and scaled, with the mean in their gaps."""
