@@ -154,6 +154,7 @@ def _slots(problem: Problem) -> Result:
     model, parameters = problem.model, problem.parameters
     slots = SlotMetropolis(model=model)
     cells = slots.target.outputs * slots.target.design.table.size
+    cells *= 1 + np.sum(slots.target.design.kinds >= 0) / 8  # each group is one more column in
     slots.sweeps = int(np.clip(2e7 // cells, 2, slots.sweeps))  # extensions make up any lack
     step: Step = slots
     if others := [variable for variable in model.value_vars if variable not in slots.vars]:

@@ -39,7 +39,7 @@ class Space(NamedTuple):
     """Where things are among the density's inputs, which begin with the scales' logs."""
 
     scales: np.ndarray
-    """Each output's amplitude, strength and variance, or −1 for one that is always 1."""
+    """Each output's amplitude, strength, variance and sds of groups; −1 if it is always 1."""
     weights: int
     slots: int
     tau: float
@@ -99,8 +99,8 @@ def sweep(
 
 @callee
 def _has_one_sigma(space: Space) -> bool:
-    """Whether there is one output, with all three scales."""
-    return len(space.scales) == 1 and space.weights == len(_POWERS)
+    """Whether there is one output, with all three scales and no groups."""
+    return space.scales.size == space.weights == len(_POWERS)
 
 
 @callee

@@ -164,7 +164,7 @@ class SlotMetropolis(pm.Metropolis):
         from bayesmlp.inference.backend.jit import compiled
 
         ones, q = np.ones((1, 1)), self.density.inputs
-        rotated = rotate(Design(ones, ones, ones.astype(np.float32)), ones)
+        rotated = rotate(Design(ones, ones, ones.astype(np.float32), np.ones(1, int)), ones)
         example = self.density.data, self.target.space, rotated, self._products, q
         return compiled(sweep, (*example, self.strides, 0.0, 0, self.rng))
 

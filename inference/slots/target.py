@@ -10,7 +10,7 @@ from scipy import linalg
 from bayesmlp.inference.density import LogDensity
 from bayesmlp.inference.parameters import Parameters, interpreted
 from bayesmlp.inference.slots.moves import Space
-from bayesmlp.inference.slots.whitening import AMPLITUDE
+from bayesmlp.inference.slots.whitening import AMPLITUDE, STRENGTH, VARIANCE
 from bayesmlp.inference.slots.working import Design
 
 _NUDGE = 1e-3
@@ -24,6 +24,9 @@ class Layout(Protocol):
 
     Here z = (table − means) × sizes, a slot of 0 is empty, and the weights have an sd near `tau`.
     The first of `fixed` is an intercept. `chances` is each slot's prior.
+
+    `groups` has the name of each variable of standard Normal effects, with that of their sd and
+    their columns. The first are intercepts. The model adds them to some multiple of the function.
     """
 
     table: Variable
@@ -33,6 +36,7 @@ class Layout(Protocol):
     means: np.ndarray
     sizes: np.ndarray
     chances: np.ndarray
+    groups: dict[str, tuple[str, Variable]]
 
 
 def layout_of(model: pm.Model) -> Layout | None:
@@ -51,15 +55,18 @@ class Target:
     """`variables` are the value variables that a `Place` holds. All others are held still."""
 
     def __init__(self, model: pm.Model, layout: Layout) -> None:
+        parameters, value = Parameters(model), model.rvs_to_values
+        groups = _movable_groups(parameters, layout)
         graphs = [layout.table, layout.features, layout.tau, *layout.fixed.values()]
+        graphs += [columns for _, columns in groups.values()]
         table, features, tau, *fixed = interpreted([], graphs)()
         table = (table - layout.means).astype(np.float32)
         table *= layout.sizes * tau
         table.flags.writeable = False  # so that threads share it
-        self.design = Design(features * tau, np.hstack(fixed) * tau, table)
+        of_terms = np.r_[[-1] * len(layout.fixed), len(_SCALES) + np.arange(len(groups))]
+        kinds = np.repeat(of_terms, [columns.shape[1] for columns in fixed])
 
-        parameters, value = Parameters(model), model.rvs_to_values
-        names = ("W1", *layout.fixed, "slot_weights")
+        names = ("W1", *layout.fixed, *groups, "slot_weights")
         if derived := [name for name in names if model.named_vars.get(name) not in model.free_RVs]:
             raise ValueError(
                 f"prior='sparse' moves the weights itself, so {derived[0]} must be a random "
@@ -67,7 +74,7 @@ class Target:
             )
         weights = [value[model[name]] for name in names]
         self.outputs = parameters.initial[weights[1].name].size
-        logs, places = _log_scales(parameters, self.outputs)
+        logs, places = _log_scales(parameters, self.outputs, [sd for sd, _ in groups.values()])
         shapes = {v: parameters.shapes[v] for v in (*logs, *weights)}
         held = {v: shape for v, shape in parameters.shapes.items() if v not in shapes}
         self.variables = [value[model["slots"]], *shapes]
@@ -86,7 +93,21 @@ class Target:
             for v, start, end in zip(shapes, [0, *ends], ends, strict=False)
         }
         self.size = ends[-1]
-        self._to_rows = linalg.pinv(np.hstack([features, fixed[0]]), rtol=1e-6)
+        self._kinds = np.r_[[AMPLITUDE] * features.shape[1], kinds, [STRENGTH] * self.slots]
+        self._prior_variances = np.where(self._kinds > VARIANCE, 1, tau**2)
+        columns = np.hstack(fixed)
+        if groups:
+            columns[:, kinds >= 0] *= self._groups_factor(fixed[0][0, 0])
+        self.design = Design(features * tau, columns * tau, table, kinds)
+        self._to_rows = linalg.pinv(np.hstack([features, columns]), rtol=1e-6)
+
+    def _groups_factor(self, intercept: float) -> float:
+        """What a group's effect is worth in the function: all of them together are an intercept."""
+        weights = np.ones((self.outputs, 1)) * (self._kinds == -1)
+        self.inputs(self.start)
+        place = Place(np.zeros(self.slots), np.zeros(self.space.weights), 0.1 * weights)
+        slopes = self._weight_slopes(place)[0]
+        return intercept * slopes[self._kinds == len(_SCALES)].sum() / slopes[self._kinds == -1][0]
 
     def inputs(self, point: dict[str, np.ndarray]) -> np.ndarray:
         """A point as the density's inputs. The other variables are held there from now on."""
@@ -108,31 +129,36 @@ class Target:
         moved = {name: q[part].reshape(shape) for name, (part, shape) in self._parts.items()}
         return moved | {"slots": self._slots_in(q)}
 
-    def scales(self, place: Place) -> np.ndarray:
-        """Each output's amplitude, strength and σ², as three columns."""
-        return np.exp(np.append(place.logs, 0)[self.space.scales].T)[..., None]
+    def _scales(self, place: Place) -> np.ndarray:
+        """Each output's scales, and lastly a 1."""
+        logs = np.append(place.logs, 0)[self.space.scales]
+        return np.exp(np.pad(logs, [(0, 0), (0, 1)]))
 
     def function(self, place: Place) -> np.ndarray:
         """Its value in each training row: (outputs, rows)."""
-        design, (amplitude, strength, _) = self.design, self.scales(place)
-        ends = np.cumsum([design.features.shape[1], design.fixed.shape[1]])
-        dense, fixed, strong = np.split(place.weights, ends, axis=1)
+        design = self.design
         held = design.table[:, place.slots - 1] * (place.slots > 0)
-        spread = amplitude * dense @ design.features.T
-        return spread + fixed @ design.fixed.T + strength * strong @ held.T
+        weights = place.weights * self._scales(place)[:, self._kinds]
+        return weights @ np.hstack([design.features, design.fixed, held]).T
 
     def row_slopes(self, place: Place) -> np.ndarray:
         """The log likelihood's slope in that value, times σ². The weights' gradient gives it."""
-        (amplitude, _, variance), space = self.scales(place), self.space
-        count = self.design.features.shape[1]
-        # The same function at an amplitude of 1. At a tiny one, the gradient would be rounding.
-        logs, weights = place.logs.copy(), place.weights.copy()
-        logs[space.scales[:, AMPLITUDE]] = 0
-        weights[:, :count] *= amplitude
+        # The same function at scales of 1. At a tiny one, the gradient would be rounding.
+        scales, logs = self._scales(place), place.logs.copy()
+        places = np.delete(self.space.scales, VARIANCE, axis=1)
+        logs[places[places >= 0]] = 0
+        slopes = self._weight_slopes(
+            Place(place.slots, logs, place.weights * scales[:, self._kinds])
+        )
+        return scales[:, [VARIANCE]] * (slopes[:, : -self.slots] @ self._to_rows)
+
+    def _weight_slopes(self, place: Place) -> np.ndarray:
+        """The log likelihood's gradient in the model's weights: (outputs, weights)."""
+        space, weights = self.space, self.space.tau * place.weights
         self.density.hold_one("slots", place.slots)
-        found = self.density(np.concatenate([logs, space.tau * weights.T.ravel()]))
-        by_weights = found[1 + space.weights :].reshape(-1, self.outputs).T + weights / space.tau
-        return variance * (by_weights[:, : count + 1] @ self._to_rows)
+        found = self.density(np.concatenate([place.logs, weights.T.ravel()]))
+        slopes = found[1 + space.weights :].reshape(-1, self.outputs).T
+        return slopes + weights / self._prior_variances
 
     def row_curvatures(self, place: Place, slopes: np.ndarray) -> np.ndarray:
         """How those slopes fall as the value rises. The intercept moves all rows at once."""
@@ -151,10 +177,23 @@ class Target:
         return bool(np.all(here > 0) and np.allclose(here, there, rtol=1e-4, atol=0))
 
 
-def _log_scales(parameters: Parameters, outputs: int) -> tuple[list[Variable], np.ndarray]:
+def _movable_groups(parameters: Parameters, layout: Layout) -> dict[str, tuple[str, Variable]]:
+    """All of them, unless their outputs are not the function's, as with three classes."""
+    initial = parameters.initial
+    if "b1" not in initial or any(
+        initial[name][0].size != initial["b1"].size for name in layout.groups
+    ):
+        return {}
+    return layout.groups
+
+
+def _log_scales(
+    parameters: Parameters, outputs: int, of_groups: list[str]
+) -> tuple[list[Variable], np.ndarray]:
     """The scales that are sampled as logs, and where each output's are when laid end to end."""
-    model, logs, places = parameters.model, [], np.full((outputs, len(_SCALES)), -1)
-    for kind, name in enumerate(_SCALES):
+    names = (*_SCALES, *of_groups)
+    model, logs, places = parameters.model, [], np.full((outputs, len(names)), -1)
+    for kind, name in enumerate(names):
         if (scale := model.named_vars.get(name)) not in model.free_RVs:
             continue
         value = model.rvs_to_values[scale]

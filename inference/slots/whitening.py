@@ -43,7 +43,7 @@ def dot(a: np.ndarray, b: np.ndarray, count: int) -> float:
 
 @callee
 def whitening(rotated: Rotated, scales: np.ndarray, slots: np.ndarray) -> Whitening:
-    """`scales` holds each output's amplitude, strength and variance."""
+    """`scales` holds each output's amplitude, strength and variance, and any sds of groups."""
     outputs, fixed, rows = rotated.fixed.shape
     count = fixed + len(slots)
     precisions, gains, sds = (
@@ -66,12 +66,13 @@ def whitening(rotated: Rotated, scales: np.ndarray, slots: np.ndarray) -> Whiten
             if a >= fixed and not slots[a - fixed]:
                 root[o, a, a] = 1.0
                 continue
+            kind = rotated.kinds[a] if a < fixed else STRENGTH
+            scale = scales[o, kind] if kind >= 0 else 1.0
             for i in range(rows):
                 if a < fixed:
-                    columns[o, a, i] = rotated.fixed[o, a, i]
+                    columns[o, a, i] = scale * rotated.fixed[o, a, i]
                 else:
-                    held = rotated.table[o, i, slots[a - fixed] - 1]
-                    columns[o, a, i] = scales[o, STRENGTH] * held
+                    columns[o, a, i] = scale * rotated.table[o, i, slots[a - fixed] - 1]
                 weighted[i] = precisions[o, i] * columns[o, a, i]
             for b in range(a + 1):
                 rest = dot(weighted, columns[o, b], rows) - dot(root[o, a], root[o, b], b)

@@ -4,7 +4,8 @@ For one output, with standard Normal weights u and β, working targets are taken
 
     amplitude × Φ u + [fixed, strength × the slots' columns] β + noise
 
-where a row's noise has the variance σ² / its precision. The rows are rotated once, so that Φ's
+where a row's noise has the variance σ² / its precision. The fixed columns of groups' effects are
+multiplied by their sd. The rows are rotated once, so that Φ's
 part is diagonal. The stand-in only shapes proposals, so its faults cost time and not exactness.
 """
 
@@ -20,6 +21,8 @@ class Design(NamedTuple):
     features: np.ndarray
     fixed: np.ndarray
     table: np.ndarray
+    kinds: np.ndarray
+    """Which scale multiplies each fixed column, or −1 for none."""
 
 
 class Rotated(NamedTuple):
@@ -33,6 +36,7 @@ class Rotated(NamedTuple):
     """Those axes, one in each row."""
     fixed: np.ndarray
     """One column in each row."""
+    kinds: np.ndarray
     table: np.ndarray
     targets: np.ndarray
 
@@ -45,6 +49,7 @@ def rotate(design: Design, precisions: np.ndarray) -> Rotated:
         sds=np.zeros((outputs, rows)),
         axes=np.empty((outputs, count, count)),
         fixed=np.empty((outputs, design.fixed.shape[1], rows)),
+        kinds=design.kinds,
         table=np.empty((outputs, *design.table.shape), np.float32),
         targets=np.zeros((outputs, rows)),
     )

@@ -8,7 +8,7 @@ Each slot is empty or holds one column, whose weight can then be large. This is 
 model of Zhou, Carbonetto and Stephens (2013), in the slots of Wang and others (2020).
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pymc as pm
@@ -87,6 +87,7 @@ class Layout:
     means: np.ndarray
     sizes: np.ndarray
     chances: np.ndarray
+    groups: dict[str, tuple[str, Tensor]] = field(default_factory=dict)
 
 
 def _output_mix(network: Network, task: str) -> np.ndarray | None:
