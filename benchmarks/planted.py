@@ -6,8 +6,9 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import statsmodels.api as sm
 from numpy.random import Generator
-from scipy import stats
+from scipy import special, stats
 from sklearn.linear_model import LassoCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -18,9 +19,11 @@ from bayesmlp.studies.jobs import fingerprint, run_jobs
 
 type Figures = dict[str, float]
 
+_SHORT = {"chains": 2, "draws": 200}
 
-def _fit(rng: Generator, X, y, kind=BayesianMLPRegressor):
-    return kind(random_state=int(rng.integers(2**31)), n_jobs=1).fit(X, y)
+
+def _fit(rng: Generator, X, y, kind=BayesianMLPRegressor, **options):
+    return kind(random_state=int(rng.integers(2**31)), n_jobs=1, **options).fit(X, y)
 
 
 def _found(model, planted: list[str]) -> Figures:
@@ -69,22 +72,62 @@ def shuffled(rng: Generator, X: pd.DataFrame, y: pd.Series) -> Figures:
     }
 
 
-def _effect(rng: Generator, X: pd.DataFrame, y: pd.Series) -> Figures:
-    model = _fit(rng, X, y + 2 * X["treated"] + 0.1 * X["age"])
-    mean, lower, upper, _ = model.effect("treated").iloc[0]
-    return {"effect": mean, "covered": lower < 2 < upper, "width": upper - lower}
+def _effect(model, truth: float, column: str = "treated", values=None) -> Figures:
+    mean, lower, upper, _ = model.effect(column, values).iloc[0]
+    return {"bias": mean - truth, "covered": lower < truth < upper, "width": upper - lower}
+
+
+def _told(y, truth: float, *columns, errors: str = "nonrobust") -> Figures:
+    """Least squares on just the columns that matter, of which the first is asked about."""
+    design = sm.add_constant(np.column_stack(columns))
+    fit = sm.OLS(np.asarray(y), design, missing="drop").fit(cov_type=errors, use_t=True)
+    lower, upper = fit.conf_int(0.1)[1]
+    return {"classical covered": lower < truth < upper, "classical width": upper - lower}
 
 
 def treatment(rng: Generator, X: pd.DataFrame, y: pd.Series) -> Figures:
     """A coin's toss adds 2, beside an age that adds 0.1 a year."""
     X = X.assign(treated=rng.integers(0, 2, len(X)), age=rng.normal(60, 10, len(X)))
-    return _effect(rng, X, y)
+    y = y + 2 * X["treated"] + 0.1 * X["age"]
+    return _effect(_fit(rng, X, y), 2) | _told(y, 2, X["treated"], X["age"])
 
 
 def uneven_noise(rng: Generator, X: pd.DataFrame, y: pd.Series) -> Figures:
     """The same, but a quarter are treated, and they get further noise with an sd of 1.5."""
     X = X.assign(treated=rng.binomial(1, 0.25, len(X)), age=rng.normal(60, 10, len(X)))
-    return _effect(rng, X, y + 1.5 * X["treated"] * rng.normal(size=len(X)))
+    y = y + X["treated"] * rng.normal(2, 1.5, len(X)) + 0.1 * X["age"]
+    told = _told(y, 2, X["treated"], X["age"], errors="HC3")
+    return _effect(_fit(rng, X, y, **_SHORT), 2) | told
+
+
+def gaps(rng: Generator, X: pd.DataFrame, y: pd.Series) -> Figures:
+    """The old are treated more often, and a quarter of the ages are missing."""
+    age = rng.normal(60, 10, len(X))
+    X = X.assign(treated=rng.binomial(1, special.expit((age - 60) / 7)))
+    X["age"], y = np.where(rng.random(len(X)) < 0.25, np.nan, age), y + X["treated"] + 0.1 * age
+    return _effect(_fit(rng, X, y, **_SHORT), 1) | _told(y, 1, X["treated"], X["age"])
+
+
+def repeated_measures(rng: Generator, X: pd.DataFrame, y: pd.Series) -> Figures:
+    """Half of 24 patients are treated. Each gives three rows, whose genes differ a little."""
+    patients, gene = np.arange(72) // 3, str(rng.choice(X.columns))
+    rows = X.iloc[rng.choice(len(X), 24, replace=False)[patients]].reset_index(drop=True)
+    rows = rows + 0.3 * X.std().to_numpy() * rng.normal(size=rows.shape)
+    rows = rows.assign(treated=patients % 2, patient=patients.astype(str))
+    y = rows["treated"] + 0.7 * stats.zscore(rows[gene])
+    y += 0.8 * rng.normal(size=24)[patients] + 0.4 * rng.normal(size=72)
+    means = rows[["treated", gene]].groupby(patients).mean()
+    model = _fit(rng, rows, y, random_effects="patient", **_SHORT)
+    return _effect(model, 1) | _told(y.groupby(patients).mean(), 1, means)
+
+
+def weak_gene(rng: Generator, X: pd.DataFrame, y: pd.Series) -> Figures:
+    """A gene that adds 0.25 a standard deviation, beside three strong ones."""
+    planted = rng.choice(X.columns, 4, replace=False).tolist()
+    Z, asked = stats.zscore(X[planted].to_numpy()), X[planted[0]]
+    y = Z @ [0.25, 1, -0.8, 0.7] + 0.5 * rng.normal(size=len(X))
+    values = asked.mean() + asked.std(ddof=0) * np.array([-0.5, 0.5])
+    return _effect(_fit(rng, X, y, **_SHORT), 0.25, planted[0], values) | _told(y, 0.25, Z)
 
 
 def repeat(job: tuple[Callable[..., Figures], int]) -> Figures:
@@ -96,7 +139,8 @@ def repeat(job: tuple[Callable[..., Figures], int]) -> Figures:
 
 def run(repeats: int, checkpoint: Path) -> None:
     """Print the means over the repeats of each study, with their standard errors."""
-    for study in (three_genes, two_classes, shuffled, treatment, uneven_noise):
+    effects = treatment, uneven_noise, gaps, repeated_measures, weak_gene
+    for study in (three_genes, two_classes, shuffled, *effects):
         jobs = [(fingerprint(study.__name__, number), (study, number)) for number in range(repeats)]
         found = pd.DataFrame(run_jobs(repeat, jobs, n_jobs=-1, checkpoint=checkpoint))
         print(f"{study.__name__}, {repeats} repeats", flush=True)

@@ -4,6 +4,7 @@ Each class takes the training rows' `lines`. `training` predicts those rows, eac
 """
 
 import numpy as np
+import pandas as pd
 from scipy import linalg
 
 from bayesmlp.features.rows import Rows
@@ -13,7 +14,7 @@ from bayesmlp.models.infinite.kernel import Kernel
 from bayesmlp.models.infinite.sample import MOST_RESPONSES, Sample
 from bayesmlp.models.infinite.search import Search
 
-_MANY_INPUTS, _MOST_STRONG, _ROWS_AN_INPUT = 200, 5, 4
+_MANY_INPUTS, _MOST_STRONG, _ROWS_AN_INPUT, _FEWEST_UNITS = 200, 5, 4, 3
 _DENSE_SHARES = (0.01, 0.3, 3.0, 30.0)  # of the noise's variance
 
 
@@ -52,33 +53,55 @@ class BySparseLine:
     """On a wide table: by ridge regression, beside the few columns that its evidence asks for."""
 
     def __init__(self, fit: Fit, others: np.ndarray, lines: np.ndarray) -> None:
-        arrays, X = fit.recipe.derived["sparse"], fit.posterior.blueprint.rows.X
-        self._means, gains = arrays["means"], others * arrays["gains"]
-        self._inverse_sds = others * arrays["inverse_sds"]
-        dense, Z = (X - self._means) * gains, (X - self._means) * self._inverse_sds
-        covariance, weights, left_out = dense @ dense.T, [], []
+        arrays, rows = fit.recipe.derived["sparse"], fit.posterior.blueprint.rows
+        self._means, weights, left_out = arrays["means"], [], []
         for line in lines.T:
-            strong: list[int] = []
-            while True:
-                rest = Z[:, strong] @ Z[:, strong].T + np.eye(len(X)) + 1e3  # with an intercept
-                fits = [
-                    (*_evidence(share * covariance + rest, line), share) for share in _DENSE_SHARES
-                ]
-                _, precision, share = max(fits, key=lambda each: each[0])
-                pull = precision @ line
-                own = 1 + np.einsum("rc,rc->c", Z, precision @ Z)
-                explained = (pull @ Z) ** 2 / own / (pull @ line)
-                odds = -(len(X) * np.log1p(-np.minimum(explained, 1 - 1e-12)) + np.log(own)) / 2
-                if odds.max() < np.log(len(odds)) or len(strong) == _MOST_STRONG:
-                    break
-                strong.append(int(odds.argmax()))
-            weights.append(share * gains * (pull @ dense))
-            weights[-1][strong] += self._inverse_sds[strong] * (pull @ Z[:, strong])
-            left_out.append(line - pull / np.diag(precision))
+            units = _units(rows, line)
+            X = pd.DataFrame(rows.X - self._means).groupby(units).mean().to_numpy()
+            line = np.bincount(units, line) / np.bincount(units)
+            found = _sparse_line(X, line, others * arrays["gains"], others * arrays["inverse_sds"])
+            weights.append(found[0])
+            left_out.append(found[1][units])
         self._weights, self.training = np.transpose(weights), np.transpose(left_out)
 
     def __call__(self, rows: Rows) -> np.ndarray:
         return (rows.X - self._means) @ self._weights
+
+
+def _units(rows: Rows, line: np.ndarray) -> np.ndarray:
+    """Codes of what is left out together: the largest groups that each have one value, or rows.
+
+    A patient's other rows have much the same genes, and would give away the patient's treatment.
+    """
+    units = np.arange(len(rows))
+    for groups in np.reshape(rows.extras.get("groups", units), (len(rows), -1)).T:
+        _, first, codes = np.unique(groups, return_index=True, return_inverse=True)
+        if _FEWEST_UNITS <= len(first) <= units.max() and np.allclose(line, line[first][codes]):
+            units = codes
+    return units
+
+
+def _sparse_line(
+    X: np.ndarray, line: np.ndarray, gains: np.ndarray, inverse_sds: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The weights of the centred inputs, and the prediction of each row when it is left out."""
+    dense, Z = X * gains, X * inverse_sds
+    covariance = dense @ dense.T
+    strong: list[int] = []
+    while True:
+        rest = Z[:, strong] @ Z[:, strong].T + np.eye(len(X)) + 1e3  # with an intercept
+        fits = [(*_evidence(share * covariance + rest, line), share) for share in _DENSE_SHARES]
+        _, precision, share = max(fits, key=lambda each: each[0])
+        pull = precision @ line
+        own = 1 + np.einsum("rc,rc->c", Z, precision @ Z)
+        explained = (pull @ Z) ** 2 / own / (pull @ line)
+        odds = -(len(X) * np.log1p(-np.minimum(explained, 1 - 1e-12)) + np.log(own)) / 2
+        if odds.max() < np.log(len(odds)) or len(strong) == _MOST_STRONG:
+            break
+        strong.append(int(odds.argmax()))
+    weights = share * gains * (pull @ dense)
+    weights[strong] += inverse_sds[strong] * (pull @ Z[:, strong])
+    return weights, line - pull / np.diag(precision)
 
 
 def _evidence(covariance: np.ndarray, line: np.ndarray) -> tuple[float, np.ndarray]:

@@ -28,6 +28,7 @@ from bayesmlp.specification.blueprint import Blueprint
 
 # Prior sds, for a standardised column and target
 _LINE, _CURVE, _SUBGROUPS, _OVERLAP = 2.0, 0.5, 1.0, 0.5
+_NOISE = 2.5  # how much wider the prior is for the noise's slope in that column
 _CURVE_LENGTH, _KNOTS = 0.9, 15
 _MOST_CURVES = 24  # of more inputs at once, only the lines are freed
 
@@ -57,7 +58,8 @@ def free(
         curves=np.size(recipe.options.get("hidden_layer_sizes", 1)) > 0
         and len(places) <= _MOST_CURVES,
     )
-    straight = ByLeastSquares(rows, ~asked, terms.lines(rows.X[:, places]))
+    adjusted = ~asked & blueprint.clinical if blueprint.has_slots else ~asked
+    straight = ByLeastSquares(rows, adjusted, terms.lines(rows.X[:, places]))
     left = terms.lines(rows.X[:, places]) - straight(rows)
     rest = (BySparseLine if blueprint.has_slots else ByLayer)(fit, ~asked, left)
     # With nothing to find, a left-out row is predicted as a little of its own opposite. That would
@@ -82,7 +84,8 @@ def free(
         )
     if "uneven" in derived:
         followed = np.isin(np.arange(len(asked)), derived["uneven"]["inputs"])
-        derived["uneven"] = uneven_arrays(rows.X, followed, asked)
+        derived["uneven"] = uneven = uneven_arrays(rows.X, followed, asked)
+        uneven["units"] /= np.where(asked[uneven["inputs"]], _NOISE, 1)
     rows = replace(rows, extras=rows.extras | {FREED: training - centre})
     freed = replace(blueprint, recipe=replace(recipe, derived=derived), rows=rows)
     return Freed(sample(freed), lambda *arguments: raw(*arguments) - centre)

@@ -52,8 +52,15 @@ class Monitor:
         first = rng.integers(len(X), size=count - len(chosen))
         second = (first + rng.integers(1, len(X), size=len(first))) % len(X)
         share = rng.uniform(0.2, 0.8, size=(len(first), 1))
-        points = np.vstack([X[chosen], share * X[first] + (1 - share) * X[second]])
-        self._data = blueprint.data(replace(blueprint.rows[np.r_[chosen, first]], X=points))
+
+        def points(values: np.ndarray) -> np.ndarray:
+            return np.vstack([values[chosen], share * values[first] + (1 - share) * values[second]])
+
+        rows = replace(blueprint.rows[np.r_[chosen, first]], X=points(X))
+        if (freed := blueprint.rows.extras.get(FREED)) is not None:
+            # An effect can trade off against those of groups, which no training row would show.
+            rows = replace(rows, extras=rows.extras | {FREED: points(freed)})
+        self._data = blueprint.data(rows)
         places = [f"row {i}" for i in chosen]
         places += [f"between {i + 1}" for i in range(len(first))]
         outputs = [f", {name}" for name in self._family.outputs or []] or [""]

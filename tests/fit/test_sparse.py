@@ -182,6 +182,44 @@ def test_uneven_noise_matches_importance_sampling_from_the_prior():
     np.testing.assert_array_less(abs(found - exact), [0.025, 0.025, 0.04, 0.04, 0.05])
 
 
+@pytest.mark.slow
+def test_groups_match_importance_sampling_from_the_prior():
+    """One column is the same throughout each group, and so competes with the groups' effects."""
+    rng = np.random.default_rng(3)
+    groups, count = np.arange(18) // 3, 300_000
+    X = np.column_stack([rng.normal(size=6)[groups], rng.normal(size=18)])
+    y = stats.zscore(X @ [0.6, 0.3] + rng.normal(size=6)[groups] + 0.8 * rng.normal(size=18))
+    Z, K = stats.zscore(X), kernel(X, False, chosen_power(X, y))
+    held = rng.multinomial(8, [0.2, 0.2, 0.6], count)[:, :2]
+    amplitude = abs(rng.normal(size=count)) * rng.choice([0.06, 1], count, p=[0.7, 0.3])
+    slab, variance = 0.45 * rng.lognormal(0, 0.5, count), 0.2 / rng.gamma(2, size=count)
+    sd, logs = abs(rng.normal(size=count)), []
+    for part in np.split(np.arange(count), 30):
+        covariance = amplitude[part, None, None] ** 2 * K + variance[part, None, None] * np.eye(18)
+        covariance += sd[part, None, None] ** 2 * np.equal.outer(groups, groups) + 9
+        covariance += np.einsum("ic,dc,jc->dij", Z, held[part] * slab[part, None] ** 2, Z)
+        logs.append(-(np.linalg.slogdet(covariance)[1] + np.linalg.solve(covariance, y) @ y) / 2)
+    logs, wanted = np.concatenate(logs), np.column_stack([held > 0, sd, np.log(variance)])
+    weights = special.softmax(logs)
+    assert 1 / np.sum(weights**2) > 5000  # so the answer is sharp
+
+    with regression_model(X, y, prior="sparse", groups=groups) as model:
+        step = SlotMetropolis(sweeps=3)
+        assert set(step.vars) == set(model.value_vars)
+        draws = pm.sample(
+            **{"draws": 4000, "tune": 200, "chains": 2, "cores": 1, "random_seed": 0},
+            **{"step": step, "progressbar": False, "compute_convergence_checks": False},
+        ).posterior
+    found = [
+        *sparse.inclusion(draws["slots"].values.reshape(-1, 8) - 1, 2),
+        draws["group_sd"].values.mean(),
+        np.log(draws["sigma2"].values).mean(),
+    ]
+    np.testing.assert_array_less(abs(found - weights @ wanted), 0.025)
+    without_jacobian = special.softmax(logs - np.log(sd + 0.01))
+    assert abs(found - without_jacobian @ wanted).max() > 0.025
+
+
 @pytest.mark.parametrize("linear", [False, True])
 def test_the_dense_features_have_the_layers_covariance(linear):
     X, rng = genes(20, 40)
@@ -263,7 +301,9 @@ def test_the_noise_also_follows_a_gene_whose_effect_is_asked():
     assert "noise_slopes" not in model.model_
     model.effect("g3")
     (freed,) = model._fitted.freed.values()
-    assert freed.fit.posterior.variables["noise_slopes"].mean() > 0.5
+    rows, arrays = freed.fit.posterior.blueprint.rows, freed.fit.recipe.derived["uneven"]
+    slope = float(freed.fit.posterior.variables["noise_slopes"].mean()) / arrays["units"][0]
+    assert 0.7 < slope * rows.X[:, 3].std() < 1.3
 
 
 def test_a_sparse_fit_is_saved_continued_explained_and_reported(planted, tmp_path):
