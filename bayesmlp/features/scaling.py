@@ -21,6 +21,7 @@ SCALINGS: dict[str, str] = {
 _FURTHEST_FROM_MEDIAN = 8.0
 _SPREAD_OF_BULK = 6.0
 _MOST_APART = 0.05
+_LEAST_APART, _FEW_APART = 2.5, 12
 
 
 class Scaler(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
@@ -34,7 +35,8 @@ class Scaler(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         `"auto"` is `"common"` for a table with more columns than rows whose sds look like one
         unit: the 95th percentile is at most 6 times the 5th. Columns that are more than a factor
         of 8 from the median, such as an age beside genes, then get their own sd, if they are at
-        most one in twenty. Otherwise it is `"standard"`.
+        most one in twenty. So do up to twelve that are beyond the square of the percentiles' ratio,
+        and beyond 2.5. Otherwise it is `"standard"`.
 
     Attributes
     ----------
@@ -165,7 +167,11 @@ def _choose(
     if n_measured <= n_rows or not len(sds):
         return "standard", "since the table is not wide", False
     low, median, high = np.quantile(sds, [0.05, 0.5, 0.95])
-    apart = np.maximum(sds / median, median / sds) > _FURTHEST_FROM_MEDIAN
+    ratios = np.maximum(sds / median, median / sds)
+    apart = ratios > _FURTHEST_FROM_MEDIAN
+    # Beside columns whose sds are much alike, as standardised genes' are, a smaller factor tells.
+    unlike = apart | (ratios > max((high / low) ** 2, _LEAST_APART))
+    apart = unlike if unlike.sum() <= min(_FEW_APART, _MOST_APART * len(sds)) else apart
     if apart.mean() <= _MOST_APART and high / low <= _SPREAD_OF_BULK:
         spread = f"sds from {sds[~apart].min():.2g} to {sds[~apart].max():.2g}"
         return "common", f"since the table is wide and looks like one unit ({spread})", apart

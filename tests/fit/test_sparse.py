@@ -360,10 +360,13 @@ def test_every_kind_of_outcome_finds_its_gene(kind):
     assert model.signals().index.tolist() == [(1, "g5")]
 
 
-def test_age_does_not_change_how_the_genes_are_scaled():
+@pytest.mark.parametrize("standardised", [False, True])
+def test_age_does_not_change_how_the_genes_are_scaled(standardised):
     X, rng = genes()
-    alone, beside = Scaler().fit(X), Scaler().fit(X.assign(age=rng.uniform(30, 80, len(X))))
+    X, ages = (X / X.std(), (65, 80)) if standardised else (X, (30, 80))
+    alone, beside = Scaler().fit(X), Scaler().fit(X.assign(age=rng.uniform(*ages, len(X))))
     assert beside.method_ == "common"
+    assert np.flatnonzero(beside.apart_).tolist() == [X.shape[1]]
     np.testing.assert_allclose(beside.scale_[:-1], alone.scale_)
 
 
