@@ -111,6 +111,8 @@ class Pairs:
         total[np.diag_indices_from(total)] += 1e-5 * kernel.variances[1]
         for variance, other in zip(self._variances, self.others, strict=True):
             total += variance * other
+        # So could that of double precision, at the huge scales that a search for no noise tries.
+        total[np.diag_indices_from(total)] *= 1 + 1e-11
         return total
 
     def slopes(self, weights: np.ndarray) -> np.ndarray:

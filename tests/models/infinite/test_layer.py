@@ -143,3 +143,10 @@ def test_three_classes_have_a_softmax_of_rotated_weights():
     f = 3 * flat[:3] + amplitude * features @ flat[3:].reshape(-1, 3)
     expected = special.log_softmax(f, axis=1)[np.arange(60), y].sum()
     assert rest == pytest.approx(expected + stats.lognorm.logpdf(amplitude, 0.5))
+
+
+def test_the_evidence_exists_at_the_largest_scales_and_the_least_noise():
+    """A search tries those where y has no noise, as a treatment of whole patients has none."""
+    posterior = evidence.ScalePosterior(Pairs(INPUTS, X), [evidence.Numbers(Y, np.ones(60))])
+    signs = np.array([-1, -1, -1, -1, 1, 1, 1, 1, 1, 1, -1])
+    assert np.isfinite(posterior.at(posterior.centres + 6 * signs * posterior.sds).height)
