@@ -14,7 +14,8 @@ from bayesmlp.models.infinite.kernel import Kernel
 from bayesmlp.models.infinite.sample import MOST_RESPONSES, Sample
 from bayesmlp.models.infinite.search import Search
 
-_MANY_INPUTS, _MOST_STRONG, _ROWS_AN_INPUT, _FEWEST_UNITS = 200, 5, 4, 3
+_MANY_INPUTS, _MOST_STRONG, _ROWS_AN_INPUT = 200, 5, 4
+_FEWEST_UNITS, _MOST_WITHIN = 3, 0.05  # the latter is a share of the variance
 _DENSE_SHARES = (0.01, 0.3, 3.0, 30.0)  # of the noise's variance
 
 
@@ -54,31 +55,33 @@ class BySparseLine:
 
     def __init__(self, fit: Fit, others: np.ndarray, lines: np.ndarray) -> None:
         arrays, rows = fit.recipe.derived["sparse"], fit.posterior.blueprint.rows
-        self._means, weights, left_out = arrays["means"], [], []
-        for line in lines.T:
-            units = _units(rows, line)
-            X = pd.DataFrame(rows.X - self._means).groupby(units).mean().to_numpy()
-            line = np.bincount(units, line) / np.bincount(units)
-            found = _sparse_line(X, line, others * arrays["gains"], others * arrays["inverse_sds"])
-            weights.append(found[0])
-            left_out.append(found[1][units])
-        self._weights, self.training = np.transpose(weights), np.transpose(left_out)
+        self._means, units = arrays["means"], _units(rows, ~others)
+        X, lines = _means_by(units, rows.X - self._means), _means_by(units, lines)
+        gains, inverse_sds = others * arrays["gains"], others * arrays["inverse_sds"]
+        found = [_sparse_line(X, line, gains, inverse_sds) for line in lines.T]
+        self._weights = np.column_stack([weights for weights, _ in found])
+        self.training = np.column_stack([left_out[units] for _, left_out in found])
 
     def __call__(self, rows: Rows) -> np.ndarray:
         return (rows.X - self._means) @ self._weights
 
 
-def _units(rows: Rows, line: np.ndarray) -> np.ndarray:
-    """Codes of what is left out together: the largest groups that each have one value, or rows.
+def _units(rows: Rows, asked: np.ndarray) -> np.ndarray:
+    """What is left out together: the largest groups in which those inputs hardly vary, or rows.
 
     A patient's other rows have much the same genes, and would give away the patient's treatment.
     """
-    units = np.arange(len(rows))
+    units, X = np.arange(len(rows)), rows.X[:, asked]
     for groups in np.reshape(rows.extras.get("groups", units), (len(rows), -1)).T:
-        _, first, codes = np.unique(groups, return_index=True, return_inverse=True)
-        if _FEWEST_UNITS <= len(first) <= units.max() and np.allclose(line, line[first][codes]):
+        codes = np.unique(groups, return_inverse=True)[1]
+        within = (X - _means_by(codes, X)[codes]).var(axis=0).sum() / X.var(axis=0).sum()
+        if _FEWEST_UNITS <= codes.max() + 1 <= units.max() and within < _MOST_WITHIN:
             units = codes
     return units
+
+
+def _means_by(codes: np.ndarray, values: np.ndarray) -> np.ndarray:
+    return pd.DataFrame(values).groupby(codes).mean().to_numpy()
 
 
 def _sparse_line(

@@ -47,6 +47,7 @@ def test_a_gene_and_a_treatment_are_found_under_repeated_measures():
     levels = 1.5 * stats.zscore(X["g3"]) + X["treated"] + 0.7 * rng.normal(size=30)
     y = levels.to_numpy()[patients] + 0.3 * rng.normal(size=90)
     rows = X.iloc[patients].reset_index(drop=True).assign(patient=patients.astype(str))
+    rows["pulse"] = rng.normal(70, 15, 90)  # so what the clinical columns predict varies by row
     model = BayesianMLPRegressor(random_effects="patient", **RUN).fit(rows, y)
     assert model.convergence_.converged
     assert model.importance().loc["g3", "inclusion"] > 0.95
