@@ -7,13 +7,13 @@ import numpy as np
 
 from bayesmlp.evaluation.arguments import Table
 from bayesmlp.families import Family
-from bayesmlp.features.clinical import clinical_inputs
 from bayesmlp.features.rows import MISSING, Rows
 from bayesmlp.inference.runs.budget import affords
 from bayesmlp.limits import check_weights
 from bayesmlp.models import RowSpace
 from bayesmlp.models.reductions.row_space import NotReducibleError, coordinates, reduced_variables
 from bayesmlp.pickling import Rebuilt
+from bayesmlp.specification.clinical import clinical_inputs
 from bayesmlp.specification.contract import BoundModel, bind, check_no_rows
 from bayesmlp.specification.gaps import Donors
 from bayesmlp.specification.model_file import ModelFile

@@ -10,7 +10,6 @@ from bayesmlp.evaluation.arguments import Table, Target, check_order
 from bayesmlp.families import Family, Regression
 from bayesmlp.families.targets import check_not_censored, check_target_codes
 from bayesmlp.features import TableEncoder
-from bayesmlp.features.clinical import FEW, clinical_inputs
 from bayesmlp.features.identifiers import check_idle
 from bayesmlp.features.robust import RobustScaler
 from bayesmlp.features.rows import WEIGHTS, Rows, take
@@ -25,6 +24,7 @@ from bayesmlp.models.parts.priors import prior_named
 from bayesmlp.models.parts.sparse import MOST_ROWS as MOST_SPARSE_ROWS
 from bayesmlp.models.parts.sparse import sparse_arrays
 from bayesmlp.specification.blueprint import Blueprint
+from bayesmlp.specification.clinical import FEW, clinical_inputs
 from bayesmlp.specification.contract import bind
 from bayesmlp.specification.evidence import fitted_arrays, needs_evidence, search_for
 from bayesmlp.specification.gaps import Donors
