@@ -60,7 +60,12 @@ def standing_out(
         for frame in (importance, signals)
     )
     sets = [own.droplevel(0) for _, own in members.groupby(level=0)]
-    return shares, sets, shares[(shares > 0.5) & ~shares.index.isin(members.index.droplevel(0))]
+    held = members.index.droplevel(0)
+    alone = shares[(shares > 0.5) & ~shares.index.isin(held)]
+    # A signal may hold a column by one level or by its gaps, as "site: north" or "age: missing".
+    parts = held[~held.isin(shares.index)]
+    by_part = [name for name in alone.index if any(part.startswith(f"{name}: ") for part in parts)]
+    return shares, sets, alone.drop(by_part)
 
 
 def plot_inclusion(

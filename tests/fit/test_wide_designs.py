@@ -95,6 +95,15 @@ def test_rows_without_an_age_get_intervals_that_hold(gaps):
     assert np.mean(upper - lower) < 1.25 * 2 * 1.645 * np.hypot(1, 0.4)
 
 
+def test_a_column_that_is_a_signal_by_a_level_or_by_its_gaps_is_shown_once():
+    X, rng = genes(60, 80)
+    X["site"] = np.resize(["east", "north", "south", "west"], 60)
+    X["age"] = np.where(np.arange(60) % 5, rng.normal(60, 10, 60), np.nan)
+    y = 3 * (X["site"] == "north") + 3 * X["age"].isna() + 0.5 * rng.normal(size=60)
+    axis = BayesianMLPRegressor(**SHORT).fit(X, y).plot.importance()
+    assert {label.get_text() for label in axis.get_yticklabels()} == {"site: north", "age: missing"}
+
+
 def test_of_many_columns_with_gaps_only_the_clinical_are_marked(tmp_path):
     X, rng = genes(40, 80)
     X = X.assign(age=rng.normal(60, 10, 40), smoker=np.arange(40) % 2)
