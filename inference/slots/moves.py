@@ -31,8 +31,8 @@ _SCALE_MOVES = 2  # of each scale in a sweep, since they cost far less than the 
 _STRETCHES = ((1, 1, 0), (1, 0, 0), (0, 1, 0), (1, 1, 0), (1, 0, 1), (0, 1, 1))
 _POWERS = (1.0, 1.0, 2.0)  # of the target's unit, in the amplitude, the strength and the variance
 _USUAL_SIGMA = 0.3
-# The amplitudes that `_boost` favours: their median, and the sd of their log
-_BRIDGE, _BRIDGE_WIDTH = 0.24, 0.35
+# The amplitudes that `_boost` favours: their median in units of σ, and the sd of their log
+_BRIDGE, _BRIDGE_WIDTH = 0.8, 0.35
 
 
 class Space(NamedTuple):
@@ -108,11 +108,12 @@ def _boost(space: Space, q: np.ndarray) -> float:
     """The factor by which a chain favours this point, so that it crosses between two modes.
 
     Either the dense part or a few columns may explain y, and amplitudes in between are unlikely.
+    Those are measured against σ, since strong clinical columns make both a smaller share of y.
     A sweep counts only with one over this factor for a chance, which undoes the favour exactly.
     """
     if not _has_one_sigma(space):
         return 1.0
-    distance = (q[AMPLITUDE] - np.log(_BRIDGE)) / _BRIDGE_WIDTH
+    distance = (q[AMPLITUDE] - q[VARIANCE] / 2 - np.log(_BRIDGE)) / _BRIDGE_WIDTH
     return 1 + space.boost * np.exp(-distance * distance / 2)
 
 
