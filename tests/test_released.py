@@ -19,7 +19,7 @@ SAVED = Path(__file__).parent / "saved"
 
 def opened(name):
     kind, task = name.split("-")[:2]
-    prefix = {"own": "released", "edited": "edited"}.get(kind)
+    prefix = {"own": "released", "edited": "edited", "narrow": "narrow", "gamma": "gamma"}.get(kind)
     return load(SAVED / f"{name}.nc", prefix and SAVED / f"{prefix}_{task}.py")
 
 
