@@ -274,11 +274,30 @@ def weak_confounders(rng: Generator) -> dict[str, Answer]:
     return {"An effect under twenty weak confounders": Answer(ours, _term(told, "treated"), 0.5)}
 
 
+def regression_table(rng: Generator) -> dict[str, Answer]:
+    """The truth is linear. Least squares drops the rows with a blank."""
+    X = pd.DataFrame({"a": rng.normal(size=ROWS), "b": rng.normal(size=ROWS)})
+    X["t"], noise, answers = rng.integers(0, 2, ROWS), rng.normal(size=ROWS), {}
+    truth, skewed = pd.Series({"a": 0.2, "b": 0.0, "t": 2.0}), X.assign(a=np.exp(1.5 * X.a))
+    for case, complete, seen in (
+        ("plain columns", X, X),
+        ("a skewed column", skewed, skewed),
+        ("a few blanks", X, X.assign(t=X.t.mask(X.index < 4))),
+    ):
+        y = complete @ truth + noise
+        ours, told = _fit(rng, seen, y).coefficients(), smf.ols("y ~ a + b + t", seen.assign(y=y))
+        for name, value in truth.items():
+            answers[f"The coefficient of {name}, with {case}"] = Answer(
+                ours.loc[name, ["lower", "upper"]].to_numpy(), _term(told.fit(), name), value
+            )
+    return answers
+
+
 SITUATIONS: dict[str, Situation] = {
     situation.__name__: situation
     for situation in (
         *(confounding, two_classes, curved_dose, uneven_noise, blanks, new_level, random_slopes),
         *(survey_weights, coarse_times, poor_overlap, wild_outcomes, weak_confounders),
-        survival_at_a_time,
+        *(survival_at_a_time, regression_table),
     )
 }

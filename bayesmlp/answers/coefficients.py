@@ -1,67 +1,118 @@
-"""A regression table: each column's average slope, on the scale of the linear predictor."""
+"""A regression table: the least-squares line through each draw of the linear predictor.
 
-from collections.abc import Hashable, Iterator
+This is the posterior projection of Woody, Carvalho and Murray (2021).
+"""
+
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+import xarray as xr
+from scipy import linalg
 
 from bayesmlp.answers.effects import Effects, draws_for
-from bayesmlp.answers.explaining import average_means, described, labelled, with_inputs
-from bayesmlp.features.rows import WEIGHTS, Rows
+from bayesmlp.answers.explaining import described, labelled, row_shares, weighted_sums, with_inputs
+from bayesmlp.features.rows import Rows
 from bayesmlp.fit.posterior import LINEAR, tail_probabilities
-from bayesmlp.fit.result import Fit
+from bayesmlp.fit.result import Fit, per_draw
 
-_MOST_INPUTS, _MOST_ROWS = 200, 2000
-_STEP = 0.25  # in a column's sds, to either side of each row's own value
+MOST_INPUTS = 200
+_PROBE_SHARE = 1e-12
 
-type Contrast = tuple[Hashable, Rows, Rows, float]
-"""A label, the rows before and after a change, and the average size of that change."""
+
+class Term(NamedTuple):
+    """A row of the table: one unit of a number, or a level against the first.
+
+    `change` is that step in each of the encoded inputs. A number's `level` is None.
+    """
+
+    label: Hashable
+    column: Hashable
+    level: Hashable
+    change: np.ndarray
 
 
 def coefficients(effects: Effects, prob: float) -> pd.DataFrame:
     """`mean`, `lower` and `upper` for each number, and for each level against the first."""
-    fit, training = effects.fit, effects.fit.posterior.blueprint.rows
     tail_probabilities(prob)
-    if training.X.shape[1] > _MOST_INPUTS or (effects.sample and fit.posterior.blueprint.has_slots):
+    draws, posterior = coefficient_draws(effects), effects.fit.posterior
+    summary = posterior.summary(draws.to_numpy().reshape(-1, *draws.shape[2:]), prob)
+    what, outputs = posterior.predictions.linear_scale
+    index = pd.Index(draws["coefficient"].to_numpy().tolist(), name="column", tupleize_cols=False)
+    table = labelled(summary, index, outputs, ["mean", "lower", "upper"])
+    return described(table, f"change in {what}, per unit", basis=effects.basis)
+
+
+def coefficient_draws(effects: Effects, columns: Sequence[Hashable] | None = None) -> xr.DataArray:
+    """(chain, draw, coefficient[, output]) in the user's units, by default for every column."""
+    fit, training = effects.fit, effects.fit.posterior.blueprint.rows
+    columns = fit.encoder.columns_ if columns is None else columns
+    places = np.concatenate([fit.encoder.groups_[fit.encoder.place(name)] for name in columns])
+    if len(places) > MOST_INPUTS or (effects.sample and fit.posterior.blueprint.has_slots):
         raise ValueError(
             f"{len(training):,} rows and {training.X.shape[1]:,} inputs are too wide a table for a "
             "coefficient of each. Ask for signals(), or for the effect of one column."
         )
-    rows = training[np.sort(np.random.default_rng(0).permutation(len(training))[:_MOST_ROWS])]
-    effects, found = effects._replace(together=fit.encoder.columns_), {}
+    listed, (rows, shares) = terms(fit, columns), _with_probes(training, places)
+    changes = np.array([term.change[places] for term in listed]).reshape(-1, len(places))
+    varied = np.ptp(training.X[:, places], axis=0) > 0
+    design = fit.scaler.inverse_transform(rows.X)[:, places[varied]]
+    projection = changes[:, varied] @ _least_squares(design, shares)
+
+    # Each row is measured from itself at the columns' means, so its exposure and group drop out.
+    variants = [with_inputs(rows, places, training.X[:, places].mean(axis=0)), rows]
     marks, subsets = np.ones((1, len(training)), bool), np.ones((1, len(rows)), bool)
-    for column in fit.encoder.columns_:
-        for label, before, after, size in _contrasts(fit, column, rows):
-            posterior, variants = effects.answering(column, marks, [before, after], rows, subsets)
-            means = average_means(
-                posterior, variants, subsets, draws_for(posterior, rows), of=LINEAR
-            )
-            with np.errstate(invalid="ignore"):  # a constant has no coefficient
-                found[label] = posterior.summary((means[:, 1, 0] - means[:, 0, 0]) / size, prob)
-    what, outputs = fit.posterior.predictions.linear_scale
-    index = pd.Index(list(found), name="column", tupleize_cols=False)
-    table = labelled(np.array(list(found.values())), index, outputs, ["mean", "lower", "upper"])
-    return described(table, f"change in {what}, per unit", basis=effects.basis)
+    posterior, variants = effects._replace(together=columns).answering(
+        columns[0], marks, variants, rows, subsets
+    )
+    chains = posterior.variables.sizes["chain"]
+    count = chains * max(1, draws_for(posterior, rows) // chains)
+    sums = weighted_sums(posterior, variants, projection, count, of=LINEAR)
+    values = sums[:, 1] - sums[:, 0]
+    values[:, changes[:, ~varied].any(axis=1)] = np.nan  # a constant has no coefficient
+    labels = np.fromiter((term.label for term in listed), object, len(listed))
+    draws = per_draw(values, chains, labels, posterior.predictions.linear_scale[1])
+    return draws.rename(row="coefficient").rename(None)
 
 
-def _contrasts(fit: Fit, column: Hashable, rows: Rows) -> Iterator[Contrast]:
-    encoder, place = fit.encoder, fit.encoder.place(column)
-    encoded = fit.scaler.inverse_transform(rows.X)
-    if encoder.kinds_[place] == "category":
-        levels, encodings = encoder.grid(column, encoded)
-        group, settings = fit.setting(column, encodings)
-        first, *later = (with_inputs(rows, group, setting) for setting in settings)
-        for level, changed in zip(levels[1:], later, strict=True):
-            yield f"{column}: {level}", first, changed, 1.0
-        return
-    position = encoder.groups_[place][0]
-    x = encoded[:, position].copy()
-    step = _STEP * x.std() if len(np.unique(x)) > 2 else np.inf
-    ends, variants = np.clip([x - step, x + step], x.min(), x.max()), []
-    for end in ends:
-        encoded[:, position], X = end, rows.X.copy()
-        X[:, position] = fit.scaler.transform(encoded)[:, position]
-        variants.append(replace(rows, X=X, gaps=None))
-    weights = rows.extras.get(WEIGHTS, np.ones(len(rows))) * rows.extras.get("trials", 1)
-    yield column, variants[0], variants[1], np.average(ends[1] - ends[0], weights=weights)
+def terms(fit: Fit, columns: Sequence[Hashable]) -> list[Term]:
+    """The rows of the table for some columns. No two have the same label."""
+    encoder, found = fit.encoder, []
+    taken = set(encoder.columns_)
+    for column in columns:
+        place = encoder.place(column)
+        group, change = encoder.groups_[place], np.zeros(len(encoder.owners_))
+        if encoder.kinds_[place] != "category":
+            change[group[0]] = 1
+            found.append(Term(column, column, None, change))
+            continue
+        levels, encodings = encoder.grid(column, np.empty((0, len(change))))
+        for level, encoding in zip(levels[1:], encodings[1:], strict=True):
+            label, change[group] = f"{column}: {level}", encoding - encodings[0]
+            while label in taken:
+                label += " (level)"
+            taken.add(label)
+            found.append(Term(label, column, level, change.copy()))
+    return found
+
+
+def _with_probes(training: Rows, places: np.ndarray) -> tuple[Rows, np.ndarray]:
+    """The training rows and then a probe for each input, with the share that each row counts.
+
+    A probe is the mean row with one input moved. It counts for next to nothing, so it decides only
+    what the training rows cannot: how collinear columns divide their effect.
+    """
+    probes = np.tile(training.X.mean(axis=0), (len(places), 1))
+    probes[np.arange(len(places)), places] += training.X[:, places].std(axis=0)
+    rows = training[np.r_[np.arange(len(training)), np.zeros(len(places), int)]]
+    shares = np.r_[row_shares(training, LINEAR), np.full(len(places), _PROBE_SHARE)]
+    return replace(rows, X=np.vstack([training.X, probes]), gaps=None), shares
+
+
+def _least_squares(design: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """The matrix (inputs, rows) that gives the slopes of a weighted line through any values."""
+    centred = design - np.average(design, axis=0, weights=shares)
+    sds, roots = np.sqrt(shares @ centred**2), np.sqrt(shares)
+    return linalg.pinv(roots[:, None] * centred / sds, rtol=1e-10) * roots / sds[:, None]

@@ -155,16 +155,34 @@ def average_means(
     `subsets` is (subsets, rows), and the result (draws, variants, subsets, ...). Groups have the
     population's slopes, unless they are to keep their `own_slopes`.
     """
-    shares = subsets * variants[0].extras.get(WEIGHTS, 1.0)
-    shares = shares if of is MEANS else shares * variants[0].extras.get("trials", 1.0)
+    shares = subsets * row_shares(variants[0], of)
     shares = shares / shares.sum(axis=1, keepdims=True)
+    return weighted_sums(posterior, variants, shares, most, own_slopes, of)
+
+
+def row_shares(rows: Rows, of: Quantity) -> np.ndarray:
+    """How much each row counts in an average: by its weight, and per trial by its trials."""
+    shares = np.ones(len(rows)) * rows.extras.get(WEIGHTS, 1.0)
+    shares = shares if of is MEANS else shares * rows.extras.get("trials", 1.0)
+    return shares / shares.sum()
+
+
+def weighted_sums(
+    posterior: Posterior,
+    variants: Sequence[Rows],
+    shares: np.ndarray,
+    most: int,
+    own_slopes: bool = False,
+    of: Quantity = MEANS,
+) -> np.ndarray:
+    """As `average_means`, for any matrix (sums, rows) of `shares`."""
 
     def average(draws: np.ndarray, rows: Rows) -> np.ndarray:
         total = np.zeros(())
         for start in range(0, len(rows), 2048):
             part = slice(start, start + 2048)
             means = posterior.whole_means(draws, rows[part], of)
-            total = total + np.einsum("gr,sr...->sg...", shares[:, part], means)
+            total = total + np.einsum("gr,sr...->sg...", shares[:, part], means, optimize=True)
         return total
 
     found = []
