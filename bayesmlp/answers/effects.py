@@ -12,8 +12,8 @@ from sklearn.exceptions import ConvergenceWarning
 from bayesmlp.answers.explaining import average_means, described, labelled, with_inputs
 from bayesmlp.answers.freeing import Freed, free
 from bayesmlp.answers.scales import scale_named
-from bayesmlp.answers.subgroups import MOST_LEVELS, as_list, subgroups
-from bayesmlp.evaluation.arguments import Table
+from bayesmlp.answers.subgroups import MOST_LEVELS, as_list, row_weights, subgroups
+from bayesmlp.evaluation.arguments import Table, Target
 from bayesmlp.features import TableWarning
 from bayesmlp.features.rows import FREED, Rows
 from bayesmlp.fit.posterior import Posterior, tail_probabilities
@@ -49,6 +49,7 @@ class Effects(NamedTuple):
         compare: bool = False,
         scale: str = "difference",
         time: float | None = None,
+        sample_weight: Target | None = None,
     ) -> pd.DataFrame:
         """The change from `values[0]` to each later value, averaged over rows, in each draw."""
         fit, splits = self.fit, as_list(by)
@@ -56,7 +57,8 @@ class Effects(NamedTuple):
         chosen = scale_named(scale, fit.posterior.family, time)
         given, group, settings = _settings(fit, column, values)
         rows = fit.posterior.blueprint.rows if X is None else fit.rows(X)
-        levels, subsets, marks = subgroups(fit, splits, X, rows)
+        weights, counting = row_weights(fit, X, rows, sample_weight)
+        levels, subsets, marks = subgroups(fit, splits, X, rows, weights > 0)
         if compare and len(levels) < 2:
             raise ValueError("compare=True needs `by`, a column with two levels or more.")
         # Each group's own slope is the question only where the groups themselves are asked about.
@@ -68,8 +70,9 @@ class Effects(NamedTuple):
         posterior, variants = self.answering(
             column, marks, variants, None if X is None else rows, used
         )
+        count = draws_for(posterior, rows)
         means = average_means(
-            posterior, variants, subsets, draws_for(posterior, rows), own_slopes, chosen.quantity
+            posterior, variants, subsets * weights, count, own_slopes, chosen.quantity
         )
         linked = chosen.link(means)
         changes = linked[:, 1:] - linked[:, :1]
@@ -82,7 +85,8 @@ class Effects(NamedTuple):
         parts = ["mean", "lower", "upper", "prob_positive"]
         table = labelled(summary.reshape(len(index), -1), index, chosen.outputs, parts)
         between = f", {'over' if chosen.ratio else 'less'} that in the first subgroup" * compare
-        return described(table, chosen.meaning + between, basis=self.basis, ratio=chosen.ratio)
+        meaning = chosen.meaning + between + counting
+        return described(table, meaning, basis=self.basis, ratio=chosen.ratio)
 
     @property
     def basis(self) -> str:

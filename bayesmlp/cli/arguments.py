@@ -118,7 +118,10 @@ def _effect(parser: argparse.ArgumentParser) -> None:
         help="default: difference",
     )
     parser.add_argument("--time", type=_positive, help="compare survival to this time")
+    parser.add_argument("--table", help="the rows to average over (default: the training rows)")
+    parser.add_argument("--sample-weight", metavar="COLUMN", help="the weights in that table")
     _add_prob(parser)
+    _add_reading(parser)
 
 
 def _coefficients(parser: argparse.ArgumentParser) -> None:

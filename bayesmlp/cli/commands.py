@@ -90,14 +90,25 @@ def _with_shares(table: pd.DataFrame, explained: pd.DataFrame) -> pd.DataFrame:
 def effect(arguments: Namespace) -> None:
     model = bayesmlp.load(arguments.model, model_file=arguments.model_file)
     names = model.encoder_.input_names_
-    column, *by = ColumnNames(list(map(str, names))).locate(
-        [arguments.column, *(arguments.by or [])]
-    )
+    locate, X, weights = ColumnNames(list(map(str, names))).locate, None, None
+    if arguments.table:
+        weighting = [arguments.sample_weight] if arguments.sample_weight else []
+        further = {"by": [*weighting, *(arguments.by or [])]}
+        rows = read_new_rows(arguments.table, model, Namespace(**vars(arguments) | further))
+        say(rows.notes)
+        X, by = rows.X, rows.by[len(weighting) :]
+        weights = X[rows.by[0]] if weighting else None
+    elif arguments.sample_weight:
+        raise ValueError("--sample-weight names a column of --table. Give that too.")
+    else:
+        by = [names[i] for i in locate(arguments.by or [])]
     values = arguments.values and [value.strip() for value in arguments.values.split(",")]
     table = model.effect(
-        names[column],
+        names[locate([arguments.column])[0]],
         values,
-        by=[names[i] for i in by] or None,
+        by=by or None,
+        X=X,
+        sample_weight=weights,
         prob=arguments.prob,
         compare=arguments.compare,
         scale=arguments.scale,

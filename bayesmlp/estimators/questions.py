@@ -96,6 +96,7 @@ class Questions:
         compare: bool = False,
         scale: str = "difference",
         time: float | None = None,
+        sample_weight: Target | None = None,
     ) -> pd.DataFrame:
         """The average change in the prediction as `column` goes from `values[0]` to each other.
 
@@ -103,7 +104,7 @@ class Questions:
         default the first level is compared with each other, or the lower quartile with the upper.
         With `compare`, each later level of `by` gives its effect minus the first level's.
         The columns are `mean`, `lower`, `upper` and `prob_positive`, and their title says what the
-        numbers are.
+        numbers are. Training rows keep their weights, and other rows of X take `sample_weight`.
 
         `scale` may also be "ratio", "odds_ratio", "hazard_ratio" or "restricted_mean". For
         survival, `time` compares the probability of outlasting it, or the incidence by then.
@@ -112,13 +113,14 @@ class Questions:
         `attrs["basis"]` says so. An effect is causal only if the study's design makes it so.
         """
         self._fitted.warn_if_unconverged()
-        return self._effects(column, values, by, X, prob, compare, scale, time)
+        return self._effects(column, values, by, X, prob, compare, scale, time, sample_weight)
 
     def coefficients(self, prob: float = 0.9) -> pd.DataFrame:
         """A regression table on the scale of the linear predictor: `mean`, `lower` and `upper`.
 
         A row is per unit of a column, or for a level against the first. Unless the model is
-        linear, it is an average over the training rows. Columns are freed as for `effect`.
+        linear, these are the slopes of the least-squares line through its values at the training
+        rows. Columns are freed as for `effect`.
         """
         self._fitted.warn_if_unconverged()
         return coefficients(self._effects, prob)
