@@ -24,9 +24,10 @@ from bayesmlp.inference.runs.problem import Problem
 from bayesmlp.inference.runs.samplers import PATHS
 from bayesmlp.models.reductions.output_layer import output_layer
 from bayesmlp.specification.blueprint import Blueprint
-from bayesmlp.specification.choosing import Request, draw_up
+from bayesmlp.specification.choosing import draw_up
 from bayesmlp.specification.model_file import ModelFile
 from bayesmlp.specification.noise import Noise
+from bayesmlp.specification.request import Request
 
 OPTIONS = {"hidden_layer_sizes": (16,), "prior_scale": 1.0, "noise_prior": (2.0, 0.2)}
 CHAINS, TUNE = 4, 300

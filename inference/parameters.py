@@ -97,6 +97,36 @@ class Parameters:
                 sds[variable] *= sd if 0 < sd < np.inf else 1.0
         return self.flatten({v.name: np.full(shape, sds[v]) for v, shape in self.shapes.items()})
 
+    @cached_property
+    def guess(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each element's rough posterior mean and sd, from its variable's `tag.guess`; or NaN."""
+        means, sds = (
+            {v.name: np.full(s, np.nan) for v, s in self.shapes.items()} for _ in range(2)
+        )
+        initial, spread = self.initial, self.split(self.spread)
+        for variable, shape in self.shapes.items():
+            guess, name = (
+                getattr(self.model.values_to_rvs[variable].tag, "guess", None),
+                variable.name,
+            )
+            if guess is None or np.shape(guess.mean) != shape:
+                continue
+            means[name], sds[name] = guess.mean, np.minimum(guess.sd, spread[name])
+            if guess.independent and self.transformed(variable):  # an edit has bounded the weights
+                means[name] = initial[name]
+            elif guess.independent:  # or it may have narrowed their prior
+                means[name] = np.clip(
+                    guess.mean, *(initial[name] + k * spread[name] for k in (-6, 6))
+                )
+        return self.flatten(means), self.flatten(sds)
+
+    @property
+    def nearly_normal(self) -> bool:
+        """Whether the main weights' posterior is known to be nearly Normal and independent."""
+        return any(
+            rv.tag.guess.independent for rv in self.model.free_RVs if hasattr(rv.tag, "guess")
+        )
+
     def transformed(self, variable: Variable) -> bool:
         """Whether the sampler sees this variable through a transform, as it does log σ²."""
         return self.model.rvs_to_transforms[self.model.values_to_rvs[variable]] is not None
@@ -104,7 +134,9 @@ class Parameters:
     def scattered(self, rng: np.random.Generator) -> np.ndarray:
         """A random start. A network's usual one, all zeros, is a saddle point."""
         spread = np.minimum(self.spread, 1.5)  # a weak prior's draws would saturate a link
-        return self.flatten(self.initial) + 0.5 * spread * rng.standard_normal(self.size)
+        noise, (mean, sd) = rng.standard_normal(self.size), self.guess
+        at_random = self.flatten(self.initial) + 0.5 * spread * noise
+        return np.where(np.isnan(mean), at_random, mean + sd * noise)
 
     def unconstrained(self, variables: xr.Dataset) -> np.ndarray:
         """The inverse of `posterior`."""

@@ -28,7 +28,7 @@ from bayesmlp.inference.parameters import seeded
 Data = Mapping[str, np.ndarray]
 """New values for the model's per-row `pm.Data`, by name.
 
-A value that is uncertain has several versions, on an axis after that of the rows.
+A value that is uncertain has several imputations, on an axis after that of the rows.
 """
 
 BLOCK_ROWS = 256
@@ -235,8 +235,8 @@ class Predictor:
 
     def simulate(self, draws: np.ndarray, data: Data, seed: int) -> np.ndarray:
         """One random y for each draw and row."""
-        if self._versions(data):
-            return self._by_version(
+        if self._imputations(data):
+            return self._by_imputation(
                 lambda own, one: self.simulate(draws[own], one, seed + own.start), len(draws), data
             )
         if sampler := self._sampler(self._y):
@@ -275,19 +275,19 @@ class Predictor:
             for unit in np.eye(self.outputs)
         )
 
-    def _versions(self, data: Data) -> dict[str, np.ndarray]:
-        """The data that have an axis of versions, after that of the rows."""
+    def _imputations(self, data: Data) -> dict[str, np.ndarray]:
+        """The data that have an axis of imputations, after that of the rows."""
         return {name: value for name, value in data.items() if value.ndim > self._model[name].ndim}
 
-    def _by_version(
+    def _by_imputation(
         self, compute: Callable[[slice, Data], np.ndarray], draws: int, data: Data
     ) -> np.ndarray:
-        """Let the draws take the versions in turn, and join what `compute` gives for each."""
-        versions = self._versions(data)
-        count = next(iter(versions.values())).shape[1]
+        """Let the draws take the imputations in turn, and join what `compute` gives for each."""
+        imputations = self._imputations(data)
+        count = next(iter(imputations.values())).shape[1]
         turns = [slice(first, None, count) for first in range(min(count, draws))]
         parts = [
-            compute(turn, {**data, **{name: v[:, turn.start] for name, v in versions.items()}})
+            compute(turn, {**data, **{name: v[:, turn.start] for name, v in imputations.items()}})
             for turn in turns
         ]
         order = np.concatenate([np.arange(draws)[turn] for turn in turns])
@@ -314,9 +314,9 @@ class Predictor:
     ) -> np.ndarray:
         """Evaluate `graph(at)`, compiled once under its `name`: (draws, [at,] rows, *tail)."""
         rows, count = len(next(iter(data.values()))), 0 if at is None else np.shape(at)[-1]
-        if self._versions(data):
+        if self._imputations(data):
             each = np.broadcast_to(0 if at is None else at, (len(draws), count))
-            return self._by_version(
+            return self._by_imputation(
                 lambda own, one: self.run(
                     name, graph, draws[own], one, each[own] if count else None, tail
                 ),

@@ -2,24 +2,29 @@
 
     θ ~ N(0, τ₀² I),   logit p = the overall log odds + f(x; θ),   y ~ Binomial(trials, p)
 
-Copy this file, edit it, and pass it as `model_file=` or `--model-file`. Hold X, y and each extra
-in `pm.Data`, an extra under its own name, and keep one observed variable `y`.
+Edit a copy, and pass it as `model_file=` or `--model-file`. docs/models.md has the rules.
 """
 
-from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pymc as pm
-from pytensor.tensor import TensorVariable
 
-from bayesmlp.models import Network, Outcome, usual_activation, with_groups, with_prior
+from bayesmlp import models as bm
 
 TASK = "binomial"
-PRIOR = "infinite"  # what an estimator passes as `prior`, unless told otherwise or on a wide table
+PRIOR = "infinite"  # a Gaussian process. A wide table gets "sparse", and given layers "adaptive"
 SAMPLER = "auto"  # or "metropolis", "hamiltonian", "nuts", a step method such as pm.Slice...
-# The default priors' own scales. "features" is for the infinite layer and the sparse prior, "slots"
-# for the latter's strong columns, and "line", "curves" and "network" for the adaptive prior.
-SCALES = {"features": 1, "slots": 1, "line": 1, "curves": 0.6, "network": 1.25, "intercept": 3}
+
+# The kernel is a sum of parts: delete a line to leave one out. Its scales are fitted beforehand, by
+# empirical Bayes. Each pair is the mean and the sd of the Normal prior on the log of a scale.
+KERNEL = {
+    "smooth": {"amplitude": (-0.3, 1.2), "inverse_length": (-0.7, 1.0)},  # Matérn 3/2
+    "stepped": {"amplitude": (-0.7, 1.2), "inverse_length": (-0.7, 1.0)},  # exponential, of ranks
+    "line": {"amplitude": (-1.0, 1.5)},
+    "columns": {"scale": (0.0, 0.7)},  # one for each column, in every part
+}
+SCALES = {"features": 1, "intercept": 3}  # factors on the fitted layer's prior sds
 
 
 def build(
@@ -27,31 +32,22 @@ def build(
     y: np.ndarray,
     *,
     trials: np.ndarray,
-    hidden_layer_sizes: Sequence[int] = (16,),
-    activation: str | None = None,
     prior: str = "normal",
-    prior_scale: float = 1.0,
-    fan_in: bool = True,
-    unreduced_X: np.ndarray | None = None,
-    groups: np.ndarray | None = None,
     likelihood: str = "binomial",
+    groups: np.ndarray | None = None,
+    **options: Any,
 ) -> pm.Model:
-    """The model for inputs X, (n, d), taken as given, and numbers of successes y, (n,)."""
     if likelihood != "binomial":
         raise ValueError(f"This file's likelihood is 'binomial', and not {likelihood!r}.")
-    activation = activation or usual_activation(prior)
-
-    def weights(name: str, shape: tuple[int, ...]) -> TensorVariable:
-        return pm.Normal(name, 0, tau, shape=shape)
-
     with pm.Model() as model:
-        inputs, tau = pm.Data("X", np.asarray(X, dtype=float)), pm.Data("tau", float(prior_scale))
-        targets = pm.Data("targets", np.asarray(y, dtype=float))
-        outcome = Outcome(TASK, y, {"groups": groups, "trials": trials})
-        network = Network(
-            inputs, (), hidden_layer_sizes, activation, fan_in, 1.0, unreduced_X, outcome, SCALES
-        )
-        f = with_groups(with_prior(prior, network, weights, tau), groups)
+        inputs, targets = pm.Data("X", X), pm.Data("targets", y.astype(float))
+        outcome = bm.Outcome(TASK, y)
+        network = bm.choose_network(inputs, (), outcome, prior, KERNEL, SCALES, **options)
+        tau = network.prior_scale
+        f = bm.with_prior(prior, network, lambda name, shape: pm.Normal(name, 0, tau, shape=shape))
+        f = bm.with_groups(f, groups)
+        if own := bm.own_coefficients():  # of the option coefficient_priors
+            f += own.times(pm.Normal("coefficients", own.mean, own.sd))
 
         overall = np.log((np.sum(y) + 0.5) / (np.sum(trials) - np.sum(y) + 0.5))
         n = pm.Data("trials", np.asarray(trials, dtype="int64"))

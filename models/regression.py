@@ -1,95 +1,59 @@
 """A Bayesian neural network for regression (Monemi, Taheri and Amini, 2025).
 
-    θ ~ N(0, τ₀² I),   σ² ~ InverseGamma(α₀, β₀),   y ~ N(f(x; θ), σ² I)
+    θ ~ N(0, τ₀² I),   σ² ~ InverseGamma(α₀, β₀),   y ~ N(f(x; θ), σ²)
 
-Under the "infinite" prior, the same weights act on the features of an infinitely wide layer.
-
-Copy this file, edit it, and pass it as `model_file=` or `--model-file`. Keep the inputs and
-targets in `pm.Data`, and one observed variable `y`; give no other variable a value for each row.
+Edit a copy, and pass it as `model_file=` or `--model-file`. docs/models.md has the rules.
 """
 
-from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pymc as pm
-from pytensor.tensor import TensorVariable
 
-from bayesmlp.models import (
-    Network,
-    Outcome,
-    choose_settings,
-    usual_activation,
-    with_groups,
-    with_likelihood,
-    with_prior,
-)
+from bayesmlp import models as bm
 
-PRIOR = "infinite"  # what an estimator passes as `prior`, unless told otherwise or on a wide table
-LIKELIHOOD = "learned"  # what it passes with that prior. "normal" is the one that stands below
+PRIOR = "infinite"  # a Gaussian process. A wide table gets "sparse", and given layers "adaptive"
+LIKELIHOOD = "learned"  # with that prior, each row's factor on σ is fitted beforehand too
 SAMPLER = "auto"  # or "metropolis", "hamiltonian", "nuts", a step method such as pm.Slice...
-STANDARDIZE_Y = True  # False when the likelihood needs y as it is: Poisson, Gamma
-# The default priors' own scales. "features" is for the infinite layer and the sparse prior, "slots"
-# for the latter's strong columns, and "line", "curves" and "network" for the adaptive prior.
-SCALES = {"features": 1, "slots": 1, "line": 1, "curves": 0.6, "network": 1.25, "intercept": 3}
+STANDARDIZE_Y = True  # False when the likelihood needs y as it is: Gamma, Beta, Poisson
+
+# The kernel is a sum of parts: delete a line to leave one out. Its scales are fitted beforehand, by
+# empirical Bayes. Each pair is the mean and the sd of the Normal prior on the log of a scale.
+KERNEL = {
+    "smooth": {"amplitude": (-0.3, 1.2), "inverse_length": (-0.7, 1.0)},  # Matérn 3/2
+    "stepped": {"amplitude": (-0.7, 1.2), "inverse_length": (-0.7, 1.0)},  # exponential, of ranks
+    "line": {"amplitude": (-1.0, 1.5)},
+    "columns": {"scale": (0.0, 0.7)},  # one for each column, in every part
+}
+SCALES = {"features": 1, "intercept": 3}  # factors on the fitted layer's prior sds
 
 
 def build(
     X: np.ndarray,
     y: np.ndarray,
     *,
-    hidden_layer_sizes: Sequence[int] | None = None,
-    activation: str | None = None,
     prior: str = "normal",
-    prior_scale: float | str = "auto",
-    noise_prior: tuple[float, float] | str = "auto",
     likelihood: str = "normal",
     noise_floor: bool = True,
-    fan_in: bool = True,
-    input_gain: float | str = "auto",
-    unreduced_X: np.ndarray | None = None,
     groups: np.ndarray | None = None,
+    **options: Any,
 ) -> pm.Model:
-    """The model for inputs X, (n, d), and targets y, (n,) or (n, p), taken as given.
-
-    Settings left at None or "auto" are chosen from these rows. `input_gain` multiplies the first
-    layer's weights. `unreduced_X` is the whole of a wide table when X is only its row space.
-    """
-    X, y = np.ascontiguousarray(X, dtype=float), np.ascontiguousarray(y, dtype=float)
-    table = X if unreduced_X is None else unreduced_X
-    activation = activation or usual_activation(prior)
-    sizes, tau, gain, (alpha, beta) = choose_settings(
-        table,
-        y,
-        hidden_layer_sizes,
-        activation,
-        fan_in,
-        prior_scale,
-        input_gain,
-        noise_prior,
-        prior,
-    )
-
-    def weights(name: str, shape: tuple[int, ...]) -> TensorVariable:
-        return pm.Normal(name, 0, tau, shape=shape)
-
     with pm.Model() as model:
-        inputs, targets = pm.Data("X", X), pm.Data("targets", y)
-        # Settings held as data can change without a new compilation.
-        tau, gain = pm.Data("tau", tau), pm.Data("input_gain", gain)
-        alpha, beta = pm.Data("alpha", alpha), pm.Data("beta", beta)
-        outcome = Outcome("regression", y, {"groups": groups})
-        network = Network(
-            inputs, y.shape[1:], sizes, activation, fan_in, gain, unreduced_X, outcome, SCALES
-        )
-        f = with_groups(with_prior(prior, network, weights, tau), groups, y.shape[1:])
+        inputs, targets = pm.Data("X", X), pm.Data("targets", y.astype(float))
+        outputs, outcome = y.shape[1:], bm.Outcome("regression", y)
+        network = bm.choose_network(inputs, outputs, outcome, prior, KERNEL, SCALES, **options)
+        tau = network.prior_scale
+        f = bm.with_prior(prior, network, lambda name, shape: pm.Normal(name, 0, tau, shape=shape))
+        f = bm.with_groups(f, groups, outputs)
+        if own := bm.own_coefficients(outputs):  # of the option coefficient_priors
+            f += own.times(pm.Normal("coefficients", own.mean, own.sd))
 
         # In the paper, several outputs share one σ². Under the defaults each has its own.
-        own = y.shape[1:] if likelihood == "learned" or prior == "sparse" else ()
-        sigma2 = pm.InverseGamma("sigma2", alpha, beta, shape=own)
-        sigma = pm.math.sqrt(sigma2)
-
-        if likelihood == "normal":
+        shape = outputs if likelihood == "learned" or prior == "sparse" else ()
+        sigma2 = pm.InverseGamma("sigma2", *network.noise_prior, shape=shape)
+        sigma = pm.math.sqrt(sigma2) * bm.noise_factor(likelihood, network)
+        if likelihood in bm.NORMAL_LIKELIHOODS:
             pm.Normal("y", f, sigma, observed=targets, shape=f.shape)
-        else:
-            with_likelihood(likelihood, f, sigma, targets, network, noise_floor)
+        else:  # the option likelihood names another
+            bm.with_likelihood(likelihood, f, sigma, targets, network, noise_floor)
     return model

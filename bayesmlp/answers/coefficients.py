@@ -5,7 +5,6 @@ This is the posterior projection of Woody, Carvalho and Murray (2021).
 
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -16,22 +15,11 @@ from bayesmlp.answers.effects import Effects, draws_for
 from bayesmlp.answers.explaining import described, labelled, row_shares, weighted_sums, with_inputs
 from bayesmlp.features.rows import Rows
 from bayesmlp.fit.posterior import LINEAR, tail_probabilities
-from bayesmlp.fit.result import Fit, per_draw
+from bayesmlp.fit.result import per_draw
+from bayesmlp.specification.terms import terms
 
 MOST_INPUTS = 200
 _PROBE_SHARE = 1e-12
-
-
-class Term(NamedTuple):
-    """A row of the table: one unit of a number, or a level against the first.
-
-    `change` is that step in each of the encoded inputs. A number's `level` is None.
-    """
-
-    label: Hashable
-    column: Hashable
-    level: Hashable
-    change: np.ndarray
 
 
 def coefficients(effects: Effects, prob: float) -> pd.DataFrame:
@@ -50,12 +38,12 @@ def coefficient_draws(effects: Effects, columns: Sequence[Hashable] | None = Non
     fit, training = effects.fit, effects.fit.posterior.blueprint.rows
     columns = fit.encoder.columns_ if columns is None else columns
     places = np.concatenate([fit.encoder.groups_[fit.encoder.place(name)] for name in columns])
-    if len(places) > MOST_INPUTS or (effects.sample and fit.posterior.blueprint.has_slots):
+    if len(places) > MOST_INPUTS or (effects.sample and fit.posterior.blueprint.sparse):
         raise ValueError(
             f"{len(training):,} rows and {training.X.shape[1]:,} inputs are too wide a table for a "
             "coefficient of each. Ask for signals(), or for the effect of one column."
         )
-    listed, (rows, shares) = terms(fit, columns), _with_probes(training, places)
+    listed, (rows, shares) = terms(fit.encoder, columns), _with_probes(training, places)
     changes = np.array([term.change[places] for term in listed]).reshape(-1, len(places))
     varied = np.ptp(training.X[:, places], axis=0) > 0
     design = fit.scaler.inverse_transform(rows.X)[:, places[varied]]
@@ -75,27 +63,6 @@ def coefficient_draws(effects: Effects, columns: Sequence[Hashable] | None = Non
     labels = np.fromiter((term.label for term in listed), object, len(listed))
     draws = per_draw(values, chains, labels, posterior.predictions.linear_scale[1])
     return draws.rename(row="coefficient").rename(None)
-
-
-def terms(fit: Fit, columns: Sequence[Hashable]) -> list[Term]:
-    """The rows of the table for some columns. No two have the same label."""
-    encoder, found = fit.encoder, []
-    taken = set(encoder.columns_)
-    for column in columns:
-        place = encoder.place(column)
-        group, change = encoder.groups_[place], np.zeros(len(encoder.owners_))
-        if encoder.kinds_[place] != "category":
-            change[group[0]] = 1
-            found.append(Term(column, column, None, change))
-            continue
-        levels, encodings = encoder.grid(column, np.empty((0, len(change))))
-        for level, encoding in zip(levels[1:], encodings[1:], strict=True):
-            label, change[group] = f"{column}: {level}", encoding - encodings[0]
-            while label in taken:
-                label += " (level)"
-            taken.add(label)
-            found.append(Term(label, column, level, change.copy()))
-    return found
 
 
 def _with_probes(training: Rows, places: np.ndarray) -> tuple[Rows, np.ndarray]:

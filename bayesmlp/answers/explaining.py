@@ -41,7 +41,7 @@ def importance(posterior: Posterior, encoder: TableEncoder, prob: float) -> pd.D
 def _measure(posterior: Posterior, groups: list[np.ndarray]) -> Callable[[np.ndarray], np.ndarray]:
     """A function from draws to their importances, (draws, columns, outputs)."""
     table, rng = posterior.blueprint.rows.X, np.random.default_rng(0)
-    wide = len(groups) > _SHUFFLED_UP_TO_COLUMNS and posterior.blueprint.has_slopes
+    wide = len(groups) > _SHUFFLED_UP_TO_COLUMNS and posterior.blueprint.has_gradient
     affordable = max(20, min(4 * len(table), 500_000 // table.shape[1]))
     count = min(_ROWS, affordable) if wide else _ROWS
     # A small table is shuffled several times over, so that no one shuffle decides.

@@ -6,9 +6,9 @@ Carvalho (2020), f(x) gains
 
     τ t + h(t) + λ q + ρ r + δ (t − p) p + κ g + γ (t − p) g
 
-where t is the column, h a smooth curve, and g marks the subgroups. p = q + r is what the other
-columns predict of t: q by least squares, and r of the rest, with each row left out. The recipe's
-scales stay as they were.
+where t is the column, h a smooth curve, and g marks the subgroups. p = q + r is the
+propensity, which is what the other columns predict of t: q by least squares, and r of the rest,
+with each row left out. The kernel's scales stay as they were.
 """
 
 from collections.abc import Callable, Hashable, Sequence
@@ -18,17 +18,18 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg
 
-from bayesmlp.answers.expected import ByLayer, ByLeastSquares, BySparseLine
+from bayesmlp.answers.propensity import ByLayer, ByLeastSquares, BySparseLine
 from bayesmlp.features.rows import FREED, Rows
 from bayesmlp.fit.result import Fit
-from bayesmlp.models.infinite.layer import with_further_features
+from bayesmlp.models.fitting.graphs import value_of
+from bayesmlp.models.fitting.parts import Question
 from bayesmlp.models.infinite.views import Inputs
-from bayesmlp.models.parts.likelihoods import uneven_arrays
+from bayesmlp.models.parts.coefficients import Coefficients
+from bayesmlp.models.parts.freed import FreedTerms
 from bayesmlp.specification.blueprint import Blueprint
 
 # Prior sds, for a standardised column and target
 _LINE, _CURVE, _SUBGROUPS, _OVERLAP = 2.0, 0.5, 1.0, 0.5
-_NOISE = 2.5  # how much wider the prior is for the noise's slope in that column
 _CURVE_LENGTH, _KNOTS = 0.9, 15
 _MOST_CURVES = 24  # of more inputs at once, only the lines are freed
 
@@ -44,24 +45,40 @@ class Freed(NamedTuple):
     design: Callable[[Rows | None, Rows, np.ndarray], np.ndarray]
 
 
+def in_network(blueprint: Blueprint) -> np.ndarray:
+    """The inputs that can be freed. Any other has only the prior that the user gave it."""
+    given, count = blueprint.network_inputs, blueprint.rows.X.shape[1]
+    own = blueprint.recipe.parts.find(Coefficients)
+    seen = given.seen(count) > 0 if given else np.zeros(count, bool)
+    return seen & ~(own.hidden if own else np.zeros(count, bool))
+
+
 def free(
     fit: Fit, columns: Sequence[Hashable], subgroups: np.ndarray, sample: Callable[[Blueprint], Fit]
 ) -> Freed:
     """`subgroups` marks the training rows of each, and `sample` fits a blueprint."""
     blueprint, encoder = fit.posterior.blueprint, fit.encoder
     rows, recipe = blueprint.rows, blueprint.recipe
-    asked = np.isin(encoder.owners_, [encoder.place(column) for column in columns])
+    network, given, seen = (
+        blueprint.full.build.network,
+        blueprint.network_inputs,
+        in_network(blueprint),
+    )
+    assert network is not None
+    assert given is not None
+    asked = seen & np.isin(encoder.owners_, [encoder.place(column) for column in columns])
+    others = seen & ~asked
     places = np.flatnonzero(asked & (np.ptp(rows.X, axis=0) > 0))
     terms = _Terms(
         rows.X[:, places],
         encoder.indicators_[places],
-        curves=np.size(recipe.options.get("hidden_layer_sizes", 1)) > 0
-        and len(places) <= _MOST_CURVES,
+        curves=not network.is_linear and len(places) <= _MOST_CURVES,
     )
-    adjusted = ~asked & blueprint.clinical if blueprint.has_slots else ~asked
+    adjusted = others & blueprint.clinical if blueprint.sparse else others
     straight = ByLeastSquares(rows, adjusted, terms.lines(rows.X[:, places]))
     left = terms.lines(rows.X[:, places]) - straight(rows)
-    rest = (BySparseLine if blueprint.has_slots else ByLayer)(fit, ~asked, left)
+    sparse = blueprint.sparse
+    rest = BySparseLine(rows, sparse, others, left) if sparse else ByLayer(fit, others, left)
     # With nothing to find, a left-out row is predicted as a little of its own opposite. That would
     # pass for the column itself, so r counts only as far as it does predict.
     skill = np.sum(rest.training * left, axis=0) / (np.sum(rest.training**2, axis=0) + 1e-12)
@@ -74,20 +91,15 @@ def free(
         parts += [_LINE * q] if straight.used else []
         if len(subgroups) > 1:
             parts += [_LINE * g, *(2 * _SUBGROUPS * (lines - p) * own[:, None] for own in g.T)]
-        return np.column_stack(parts)
+        return recipe.parts.network.scale * np.column_stack(parts)
 
-    training, derived = raw(None, rows, subgroups), dict(recipe.derived)
+    training = raw(None, rows, subgroups)
     centre = training.mean(axis=0)
-    if "layer" in derived and recipe.family.task != "regression":
-        derived["layer"] = with_further_features(
-            derived["layer"], rows.X, rows.y, training - centre
-        )
-    if "uneven" in derived:
-        followed = np.isin(np.arange(len(asked)), derived["uneven"]["inputs"])
-        derived["uneven"] = uneven = uneven_arrays(rows.X, followed, asked)
-        uneven["units"] /= np.where(asked[uneven["inputs"]], _NOISE, 1)
-    rows = replace(rows, extras=rows.extras | {FREED: training - centre})
-    freed = replace(blueprint, recipe=replace(recipe, derived=derived), rows=rows)
+    question = Question(value_of(network.inputs), rows.y, given.marks(asked), training - centre)
+    parts = recipe.parts.changed(lambda part: part.freed(question))
+    parts[FreedTerms.name] = FreedTerms({"terms": question.terms})
+    rows = replace(rows, extras=rows.extras | {FREED: question.terms})
+    freed = replace(blueprint, recipe=replace(recipe, parts=parts), rows=rows)
     return Freed(sample(freed), lambda *arguments: raw(*arguments) - centre)
 
 

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 import numpy as np
 from sklearn.linear_model import PoissonRegressor
 
-from bayesmlp.models.parts.sparse import visits_of
+from bayesmlp.models.sparse.prior import visits_of
 
 # Each column of a set is correlated this much with its leader (Wang and others, 2020). A looser set
 # would say only that some column or other matters.

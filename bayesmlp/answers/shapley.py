@@ -41,7 +41,7 @@ def explain(fit: Fit, rows: Rows, labels: pd.Index, prob: float) -> pd.DataFrame
     shares = counts[chosen] / counts[chosen].sum()
     baseline = np.tensordot(shares, posterior.mean(background), 1)
     owner = fit.encoder.owners_
-    if len(columns) <= _ORDERED_UP_TO_COLUMNS or not posterior.blueprint.has_slopes:
+    if len(columns) <= _ORDERED_UP_TO_COLUMNS or not posterior.blueprint.has_gradient:
         again = np.tile(np.arange(len(chosen)), -(-_FEWEST_ORDERS // len(chosen)))
         if len(columns) > _ORDERED_UP_TO_COLUMNS:
             again = rng.permutation(again)[: max(20, _MOST_TURNS // len(columns))]

@@ -10,16 +10,22 @@ from bayesmlp.answers.sets import credible_sets
 from bayesmlp.features.rows import Rows
 from bayesmlp.fit.posterior import LINEAR, MEANS, Posterior, Quantity, tail_probabilities
 from bayesmlp.fit.result import Fit
-from bayesmlp.models.parts.sparse import inclusion
+from bayesmlp.models.sparse.prior import Sparse, inclusion
 
 NOTHING = "no column stands out"
 _ROWS, _DRAWS, _PRIOR_DRAWS = 128, 2000, 200
 _LEAST_DRAWS = 20  # that hold a column, for its weight to be given
 
 
+def _sparse(posterior: Posterior) -> Sparse:
+    if (sparse := posterior.blueprint.sparse) is None:
+        raise ValueError("signals() needs prior='sparse', which is the default on a wide table.")
+    return sparse
+
+
 def _held(posterior: Posterior, draws: np.ndarray) -> np.ndarray:
     """The input in each slot of each draw, or −1."""
-    return draws[:, posterior.places(["slots"])].astype(int) - 1
+    return _sparse(posterior).held(draws[:, posterior.places(["slots"])])
 
 
 def _rows(posterior: Posterior) -> Rows:
@@ -66,7 +72,7 @@ def importance(fit: Fit, prob: float) -> pd.DataFrame:
         own = np.zeros((len(draws), found.shape[1]))
         own[numbers[held == column]] = found[held == column]
         summary[column] = posterior.summary(own, prob)
-    chances = np.bincount(owners[:-1], fit.recipe.derived["sparse"]["chances"][1:])
+    chances = np.bincount(owners[:-1], _sparse(posterior).chances(len(owners) - 1))
     in_prior = sizes(np.concatenate(list(posterior.prior_draws(_PRIOR_DRAWS, 0))))[2]
     prior = np.outer(chances / chances.sum(), in_prior.sum(axis=0) / _PRIOR_DRAWS)
     shares = inclusion(owners[_held(posterior, posterior.draws)], len(columns))
@@ -84,7 +90,7 @@ def importance(fit: Fit, prob: float) -> pd.DataFrame:
 def _sets(posterior: Posterior, prob: float) -> list[np.ndarray]:
     """The inputs of each signal."""
     blueprint, held = posterior.blueprint, _held(posterior, posterior.draws)
-    chances = blueprint.recipe.derived["sparse"]["chances"][1:]
+    chances = _sparse(posterior).chances(blueprint.rows.X.shape[1])
     return list(credible_sets(held, blueprint.rows.X, chances, prob))
 
 
@@ -92,8 +98,6 @@ def signals(fit: Fit, prob: float) -> pd.DataFrame:
     """By (signal, column): its `inclusion`, and its weight per unit in the draws that hold it."""
     posterior = fit.posterior
     tail_probabilities(prob)
-    if not posterior.blueprint.has_slots:
-        raise ValueError("signals() needs prior='sparse', which is the default on a wide table.")
     sets, draws = enumerate(_sets(posterior, prob), start=1), posterior.draws
     members = [(number, place) for number, own in sets for place in own]
     held, (what, outputs) = _held(posterior, draws), posterior.predictions.linear_scale

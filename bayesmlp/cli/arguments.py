@@ -18,6 +18,7 @@ _TASKS = "regression, classification, counts, binomial, ordinal or survival"
 ESTIMATOR_OPTIONS = (
     *("hidden_layer_sizes", "activation", "prior", "prior_scale", "noise_prior", "fan_in"),
     *("likelihood", "target_transform", "scaling", "model_file", "weight_kind"),
+    "coefficient_priors",
     *("cause", "censored", "horizon"),
     *("sampler", "chains", "draws", "tune", "thin"),
 )
@@ -204,6 +205,7 @@ def _report(parser: argparse.ArgumentParser) -> None:
 
 def _template(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("task", type=_task, metavar="TASK", help=f"which model to print: {_TASKS}")
+    parser.add_argument("--prior", type=_prior, metavar="NAME", help="normal is the paper's model")
 
 
 def _demo(parser: argparse.ArgumentParser) -> None:
@@ -287,7 +289,7 @@ def _add_model(parser: argparse.ArgumentParser, *, several: bool = False) -> Non
     add(
         "--prior",
         action=action,
-        type=_one_of("models.parts.priors:PRIORS"),
+        type=_prior,
         metavar="NAME",
         help=f"normal is the paper's; ? lists all (default: by the table){again}",
     )
@@ -296,6 +298,13 @@ def _add_model(parser: argparse.ArgumentParser, *, several: bool = False) -> Non
         type=_positive,
         metavar="TAU",
         help="the weights' prior scale (default: chosen from the training rows)",
+    )
+    add(
+        "--coefficient-priors",
+        action="append",
+        type=_coefficient_prior,
+        metavar="LABEL=MEAN,SD",
+        help="a Normal prior on one coefficient, such as 'arm: drug=0,0.2'; repeat for more",
     )
     add(
         "--fan-in",
@@ -397,6 +406,7 @@ def _add_reading(parser: argparse.ArgumentParser) -> None:
         help="a code for missing cells, such as -999; repeat for more. '' if every value is real",
     )
     add("--dayfirst", action=switch, help="whether 01/02/2024 is in February")
+    add("--last-year", type=int, metavar="YEAR", help="the latest year that two digits can mean")
 
 
 def _one_of(table: str, *others: str) -> Callable[[str], str]:
@@ -435,7 +445,14 @@ def _read_sizes(text: str) -> tuple[int, ...]:
     return tuple(int(size) for size in text.strip(", ").split(","))
 
 
+def _read_prior(text: str) -> tuple[str, tuple[float, ...]]:
+    label, numbers = text.rsplit("=", 1)
+    return label.strip(), tuple(map(float, numbers.split(",")))
+
+
 _task = _one_of("families:FAMILIES")
+_prior = _one_of("models.parts.priors:PRIORS")
+_coefficient_prior = _checked(_read_prior, lambda pair: len(pair[1]) == 2, "such as age=0,0.1")
 _layer_sizes = _checked(_read_sizes, lambda sizes: min(sizes, default=1) > 0, "sizes such as 16,8")
 _positive = _checked(float, lambda value: 0 < value < math.inf, "a positive number")
 _probability = _checked(float, lambda value: 0 < value < 1, "a number between 0 and 1, such as 0.9")

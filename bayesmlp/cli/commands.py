@@ -1,5 +1,6 @@
 """One function for each command. Each checks its paths before PyMC is imported."""
 
+import re
 import sys
 from argparse import Namespace
 from pathlib import Path
@@ -223,7 +224,11 @@ def report(arguments: Namespace) -> None:
 
 
 def template(arguments: Namespace) -> None:
-    _print_exactly(FAMILIES[arguments.task].model_path().read_text("utf-8"))
+    templates, prior = FAMILIES[arguments.task].templates(), arguments.prior
+    text = templates.get(prior, templates[None]).read_text("utf-8")
+    if prior not in templates:
+        text = re.sub("^PRIOR = .*", f'PRIOR = "{prior}"', text, flags=re.M)
+    _print_exactly(text)
 
 
 def demo(arguments: Namespace) -> None:
@@ -278,6 +283,8 @@ def _estimator_options(arguments: Namespace) -> dict[str, Any]:
     given = {name: getattr(arguments, name, None) for name in ESTIMATOR_OPTIONS}
     if noise_prior := given["noise_prior"]:
         given["noise_prior"] = tuple(noise_prior)
+    if priors := given["coefficient_priors"]:
+        given["coefficient_priors"] = dict(priors)
     options = {name: value for name, value in given.items() if value is not None}
     return options | {"progressbar": shows_progress()}
 

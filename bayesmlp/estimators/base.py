@@ -33,9 +33,11 @@ from bayesmlp.models.parts.likelihoods import LIKELIHOODS
 from bayesmlp.models.parts.network import lookup
 from bayesmlp.outputs import MODEL, FilePath, check_output
 from bayesmlp.saving import storage
-from bayesmlp.specification.choosing import Request, draw_up
+from bayesmlp.specification.choosing import draw_up
 from bayesmlp.specification.formulas import formulas
 from bayesmlp.specification.model_file import ModelFile, family_named
+from bayesmlp.specification.request import Request
+from bayesmlp.specification.terms import CoefficientPriors
 from bayesmlp.stopping import sigterm_as_interrupt
 
 type Groupings = Hashable | list[Hashable] | dict[Hashable, list[Hashable]]
@@ -71,6 +73,8 @@ ARGUMENTS = """
         b within a; or a dict from each to the columns along which it has random slopes.
     weight_kind : "frequency" or "sampling". By default whole weights are frequencies.
     missing : a code that stands for a missing cell, such as -999, or a list. () if there is none.
+    coefficient_priors : a dict from labels of `coefficients()` to the mean and sd of a Normal
+        prior, in its units. Those columns are then taken out of the network.
 
     Attributes
     ----------
@@ -115,6 +119,7 @@ class BayesianMLP(Questions, BaseEstimator):
         random_effects: Groupings = None,
         weight_kind: str | None = None,
         missing: ArrayLike | None = None,
+        coefficient_priors: CoefficientPriors | None = None,
         **roles: object,
     ) -> None:
         self._keep(locals())
@@ -218,6 +223,7 @@ class BayesianMLP(Questions, BaseEstimator):
             scaling=self.scaling,
             sampler=file.sampler if self.sampler is None else self.sampler,
             family_options={name: getattr(self, name) for name in family.options},
+            coefficient_priors=self.coefficient_priors,
         )
 
     def sample_more(self) -> Self:

@@ -12,6 +12,7 @@ from bayesmlp.estimators.questions import RandomState
 from bayesmlp.evaluation.arguments import Table, Target
 from bayesmlp.families import Classification, Ordinal
 from bayesmlp.outputs import FilePath
+from bayesmlp.specification.terms import CoefficientPriors
 
 
 class BayesianMLPClassifier(ClassifierMixin, BayesianMLP):
@@ -43,6 +44,7 @@ class BayesianMLPClassifier(ClassifierMixin, BayesianMLP):
         random_effects: Groupings = None,
         weight_kind: str | None = None,
         missing: ArrayLike | None = None,
+        coefficient_priors: CoefficientPriors | None = None,
         **roles: object,
     ) -> None:
         self._keep(locals())

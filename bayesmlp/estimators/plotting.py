@@ -72,7 +72,7 @@ class Plots:
     def importance(self, top: int = 20, *, ax: Axes | None = None) -> Panels:
         """How much each column moves the output; or, under the sparse prior, the signals."""
         frame = self._model.importance()
-        if self._model._posterior.blueprint.has_slots:
+        if self._model._posterior.blueprint.sparse:
             return self._draw.plot_inclusion(frame, self._model.signals(), top=top, ax=ax)
         return self._draw.plot_importance(frame, top=top, ax=ax)
 

@@ -222,7 +222,7 @@ class Questions:
         Under the sparse prior it concerns the strong columns, and `inclusion` is the probability
         of being one.
         """
-        if self._posterior.blueprint.has_slots:
+        if self._posterior.blueprint.sparse:
             return signals.importance(self._fitted, prob)
         return explaining.importance(self._posterior, self._fitted.encoder, prob)
 

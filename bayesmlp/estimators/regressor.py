@@ -15,6 +15,7 @@ from bayesmlp.families import Binomial, Counts, Regression
 from bayesmlp.fit.hints import LOG_HINT
 from bayesmlp.fit.posterior import checked_quantiles
 from bayesmlp.outputs import FilePath
+from bayesmlp.specification.terms import CoefficientPriors
 
 _REGRESSION = """
     noise_prior : (α₀, β₀) of the InverseGamma prior on σ², for a standardised target. By default
@@ -62,6 +63,7 @@ class BayesianMLPRegressor(RegressorMixin, BayesianMLP):
         weight_kind: str | None = None,
         missing: ArrayLike | None = None,
         trials: Hashable | None = None,
+        coefficient_priors: CoefficientPriors | None = None,
         **roles: object,
     ) -> None:
         self._keep(locals())

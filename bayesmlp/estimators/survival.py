@@ -19,6 +19,7 @@ from bayesmlp.features.rows import Rows
 from bayesmlp.fit.posterior import checked_quantiles
 from bayesmlp.inference.predictive import Data
 from bayesmlp.outputs import FilePath
+from bayesmlp.specification.terms import CoefficientPriors
 
 _SURVIVAL = """
     entry : the name or position of a column of times before which the rows were not followed.
@@ -60,6 +61,7 @@ class BayesianMLPSurvival(BayesianMLP):
         cause: Hashable | None = None,
         censored: Hashable | None = None,
         horizon: float | None = None,
+        coefficient_priors: CoefficientPriors | None = None,
         **roles: object,
     ) -> None:
         self._keep(locals())

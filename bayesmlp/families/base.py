@@ -35,8 +35,8 @@ class Family(ABC):
     """Its name on the command line and in saved files, and that of its shipped model file."""
     labelled: ClassVar[bool] = False
     """Whether its values are labels: files keep their spelling, and folds are stratified."""
-    settings: ClassVar[dict[str, str]] = {}
-    """What `choose_settings` must be told of it."""
+    unordered: ClassVar[bool] = False
+    """Whether those labels have no order, so that −999 is one like any other."""
     options: ClassVar[tuple[str, ...]] = ()
     """The estimator's further arguments that `learn` takes."""
     predictions: ClassVar[type[Predictions]]
@@ -50,6 +50,12 @@ class Family(ABC):
     def model_path(cls) -> Path:
         """The model file that applies unless the user gives one."""
         return Path(__file__).parents[1] / "models" / f"{cls.task}.py"
+
+    @classmethod
+    def templates(cls) -> dict[str | None, Path]:
+        """That file, and by their prior's name any plainer ones."""
+        paper = cls.model_path().parent / "paper" / cls.model_path().name
+        return {None: cls.model_path()} | ({"normal": paper} if paper.is_file() else {})
 
     @classmethod
     @abstractmethod
@@ -98,10 +104,20 @@ class Family(ABC):
 
     def as_columns(self, values: np.ndarray) -> np.ndarray:
         """The model's values as (rows, columns) of numbers, for a rough linear check."""
-        if self.levels and self.task == "classification":
+        if self.levels and self.unordered:
             return 1.0 * (values[:, None] == np.arange(self.levels))[:, :10]
         values = values.reshape(len(values), -1).astype(float)
         return np.sqrt(values) if self.task in ("counts", "binomial", "survival") else values
+
+    @property
+    def takes_warp(self) -> bool:
+        """Whether the target is a plain number, which a fit may transform."""
+        return False
+
+    @property
+    def link_units(self) -> np.ndarray:
+        """What 1 on the scale of the model's f(x) is in the units of `coefficients()`."""
+        return np.ones(())
 
     def as_numbers(self, values: np.ndarray) -> np.ndarray:
         """The same as `decode`, except that labels stay codes, which ArviZ needs."""

@@ -29,7 +29,7 @@ class Classification(Family):
     classes: np.ndarray
 
     task = "classification"
-    labelled = True
+    labelled = unordered = True
     predictions, scoring, columns = Predictions, ClassScoring(), ClassColumns()
 
     @classmethod

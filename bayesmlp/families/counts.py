@@ -1,7 +1,7 @@
 """Outcomes that count something."""
 
 from dataclasses import dataclass
-from typing import ClassVar, Self
+from typing import Self
 
 import numpy as np
 
@@ -18,7 +18,6 @@ class Counts(Regression):
     """Whole numbers from 0, which the model sees as they are."""
 
     task = "counts"
-    settings: ClassVar[dict[str, str]] = {}
     predictions, scoring = CountPredictions, CountScoring()
 
     @classmethod

@@ -18,7 +18,7 @@ from bayesmlp.labels import quote, quote_some
 class Ordinal(Classification):
     """`classes` run from the lowest to the highest."""
 
-    task = "ordinal"
+    task, unordered = "ordinal", False
     predictions, scoring, columns = GradePredictions, OrdinalScoring(), OrdinalColumns()
 
     @classmethod

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from types import ModuleType
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -27,7 +27,6 @@ class Regression(Family):
     warp: Warp | None = None
 
     task = "regression"
-    settings: ClassVar[dict[str, str]] = {"noise_prior": "auto"}
     predictions, scoring, columns = NumberPredictions, Scoring(), Columns()
 
     @classmethod
@@ -53,6 +52,14 @@ class Regression(Family):
     @property
     def transformed(self) -> bool:
         return self.log or self.warp is not None
+
+    @property
+    def takes_warp(self) -> bool:
+        return self.task == Regression.task
+
+    @property
+    def link_units(self) -> np.ndarray:
+        return self.scale
 
     @property
     def notes(self) -> list[str]:

@@ -15,7 +15,7 @@ class Rows:
     """Scaled inputs, encoded targets if they are known, and named extras with a value a row.
 
     `gaps` marks the inputs that were filled in: a cell that is `MISSING`, or a level `UNSEEN` in
-    training. X may have an axis of versions after that of the rows, which the draws take in turn.
+    training. X may have an axis of imputations after the rows', which the draws take in turn.
     """
 
     X: np.ndarray

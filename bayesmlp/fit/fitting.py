@@ -16,12 +16,12 @@ from bayesmlp.inference.parameters import Parameters
 from bayesmlp.inference.runs.problem import Lengths, Problem, Result
 from bayesmlp.inference.runs.progress import Progress
 from bayesmlp.inference.runs.samplers import check_sampler, sample
-from bayesmlp.models.infinite.layer import weight_precisions
 from bayesmlp.models.reductions.output_layer import output_layer
 from bayesmlp.specification.blueprint import Blueprint
-from bayesmlp.specification.choosing import Request, draw_up
+from bayesmlp.specification.choosing import draw_up
 from bayesmlp.specification.contract import check_predicts
 from bayesmlp.specification.noise import Noise
+from bayesmlp.specification.request import Request
 
 
 @in_doubles()
@@ -53,7 +53,7 @@ def fit_blueprint(
     with blueprint.file.blamed():
         parameters = Parameters(blueprint.sampled.model)
         trial = parameters.posterior(parameters.scattered(np.random.default_rng(0))[None, None])
-        if not blueprint.file.shipped:
+        if not blueprint.file.unedited:
             _check_runs(blueprint, trial)
         monitor = Monitor(blueprint, Noise.find(blueprint, trial))
         problem = _problem(blueprint, monitor, lengths, seed, n_jobs, progress)
@@ -81,7 +81,7 @@ def continue_fit(fit: Fit, sampler: str | Callable, n_jobs: int | None, progress
         problem.parameters.unconstrained(posterior.variables), stats, run, tuning
     )
     if not callable(sampler):
-        sampler = "auto" if blueprint.has_slots else "hamiltonian"
+        sampler = "auto" if blueprint.sparse else "hamiltonian"
     result, _ = sample(problem, run.sampler if ours else sampler)
     return _finished(blueprint, problem, monitor, result, fit.notes)
 
@@ -103,7 +103,6 @@ def _problem(
     return Problem(
         *(model, len(rows), monitor, lengths, seed, n_jobs, progress),
         initvals=starts,
-        precisions=weight_precisions(blueprint.recipe.derived, bound.shapes),
         noise_variables=[model.rvs_to_values[model[name]].name for name in noise.shape],
         find_layer=partial(output_layer, model),
     )

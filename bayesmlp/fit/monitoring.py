@@ -7,7 +7,7 @@ import xarray as xr
 
 from bayesmlp.features.rows import FREED
 from bayesmlp.inference.convergence import bulk_ess
-from bayesmlp.models.parts.sparse import inclusion
+from bayesmlp.models.sparse.prior import inclusion
 from bayesmlp.specification.blueprint import Blueprint
 from bayesmlp.specification.noise import Noise
 
@@ -65,8 +65,7 @@ class Monitor:
         places += [f"between {i + 1}" for i in range(len(first))]
         outputs = [f", {name}" for name in self._family.outputs or []] or [""]
         # A further run for an effect is asked only for its predictions.
-        selects = blueprint.has_slots and FREED not in blueprint.rows.extras
-        self._inputs = blueprint.recipe.encoder.input_labels if selects else None
+        self._sparse = None if FREED in blueprint.rows.extras else blueprint.sparse
         self._labels = [place + output for place in places for output in outputs]
 
     def __call__(self, posterior: xr.Dataset) -> xr.Dataset:
@@ -82,14 +81,15 @@ class Monitor:
 
     def _inclusions(self, posterior: xr.Dataset) -> dict[str, xr.DataArray]:
         """Whether each draw holds each of the inputs that are most in doubt, if any are."""
-        if self._inputs is None:
+        if self._sparse is None:
             return {}
-        slots = posterior["slots"].values
-        shares = inclusion(slots.reshape(-1, slots.shape[-1]) - 1, len(self._inputs))
+        labels, slots = self._blueprint.recipe.encoder.input_labels, posterior["slots"].values
+        inputs = self._sparse.held(slots)
+        shares = inclusion(inputs.reshape(-1, slots.shape[-1]), len(labels))
         doubt = np.minimum(shares, 1 - shares)
         places = np.argsort(-doubt, kind="stable")[: min(_SHOWN, np.sum(doubt >= _DOUBTFUL))]
-        held = (slots[..., None] == places + 1).any(axis=2).astype(float)
-        coords = {"column": [str(self._inputs[place]) for place in places]}
+        held = (inputs[..., None] == places).any(axis=2).astype(float)
+        coords = {"column": [str(labels[place]) for place in places]}
         inclusions = xr.DataArray(held, coords, ("chain", "draw", "column"))
         return {"inclusion": inclusions} if len(places) else {}
 

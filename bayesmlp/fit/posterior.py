@@ -18,13 +18,14 @@ from bayesmlp.evaluation.arguments import Target
 from bayesmlp.families import Family
 from bayesmlp.families.predictions import Predictions
 from bayesmlp.features.rows import Rows
-from bayesmlp.inference.parameters import for_each_draw, seeded
+from bayesmlp.fit.priors import prior_variables
+from bayesmlp.inference.parameters import for_each_draw
 from bayesmlp.inference.predictive import BLOCK_ROWS, Data, Predictor
 from bayesmlp.inference.runs.workers import worker_count
-from bayesmlp.models.parts.groups import group_variables
+from bayesmlp.models.parts.groups import Groups, group_variables
 from bayesmlp.pickling import Rebuilt
 from bayesmlp.specification.blueprint import Blueprint
-from bayesmlp.specification.gaps import VERSIONS
+from bayesmlp.specification.gaps import IMPUTATIONS
 from bayesmlp.specification.noise import Noise
 
 _BLOCK_NUMBERS = 4_000_000
@@ -92,7 +93,7 @@ class Posterior(Rebuilt):
         parts = self._parts(rows, per_row)
 
         def one(part: np.ndarray) -> np.ndarray:
-            block = self._with_versions(rows[part])
+            block = self._with_imputations(rows[part])
             return compute(self.blueprint.data(block), block)
 
         # The first block compiles. The machine code lets go of Python's lock, so threads suffice.
@@ -113,15 +114,15 @@ class Posterior(Rebuilt):
         )
         order, parts = np.argsort(kinds, kind="stable"), []
         for own in np.split(order, np.flatnonzero(np.diff(kinds[order])) + 1):
-            versions = VERSIONS * rows.X.shape[1] * (kinds[own[0]] % 2)
-            parts += [own[block] for block in _blocks(len(own), max(numbers_a_row, versions))]
+            imputations = IMPUTATIONS * rows.X.shape[1] * (kinds[own[0]] % 2)
+            parts += [own[block] for block in _blocks(len(own), max(numbers_a_row, imputations))]
         return parts
 
-    def _with_versions(self, rows: Rows) -> Rows:
-        """Rows with gaps, as several versions each. Predictions are averaged over those."""
+    def _with_imputations(self, rows: Rows) -> Rows:
+        """Rows with gaps, as several imputations each. Predictions are averaged over those."""
         if rows.gaps is None or not rows.gaps.any():
             return rows
-        return replace(rows, X=self.blueprint.versions(rows))
+        return replace(rows, X=self.blueprint.imputations(rows))
 
     def mean(self, rows: Rows) -> np.ndarray:
         """The predictive mean, or the class probabilities."""
@@ -215,11 +216,10 @@ class Posterior(Rebuilt):
     def prior_draws(self, count: int, seed: int) -> Iterator[np.ndarray]:
         """Draws from the unreduced model's prior, a batch at a time."""
         full = self.blueprint.full
-        draw = seeded(full.model.free_RVs, seed)
-        for part in _blocks(count, full.size):
-            columns = zip(*(draw() for _ in range(count)[part]), strict=True)
-            names = (rv.name for rv in full.model.free_RVs)
-            yield full.predictor.stack(dict(zip(names, columns, strict=True)), leading=1)
+        for number, part in enumerate(_blocks(count, full.size)):
+            yield full.predictor.stack(
+                prior_variables(full.model, len(range(count)[part]), seed + 2 * number)
+            )
 
     def whole_means(self, draws: np.ndarray, rows: Rows, of: Quantity = MEANS) -> np.ndarray:
         """What is predicted, or another quantity, under the unreduced model: (draws, rows, ...)."""
@@ -250,10 +250,8 @@ class Posterior(Rebuilt):
         The model has one spare effect for new groups, whose draws are independent of all else. So
         each new group takes them in an order of its own.
         """
-        full, counts = self.blueprint.full, self.blueprint.recipe.derived.get("groups", {})
-        new = np.zeros((len(rows), 1), int)
-        if counts:
-            new = np.maximum(rows.extras["groups"].reshape(len(rows), -1) - counts["counts"], 0)
+        full, groups = self.blueprint.full, self.blueprint.recipe.parts.find(Groups)
+        new = groups.new(rows.extras["groups"]) if groups else np.zeros((len(rows), 1), int)
         kinds = np.unique(new, axis=0, return_inverse=True)[1] if new.any() else 0
         parts, found = self._parts(rows, len(draws) * full.predictor.outputs, kinds), []
         for part in parts:
@@ -262,7 +260,7 @@ class Posterior(Rebuilt):
                 rng = np.random.default_rng([self.seed, 4, grouping, new[part[0], grouping]])
                 spare = self.places(group_variables(full.model, grouping), -1)
                 own[:, spare] = rng.permutation(draws[:, spare])
-            found.append(compute(own, full.data(self._with_versions(rows[part]))))
+            found.append(compute(own, full.data(self._with_imputations(rows[part]))))
         return np.hstack(found)[:, np.argsort(np.concatenate(parts))]
 
     def places(self, names: list[str], which: int | slice = slice(None)) -> np.ndarray:

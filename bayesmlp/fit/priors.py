@@ -8,6 +8,7 @@ from pytensor.graph.replace import graph_replace
 from bayesmlp.fit.monitoring import in_user_units
 from bayesmlp.inference.backend.compiled import in_doubles
 from bayesmlp.inference.parameters import for_each_draw, seeded
+from bayesmlp.models.fitting.parts import NetworkPart
 from bayesmlp.specification.blueprint import Blueprint
 from bayesmlp.specification.noise import Noise
 
@@ -15,9 +16,8 @@ from bayesmlp.specification.noise import Noise
 _BY_INPUT = ("relevance", "slopes", "local_scale", "beta_raw", "noise_W1")
 
 
-def prior_variables(blueprint: Blueprint, draws: int, seed: int) -> xr.Dataset:
-    """One chain of draws from the sampled model's prior."""
-    model = blueprint.sampled.model
+def prior_variables(model: pm.Model, draws: int, seed: int) -> xr.Dataset:
+    """One chain of draws from a model's prior."""
     variables = [*model.free_RVs, *model.deterministics]
     draw = seeded(variables, seed)
     columns = zip(*(draw() for _ in range(draws)), strict=True)
@@ -60,15 +60,15 @@ def with_sigma(blueprint: Blueprint, variables: xr.Dataset, noise: Noise) -> xr.
 
 def named(blueprint: Blueprint, variables: xr.Dataset) -> xr.Dataset:
     """With the user's columns and outputs as labels, where the axes were only numbered."""
-    derived, outputs = blueprint.recipe.derived, blueprint.family.outputs
-    inputs = np.array(list(map(str, blueprint.recipe.encoder.input_labels)))
-    by_input = [*_BY_INPUT, *([] if {"layer", "sparse"} & derived.keys() else ["W1"])]
-    labels = {f"{name}_dim_0": inputs for name in by_input if name not in blueprint.reduced}
-    if curves := derived.get("curves"):
-        labels["curvature_dim_0"] = inputs[np.unique(curves["columns"])]
-    if uneven := derived.get("uneven"):
-        labels["noise_slopes_dim_0"] = inputs[uneven["inputs"]]
+    recipe, outputs = blueprint.recipe, blueprint.family.outputs
+    names = recipe.names(list(map(str, recipe.encoder.input_labels)))
+    by_input = [*_BY_INPUT, *([] if recipe.parts.find(NetworkPart) else ["W1"])]
+    labels = {name: names.network_inputs for name in by_input if name not in blueprint.reduced}
+    for part in recipe.parts.values():
+        labels |= part.labels(names)
     if outputs and not blueprint.family.levels:
-        labels |= {f"{name}_dim_0": np.array(outputs, str) for name in ("sigma2", "amplitude")}
-    fitting = {dim: own for dim, own in labels.items() if variables.sizes.get(dim) == len(set(own))}
-    return variables.assign_coords(fitting)
+        labels |= {name: list(map(str, outputs)) for name in ("sigma2", "amplitude")}
+    axes = {f"{name}_dim_0": list(own) for name, own in labels.items()}
+    return variables.assign_coords(
+        {d: v for d, v in axes.items() if variables.sizes.get(d) == len(set(v))}
+    )

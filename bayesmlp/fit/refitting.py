@@ -6,17 +6,13 @@ from dataclasses import replace
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from bayesmlp.features.rows import WEIGHTS
 from bayesmlp.fit.fitting import fit_blueprint
 from bayesmlp.fit.result import Fit
 from bayesmlp.inference.backend.compiled import untraced
 from bayesmlp.inference.runs.problem import Lengths
 from bayesmlp.inference.runs.progress import Progress
-from bayesmlp.models import Outcome
 from bayesmlp.models.infinite.sample import row_codes
-from bayesmlp.models.parts.sparse import sparse_arrays
 from bayesmlp.specification.blueprint import Blueprint
-from bayesmlp.specification.evidence import fitted_arrays, needs_evidence, search_for
 
 FOLDS = 5
 _FLATTERED_UP_TO_ROWS = 3000  # in a taller table, the scales have seen few of the rows
@@ -43,13 +39,8 @@ def needs_folds(fit: Fit) -> bool:
     rows = fit.posterior.blueprint.rows
     if fit.convergence.approximate or len(rows) < 2 * FOLDS:
         return False
-    fitted = needs_evidence(fit.recipe.options) and len(rows) <= _FLATTERED_UP_TO_ROWS
-    return bool(
-        fitted
-        or fit.posterior.blueprint.has_slots
-        or WEIGHTS in rows.extras
-        or fit.recipe.weight_kind
-    )
+    fitted = fit.recipe.parts.of_targets and len(rows) <= _FLATTERED_UP_TO_ROWS
+    return bool(fitted or fit.recipe.weight_kind)
 
 
 def fold_fits(fit: Fit) -> Iterator[tuple[Fit, np.ndarray]]:
@@ -67,17 +58,7 @@ def fold_fits(fit: Fit) -> Iterator[tuple[Fit, np.ndarray]]:
     )
     for train, test in plan.splits:
         with threadpool_limits(1), untraced():
-            training, derived = rows[train], dict(recipe.derived)
-            if needs_evidence(recipe.options):
-                search = search_for(
-                    recipe.encoder, recipe.family, training, derived.get("slopes", {})
-                )
-                derived |= fitted_arrays(search, recipe.options, training)
-            if blueprint.has_slots:  # its prior chances stay
-                linear, chances = not derived["sparse"]["bias"], derived["sparse"]["chances"]
-                outcome = Outcome(recipe.family.task, training.y, training.extras)
-                derived["sparse"] = sparse_arrays(training.X, outcome, linear)
-                derived["sparse"]["chances"] = chances
-            fold = Blueprint(blueprint.file, replace(recipe, derived=derived), training)
+            kept = replace(recipe, parts=recipe.parts.without_targets())
+            fold = Blueprint(blueprint.file, kept, rows[train]).fitted()
             fold.reduce()
         yield refit(fit, "auto", _SHORT, None, fold), test

@@ -26,8 +26,6 @@ from bayesmlp.fit.region import TrainingRegion
 from bayesmlp.inference.backend.compiled import in_doubles
 from bayesmlp.inference.convergence import Convergence
 from bayesmlp.inference.parameters import interpreted
-from bayesmlp.models.infinite.arrays import unpacked
-from bayesmlp.models.infinite.views import Inputs
 from bayesmlp.pickling import Rebuilt
 from bayesmlp.specification.blueprint import Blueprint
 from bayesmlp.specification.recipe import Recipe
@@ -62,8 +60,10 @@ class Fit(Rebuilt):
 
     @cached_property
     def region(self) -> TrainingRegion:
-        X, layer = self.posterior.blueprint.rows.X, self.recipe.derived.get("layer")
-        return TrainingRegion(X, unpacked(Inputs, layer).warped) if layer else TrainingRegion(X)
+        blueprint = self.posterior.blueprint
+        if (given := blueprint.network_inputs) and given.arrays:  # an edit gives it other inputs
+            return TrainingRegion(blueprint.rows.X)
+        return TrainingRegion(blueprint.rows.X, self.recipe.parts.network.view)
 
     def rows(self, X: Table | Rows) -> Rows:
         """A user's rows as the model sees them."""
@@ -162,7 +162,7 @@ def observed_data(posterior: Posterior) -> xr.Dataset:
 
 def prior_groups(blueprint: Blueprint, draws: int, seed: int) -> dict[str, xr.Dataset]:
     """`prior`, `prior_predictive` and `observed_data`."""
-    variables, family = prior_variables(blueprint, draws, seed), blueprint.family
+    variables, family = prior_variables(blueprint.sampled.model, draws, seed), blueprint.family
     prior = Posterior(blueprint, variables, seed, at_mode=False)
     data = blueprint.data(blueprint.rows[prior.subsample])
     with np.errstate(all="ignore"):

@@ -1,5 +1,9 @@
-"""Open formats 1 and 2, which held no recipe. The numbers here are theirs: never change them."""
+"""Open the earlier formats. The numbers here are theirs: never change them.
 
+Formats 1 and 2 held no recipe. In format 3, the default priors had neither an offset nor a scale.
+"""
+
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -11,7 +15,8 @@ from bayesmlp.features.roles import Groups
 from bayesmlp.fit.monitoring import Monitor
 from bayesmlp.fit.result import Fit
 from bayesmlp.labels import from_json_labels
-from bayesmlp.models.parts.derived import Arrays
+from bayesmlp.models.fitting.inputs import NetworkInputs
+from bayesmlp.models.fitting.parts import Arrays, Parts
 from bayesmlp.specification.blueprint import Blueprint
 
 _CLIP = 3.0
@@ -25,7 +30,7 @@ _ROLES = {"exposure": "exposure", "groups": "random_effects"}
 
 
 def recipe_state(state: dict[str, Any]) -> dict[str, Any]:
-    """The recipe of an older file's state, without the arrays that `derive_arrays` adds."""
+    """The recipe of an older file's state, without the arrays that `with_every_part` adds."""
     file, options = state["model_file"], state["options"]
     if file["shipped"]:
         options = file["defaults"] | options
@@ -60,12 +65,34 @@ def recipe_state(state: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def derive_arrays(blueprint: Blueprint) -> Blueprint:
-    """The blueprint with the arrays that its model derives under the constants of its day."""
-    recipe, derived = blueprint.recipe, dict[str, Arrays]()
-    recipe.encoder.learn_ranges(recipe.scaler.inverse_transform(blueprint.rows.X))
-    blueprint.file.build(blueprint.rows, recipe.options, derived, _CONSTANTS)
-    return replace(blueprint, recipe=replace(recipe, derived=derived))
+def arrays_of_format_3(parts: dict[str, Arrays], task: str, sizes: Mapping) -> dict[str, Arrays]:
+    """The parts' arrays as they are now. `sizes` are those of the posterior's dimensions."""
+    parts = {"random_slopes" if name == "slopes" else name: own for name, own in parts.items()}
+    outputs, plain = sizes.get("b1_dim_0", 1), {"offset": np.zeros(()), "scale": np.ones(())}
+    for name, arrays in parts.items():
+        if name.startswith("layer"):
+            arrays |= plain | {"conjugate": np.array(task == "regression")}
+            arrays["start"] = np.zeros((len(arrays["curvatures"]), outputs))
+        if name.startswith("sparse"):
+            arrays |= plain | {"places": np.arange(len(arrays["means"]))}
+        if name.startswith("noise"):
+            arrays |= {"weights": arrays.pop("pulls"), "unit": np.ones(())}
+            arrays["factors"] = arrays["factors"][:, None]
+    return parts
+
+
+def with_every_part(blueprint: Blueprint, version: int) -> Blueprint:
+    """With the parts that an earlier format did not hold, under the constants of its day."""
+    if version > 3:
+        return blueprint
+    recipe, build = blueprint.recipe, blueprint.new_build()
+    if version < 3:
+        recipe.encoder.learn_ranges(recipe.scaler.inverse_transform(blueprint.rows.X))
+    blueprint.file.build(blueprint.rows, recipe.options, replace(build, constants=_CONSTANTS))
+    if "inputs" in build.parts and "sparse" in build.parts:
+        places = NetworkInputs.kept_by(build).places(blueprint.rows.X.shape[1])
+        build.parts["sparse"].arrays["places"] = np.maximum(places, 0)
+    return replace(blueprint, recipe=replace(recipe, parts=build.parts))
 
 
 def with_saved_signs(fit: Fit) -> Fit:
@@ -74,7 +101,8 @@ def with_saved_signs(fit: Fit) -> Fit:
     The curves come from an SVD, whose signs may be other than on the machine that made the draws.
     """
     posterior, blueprint = fit.posterior, fit.posterior.blueprint
-    curves, monitor = fit.recipe.derived.get("curves"), Monitor(blueprint, posterior.noise)
+    part, monitor = fit.recipe.parts.get("curves"), Monitor(blueprint, posterior.noise)
+    curves = part.arrays if part else {}
     if not curves or "curves" not in posterior.variables:
         return fit
     some = {"draw": slice(None, None, max(1, fit.convergence.draws // 25))}
@@ -87,7 +115,9 @@ def with_saved_signs(fit: Fit) -> Fit:
     # Predictions are smooth in the factors, so a search between −1 and 1 ends at the signs.
     factors = optimize.least_squares(errors, np.full(len(curves["sds"]), 0.1), bounds=(-1, 1)).x
     curves = curves | {"mixes": curves["mixes"] * np.where(factors < 0, -1, 1)}
-    recipe = replace(fit.recipe, derived=fit.recipe.derived | {"curves": curves})
+    recipe = replace(
+        fit.recipe, parts=Parts(fit.recipe.parts | Parts.from_arrays({"curves": curves}))
+    )
     return replace(fit, posterior=replace(posterior, blueprint=replace(blueprint, recipe=recipe)))
 
 

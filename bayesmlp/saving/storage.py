@@ -16,6 +16,7 @@ from bayesmlp.fit.posterior import Posterior
 from bayesmlp.fit.result import Fit, joint_log_density
 from bayesmlp.inference.convergence import Convergence
 from bayesmlp.labels import from_json_labels, to_json_labels
+from bayesmlp.models.fitting.parts import Parts
 from bayesmlp.outputs import FilePath
 from bayesmlp.saving import migrations
 from bayesmlp.saving.container import read_tree, write_tree
@@ -53,7 +54,7 @@ def write(path: FilePath, fit: Fit, parameters: dict[str, Any]) -> None:
         "tuning": fit.tuning,
         "training": _dataset(training),
         "checks": _dataset(_checks(posterior)),
-        **{f"recipe_{name}": _dataset(arrays) for name, arrays in fit.recipe.derived.items()},
+        **{f"recipe_{name}": _dataset(part.arrays) for name, part in fit.recipe.parts.items()},
     }
     write_tree(path, xr.DataTree.from_dict(groups))
 
@@ -61,13 +62,14 @@ def write(path: FilePath, fit: Fit, parameters: dict[str, Any]) -> None:
 def read(path: FilePath, model_file: FilePath | None) -> tuple[Fit, dict[str, Any]]:
     """The saved fit and the estimator's parameters, once the rebuilt model passes the checks."""
     tree = read_tree(path)
-    older = tree.attrs["bayesmlp_format"] < 3
+    version = tree.attrs["bayesmlp_format"]
+    older = version < 3
     try:
         state = json.loads(tree.attrs["bayesmlp_state"])
         if older:
             state["recipe"] = migrations.recipe_state(state)
         blueprint = _blueprint(tree, state, _model_file(path, state, model_file))
-        fit = _fit(tree, state, migrations.derive_arrays(blueprint) if older else blueprint)
+        fit = _fit(tree, state, migrations.with_every_part(blueprint, version))
         saved = _arrays(tree["checks"])
     except (KeyError, json.JSONDecodeError) as error:
         raise ValueError(f"{path} is damaged: {error} is missing or unreadable.") from None
@@ -85,7 +87,11 @@ def read(path: FilePath, model_file: FilePath | None) -> tuple[Fit, dict[str, An
 
 def _labelled(parameters: dict[str, Any]) -> dict[str, Any]:
     """The parameters that name columns or cells, which keep their types."""
-    names = [name for name in (*ROLES, "missing", "cause", "censored") if name in parameters]
+    names = [
+        name
+        for name in (*ROLES, "missing", "cause", "censored", "coefficient_priors")
+        if name in parameters
+    ]
     return dict.fromkeys(names) | {"labelled": {n: to_json_labels([parameters[n]]) for n in names}}
 
 
@@ -120,7 +126,11 @@ def _model_file(path: FilePath, state: dict[str, Any], given: FilePath | None) -
 
 
 def _blueprint(tree: xr.DataTree, state: dict[str, Any], file: ModelFile) -> Blueprint:
-    derived = {name: _arrays(tree[f"recipe_{name}"]) for name in state["recipe"]["derived"]}
+    arrays = {name: _arrays(tree[f"recipe_{name}"]) for name in state["recipe"]["derived"]}
+    if tree.attrs["bayesmlp_format"] == 3:
+        arrays = migrations.arrays_of_format_3(
+            arrays, state["recipe"]["task"], tree["posterior"].sizes
+        )
     training = _arrays(tree["training"])
     extras = {name[len("extra_") :]: v for name, v in training.items() if name.startswith("extra_")}
     rows, basis = (
@@ -128,7 +138,11 @@ def _blueprint(tree: xr.DataTree, state: dict[str, Any], file: ModelFile) -> Blu
         training.get("basis"),
     )
     return Blueprint(
-        file, Recipe.from_state(state["recipe"], derived), rows, basis, state["reduced"]
+        file,
+        Recipe.from_state(state["recipe"], Parts.from_arrays(arrays)),
+        rows,
+        basis,
+        state["reduced"],
     )
 
 

@@ -2,16 +2,23 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
 from bayesmlp.evaluation.arguments import Table
 from bayesmlp.families import Family
 from bayesmlp.features.rows import MISSING, Rows
-from bayesmlp.inference.runs.budget import affords
+from bayesmlp.inference.backend.fallback import interpreted
+from bayesmlp.inference.runs.budget import BUDGET, affords
 from bayesmlp.limits import check_weights
 from bayesmlp.models import RowSpace
+from bayesmlp.models.fitting.beforehand import fit_parts
+from bayesmlp.models.fitting.building import Build, Columns
+from bayesmlp.models.fitting.inputs import NetworkInputs
+from bayesmlp.models.fitting.parts import Parts
 from bayesmlp.models.reductions.row_space import NotReducibleError, coordinates, reduced_variables
+from bayesmlp.models.sparse.prior import Sparse
 from bayesmlp.pickling import Rebuilt
 from bayesmlp.specification.clinical import clinical_inputs
 from bayesmlp.specification.contract import BoundModel, bind, check_no_rows
@@ -19,7 +26,7 @@ from bayesmlp.specification.gaps import Donors
 from bayesmlp.specification.model_file import ModelFile
 from bayesmlp.specification.recipe import Recipe
 
-_GAPS_TO_LEARN = 2
+_IMPUTATIONS = 8  # of a training row, for the fit of the noise
 
 
 @dataclass
@@ -53,38 +60,71 @@ class Blueprint(Rebuilt):
         rows = self.recipe.rows(X)
         return rows if rows.gaps is None else replace(rows, X=self.donors.filled(rows))
 
-    def versions(self, rows: Rows) -> np.ndarray:
-        """(rows, versions, inputs). They differ less where the training rows with gaps did."""
-        versions, filled = self.donors.versions(rows), rows.X[:, None]
+    def imputations(self, rows: Rows) -> np.ndarray:
+        """(rows, imputations, inputs). They differ less where the training rows with gaps did."""
+        imputed, filled = self.donors.imputations(rows), rows.X[:, None]
+        missing = np.zeros(1) if self.rows.gaps is None else np.sum(self.rows.gaps == MISSING, 0)
+        share = np.ones(len(self.rows.X.T))
+        for part in self.recipe.parts.values():
+            share = np.minimum(share, part.imputed_share(missing))
         as_in_training = ((rows.gaps == MISSING) & self.recipe.encoder.marked_)[:, None]
-        drawn_in = filled + np.sqrt(self._gap_share) * (versions - filled)
-        return np.where(as_in_training, drawn_in, versions)
+        return np.where(as_in_training, filled + np.sqrt(share) * (imputed - filled), imputed)
+
+    @property
+    def has_gradient(self) -> bool:
+        """Whether the graph gives the prediction's gradient in every input."""
+        return len(self.full.inputs) == 1 and self.recipe.parts.network.differentiable
+
+    @property
+    def sparse(self) -> Sparse | None:
+        """The sparse prior's part, if the model has it."""
+        return self.recipe.parts.find(Sparse)
+
+    @property
+    def network_inputs(self) -> NetworkInputs | None:
+        """Which inputs the network is given, if its prior is one of ours."""
+        return self.full.build.parts.find(NetworkInputs)
+
+    def new_build(self, rows: Rows | None = None) -> Build:
+        """What a run of the file's `build` is told, for the training rows or for others."""
+        columns = self._columns if rows is None else Columns.plain(rows.X)
+        parts, standardized = Parts(self.recipe.parts), self.file.standardize_y
+        return Build(parts, columns, standardized, interpret=interpreted, budget=BUDGET)
 
     @cached_property
-    def _gap_share(self) -> np.ndarray | float:
-        """How much of a marked gap's variance the versions keep."""
-        derived = self.recipe.derived
-        if len(derived.get("uneven", {}).get("inputs", ())) and self.rows.gaps is not None:
-            # The noise follows the mark, and learns the rest from the training rows that have it.
-            return _GAPS_TO_LEARN / (_GAPS_TO_LEARN + np.sum(self.rows.gaps == MISSING, axis=0))
-        return derived.get("noise", {}).get("gap_share", 1)
+    def _columns(self) -> Columns:
+        def impute(places: np.ndarray) -> np.ndarray:
+            return Donors(rows, encoder).imputations(rows[places], _IMPUTATIONS)
 
-    @property
-    def has_slopes(self) -> bool:
-        """Whether one gradient gives the prediction's slope in every input."""
-        return len(self.full.inputs) == 1 and "layer" not in self.recipe.derived
+        rows, encoder = self.rows, self.recipe.encoder
+        known = encoder.owners_, encoder.indicators_, self.clinical
+        return Columns(rows.X, *known, None if rows.gaps is None else impute)
 
-    @property
-    def has_slots(self) -> bool:
-        """Whether the model has the sparse prior."""
-        return "sparse" in self.recipe.derived
+    def fitted(self) -> Self:
+        """With the parts that the recipe lacks, fitted to the model that the file builds."""
+        recipe, bound = self.recipe, []
+
+        def run(build: Build) -> None:
+            bound.append(bind(self.file, self.rows, recipe.options, self.family, build))
+
+        with self.file.blamed():
+            build = fit_parts(self.new_build(), run)
+        chosen = {name: value for name, value in build.chosen.items() if self.file.takes(name)}
+        searched = [name for name in build.searched if name in chosen]
+        reasons = recipe.reasons | dict.fromkeys(searched, "chosen from the training rows")
+        recipe = replace(
+            recipe, options=recipe.options | chosen, parts=build.parts, reasons=reasons
+        )
+        blueprint = replace(self, recipe=recipe)
+        blueprint.full = bound[-1]
+        return blueprint
 
     def check(self) -> None:
         """Refuse a model that is too large, or a user's that has a variable for each row."""
         check_weights(self.full.size)
-        if not self.file.shipped:
+        if not self.file.unedited:
             more = self.rows[np.arange(len(self.rows) + 1) % len(self.rows)]
-            model = self.file.build(more, self.recipe.options, dict(self.recipe.derived))
+            model = self.file.build(more, self.recipe.options, self.new_build(more))
             check_no_rows(self.file, self.full, model)
 
     def reduce(self) -> list[str]:
@@ -92,7 +132,7 @@ class Blueprint(Rebuilt):
         rows, columns = self.rows.X.shape
         if columns <= rows + 1 or not affords(rows**2 * columns) or not self.rows.X.any():
             return []
-        if self.has_slots:  # which need every column, beside features that are few already
+        if self.sparse:  # which need every column, beside features that are few already
             return []
         full, self.basis = self.full.model, RowSpace().fit(self.rows.X).basis_
         try:
@@ -123,8 +163,9 @@ class Blueprint(Rebuilt):
         return self._bind(self._reduced(self.rows), **whole)
 
     def _bind(self, rows: Rows, **options: np.ndarray) -> BoundModel:
-        recipe = self.recipe
-        return bind(self.file, rows, recipe.options | options, self.family, dict(recipe.derived))
+        return bind(
+            self.file, rows, self.recipe.options | options, self.family, self.new_build(rows)
+        )
 
     def data(self, rows: Rows) -> dict[str, np.ndarray]:
         """Rows as the sampled model takes them."""

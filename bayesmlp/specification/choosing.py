@@ -1,208 +1,164 @@
 """The one step from a raw table and the user's options to a recipe. Every default is set here."""
 
-from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayesmlp.evaluation.arguments import Table, Target, check_order
 from bayesmlp.families import Family, Regression
-from bayesmlp.families.targets import check_not_censored, check_target_codes
 from bayesmlp.features import TableEncoder
-from bayesmlp.features.identifiers import check_idle
 from bayesmlp.features.robust import RobustScaler
-from bayesmlp.features.rows import WEIGHTS, Rows, take
+from bayesmlp.features.rows import WEIGHTS, Rows
 from bayesmlp.features.scaling import Scaler
-from bayesmlp.features.weights import checked_weights, weight_kind_of, weighted_rows
 from bayesmlp.inference.runs.budget import CHAIN, affords, gradient_work
-from bayesmlp.models import Outcome, choose_settings, usual_activation
-from bayesmlp.models.defaults.slopes import choose_slopes
-from bayesmlp.models.parts.derived import Arrays
-from bayesmlp.models.parts.likelihoods import uneven_arrays
-from bayesmlp.models.parts.priors import prior_named
-from bayesmlp.models.parts.sparse import MOST_ROWS as MOST_SPARSE_ROWS
-from bayesmlp.models.parts.sparse import sparse_arrays
+from bayesmlp.models.defaults.random_slopes import choose_slopes
+from bayesmlp.models.fitting.density import Density
+from bayesmlp.models.fitting.parts import Parts
+from bayesmlp.models.infinite.sample import Sample
+from bayesmlp.models.infinite.search import Search
+from bayesmlp.models.parts.coefficients import Coefficients
+from bayesmlp.models.parts.groups import RandomSlopes
+from bayesmlp.models.parts.priors import Prior, prior_named
+from bayesmlp.models.sparse.prior import MOST_ROWS as MOST_SPARSE_ROWS
 from bayesmlp.specification.blueprint import Blueprint
 from bayesmlp.specification.clinical import FEW, clinical_inputs
 from bayesmlp.specification.contract import bind
-from bayesmlp.specification.evidence import fitted_arrays, needs_evidence, search_for
 from bayesmlp.specification.gaps import Donors
-from bayesmlp.specification.model_file import ModelFile
 from bayesmlp.specification.recipe import Recipe
+from bayesmlp.specification.request import Checked, Options, Request, check_table
 from bayesmlp.specification.target import choose_target
+from bayesmlp.specification.terms import own_coefficients
 
-type Options = dict[str, Any]
-
-# What a file of the user's own is assumed to do about the options that it does not name.
-_ASSUMED: Options = {
-    "hidden_layer_sizes": (16,),
-    "activation": "relu",
-    "fan_in": True,
-    "prior_scale": 1.0,
-    "input_gain": 1.0,
-    "prior": "normal",
-}
 _OF_FINITE_LAYERS = {"hidden_layer_sizes", "activation"}
-
-
-class Request(NamedTuple):
-    """A user's training rows, and all that they said about them."""
-
-    X: Table
-    y: Target
-    weights: Target | None
-    file: ModelFile
-    options: Options
-    encoder: TableEncoder
-    family: type[Family]
-    scaling: str = "auto"
-    sampler: str | Callable = "auto"
-    target_transform: str | None = None
-    weight_kind: str | None = None
-    family_options: Options | None = None
-
-    def learn(self, y: Target) -> Family:
-        return self.family.learn(
-            y, self.target_transform, self.file.standardize_y, **self.family_options or {}
-        )
 
 
 def draw_up(request: Request) -> Blueprint:
     """The recipe, with the training rows and the model that follow from it."""
-    file, given, encoder = request.file, request.options, request.encoder
-    table = _checked_table(request)
-    options, reasons = dict(given), {}
+    file, encoder, table = request.file, request.encoder, check_table(request)
+    options, reasons = (file.defaults if file.shipped else {}) | request.options, {}
     if choice := _choose_prior(request, len(table.kept), len(encoder.owners_)):
         options["prior"], reasons["prior"] = choice
-    needs = prior_named((file.defaults | options).get("prior", ""))
-    if not needs.finite and (named := _finite_options(given, needs.by_evidence)):
+    prior = prior_named((file.defaults | options).get("prior", ""))
+    if not prior.finite and (named := _finite_options(request.options, prior.may_be_linear)):
         raise ValueError(f"An infinite layer takes no {named.pop()}. Leave out one of the two.")
-    if needs.by_evidence and "likelihood" not in given and file.likelihood:
-        options["likelihood"] = file.likelihood
-    elif options.get("prior") == "sparse" and "likelihood" not in given and file.likelihood:
-        options["likelihood"] = "uneven"
-    asked = file.defaults | options
 
-    transforms = needs.transforms and request.scaling == "auto"
-    sparse, scaler = asked.get("prior") == "sparse", _choose_scaler(request, asked, transforms)
-    if transforms:
-        encoder.mark_gaps()
-    elif sparse:
-        encoder.mark_gaps(_worth_marking(request, table, scaler))
-    elif needs.transforms:
+    # A linear model, and a coefficient with a prior, are linear in the user's own units.
+    automatic = prior.transforms and request.scaling == "auto"
+    warps = automatic and not (_is_linear(file.defaults | options) or request.coefficient_priors)
+    if prior.transforms and not automatic:
         table.remarks.append(
             "Since `scaling` is set, gaps get the mean and the target no transform."
         )
-    rows = _scaled_rows(request, table, scaler)
-    clinical = clinical_inputs(rows, encoder, scaler)
-    if rows.gaps is not None and encoder.marked_.any():
-        marked = replace(rows, gaps=rows.gaps * encoder.marked_)
-        rows = replace(rows, X=Donors(rows, encoder, clinical).filled(marked))
-    slopes = _choose_slopes(encoder, table.family, rows)
-    family, rows, derived = _fit_to_targets(request, asked, transforms, table, rows, slopes)
+    # Only a finite network needs its inputs transformed. The infinite layer does that itself.
+    plain = Scaler("standard" if automatic else request.scaling).set_output(transform="default")
+    scaler = RobustScaler() if warps and prior.finite else plain
+    fills_gaps = automatic or prior.for_wide_tables
+    rows = _training_rows(request, table, scaler, prior if fills_gaps else None)
 
-    if sparse:
-        outcome = Outcome(family.task, rows.y, rows.extras)
-        derived["sparse"] = sparse_arrays(rows.X, outcome, _is_linear(asked), clinical)
-        if asked.get("likelihood") == "uneven":
-            derived["uneven"] = uneven_arrays(rows.X, clinical)
-
-    settings = _choose_settings(file, asked, rows, family)
-    if not needs.learns_scales:  # otherwise they follow from the prior alone
-        searched = [name for name in settings if name != "activation"]
-        reasons |= dict.fromkeys(searched, "chosen from the training rows")
-    options = (asked if file.shipped else options) | settings
-    options = {name: value for name, value in options.items() if value is not None}
-    model = bind(file, rows, options, family, derived)
-    if not file.shipped:
-        file.check_reads(given, rows, options, derived)
     recipe = Recipe(
-        *(encoder, scaler, family, options, derived),
+        *(encoder, scaler, table.family),
+        options={name: value for name, value in options.items() if value is not None},
+        parts=_random_slopes(encoder, table.family, rows),
         reading=getattr(request.X, "attrs", {}).get("reading", {}),
         reasons=reasons,
         remarks=table.remarks,
         weight_kind=table.weight_kind,
-        fills_gaps=transforms or sparse,
+        fills_gaps=fills_gaps,
     )
     blueprint = Blueprint(file, recipe, rows)
-    blueprint.full = model
+    if table.family.takes_warp and file.standardize_y and (warps or not prior.may_be_linear):
+        blueprint = _with_target(blueprint, table, warps)
+    if priors := request.coefficient_priors:
+        own = own_coefficients(priors, rows.X, encoder, scaler, blueprint.family)
+        recipe.parts[own.name] = own
+    if "likelihood" not in request.options and file.likelihood and prior.likelihood is not None:
+        blueprint = _with_likelihood(blueprint, prior.likelihood or file.likelihood)
+
+    blueprint = blueprint.fitted()
+    if priors and not blueprint.full.build.calls[Coefficients.name]:
+        raise file.error(
+            "build does not use coefficient_priors. `bayesmlp template` shows the two lines "
+            "with own_coefficients that do"
+        )
+    if not file.unedited:
+        file.check_reads(
+            request.options, blueprint.rows, blueprint.recipe.options, blueprint.new_build()
+        )
     return blueprint
 
 
-class _Table(NamedTuple):
-    """The positions of the rows to fit, which their weights may repeat, and what goes with them."""
-
-    kept: np.ndarray
-    y: Target
-    family: Family
-    extras: dict[str, np.ndarray]
-    weight_kind: str | None
-    remarks: list[str]
-
-
-def _checked_table(request: Request) -> _Table:
-    """Learn the columns and the target, and refuse what would be misread."""
-    X, y, weights, encoder = request.X, request.y, request.weights, request.encoder
-    y = y.to_pandas() if hasattr(y, "to_pandas") else y  # Polars and Arrow
-    check_order(X=X, y=y, sample_weight=weights)
-    encoded = encoder.fit_transform(X)
-    check_target_codes(y, encoder.missing, numbers=request.family.task != "classification")
-    family = request.learn(y)
-    rows = Rows(encoded, family.encode(y)[0], encoder.extras(X))  # which refuses unequal lengths
-    family.check_extras(y, rows.extras)
-    check_idle(encoder.guessed_ids(X), encoded, family.as_columns(rows.y))
-    if encoder.roles_.guessed and not request.file.takes("groups"):
-        encoder.asked["random_effects"] = []
-        rows = Rows(encoder.fit_transform(X), rows.y, encoder.extras(X))
-    settled = "likelihood" in request.options or not request.file.shipped
-    if family.task == "regression" and not (settled or getattr(X, "attrs", {}).get("task_given")):
-        check_not_censored(y, encoder.columns_, lambda name: encoder.values(name, encoded))
-    remarks = family.doubts(y)
-    if (first := np.min(rows.extras.get("entry", 0))) > 0:
-        remarks.append(f"Nobody is seen before {first:g}, so risks are for those who reach it.")
-    if weights is None:
-        return _Table(np.arange(len(rows)), y, family, rows.extras, None, remarks)
-    weights = checked_weights(weights, len(rows))
-    kind = weight_kind_of(weights, rows.X, rows.y, request.weight_kind)
-    kept, rest = weighted_rows(weights, kind)
-    count = len(kept) if rest is None else rest.sum()
-    remarks.append(f"With their {kind} weights, the rows count as {count:,.6g}.")
-    if rest is not None:
-        remarks[-1] += " Scaling, and the report's scores and plots, ignore the weights."
-    extras, y = rows[kept].extras | ({} if rest is None else {WEIGHTS: rest}), take(y, kept)
-    return _Table(kept, y, request.learn(y), extras, kind, remarks)
-
-
-def _scaled_rows(request: Request, table: _Table, scaler: Scaler) -> Rows:
-    """The training rows, to which this fits the scaler."""
-    encoded, gaps = request.encoder.with_gaps(request.X)
-    rows = Rows(encoded, gaps=gaps)[table.kept]
-    scaler.fit(rows.X, indicators=request.encoder.indicators_)
-    extras = table.family.encode_extras(table.extras) | table.family.extras(table.y)
-    return Rows(scaler.transform(rows.X), table.family.encode(table.y)[0], extras, rows.gaps)
-
-
-def _worth_marking(request: Request, table: _Table, scaler: Scaler) -> np.ndarray | bool:
-    """A wide table's columns whose gaps get an input: all, or if those are many the clinical."""
+def _training_rows(
+    request: Request, table: Checked, scaler: Scaler, marks_for: Prior | None
+) -> Rows:
+    """The rows, to which this fits the scaler. For a default prior, gaps are marked and imputed."""
     encoder = request.encoder
-    if encoder.had_gaps_.sum() <= FEW:
-        return True
-    clinical = clinical_inputs(_scaled_rows(request, table, scaler), encoder, scaler)
-    return np.bincount(encoder.owners_, clinical) > 0
+
+    def scaled() -> Rows:
+        encoded, gaps = encoder.with_gaps(request.X)
+        rows = Rows(encoded, gaps=gaps)[table.kept]
+        scaler.fit(rows.X, indicators=encoder.indicators_)
+        extras = table.family.encode_extras(table.extras) | table.family.extras(table.y)
+        return Rows(scaler.transform(rows.X), table.family.encode(table.y)[0], extras, rows.gaps)
+
+    if marks_for is None:
+        return scaled()
+    marked: np.ndarray | bool = True
+    if marks_for.for_wide_tables and encoder.had_gaps_.sum() > FEW:  # too many genes to mark
+        marked = np.bincount(encoder.owners_, clinical_inputs(scaled(), encoder, scaler)) > 0
+    encoder.mark_gaps(marked)
+    rows = scaled()
+    if rows.gaps is None or not encoder.marked_.any():
+        return rows
+    donors = Donors(rows, encoder, clinical_inputs(rows, encoder, scaler))
+    return replace(rows, X=donors.filled(replace(rows, gaps=rows.gaps * encoder.marked_)))
 
 
-def _choose_slopes(encoder: TableEncoder, family: Family, rows: Rows) -> Arrays:
+def _with_target(blueprint: Blueprint, table: Checked, warps: bool) -> Blueprint:
+    """With y standardised by its bulk, and transformed if that `warps` and fits better."""
+    family, rows = blueprint.family, blueprint.rows
+    assert isinstance(family, Regression)
+
+    def new_search() -> Search:
+        weights, groups = (rows.extras.get(name) for name in (WEIGHTS, "groups"))
+        return Search(Sample(blueprint.new_build().columns, rows.y, weights=weights, groups=groups))
+
+    family = choose_target(family, table.y, new_search if warps else None)
+    rows = replace(rows, y=family.encode(table.y)[0])
+    return replace(blueprint, recipe=replace(blueprint.recipe, family=family), rows=rows)
+
+
+def _with_likelihood(blueprint: Blueprint, likelihood: str) -> Blueprint:
+    """With the prior's default noise, unless the file would then pass over its own line for y."""
+    recipe = blueprint.recipe
+    options = recipe.options | {"likelihood": likelihood}
+
+    def log_densities(options: Options) -> np.ndarray:
+        build = replace(blueprint.new_build(), any_prior_stands_in=True)
+        bind(blueprint.file, blueprint.rows, options, recipe.family, build)
+        if not build.stand_ins:
+            return np.zeros(1)
+        density = Density(build)
+        f = np.random.default_rng(0).normal(size=(1, *density.log_noise.shape))
+        return density.logs(f, density.initial)
+
+    if not blueprint.file.unedited:
+        with blueprint.file.blamed():
+            if not np.allclose(log_densities(recipe.options), log_densities(options)):
+                return blueprint
+    return replace(blueprint, recipe=replace(recipe, options=options))
+
+
+def _random_slopes(encoder: TableEncoder, family: Family, rows: Rows) -> Parts:
     """The random slopes that the user listed, or else those that the rows show."""
     roles, given = encoder.roles_, None
     if "groups" not in rows.extras:
-        return {}
+        return Parts()
     if roles.slopes is not None:
         listed = [roles.slopes.get(name, []) for name in roles.names["random_effects"]]
         given = [
             [i for name in own for i in encoder.groups_[encoder.place(name)]] for own in listed
         ]
-    return choose_slopes(rows.X, family.as_columns(rows.y), rows.extras["groups"], given)
+    arrays = choose_slopes(rows.X, family.as_columns(rows.y), rows.extras["groups"], given)
+    return Parts({RandomSlopes.name: RandomSlopes(arrays)} if arrays else {})
 
 
 def _choose_prior(request: Request, rows: int, inputs: int) -> tuple[str, str] | None:
@@ -213,73 +169,31 @@ def _choose_prior(request: Request, rows: int, inputs: int) -> tuple[str, str] |
     tau_given = "prior_scale" in request.options or asked.get("prior_scale", 1) not in ("auto", 1)
     if tau_given or not asked.get("fan_in", True):
         return "normal", "the paper's in place of the default, since prior_scale or fan_in is set"
-    if file.shipped and (callable(request.sampler) or request.sampler == "metropolis"):
+    if file.unedited and (callable(request.sampler) or request.sampler == "metropolis"):
         # A random walk cannot cross the default prior, and a callable may name the variables.
         return "normal", f"the paper's, with this sampler. Or set prior={file.prior!r}"
     needs, default = prior_named(file.prior), "For the paper's model, set prior='normal'"
     usual = file.defaults.get("hidden_layer_sizes") in (None, (16,)) and not asked.get("activation")
     if needs.learns_scales and inputs > rows:
-        layers = not usual or _finite_options(request.options, by_evidence=False)
+        layers = not usual or _finite_options(request.options, may_be_linear=True)
         if layers or request.sampler != "auto" or rows > MOST_SPARSE_ROWS:
             return "normal", "the paper's, since the table is wide"
         return (
             "sparse",
             f"a few strong columns beside the network, since the table is wide. {default}",
         )
-    if not needs.finite and usual and not _finite_options(request.options, needs.by_evidence):
+    if not needs.finite and usual and not _finite_options(request.options, needs.may_be_linear):
         return file.prior, f"an infinitely wide layer. {default}"
     if needs.learns_scales and not affords(gradient_work(rows, 16 * inputs + 400), CHAIN):
         return "normal", "the paper's, since the table is very large"
     return file.prior if needs.finite else "adaptive", f"a finite network. {default}"
 
 
-def _finite_options(given: Options, by_evidence: bool) -> set[str]:
+def _finite_options(given: Options, may_be_linear: bool) -> set[str]:
     """Those that ask for finite layers. The sparse prior can also have no hidden layer at all."""
     named = given.keys() & _OF_FINITE_LAYERS
-    return named if by_evidence or not _is_linear(given) else named - {"hidden_layer_sizes"}
-
-
-def _choose_scaler(request: Request, asked: Options, transforms: bool) -> Scaler:
-    """Only a finite network needs its inputs transformed. The infinite layer does that itself."""
-    if transforms and prior_named(asked["prior"]).finite and not _is_linear(asked):
-        return RobustScaler()
-    return Scaler("standard" if transforms else request.scaling).set_output(transform="default")
+    return named - {"hidden_layer_sizes"} if may_be_linear and _is_linear(given) else named
 
 
 def _is_linear(asked: Options) -> bool:
     return not np.size(asked.get("hidden_layer_sizes", 1))
-
-
-def _fit_to_targets(
-    request: Request, asked: Options, transforms: bool, table: _Table, rows: Rows, slopes: Arrays
-) -> tuple[Family, Rows, dict[str, Arrays]]:
-    """What the infinite layer's evidence settles: the target's transform, and the layer itself."""
-    # Without hidden layers, the user is promised a model that is linear in their own target.
-    family, warps = table.family, transforms and not _is_linear(asked)
-    derived = {"slopes": slopes} if slopes else {}
-    numbers = isinstance(family, Regression) and family.task == "regression"
-    if not (needs_evidence(asked) or (warps and numbers)):
-        return family, rows, derived
-    search = search_for(request.encoder, family, rows, slopes)
-    if isinstance(family, Regression) and numbers and request.file.standardize_y:
-        family = choose_target(family, table.y, search, warps)
-        rows = replace(rows, y=family.encode(table.y)[0])
-    return family, rows, derived | fitted_arrays(search, asked, rows)
-
-
-def _choose_settings(file: ModelFile, asked: Options, rows: Rows, family: Family) -> Options:
-    """Settle once the options that are left open, so that every later build agrees."""
-    left_open = [
-        name for name in ("hidden_layer_sizes", "activation") if asked.get(name, 0) is None
-    ]
-    for name in ("prior_scale", "noise_prior", "input_gain"):
-        if isinstance(asked.get(name), str) and asked[name] == "auto":
-            left_open.append(name)
-    if not left_open:
-        return {}
-    asked = {name: asked.get(name, value) for name, value in (_ASSUMED | family.settings).items()}
-    asked["activation"] = asked["activation"] or usual_activation(asked["prior"])
-    if not file.standardize_y and "prior_scale" in left_open:
-        asked["prior_scale"] = 1.0  # the evidence is of Normal noise, and would misread counts
-    settings = asked | choose_settings(rows.X, rows.y, **asked)._asdict()
-    return {name: settings[name] for name in left_open}

@@ -16,7 +16,7 @@ from bayesmlp.inference.backend.compiled import in_doubles
 from bayesmlp.inference.backend.standing import declare
 from bayesmlp.inference.parameters import seeded
 from bayesmlp.inference.predictive import Predictor
-from bayesmlp.models.parts.derived import Arrays
+from bayesmlp.models.fitting.building import Build
 from bayesmlp.specification.model_file import ModelFile
 
 
@@ -30,6 +30,7 @@ class BoundModel:
     targets: str
     extras: list[str]
     family: Family
+    build: Build
 
     def data(self, rows: Rows, unreduced: np.ndarray | None = None) -> dict[str, Any]:
         """New values for those data. An extra is held under its own name."""
@@ -61,10 +62,10 @@ class BoundModel:
 
 @in_doubles()
 def bind(
-    file: ModelFile, rows: Rows, options: dict[str, Any], family: Family, derived: dict[str, Arrays]
+    file: ModelFile, rows: Rows, options: dict[str, Any], family: Family, build: Build
 ) -> BoundModel:
     """Build the file's model, and recognise its data by their values."""
-    model, X, y = file.build(rows, options, derived), rows.X, rows.y
+    model, X, y = file.build(rows, options, build), rows.X, rows.y
     for name in rows.extras.keys() - {WEIGHTS, *(data.name for data in model.data_vars)}:
         raise file.error(f'{name} must be held as pm.Data("{name}", {name}), as X is')
     if [rv.name for rv in model.observed_RVs] != ["y"]:
@@ -104,9 +105,9 @@ def bind(
             logp = pm.logp(model["y"], model[targets[0]], warn_rvs=False)
             further = pm.Data(WEIGHTS, rows.extras[WEIGHTS]) - 1
             pm.Potential("weighting", further * logp.sum(axis=tuple(range(1, logp.ndim))))
-    declare(model, shipped=file.shipped or file.runs_as(family.model_path()))
+    declare(model, shipped=file.unedited)
     unreduced = holding(options.get("unreduced_X"), model["y"])
-    return BoundModel(model, inputs, unreduced, targets[0], list(rows.extras), family)
+    return BoundModel(model, inputs, unreduced, targets[0], list(rows.extras), family, build)
 
 
 def check_no_rows(file: ModelFile, bound: BoundModel, one_more_row: pm.Model) -> None:

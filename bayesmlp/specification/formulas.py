@@ -7,13 +7,15 @@ from pytensor.graph.traversal import ancestors
 from pytensor.tensor.elemwise import DimShuffle
 
 from bayesmlp.inference.parameters import interpreted
+from bayesmlp.models.fitting.graphs import value_of
+from bayesmlp.models.parts.network import Network, layer_widths
 from bayesmlp.specification.blueprint import Blueprint
 
 
 def formulas(blueprint: Blueprint) -> list[str]:
     """The likelihood, the network, and each prior."""
     bound, file = blueprint.full, blueprint.file
-    model, options = bound.model, file.defaults | blueprint.recipe.options
+    model, network = bound.model, bound.build.network
     inputs = {model[name] for name in bound.inputs}
 
     def distribution(rv: Variable) -> str:
@@ -41,26 +43,23 @@ def formulas(blueprint: Blueprint) -> list[str]:
     lines = [f"y ~ {distribution(model['y'])}{blueprint.family.meaning(file.standardize_y)}"]
     if (new := getattr(model["y"].tag, "for_new_rows", None)) is not None:
         lines[0] += f"; a new row's y ~ {distribution(new)}"
-    if layer := blueprint.recipe.derived.get("layer"):
-        shape = f"{blueprint.rows.X.shape[1]} → ∞ → {bound.predictor.outputs}"
-        lines.append(f"network: {shape}, as {len(layer['curvatures']):,} fixed features")
-    elif blueprint.has_slots:
-        layers = " → ∞" if blueprint.recipe.derived["sparse"]["bias"] else ""
-        shape = f"{blueprint.rows.X.shape[1]:,}{layers} → {bound.predictor.outputs}"
-        lines.append(f"network: {shape}, plus up to {bound.shapes['slots'][0]} strong columns")
-    elif options.get("hidden_layer_sizes") is not None:
-        outputs = bound.predictor.outputs
-        widths = [blueprint.rows.X.shape[1], *np.atleast_1d(options["hidden_layer_sizes"]), outputs]
-        details = [options.get("activation")] if len(widths) > 2 else []
-        details += ["each layer's input divided by √fan-in"] if options.get("fan_in") else []
-        details += [f"input gain {gain}"] if (gain := options.get("input_gain", 1)) != 1 else []
-        lines.append(
-            ", ".join([f"network: {' → '.join(map(str, widths))}", *filter(None, details)])
-        )
+    if network:
+        sizes = network.table_shape[1], bound.predictor.outputs
+        described = blueprint.recipe.parts.network.formula(*sizes) or _layers(network, *sizes)
+        lines.append(f"network: {described}")
     for rv in model.free_RVs:
         shape = " × ".join(map(str, bound.shapes[rv.name]))
         lines.append(f"{rv.name}{f' ({shape})' if shape else ''} ~ {distribution(rv)}")
     return lines
+
+
+def _layers(network: Network, inputs: int, outputs: int) -> str:
+    widths = [inputs, *layer_widths(network.hidden_layer_sizes), outputs]
+    details = [] if network.is_linear else [network.activation]
+    details += ["each layer's input divided by √fan-in"] if network.fan_in else []
+    gain = float(value_of(pt.as_tensor(network.input_gain)))
+    details += [f"input gain {gain}"] if gain != 1 else []
+    return ", ".join([" → ".join(map(str, widths)), *details])
 
 
 def _expression(variable: Variable) -> str | None:

@@ -12,7 +12,7 @@ from scipy import linalg
 from bayesmlp.features import TableEncoder
 from bayesmlp.features.rows import MISSING, UNSEEN, Rows
 
-VERSIONS = 40
+IMPUTATIONS = 40
 _MOST_DONORS, _FEWEST_DONORS, _PREDICTORS, _FEW_VALUES = 1000, 10, 30, 5
 _ROWS_AN_INPUT = 4
 _PENALTIES = np.geomspace(1e-4, 100, 13)  # for each row
@@ -96,17 +96,17 @@ class Donors:
             X[np.ix_(own, missing)] = expected.clip(self._lowest[missing], self._highest[missing])
         return X
 
-    def versions(self, rows: Rows, count: int = VERSIONS) -> np.ndarray:
+    def imputations(self, rows: Rows, count: int = IMPUTATIONS) -> np.ndarray:
         """(rows, count, inputs): each row, with its gaps filled in so many plausible ways."""
-        versions = np.repeat(rows.X[:, None], count, axis=1)
+        imputations = np.repeat(rows.X[:, None], count, axis=1)
         for own, pattern in [] if rows.gaps is None else self._patterns(rows.gaps):
             if (missing := pattern == MISSING).any():
                 borrowed = self._borrowed(rows.X[own], pattern, count)
-                versions[np.ix_(own, np.arange(count), missing)] = borrowed
+                imputations[np.ix_(own, np.arange(count), missing)] = borrowed
             for owner in np.unique(self._owners[pattern == UNSEEN]):
                 places = np.flatnonzero((pattern == UNSEEN) & (self._owners == owner))
-                versions[np.ix_(own, np.arange(count), places)] = self._new_levels(places, count)
-        return versions
+                imputations[np.ix_(own, np.arange(count), places)] = self._new_levels(places, count)
+        return imputations
 
     def _borrowed(self, X: np.ndarray, pattern: np.ndarray, count: int) -> np.ndarray:
         missing = pattern == MISSING

@@ -5,8 +5,10 @@ import inspect
 import linecache
 import os
 import traceback
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NoReturn, Self
 
@@ -16,7 +18,8 @@ from pytensor.tensor.random.basic import BernoulliRV, CategoricalRV
 
 from bayesmlp.families import FAMILIES, Family, Regression
 from bayesmlp.features.rows import FREED, WEIGHTS, Rows
-from bayesmlp.models.parts.derived import Arrays, keeping
+from bayesmlp.models.fitting.building import Build, Columns
+from bayesmlp.models.fitting.parts import Parts
 from bayesmlp.models.parts.likelihoods import LIKELIHOODS
 from bayesmlp.outputs import FilePath
 from bayesmlp.text import encoding_of
@@ -82,21 +85,26 @@ class ModelFile:
         """The options that `build` names, with the file's own values."""
         return {p.name: p.default for p in self._parameters if p.default is not p.empty}
 
-    def runs_as(self, path: Path) -> bool:
-        """Whether another file has the same code, apart from comments and layout."""
-        return ast.dump(ast.parse(self.text)) == ast.dump(ast.parse(path.read_text("utf-8")))
+    @cached_property
+    def unedited(self) -> bool:
+        """Whether it has the code of a shipped file, apart from comments and layout."""
+        if self.shipped:
+            return True
+        paths = (path for family in FAMILIES.values() for path in family.templates().values())
+        code = ast.dump(ast.parse(self.text))
+        return any(code == ast.dump(ast.parse(path.read_text("utf-8"))) for path in paths)
 
     def takes(self, option: str) -> bool:
         """Whether `build` accepts the option, by its name or through `**options`."""
         return any(p.name == option or p.kind is p.VAR_KEYWORD for p in self._parameters)
 
     def check_reads(
-        self, given: Iterable[str], rows: Rows, options: dict[str, Any], derived: dict[str, Arrays]
+        self, given: Iterable[str], rows: Rows, options: dict[str, Any], build: Build
     ) -> None:
         """Refuse a `given` option that `build` accepts and ignores: any value then does for it."""
         for name in given:
             try:
-                self.build(rows, options | {name: _Unusable()}, dict(derived))
+                self.build(rows, options | {name: _Unusable()}, replace(build))
             except ModelFileError:
                 continue
             raise self._unused(name)
@@ -112,31 +120,25 @@ class ModelFile:
             return FAMILIES[self.task].labelled
         made_up = Rows(np.random.default_rng(0).normal(size=(20, 100)), np.arange(20) % 2)
         with suppress(ModelFileError, KeyError):  # then the file is written for one table
-            distribution = self.build(made_up, {}, {})["y"].owner.op
+            distribution = self.build(made_up, {}, Build(Parts(), Columns.plain(made_up.X)))[
+                "y"
+            ].owner.op
             return isinstance(distribution, CategoricalRV | BernoulliRV)
         return False
 
-    def build(
-        self,
-        rows: Rows,
-        options: dict[str, Any],
-        derived: dict[str, Arrays],
-        constants: Mapping[str, Mapping[str, float]] | None = None,
-    ) -> pm.Model:
-        """The file's model of these rows. Its parts take arrays from `derived`, or add them."""
+    def build(self, rows: Rows, options: dict[str, Any], build: Build) -> pm.Model:
+        """The file's model of these rows; or its draft, if `build` lacks a part that needs one."""
         if pm.Model.get_context(error_if_none=False) is not None:
             raise ValueError(
                 "An estimator builds its own model, so use it outside `with pm.Model():`. To put "
                 "a network inside your model, use bayesmlp.models.Network."
             )
         extras = {name: rows.extras[name] for name in rows.extras if name not in (WEIGHTS, FREED)}
-        if FREED in rows.extras:
-            derived[FREED] = {"terms": rows.extras[FREED]}
         for name in [*options, *extras]:
             if not self.takes(name):
                 raise self._unused(name)
-        with self.blamed(), keeping(derived, constants):
-            model = self._build(rows.X, rows.y, **options, **extras)
+        with self.blamed():
+            model = build.run(lambda: self._build(rows.X, rows.y, **options, **extras))
         if not isinstance(model, pm.Model):
             raise self.error(f"build must return a pm.Model, not {type(model).__name__}")
         return model

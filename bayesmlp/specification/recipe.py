@@ -1,9 +1,8 @@
 """All that a fit settles before it samples, as plain frozen data."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
-
-import numpy as np
 
 from bayesmlp.evaluation.arguments import Table
 from bayesmlp.families import FAMILIES, Family
@@ -12,7 +11,8 @@ from bayesmlp.features.robust import RobustScaler
 from bayesmlp.features.rows import MISSING, Rows
 from bayesmlp.features.scaling import Scaler
 from bayesmlp.labels import quote
-from bayesmlp.models.parts.derived import Arrays
+from bayesmlp.models.fitting.inputs import NetworkInputs
+from bayesmlp.models.fitting.parts import Names, Parts
 
 
 @dataclass(frozen=True)
@@ -27,8 +27,8 @@ class Recipe:
     family: Family
     options: dict[str, Any]
     """The arguments of the model file's `build`."""
-    derived: dict[str, Arrays] = field(default_factory=dict)
-    """What the model's parts derived from the rows."""
+    parts: Parts = field(default_factory=Parts)
+    """What was fitted beforehand."""
     reading: dict[str, Any] = field(default_factory=dict)
     """The options with which the table's file was read."""
     reasons: dict[str, str] = field(default_factory=dict)
@@ -56,49 +56,27 @@ class Recipe:
         notes = [*self.encoder.notes_, *self.remarks, *self.family.notes]
         notes += self.scaler.notes(inputs)
         for reason in dict.fromkeys(self.reasons.values()):
-            names = [name for name in self.reasons if self.reasons[name] == reason]
-            listed = ", ".join(f"{name}={self.options[name]!r}" for name in names)
+            chosen = [name for name in self.reasons if self.reasons[name] == reason]
+            listed = ", ".join(f"{name}={self.options[name]!r}" for name in chosen)
             notes.append(f"Model: {listed}, {reason}.")
-        groupings = self.encoder.roles_.names.get("random_effects", [])
-        if slopes := self.derived.get("slopes"):
-            pairs = zip(slopes["inputs"], slopes["groupings"], strict=True)
-            listed = ", ".join(
-                dict.fromkeys(f"{quote(inputs[i])} by {quote(groupings[g])}" for i, g in pairs)
-            )
-            notes.append(f"Random slopes: {listed}.")
-        if (uneven := self.derived.get("uneven")) and len(uneven["inputs"]):
-            listed = ", ".join(dict.fromkeys(quote(inputs[place]) for place in uneven["inputs"]))
-            notes.append(f"The size of the noise may vary with {listed}.")
-        return notes + self._fitted_beforehand()
+        names = self.names([quote(column) for column in inputs])
+        return notes + [note for part in self.parts.values() for note in part.notes(names)]
 
-    def _fitted_beforehand(self) -> list[str]:
-        notes = []
-        if layer := self.derived.get("layer"):
-            notes.append(
-                "Fitted beforehand, by their evidence: the scales of the columns and of the layer, "
-                f"which has {len(layer['centres']):,} rows as its centres. The weights are sampled."
-            )
-        if noise := self.derived.get("noise"):
-            lowest, highest = np.exp(noise["spread_limits"].T / 2)
-            ratio, degrees = (highest / lowest).max(), noise["degrees"]
-            size = f"varies up to {ratio:.1f}-fold with the inputs" if ratio > 1.5 else "is even"
-            tails = f"heavy tails, a t with ν = {degrees:g}" if degrees < np.inf else "Normal tails"
-            notes.append(
-                f"Fitted to left-out rows: the noise {size}, and has {tails}. Its level is sampled."
-            )
-            if (draws := len(noise["pulls"]) - 1) > 0:
-                notes.append(f"Rows are few, so predictions mix {draws} draws of the scales.")
-        return notes
+    def names(self, inputs: Sequence[str]) -> Names:
+        """For the parts, given a name for each of the table's inputs."""
+        given = self.parts.find(NetworkInputs) or NetworkInputs({})
+        groupings = self.encoder.roles_.names.get("random_effects", [])
+        return Names(inputs, given.names(inputs), list(map(quote, groupings)))
 
     def to_state(self) -> dict[str, Any]:
-        """Plain values for JSON: all but the derived arrays, of which it gives the names."""
+        """Plain values for JSON: all but the parts, of which it gives the names."""
         return {
             "task": self.family.task,
             "encoder": self.encoder.to_state(),
             "scaler": self.scaler.to_state(),
             "target": self.family.to_state(),
             "options": self.options,
-            "derived": list(self.derived),
+            "derived": list(self.parts),
             "reading": self.reading,
             "reasons": self.reasons,
             "remarks": self.remarks,
@@ -107,14 +85,14 @@ class Recipe:
         }
 
     @classmethod
-    def from_state(cls, state: dict[str, Any], derived: dict[str, Arrays]) -> Self:
+    def from_state(cls, state: dict[str, Any], parts: Parts) -> Self:
         scaler = RobustScaler if "warps" in state["scaler"] else Scaler
         return cls(
             TableEncoder.from_state(state["encoder"]),
             scaler.from_state(state["scaler"]),
             FAMILIES[state["task"]].from_state(state["target"]),
             with_tuples(state["options"]),
-            derived,
+            parts,
             *(
                 state[name]
                 for name in ("reading", "reasons", "remarks", "weight_kind", "fills_gaps")

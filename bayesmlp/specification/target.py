@@ -1,5 +1,6 @@
 """Choose how a model sees a numeric target: as itself, as its square root or as its log."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -16,14 +17,16 @@ _PLAINER = 2.0  # the log density that a transform must gain
 _NODES, _WEIGHTS = special.roots_hermitenorm(8)
 
 
-def choose_target(family: Regression, y: Target, search: Search, warps: bool) -> Regression:
+def choose_target(
+    family: Regression, y: Target, new_search: Callable[[], Search] | None
+) -> Regression:
     """The transform under which left-out rows are likeliest, standardised by its bulk.
 
     A transform must not raise their squared error by more than a tenth. Rows that are wild under
-    every transform have no say.
+    every transform have no say. Without a search, y is only standardised.
     """
     values, options = family.read(y), [_standardised(family, y)]
-    if not warps or family.log or values[0].size > 1 or not np.ptp(values):
+    if not new_search or family.log or values[0].size > 1 or not np.ptp(values):
         return options[0]
     if scipy.stats.skew(bulk(values.ravel())) > _SKEWED:
         for warp in Warp.candidates(values.ravel()):
@@ -31,11 +34,12 @@ def choose_target(family: Regression, y: Target, search: Search, warps: bool) ->
             options.append(_standardised(replace(unit, warp=warp), y))
     if not options[1:]:
         return options[0]
-    encoded = [option.encode(y) for option in options]
+    search, encoded = new_search(), [option.encode(y) for option in options]
     tame = np.any([(z == bulk(z)).ravel() for z, _ in encoded], axis=0)[search.few]
     rows, densities, misses = search.few[tame], [], []
     for option, (z, jacobian) in zip(options, encoded, strict=True):
-        means, sds = (part[tame] for part in search.left_out(z))
+        means, variances = (part[tame] for part in search.quick(z).marginals[0].left_out())
+        sds = np.sqrt(variances)
         density = scipy.stats.t.logpdf(z.ravel()[rows], 8, means, 0.9 * sds) + jacobian[rows]
         densities.append(density.sum() - (_PLAINER if option.warp else 0))
         predicted = _WEIGHTS @ option.decode(means + _NODES[:, None] * sds) / _WEIGHTS.sum()

@@ -31,8 +31,15 @@ def _whole_softplus(_: object, node: Apply) -> list[Variable]:
     return [pt.maximum(x, 0) + pt.log1p(pt.exp(-abs(x)))]
 
 
+@node_rewriter([pt.second])
+def _whole_fill(_: object, node: Apply) -> list[Variable]:
+    """The same goes for `zeros_like`, of which a gradient has many."""
+    like, value = node.inputs
+    return [pt.switch(pt.eq(like, like), value, value)]
+
+
 INTERPRETED = Mode("py", "minimum_compile").register(
-    (_INLINE, -2), (dfs_rewriter(_whole_softplus), -1)
+    (_INLINE, -2), (dfs_rewriter(_whole_softplus, _whole_fill), -1)
 )
 
 

@@ -35,7 +35,10 @@ def _run_chain(density: LogDensity, task: _Task) -> Draws:
         expanded_dtypes=[np.dtype(float)],
         expanded_shapes=[(size,)],
         expanded_names=["q"],
-        make_initial_point_fn=lambda seed: task.start.copy(),
+        # nutpie refuses a start at which any slope is exactly zero, as at an optimum.
+        make_initial_point_fn=lambda seed: (
+            task.start + 1e-6 * np.random.default_rng(seed).normal(size=size)
+        ),
     )
     trace = nutpie.sample(
         model,

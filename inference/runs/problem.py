@@ -68,8 +68,6 @@ class Problem:
     """Centres for the chains' starts, for variables whose model gives none."""
     noise_variables: list[str] = field(default_factory=list)
     """Value variables that shape the noise. An optimiser fits the mean before it moves them."""
-    precisions: dict[str, np.ndarray] = field(default_factory=dict)
-    """Those of the main weights, if the posterior is known to be nearly Normal and independent."""
     find_layer: Callable[[], Layer | None] = lambda: None
     """Gives the model's `OutputLayer`, if that can be integrated out."""
     earlier: Result | None = None

@@ -33,7 +33,7 @@ class Plan(NamedTuple):
     first_round: float
     cap: float
     """For all the kept draws."""
-    gives_up: Callable[[Convergence], bool] = lambda _: False
+    gives_up: Callable[[Result], bool] = lambda _: False
     """Whether a run that has come to this should end."""
 
 
@@ -69,16 +69,14 @@ def run_rounds(problem: Problem, chains: Chains | NutsChains, plan: Plan) -> Res
         chains.extend(lengths.draws or min(plan.draws, most), "Sampling")
         while True:
             kept, verdict = _judge(problem, chains, plan)
-            more = (
-                0
-                if lengths.draws or plan.gives_up(verdict)
-                else _extension(verdict, kept, chains, plan.cap)
-            )
+            result = Result(kept.q, kept.stats, verdict, chains.tuning)
+            ends = lengths.draws or plan.gives_up(result)
+            more = 0 if ends else _extension(verdict, kept, chains, plan.cap)
             if lengths.thin is None and more and len(kept) + more > min(most, 1000):
                 # Thin further instead of storing more, so that memory stays bounded.
                 chains.kept, chains.thin, more = kept.every(2), 2 * chains.thin, -(-more // 2)
             elif not more or len(kept) >= most:
-                return Result(kept.q, kept.stats, verdict, chains.tuning)
+                return result
             chains.extend(
                 more, f"R-hat {verdict.max_rhat:.3f}, ESS {verdict.min_ess:.0f}: extending"
             )

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from pymc.sampling.mcmc import assign_step_methods, instantiate_steppers
@@ -10,7 +10,7 @@ from pymc.step_methods import STEP_METHODS
 from pymc.step_methods.compound import BlockedStep, CompoundStep
 
 from bayesmlp.inference.collapsing import CollapsedMetropolis
-from bayesmlp.inference.convergence import MAX_DIVERGING, Convergence
+from bayesmlp.inference.convergence import MAX_DIVERGING
 from bayesmlp.inference.metropolis import JointMetropolis
 from bayesmlp.inference.proposals.hamiltonian import Hamiltonian
 from bayesmlp.inference.proposals.langevin import Langevin
@@ -38,7 +38,7 @@ def _large(problem: Problem) -> bool:
 
 
 def _starts(problem: Problem) -> np.ndarray:
-    return starts(problem, optimised=_large(problem))
+    return starts(problem, optimised=_large(problem) and not problem.parameters.nearly_normal)
 
 
 def _affordable(problem: Problem, seconds: float, least: int) -> float:
@@ -65,7 +65,10 @@ def _langevin(problem: Problem) -> Result:
 
 def _hamiltonian(problem: Problem, proposal: Hamiltonian = PATHS) -> Result:
     # With short paths, a chain needs several times fewer gradients.
-    layer, gradients = problem.find_layer(), CHAIN // 5 if problem.precisions else CHAIN
+    layer, gradients = (
+        problem.find_layer(),
+        CHAIN // 5 if problem.parameters.nearly_normal else CHAIN,
+    )
     observations = problem.rows
     if layer and affords(layer.work(rows=0), gradients):
         step: JointMetropolis = CollapsedMetropolis(
@@ -79,66 +82,87 @@ def _hamiltonian(problem: Problem, proposal: Hamiltonian = PATHS) -> Result:
         # Warm-up finds a small table's posterior, unless flexible noise could pass for a good fit.
         climb = problem.rows > 1000 or (_large(problem) and bool(problem.noise_variables))
     del layer
-    if problem.precisions:
+    parameters = problem.parameters
+    if parameters.nearly_normal:
         return _short_paths(problem, step, observations)
+    if not np.isnan(guessed := parameters.guess[1]).all():
+        step.proposal = proposal = replace(
+            proposal, scales=_of(step, problem, np.nan_to_num(guessed, nan=0.07))
+        )
     paths = int(np.clip(_affordable(problem, 4, 0) / 64, 100, 220))
     plan = Plan("hamiltonian", paths * 4 // 11, paths * 7 // 11, thin=1, first_round=0, cap=8)
-    first = plan._replace(gives_up=_unsettled) if _left_free(problem) else plan
-    result = run_step(problem, step, starts(problem, optimised=climb), first)
-    cheap = result.stats["evaluations"].sum(axis=1).mean() <= _affordable(problem, 6, 0)
-    if not (_left_free(problem) and cheap and _unsettled(result.convergence)):
-        return result
-    step.proposal = replace(proposal, target_accept=0.95)
-    return _again(problem, step, result, plan)
+
+    def unsettled(run: Result) -> bool:
+        cheap = run.stats["evaluations"].sum(axis=1).mean() <= _affordable(problem, 6, 0)
+        return bool(cheap) and _unsettled(run)
+
+    retry = _Retry(unsettled, replace(proposal, target_accept=0.95))
+    return _with_retries(problem, step, starts(problem, optimised=climb), plan, [retry])
 
 
 def _short_paths(problem: Problem, step: JointMetropolis, observations: int) -> Result:
     """A posterior that is nearly Normal and independent needs little warm-up, and few steps."""
-    parameters, sds = problem.parameters, {}
-    for variable, shape in parameters.shapes.items():
-        precision = problem.precisions.get(variable.name, 1 + observations / 4 / np.prod(shape))
-        sds[variable.name] = np.broadcast_to(np.transpose(precision**-0.5), shape[::-1]).T
-    scales = np.concatenate([sds[name].ravel() for name in step.var_names])
-    step.proposal = proposal = replace(SHORT_PATHS, scales=scales)
-    centre, spread = parameters.flatten(parameters.initial), parameters.flatten(sds)
-    points = [centre + spread * rng.standard_normal(len(spread)) for rng in problem.generators(0)]
+    parameters = problem.parameters
+    sizes = parameters.flatten(
+        {v.name: np.full(s, np.prod(s)) for v, s in parameters.shapes.items()}
+    )
+    means, sds = parameters.guess
+    means = np.where(np.isnan(means), parameters.flatten(parameters.initial), means)
+    sds = np.where(np.isnan(sds), (1 + observations / 4 / sizes) ** -0.5, sds)
+    step.proposal = proposal = replace(SHORT_PATHS, scales=_of(step, problem, sds))
+    points = [means + sds * rng.standard_normal(len(sds)) for rng in problem.generators(0)]
     plan = Plan("hamiltonian", tune=60, draws=280, thin=1, first_round=0, cap=25)
-    first = plan._replace(gives_up=_slow) if _left_free(problem) else plan
-    result = run_step(problem, step, np.array(points), first)
-    if not (_left_free(problem) and _slow(result.convergence)):
-        return result
-    # Some direction is far wider than its scale, as where classes separate.
-    step.proposal = longer = replace(proposal, path_length=3 * proposal.path_length)
-    result = _again(problem, step, result, plan._replace(gives_up=_unsettled))
-    if not _unsettled(result.convergence):
-        return result
-    step.proposal = replace(longer, target_accept=0.95)
-    return _again(problem, step, result, plan)
+    # A slow run has some direction far wider than its scale, as where classes separate.
+    longer = replace(proposal, path_length=3 * proposal.path_length)
+    retries = [_Retry(_slow, longer), _Retry(_unsettled, replace(longer, target_accept=0.95))]
+    return _with_retries(problem, step, np.array(points), plan, retries)
 
 
-def _slow(run: Convergence) -> bool:
-    return run.min_ess < 0.15 * run.chains * run.draws * run.thin or _unsettled(run)
+def _of(step: JointMetropolis, problem: Problem, values: np.ndarray) -> np.ndarray:
+    """The elements of a vector that the step moves."""
+    named = problem.parameters.split(values)
+    return np.concatenate([named[name].ravel() for name in step.var_names])
 
 
-def _left_free(problem: Problem) -> bool:
-    """Whether this is a new run whose lengths the user has left open."""
-    return problem.lengths == Lengths(problem.lengths.chains) and not problem.earlier
+class _Retry(NamedTuple):
+    """When a run `fails`, another with this proposal or with a warm-up so many times as long."""
+
+    fails: Callable[[Result], bool]
+    proposal: Hamiltonian | None = None
+    warm_up: int = 1
 
 
-def _again(problem: Problem, step: Step, first: Result, plan: Plan) -> Result:
-    """Count the first run as burn-in, and tune the chains anew."""
-    if first.convergence.interrupted:
+def _with_retries(
+    problem: Problem, step: Step, points: np.ndarray, plan: Plan, retries: list[_Retry]
+) -> Result:
+    """A run that fails counts as burn-in for the next, unless the user has set the lengths."""
+    if problem.earlier or problem.lengths != Lengths(problem.lengths.chains) or not retries:
+        return run_step(problem, step, points, plan)
+    retry, *later = retries
+    first = run_step(problem, step, points, plan._replace(gives_up=retry.fails))
+    if first.convergence.interrupted or not retry.fails(first):
         return first
+    if retry.proposal:
+        step.proposal = retry.proposal
+    again, plan = (
+        replace(problem, seed=problem.seed + 1),
+        plan._replace(tune=retry.warm_up * plan.tune),
+    )
     try:
-        return run_step(replace(problem, seed=problem.seed + 1), step, first.q[:, -1], plan)
+        return _with_retries(again, step, first.q[:, -1], plan, later)
     except KeyboardInterrupt:
         return first._replace(convergence=replace(first.convergence, interrupted=True))
 
 
-def _unsettled(run: Convergence) -> bool:
-    return (
-        run.max_rhat > 1.15 or run.divergences > MAX_DIVERGING * run.chains * run.draws * run.thin
-    )
+def _slow(result: Result) -> bool:
+    run = result.convergence
+    return run.min_ess < 0.15 * run.chains * run.draws * run.thin or _unsettled(result)
+
+
+def _unsettled(result: Result) -> bool:
+    run = result.convergence
+    proposals = run.chains * run.draws * run.thin
+    return run.max_rhat > 1.15 or run.divergences > MAX_DIVERGING * proposals
 
 
 def _nuts(problem: Problem) -> Result:
@@ -165,12 +189,8 @@ def _slots(problem: Problem) -> Result:
     cap = 1.5e6 * work / SECOND
     plan = Plan("slots", tune=70, draws=300, thin=1, first_round=0, cap=cap)
     problem = replace(problem, extra_work=work)
-    first = plan._replace(gives_up=_unsettled) if _left_free(problem) else plan
-    result = run_step(problem, step, points, first)
-    if not (_left_free(problem) and _unsettled(result.convergence)):
-        return result
-    # Some chains found the strong columns late, as where two of them hide each other.
-    return _again(problem, step, result, plan._replace(tune=4 * plan.tune))
+    # Some chains may find the strong columns late, as where two of them hide each other.
+    return _with_retries(problem, step, points, plan, [_Retry(_unsettled, warm_up=4)])
 
 
 def _own_step(problem: Problem, make: Callable[[], Any]) -> Result:
@@ -241,6 +261,6 @@ def sample(problem: Problem, sampler: str | Callable[[], Any]) -> tuple[Result, 
 
 def choose_sampler(problem: Problem) -> tuple[str, str]:
     """The rule behind "auto": a sampler, and the reason for it."""
-    if problem.precisions or affords(problem.work, CHAIN):
+    if problem.parameters.nearly_normal or affords(problem.work, CHAIN):
         return "hamiltonian", "the fastest proposal; the paper's is sampler='metropolis'"
     return "advi", "since MCMC on so large a model would take too long"

@@ -9,14 +9,16 @@ from typing import NamedTuple
 import numpy as np
 import scipy
 
-from bayesmlp.models.defaults.evidence import classification_evidence, kernel, regression_evidence
+from bayesmlp.models.defaults.limit import class_log_likelihood, kernel
+from bayesmlp.models.fitting.building import current
+from bayesmlp.models.fitting.marginal import Marginal
 from bayesmlp.models.parts.network import ACTIVATIONS, layer_widths, lookup
 from bayesmlp.models.parts.priors import prior_named
 
 # The search costs the cube of its rows, so it sees a fixed sample of a taller table.
 _REGRESSION_ROWS, _CLASSIFICATION_ROWS = 400, 200
 _LINEAR_GAIN = 0.3
-_CLEAR, _DECISIVE = 2.0, 5.0  # in log evidence
+_CLEAR, _DECISIVE = 2.0, 5.0  # in log marginal likelihood
 
 
 class Settings(NamedTuple):
@@ -56,6 +58,17 @@ def choose_settings(
     weight, as in the paper: the input gain is then 1 unless it is given too.
     """
     _check(X, y, activation, fan_in, prior_scale, input_gain, noise_prior)
+    given = dict(
+        zip(
+            Settings._fields,
+            (hidden_layer_sizes, prior_scale, input_gain, noise_prior),
+            strict=True,
+        )
+    )
+    build, left_open = current(), [name for name, value in given.items() if isinstance(value, str)]
+    left_open += ["hidden_layer_sizes"] if hidden_layer_sizes is None else []
+    if build and not build.standardized and noise_prior is not None and prior_scale == "auto":
+        prior_scale = 1.0  # the search takes the noise to be Normal, and would misread counts
     if prior_scale != "auto" and input_gain == "auto":
         input_gain = 1.0
     scales = {"tau": prior_scale, "gain": input_gain}
@@ -74,12 +87,12 @@ def choose_settings(
 
     @cache
     def search(sizes: tuple[int, ...]) -> dict[str, float]:
-        found = _maximise_evidence(X, y, sizes, activation, fan_in, known, noise_prior)
+        found = _most_probable(X, y, sizes, activation, fan_in, known, noise_prior)
         if regression and sizes and fan_in and not known and found["gain"] < 1:
             # The limit draws a smooth curve from a great many units that each bend a little. A
             # small network cannot, so where the curve is plain it does better at unit scales.
             unit = {"tau": 1.0, "gain": 1.0}
-            at_unit = _maximise_evidence(X, y, sizes, activation, fan_in, unit, noise_prior)
+            at_unit = _most_probable(X, y, sizes, activation, fan_in, unit, noise_prior)
             if at_unit["score"] > search(())["score"] + _DECISIVE:
                 return at_unit
         return found
@@ -99,7 +112,13 @@ def choose_settings(
             _rounded(max(shape * found["noise"] * min(1, 2 * width), 1e-4 * y.var())),
         )
     alpha, beta = (np.nan, np.nan) if noise_prior is None else noise_prior
-    return Settings(sizes, found["tau"], found["gain"], (float(alpha), float(beta)))
+    settings = Settings(sizes, found["tau"], found["gain"], (float(alpha), float(beta)))
+    if build:  # which then passes them on, so that every later build agrees
+        build.chosen |= {name: getattr(settings, name) for name in left_open}
+        build.searched += (
+            [] if needs.learns_scales else sorted(left_open, key=Settings._fields.index)
+        )
+    return settings
 
 
 def _choose_layers(
@@ -117,7 +136,7 @@ def _choose_layers(
     return (16, 16) if long and found["noise"] < 0.1 * y.var() else (16,)
 
 
-def _maximise_evidence(
+def _most_probable(
     X: np.ndarray,
     y: np.ndarray,
     sizes: tuple[int, ...],
@@ -150,9 +169,9 @@ def _maximise_evidence(
         penalty = 0.5 * (np.log(at["tau"]) ** 2 + (np.log(at["gain"]) / 1.5) ** 2)
         try:
             if not regression:
-                return penalty - classification_evidence(K, y[sample])
+                return penalty - class_log_likelihood(K, y[sample])
             penalty += alpha * np.log(at["noise"]) + beta / at["noise"]
-            return penalty - regression_evidence(K, y[sample].reshape(len(K), -1), at["noise"])
+            return penalty - Marginal(K, y[sample], at["noise"]).log
         except np.linalg.LinAlgError:
             return np.finfo(float).max
 

@@ -1,15 +1,16 @@
-"""The covariance of an infinitely wide layer with Normal weights (Neal, 1996), and its slopes.
+"""The kernel of the default Gaussian process, and its gradient in the logs of its scales.
 
 With a scale sⱼ for each of the table's d columns, it is the sum of
 
-    a smooth layer    a₁² (1 + r) exp(−r),  where r² = g₁² Σⱼ sⱼ² (xⱼ − x′ⱼ)² / d
-    a stepped layer   a₂² exp(−g₂ Σⱼ sⱼ^1.5 |uⱼ − u′ⱼ| / d),  where u is a rank
-    a line            a₃² Σⱼ sⱼ² xⱼ x′ⱼ / d
+    smooth    Matérn 3/2     a₁² (1 + r) exp(−r),  where r² = g₁² Σⱼ sⱼ² (xⱼ − x′ⱼ)² / d
+    stepped   exponential    a₂² exp(−g₂ Σⱼ sⱼ^1.5 |uⱼ − u′ⱼ| / d),  where u is a rank
+    line      linear         a₃² Σⱼ sⱼ² xⱼ x′ⱼ / d
 
 A skewed column has one line in its log, and another in itself, with the amplitude a₄.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from numbers import Real
 from typing import NamedTuple
 
 import numpy as np
@@ -17,14 +18,41 @@ from scipy.spatial.distance import cdist
 
 from bayesmlp.models.infinite.views import Inputs, View
 
-# The mean and sd of the Normal priors on the logs of g₁, g₂ and a₁ to a₄; and on those of each sⱼ
-SHARED_PRIORS = [(-0.7, 1.0), (-0.7, 1.0), (-0.3, 1.2), (-0.7, 1.2), (-1.0, 1.5), (-1.5, 1.5)]
-AMPLITUDES = slice(2, 6)
-COLUMN_PRIOR, OTHER_PRIOR = (0.0, 0.7), (-1.2, 1.5)
+type KernelPriors = Mapping[str, Mapping[str, tuple[float, float]]]
+"""For each part of the kernel, the mean and sd of the Normal prior on the log of each scale."""
+
+USUAL_PRIORS: KernelPriors = {
+    "smooth": {"amplitude": (-0.3, 1.2), "inverse_length": (-0.7, 1.0)},
+    "stepped": {"amplitude": (-0.7, 1.2), "inverse_length": (-0.7, 1.0)},
+    "line": {"amplitude": (-1.0, 1.5)},
+    "columns": {"scale": (0.0, 0.7)},
+}
+_SHARED = 6  # g₁, g₂, and a₁ to a₄
+_OF_GROUPS, _ABSENT = (-1.2, 1.5), (-14.0, 1e-3)
+
+
+def scale_priors(priors: KernelPriors, hidden: np.ndarray) -> np.ndarray:
+    """(scales, 2), for the shared scales and then each column's. `hidden` columns get none."""
+    for part, scales in priors.items():
+        if part not in USUAL_PRIORS or set(scales) != set(USUAL_PRIORS[part]):
+            listed = "; ".join(f"{name}: {', '.join(own)}" for name, own in USUAL_PRIORS.items())
+            raise ValueError(f"KERNEL's {part!r} is not one of these, with its scales ({listed})")
+        for name, prior in scales.items():
+            numbers = np.shape(prior) == (2,) and all(isinstance(v, Real) for v in prior)
+            if not (numbers and np.isfinite(prior).all() and prior[1] >= 0):
+                raise ValueError(f"KERNEL's {part} {name} must be the mean and the sd of its log")
+    if not priors.keys() - {"columns"}:
+        raise ValueError("KERNEL needs one of the parts 'smooth', 'stepped' and 'line'")
+    g1, g2 = (priors.get(part, {}).get("inverse_length", (0, 0)) for part in ("smooth", "stepped"))
+    a1, a2, a3 = (priors.get(part, {}).get("amplitude", _ABSENT) for part in [*USUAL_PRIORS][:3])
+    own = priors.get("columns", {}).get("scale", (0, 0))
+    columns = [_ABSENT if out else own for out in hidden]
+    table = np.array([g1, g2, a1, a2, a3, (a3[0] - 0.5, a3[1]), *columns], dtype=float)
+    return np.maximum(table, [-np.inf, _ABSENT[1]])
 
 
 class Kernel(NamedTuple):
-    """The factor of each input in each part of the covariance, and the two layers' variances."""
+    """The factor of each input in each part, and the variances of the first two parts."""
 
     smooth: np.ndarray
     stepped: np.ndarray
@@ -34,7 +62,7 @@ class Kernel(NamedTuple):
     @classmethod
     def of(cls, logs: np.ndarray, inputs: Inputs) -> "Kernel":
         """From the logs of the shared scales, followed by those of the columns."""
-        (g1, g2, a1, a2, a3, a4), own = np.split(np.exp(logs), [len(SHARED_PRIORS)])
+        (g1, g2, a1, a2, a3, a4), own = np.split(np.exp(logs), [_SHARED])
         s, d = own[inputs.columns], inputs.columns.max() + 1
         line = np.r_[a3 * s, a4 * s[inputs.offsets > 0]] / np.sqrt(d)
         return cls(g1 * s / np.sqrt(d), g2 * s**1.5 / d, line, np.array([a1, a2]) ** 2)
@@ -82,13 +110,14 @@ class Pairs:
     Each of the `others`, such as that of a grouping, is added with an amplitude of its own.
     """
 
-    def __init__(self, inputs: Inputs, X: np.ndarray, others: Sequence[np.ndarray] = ()) -> None:
+    def __init__(
+        self, inputs: Inputs, X: np.ndarray, priors: np.ndarray, others: Sequence[np.ndarray] = ()
+    ) -> None:
         self.inputs, self.view, self.others = inputs, inputs.view(X), others
         ranks = np.ascontiguousarray(self.view.ranks[:, inputs.measured].T, dtype=np.float32)
         self._gaps = ranks[:, :, None] - ranks[:, None, :]
         np.abs(self._gaps, out=self._gaps)
-        columns = [COLUMN_PRIOR] * (inputs.columns.max() + 1)
-        self.priors = np.array([*SHARED_PRIORS, *columns, *[OTHER_PRIOR] * len(others)])
+        self.priors = np.vstack([priors, *[_OF_GROUPS] * len(others)])
 
     def covariance(self, logs: np.ndarray) -> np.ndarray:
         """It also sets the scales at which `slopes` are taken."""
@@ -128,11 +157,13 @@ class Pairs:
         by_line, by_unwarped = np.split(by_line, [len(measured)], axis=1)
         by_input = by_smooth + 1.5 * by_steps + by_line
         by_input[:, inputs.offsets > 0] += by_unwarped
+        by_column = np.zeros((inputs.columns.max() + 1, len(weights)))
+        np.add.at(by_column, inputs.columns, by_input.T)
         shared = [by_smooth, by_steps, 2 * np.vecdot(weights, self._smooth)[:, None], 2 * stepped]
         return np.column_stack(
             [
                 *(part.sum(axis=1) for part in (*shared, by_line, by_unwarped)),
-                np.add.reduceat(by_input, np.unique(inputs.columns, return_index=True)[1], axis=1),
+                by_column.T,
                 *(
                     2 * v * np.vecdot(weights, o)
                     for v, o in zip(self._variances, self.others, strict=True)

@@ -3,15 +3,15 @@
 With Normal output weights such a layer is a Gaussian process (Neal, 1996), whose covariance k is in
 kernel.py. Given some training rows Z as centres, it is a linear model again:
 
-    f(x) = Φ(x) W1 + 3 b1,   where Φ(x) = k(x, Z) k(Z, Z)^(−½)
+    f(x) = offset + Φ(x) W1 + 3 b1,   where Φ(x) = k(x, Z) k(Z, Z)^(−½)
 
 so the posterior of W1 has one mode. Φ is rotated until that posterior is nearly independent. The
 last few features are zero on every training row. They give a new row the rest of its prior
 variance, which the centres do not span, and share it among new rows as the covariance does.
 """
 
-from collections.abc import Mapping
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 import pymc as pm
@@ -19,60 +19,129 @@ import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable as Tensor
 from scipy import linalg
 
+from bayesmlp.models.fitting.baseline import set_guesses, weak_scale
+from bayesmlp.models.fitting.beforehand import Draft
+from bayesmlp.models.fitting.building import required
+from bayesmlp.models.fitting.graphs import OfEachRow, by_block
+from bayesmlp.models.fitting.packing import packed, unpacked
+from bayesmlp.models.fitting.parts import Arrays, Guess, Names, NetworkPart, Question
 from bayesmlp.models.infinite import softmax
-from bayesmlp.models.infinite.arrays import OfEachRow, by_block, packed, unpacked
+from bayesmlp.models.infinite.finding import find
 from bayesmlp.models.infinite.kernel import Kernel
 from bayesmlp.models.infinite.sample import Sample, row_codes
-from bayesmlp.models.infinite.search import Found, Search
+from bayesmlp.models.infinite.search import Found
 from bayesmlp.models.infinite.views import Inputs, View
-from bayesmlp.models.parts.derived import Arrays, derived
 from bayesmlp.models.parts.freed import freed_terms
-from bayesmlp.models.parts.network import Network, Weights, value_of
+from bayesmlp.models.parts.network import Network, Weights
 
 _UNITS, _UNSPANNED = 96, 32  # random units of each layer, and the features that they are mixed into
 _WEAKEST = 0.02  # the share of its prior precision that the rows must add to a feature's weight
-_LINK_FACTORS = {"counts": 0.5, "survival": 0.5, "ordinal": 1.5}  # of f, in the model files
+_GRADIENTS = 10_000  # that a chain needs
 
 
 def infinite(network: Network, weights: Weights, tau: Tensor) -> Tensor:
     """f(x). Where the recipe says so, a learned `amplitude` revises the size of the features."""
-
-    def derive() -> Arrays:
-        search = search_for(network)
-        return find_features(search.sample, search.find(search.sample.outcome.y))
-
-    arrays = derived("layer", derive)
-    count, further = len(arrays["curvatures"]), "further_axes" in arrays
-    W1, b1 = weights("W1", (count, *network.outputs)), weights("b1", network.outputs)
+    build = required("The infinite layer")
+    layer = build.fitted(Layer, lambda draft: Layer.fit(draft, network))
+    if layer is None:  # a draft, which needs only the variables
+        return weights("W1", (_UNSPANNED, *network.outputs)) + weights("b1", network.outputs)
+    arrays, outputs = layer.arrays, network.outputs
+    W1, b1 = weights("W1", (len(arrays["curvatures"]), *outputs)), weights("b1", outputs)
+    b1.tag.guess, W1.tag.guess = layer.guesses(outputs)
     if "joint_axes" in arrays:
-        b1, W1 = softmax.rotated(arrays["joint_axes"], b1, W1, *network.outputs)
+        b1, W1 = softmax.rotated(arrays["joint_axes"], b1, W1, *outputs)
     if len(sds := arrays["amplitude_sds"]):
-        W1 = W1 * pm.LogNormal(
-            "amplitude", 0, sds[0], shape=network.outputs if sds[1:].size else ()
-        )
+        name = build.key("amplitude")
+        W1 = W1 * pm.LogNormal(name, 0, sds[0], shape=outputs if sds[1:].size else ())
     features = OfEachRow(Features(arrays), (Features(arrays).count,))(network.inputs)
     if network.scale("features") != 1:
         features = network.scale("features") * features
-    if further:
+    if "further_axes" in arrays:
         features = pt.dot(pt.concatenate([features, freed_terms()], axis=1), arrays["further_axes"])
-    return pt.dot(features, W1) + network.scale("intercept") * b1
+    intercept = network.scale("intercept") * layer.scale * b1
+    return (
+        pt.dot(features, W1)
+        + intercept
+        + (arrays["offset"] if outputs else arrays["offset"].item())
+    )
 
 
-def weight_precisions(
-    kept: Mapping[str, Arrays], shapes: Mapping[str, tuple[int, ...]]
-) -> dict[str, np.ndarray]:
-    """The rough posterior precision of each weight, if a model of these shapes has the layer."""
-    if "layer" not in kept or shapes.get("W1", ())[:1] != kept["layer"]["curvatures"].shape[:1]:
-        return {}
-    layer = kept["layer"]
-    return {"W1": 1 + layer["curvatures"], "b1": 1 + layer["intercept_curvatures"]}
+class Layer(NetworkPart):
+    """The arrays of `find_features`. A `conjugate` layer's weights can be drawn exactly."""
 
+    name, of_targets, differentiable = "layer", True, False
 
-def search_for(network: Network) -> Search:
-    """The search that a model in plain PyMC runs for itself. An estimator's recipe has done it."""
-    if network.outcome is None:
-        raise ValueError("The infinite layer is fitted to the targets: give Network its `outcome`.")
-    return Search(Sample(value_of(network.inputs), network.outcome))
+    @classmethod
+    def fit(cls, draft: Draft, network: Network) -> Self:
+        (sample, found), density, budget = find(draft, network), draft.density, draft.build.budget
+        rows, outputs, conjugate = len(sample.X), density.outputs, density.is_normal
+        # Finding the features costs the rows times the square of the centres.
+        centres = count = int(np.clip(np.sqrt(budget / 2 / rows), 300, 2500))
+        if not conjugate:
+            count = int(np.clip(budget / _GRADIENTS / rows / max(1, outputs - 1), 60, 200))
+            centres = min(centres, 4 * count)
+        arrays = find_features(sample, found, centres, count) | found.guesses
+        # Each of several outputs needs its own amplitude, and few rows leave even one in doubt.
+        if outputs > 1 and not density.is_softmax:
+            sds = np.full(outputs, 1.0 if conjugate else 0.7)
+        else:
+            sds = np.array([0.5] if not conjugate and sample.weights.sum() <= 1500 else [])
+        arrays |= {"amplitude_sds": sds, "conjugate": np.array(conjugate)}
+        if density.is_softmax:
+            some = sample.order[: softmax.MOST_ROWS]
+            counts = sample.weights[: len(some)] * len(sample.order) / len(some)
+            features = by_block(Features(arrays), sample.X[some])
+            arrays |= softmax.joint_rotation(
+                features, arrays["curvatures"], density.y[some], counts, outputs
+            )
+        return cls(arrays)
+
+    def guesses(self, outputs: tuple[int, ...]) -> list[Guess]:
+        """Those of b1 and of W1."""
+        arrays, count = self.arrays, len(self.arrays["curvatures"])
+        W1 = arrays["start"].reshape(count, *outputs)
+        b1 = np.zeros(outputs)
+        if "joint_axes" in arrays:
+            b1, W1 = softmax.unrotated(arrays["joint_axes"], b1, W1)
+        curvatures = arrays["intercept_curvatures"], arrays["curvatures"]
+        return [
+            Guess(mean, (np.zeros(mean.shape).T + (1 + own.T) ** -0.5).T, independent=True)
+            for mean, own in zip((b1, W1), curvatures, strict=True)
+        ]
+
+    def finish(self, model: pm.Model) -> None:
+        set_guesses(model, self.arrays)
+
+    def freed(self, question: Question) -> Self:
+        """Where a chain moves the weights, the terms join the features, and all are rotated."""
+        arrays, (X, y, _, terms) = self.arrays, question
+        if arrays["conjugate"] or X.shape[1] != len(arrays["inputs_columns"]):
+            return self
+        rows = np.random.default_rng(0).permutation(len(X))[: 4 * softmax.MOST_ROWS]
+        features = np.hstack([by_block(Features(arrays), X[rows]), terms[rows]])
+        counts = np.full(len(rows), len(X) / len(rows))
+        curvatures = (counts * arrays["row_curvatures"][rows])[:, None]
+        values, axes = linalg.eigh(features.T @ (curvatures * features), driver="evd")
+        values, axes = np.maximum(values[::-1], 0), np.ascontiguousarray(axes[:, ::-1])
+        start = axes[: len(arrays["start"])].T @ arrays["start"]
+        arrays = arrays | {"further_axes": axes, "curvatures": values, "start": start}
+        if "joint_axes" in arrays:
+            classes = start.shape[1]
+            arrays |= softmax.joint_rotation(features @ axes, values, y[rows], counts, classes)
+        return type(self)(arrays)
+
+    def view(self, X: np.ndarray) -> np.ndarray:
+        return unpacked(Inputs, self.arrays).warped(X)
+
+    def formula(self, inputs: int, outputs: int) -> str:
+        count = len(self.arrays["curvatures"])
+        return f"{inputs:,} → ∞ → {outputs}, a Gaussian process, as {count:,} fixed features"
+
+    def notes(self, names: Names) -> list[str]:
+        return [
+            "Fitted beforehand, by empirical Bayes: the scales of the kernel, which has "
+            f"{len(self.arrays['centres']):,} rows as its centres. The weights are sampled."
+        ]
 
 
 class Features:
@@ -131,9 +200,8 @@ def find_features(
     sample: Sample, found: Found, most_centres: int = 2500, most_features: int = 2500
 ) -> Arrays:
     """All that `Features` needs. `curvatures` says how firmly the rows hold each weight."""
-    inputs, task = sample.inputs, sample.outcome.task
-    factor = _LINK_FACTORS.get(task, 1.0)
-    kernel, curvatures = found.kernel.times(1 / factor), found.curvatures * factor**2
+    inputs, unit, scale = sample.inputs, found.unit, weak_scale(found.unit)
+    kernel, curvatures = found.kernel.times(unit), found.curvatures / unit**2
     X = sample.X[sample.order]
     within = by_block(lambda rows: kernel.within(inputs.view(rows)), X)
     centres = X[_centres(X, within, ~inputs.measured, most_centres)]
@@ -155,9 +223,14 @@ def find_features(
     kept = axes[:, dropped:][:, ::-1]
     rest += by_block(lambda some: np.sum((some @ axes[:, :dropped]) ** 2, 1), features) / curvatures
 
+    # The weights that come nearest to the fitted means, whose own mean goes into the offset
+    level, held = curvatures @ found.means / curvatures.sum(), np.maximum(values[dropped:][::-1], 0)
+    moments = kept.T @ (features.T @ (np.sqrt(curvatures)[:, None] * unit * found.means))
+    start = np.pad(moments / np.maximum(held, _WEAKEST)[:, None], [(0, _UNSPANNED), (0, 0)])
+
     arrays = packed(inputs, kernel) | _random_units(kernel)
     draws = linalg.solve_triangular(root, prior_draws(arrays, view), lower=True)
-    arrays |= {
+    return arrays | {
         "centres": centres,
         "mix": np.ascontiguousarray(linalg.solve_triangular(root, kept, lower=True, trans="T")),
         "means": mean @ kept,
@@ -167,35 +240,13 @@ def find_features(
         "left_in_training": np.array(1.001 * rest.max() + 1e-8 * within.max()),
         "explained": kept.T @ draws,
         "draw_means": mean @ draws,
-        "curvatures": np.r_[np.maximum(values[dropped:][::-1], 0), np.zeros(_UNSPANNED)],
-        "intercept_curvatures": 9 * curvatures.sum(),
+        "curvatures": np.r_[held, np.zeros(_UNSPANNED)],
+        "intercept_curvatures": 9 * scale**2 * curvatures.sum(),
         "row_curvatures": (curvatures / np.bincount(sample.codes))[sample.codes],
-        "amplitude_sds": _amplitude_sds(sample),
+        "start": start,
+        "offset": found.offset + unit * level,
+        "scale": np.array(scale),
     }
-    if task != "classification" or sample.outcome.y.max() < 2:
-        return arrays
-    rows = sample.order[: softmax.MOST_ROWS]
-    counts = sample.weights[: len(rows)] * len(sample.order) / len(rows)
-    features = by_block(Features(arrays), sample.X[rows])
-    return arrays | softmax.joint_rotation(
-        features, arrays["curvatures"], sample.outcome.y[rows], counts
-    )
-
-
-def with_further_features(
-    arrays: Arrays, X: np.ndarray, y: np.ndarray, further: np.ndarray
-) -> Arrays:
-    """The layer with more features on the training rows, and all of them rotated anew."""
-    rows = np.random.default_rng(0).permutation(len(X))[: 4 * softmax.MOST_ROWS]
-    features = np.hstack([by_block(Features(arrays), X[rows]), further[rows]])
-    counts = np.full(len(rows), len(X) / len(rows))
-    curvatures = (counts * arrays["row_curvatures"][rows])[:, None]
-    values, axes = linalg.eigh(features.T @ (curvatures * features), driver="evd")
-    values, axes = np.maximum(values[::-1], 0), np.ascontiguousarray(axes[:, ::-1])
-    arrays = arrays | {"further_axes": axes, "curvatures": values}
-    if "joint_axes" in arrays:
-        arrays |= softmax.joint_rotation(features @ axes, values, y[rows], counts)
-    return arrays
 
 
 def _centres(X: np.ndarray, within: np.ndarray, indicators: np.ndarray, most: int) -> np.ndarray:
@@ -207,16 +258,3 @@ def _centres(X: np.ndarray, within: np.ndarray, indicators: np.ndarray, most: in
     levels = distinct[X[distinct][:, indicators].argmax(axis=0)]
     first = np.union1d(outermost, levels)[:most]
     return np.r_[first, np.setdiff1d(distinct, first)][:most]
-
-
-def _amplitude_sds(sample: Sample) -> np.ndarray:
-    """The evidence settles the amplitude of one number, and of any outcome of many rows.
-
-    Several outputs each need their own, and Laplace's method is too timid with few rows.
-    """
-    y = sample.outcome.y
-    if sample.outcome.task == "regression":
-        return np.ones(y[0].size if y[0].size > 1 else 0)
-    if np.max(sample.extras.get("event", 1)) > 1:  # competing causes
-        return np.full(2, 0.7)
-    return np.array([0.5] if sample.weights.sum() <= 1500 else [])

@@ -1,12 +1,14 @@
-"""The default likelihood of numbers: noise that follows what left-out rows showed of it.
+"""The default noise of numbers: its size follows what left-out rows showed of it.
 
-In training, y ~ N(f(x), σ² × the row's factor). The factors were fitted beforehand: they follow the
-inputs where the noise does, and are large for outlying rows. A new row has no factor of its own, so
+A training row's σ is multiplied by a factor that was fitted beforehand. The factors follow the
+inputs where the noise does, and a new row gets that of the fitted `Spread`, v(x).
+
+Where y is plainly Normal, outlying training rows also get a large factor. A new row may be one, so
 
     y ~ StudentT(ν, f(x) + δ(x), σ √v(x))
 
-where v is the fitted `Spread`, and ν is infinite unless the errors had heavy tails. On a small
-table, δ mixes in how the prediction would differ under other plausible scales of the layer.
+where ν is infinite unless the errors had heavy tails. On a small table, δ mixes in how the
+prediction would differ under other plausible scales of the kernel.
 """
 
 from functools import cached_property
@@ -14,41 +16,82 @@ from functools import cached_property
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+from pytensor.graph.replace import graph_replace
+from pytensor.graph.traversal import ancestors
 from pytensor.tensor import TensorVariable as Tensor
 
-from bayesmlp.models.infinite.arrays import OfEachRow, unpacked, unstacked
+from bayesmlp.models.fitting.building import required, zeros_by_row
+from bayesmlp.models.fitting.graphs import OfEachRow
+from bayesmlp.models.fitting.packing import unpacked, unstacked
+from bayesmlp.models.fitting.parts import Arrays, Names, Part
+from bayesmlp.models.infinite.finding import find
 from bayesmlp.models.infinite.kernel import Kernel
-from bayesmlp.models.infinite.layer import search_for
 from bayesmlp.models.infinite.spread import Spread
 from bayesmlp.models.infinite.views import Inputs, View
-from bayesmlp.models.parts.derived import Arrays, derived
-from bayesmlp.models.parts.network import Network, value_of
+from bayesmlp.models.parts.network import Network
 
 
-def learned_noise(f: Tensor, sigma: Tensor, targets: Tensor, network: Network) -> Tensor:
-    """Declare `y`, with the distribution of a new row as its `tag.for_new_rows`."""
-    arrays = derived("noise", lambda: search_for(network).find(value_of(targets)).noise)
-    factors = pm.Data(
-        "noise_factors",
-        arrays["factors"].reshape(-1, *[1] * (f.ndim - 1)),
-        shape=(None, *[1] * (f.ndim - 1)),
+def learned_factor(network: Network) -> Tensor:
+    """Each training row's factor on σ."""
+    build = required("The learned noise")
+    noise = build.fitted(LearnedNoise, lambda draft: LearnedNoise(find(draft, network)[1].noise))
+    if noise is None:
+        build.log_noise = zeros_by_row(network.inputs, network.outputs)
+        return pt.exp(build.log_noise)
+    factors = noise.arrays["factors"] if network.outputs else noise.arrays["factors"][:, 0]
+    factor = pt.sqrt(pm.Data("noise_factors", factors, shape=(None, *factors.shape[1:])))
+    shape = (*network.outputs, len(noise.arrays["weights"]))
+    factor.tag.new_rows = OfEachRow(NewRows(noise.arrays, bool(network.outputs)), shape)(
+        network.inputs
     )
-    y = pm.Normal("y", f, sigma * pt.sqrt(factors), observed=targets, shape=f.shape)
-    # Copies of rows would drive σ to zero, so it is held near its estimate from the distinct rows.
-    ratio = arrays["variances"] / sigma**2
-    pm.Potential("noise_estimate", (0.5 + 5 * arrays["copies"]) * (pt.log(ratio) - ratio).sum())
+    return factor
 
-    draws = len(arrays["intercepts"])
-    terms = OfEachRow(NewRows(arrays, f.ndim > 1), (*network.outputs, draws))(network.inputs)
-    scale = sigma * pt.sqrt(terms[..., 0])
-    if draws > 1:
-        shares = pm.Normal("scale_draws", 0, 1, shape=draws - 1) / np.sqrt(draws - 1)
-        f = f + (terms[..., 1:] * (1 / (draws - 1) + shares - shares.mean())).sum(axis=-1)
-    if np.isfinite(degrees := float(arrays["degrees"])):
-        y.tag.for_new_rows = pm.StudentT.dist(degrees, mu=f, sigma=scale, shape=f.shape)
-    else:
-        y.tag.for_new_rows = pm.Normal.dist(f, scale, shape=f.shape)
-    return y
+
+class LearnedNoise(Part):
+    """Only the noise of a plainly Normal y has `degrees` of freedom."""
+
+    name, of_targets = "noise", True
+
+    def finish(self, model: pm.Model) -> None:
+        """Give y the distribution of a new row, as its `tag.for_new_rows`."""
+        arrays, y = self.arrays, model.observed_RVs[0]
+        factor = next((v for v in ancestors([y]) if hasattr(v.tag, "new_rows")), None)
+        if factor is None:  # the file has asked for the factor, and not used it
+            return
+        terms = factor.tag.new_rows
+        if "degrees" not in arrays:
+            y.tag.for_new_rows = graph_replace(y, {factor: pt.sqrt(terms[..., 0])})
+            return
+        f, sd = y.owner.op.dist_params(y.owner)
+        sigma = graph_replace(sd, {factor: pt.ones(factor.type.shape[1:], "float64")[None]})[0]
+        sigma, scale = sigma.ravel(), sigma * pt.sqrt(terms[..., 0])
+        with model:
+            # Copies of rows would drive σ to zero, so it is held near the distinct rows' estimate.
+            ratio, weight = arrays["variances"] / sigma**2, 0.5 + 5 * arrays["copies"]
+            pm.Potential("noise_estimate", weight * (pt.log(ratio) - ratio).sum())
+            if draws := len(arrays["weights"]) - 1:
+                shares = pm.Normal("scale_draws", 0, 1, shape=draws) / np.sqrt(draws)
+                shares = arrays["unit"] * (1 / draws + shares - shares.mean())
+                f = f + (terms[..., 1:] * shares).sum(axis=-1)
+        if np.isfinite(degrees := float(arrays["degrees"])):
+            y.tag.for_new_rows = pm.StudentT.dist(degrees, mu=f, sigma=scale, shape=f.shape)
+        else:
+            y.tag.for_new_rows = pm.Normal.dist(f, scale, shape=f.shape)
+
+    def notes(self, names: Names) -> list[str]:
+        lowest, highest = np.exp(self.arrays["spread_limits"].T / 2)
+        ratio, degrees = (highest / lowest).max(), self.arrays.get("degrees")
+        shape = f"varies up to {ratio:.1f}-fold with the inputs" if ratio > 1.5 else "is even"
+        if degrees is not None:
+            heavy = f"heavy tails, a t with ν = {degrees:g}"
+            shape += f", and has {heavy if degrees < np.inf else 'Normal tails'}"
+        notes = [f"Fitted to left-out rows: the noise {shape}. Its level is sampled."]
+        if draws := len(self.arrays["weights"]) - 1:
+            notes.append(f"Rows are few, so predictions mix {draws} draws of the scales.")
+        return notes
+
+    def imputed_share(self, missing: np.ndarray) -> np.ndarray | float:
+        return self.arrays.get("gap_share", 1.0)
 
 
 class NewRows:
@@ -63,8 +106,8 @@ class NewRows:
 
     def __call__(self, X: np.ndarray) -> np.ndarray:
         arrays, view, measured = self.arrays, self.inputs.view(X), self.inputs.measured
-        fits = zip(unstacked(unpacked(Kernel, arrays)), arrays["pulls"], strict=True)
-        means = [kernel.between(view, self.sample, measured) @ pulls for kernel, pulls in fits]
+        fits = zip(unstacked(unpacked(Kernel, arrays)), arrays["weights"], strict=True)
+        means = [kernel.between(view, self.sample, measured) @ weights for kernel, weights in fits]
         terms = np.moveaxis(np.array(means) + arrays["intercepts"][:, None], 0, -1)
         terms[..., 1:] -= terms[..., :1]
         for output, spread in enumerate(unstacked(unpacked(Spread, arrays))):

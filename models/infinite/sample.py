@@ -1,23 +1,14 @@
 """The distinct training rows, and the sample of them on which the layer's scales are fitted."""
 
-import numpy as np
-import scipy  # whose `stats` is slow to import, and loads on first use
-from scipy import special
+from collections.abc import Sequence
 
-from bayesmlp.models.infinite.evidence import (
-    Logistic,
-    Numbers,
-    Overdispersed,
-    Poisson,
-    Response,
-    Shares,
-)
+import numpy as np
+
+from bayesmlp.models.fitting.building import Columns
 from bayesmlp.models.infinite.kernel import Pairs
 from bayesmlp.models.infinite.views import Inputs
-from bayesmlp.models.parts.network import Outcome
 
 _MOST_ROWS, _MOST_PAIRS = 1200, 1.5e8  # of the sample: its cost is their cube, and its memory
-MOST_RESPONSES = 6
 
 
 def row_codes(*parts: np.ndarray) -> np.ndarray:
@@ -32,22 +23,31 @@ class Sample:
     """`order` lists the distinct rows at random, and `rows` the first of them.
 
     `codes` gives each row's place in `order`. Each distinct row has its `weights` in the
-    likelihood, copies included, and its `counts` in the evidence.
+    likelihood, copies included, and its `counts` in the marginal likelihood. `covariates` are what
+    else the likelihood reads of a row. In a tall table, each of the `strata` gets its share of the
+    sample, however rare it is. `slopes` has the grouping and the values of each random slope.
     """
 
-    def __init__(self, X: np.ndarray, outcome: Outcome) -> None:
-        self.X, self.outcome = X, outcome
-        self.extras = {name: v for name, v in outcome.extras.items() if v is not None}
-        own = self.extras.pop("sample_weight", np.ones(len(X)))
-        columns = np.arange(X.shape[1]) if outcome.columns is None else outcome.columns
-        indicators = (
-            np.zeros(X.shape[1], bool) if outcome.indicators is None else outcome.indicators
-        )
-        self.inputs = Inputs.learn(X, columns, indicators)
+    def __init__(
+        self,
+        columns: Columns,
+        y: np.ndarray,
+        *,
+        weights: np.ndarray | None = None,
+        covariates: Sequence[np.ndarray] = (),
+        groups: np.ndarray | None = None,
+        slopes: Sequence[tuple[int, np.ndarray]] = (),
+        strata: np.ndarray | None = None,
+    ) -> None:
+        X = self.X = columns.X
+        self.impute, self._slopes = columns.impute, slopes
+        self._groups = np.empty((len(X), 0)) if groups is None else groups.reshape(len(X), -1)
+        self.inputs = Inputs.learn(X, columns.owners, columns.indicators)
+        own = np.ones(len(X)) if weights is None else weights
 
-        self.cells = row_codes(X, *(v for name, v in self.extras.items() if name != "event"))
-        codes = row_codes(self.cells, outcome.y, self.extras.get("event", self.cells))
-        self.order = self._shuffled(np.unique(codes, return_index=True)[1])
+        self.cells = row_codes(X, self._groups, *covariates)
+        codes = row_codes(self.cells, y)
+        self.order = _shuffled(np.unique(codes, return_index=True)[1], strata)
         self.codes = np.argsort(codes[self.order])[codes]
         self.weights = np.bincount(self.codes, own)
         # Rows that share their inputs but often differ in y are replicates. If they hardly ever
@@ -61,73 +61,22 @@ class Sample:
         affordable = np.sqrt(_MOST_PAIRS / max(1, self.inputs.measured.sum()))
         self.rows = self.order[: int(min(_MOST_ROWS, affordable))]
 
-    def _shuffled(self, rows: np.ndarray) -> np.ndarray:
-        """At random, except that rare classes and rare events come early."""
-        rows = np.random.default_rng(0).permutation(rows)
-        labels = (
-            self.outcome.y if self.outcome.task == "classification" else self.extras.get("event")
-        )
-        if labels is None or len(rows) <= _MOST_ROWS:
-            return rows
-        kinds = np.unique(labels)
-        early = np.concatenate(
-            [rows[labels[rows] == k][: _MOST_ROWS // (4 * len(kinds))] for k in kinds]
-        )
-        first, rest = np.split(np.r_[early, rows[~np.isin(rows, early)]], [_MOST_ROWS])
-        return np.r_[np.random.default_rng(0).permutation(first), rest]
-
-    def pairs(self, rows: np.ndarray) -> Pairs:
+    def pairs(self, rows: np.ndarray, priors: np.ndarray) -> Pairs:
         """The covariance of these rows, with that of each random intercept and slope."""
-        groups = self.extras.get("groups", np.empty((len(self.X), 0)))[rows]
-        shared = [1.0 * np.equal.outer(codes, codes) for codes in groups.reshape(len(rows), -1).T]
-        if slopes := self.outcome.slopes:
-            along = (self.X[np.ix_(rows, slopes["inputs"])] - slopes["origins"]) / slopes["spreads"]
-            pairs = zip(slopes["groupings"], along.T, strict=True)
-            shared += [shared[grouping] * np.outer(x, x) for grouping, x in pairs]
-        return Pairs(self.inputs, self.X[rows], shared)
-
-    def responses(self, count: int) -> list[Response]:
-        """The first so many rows of `order` as the evidence takes them, if y is not numbers."""
-        rows, task = self.order[:count], self.outcome.task
-        y, counts = self.outcome.y[rows], self.counts[:count]
-        if task == "ordinal":  # by the Normal scores of their ranks
-            scores = special.ndtri(scipy.stats.rankdata(y) / (len(y) + 1))
-            return [Numbers(scores / (scores.std() or 1), counts)]
-        if task == "counts":
-            exposure = self.extras.get("exposure", np.ones(len(self.X)))[rows]
-            rate = (counts @ y + 0.5) / (counts @ exposure)
-            return [Overdispersed(y, counts, np.log(rate * exposure))]
-        if task == "binomial":
-            trials = self.extras["trials"][rows]
-            share = (counts @ y + 0.5) / (counts @ trials + 1)
-            return [Shares(y / trials, counts * trials, special.logit(share))]
-        if task == "survival":  # each cause on its own
-            event, entry = self.extras["event"], self.extras.get("entry", np.zeros(len(self.X)))
-            return [
-                Poisson(own, counts, np.log(expected_events(entry[rows], y, own, counts) + 1e-6))
-                for own in 1.0 * (event[rows] == np.arange(1, event.max() + 1)[:, None])
-            ]
-        totals = np.bincount(self.outcome.y[self.rows])
-        classes = [1] if len(totals) == 2 else np.argsort(-totals, kind="stable")[:MOST_RESPONSES]
-        shares = [(counts @ (y == k) + 0.5) / (counts.sum() + 1) for k in classes]
-        return [  # each class against the rest
-            Logistic(1.0 * (y == k), counts, special.logit(share))
-            for k, share in zip(classes, shares, strict=True)
-        ]
+        shared = [1.0 * np.equal.outer(codes, codes) for codes in self._groups[rows].T]
+        for grouping, x in self._slopes:
+            shared.append(shared[grouping] * np.outer(x[rows], x[rows]))
+        return Pairs(self.inputs, self.X[rows], priors, shared)
 
 
-def expected_events(
-    entry: np.ndarray, time: np.ndarray, event: np.ndarray, counts: np.ndarray
-) -> np.ndarray:
-    """Each row's expected events while it was followed, by Nelson and Aalen's estimate."""
-    order = np.argsort(time)
-
-    def not_before(moments: np.ndarray) -> np.ndarray:
-        by_moment = np.argsort(moments)
-        later = np.append(np.cumsum(counts[by_moment][::-1])[::-1], 0)
-        return later[np.searchsorted(moments[by_moment], time[order])]
-
-    at_risk = np.maximum(not_before(time) - not_before(entry), counts[order])
-    hazard = np.append(0, np.cumsum((counts * event)[order] / at_risk))
-    at_entry, at_end = hazard[np.searchsorted(time[order], [entry, time], "right")]
-    return at_end - at_entry
+def _shuffled(rows: np.ndarray, strata: np.ndarray | None) -> np.ndarray:
+    """At random, except that rare strata come early."""
+    rows = np.random.default_rng(0).permutation(rows)
+    if strata is None or len(rows) <= _MOST_ROWS:
+        return rows
+    kinds = np.unique(strata)
+    early = np.concatenate(
+        [rows[strata[rows] == k][: _MOST_ROWS // (4 * len(kinds))] for k in kinds]
+    )
+    first, rest = np.split(np.r_[early, rows[~np.isin(rows, early)]], [_MOST_ROWS])
+    return np.r_[np.random.default_rng(0).permutation(first), rest]

@@ -14,10 +14,13 @@ MOST_ROWS = 5000
 
 
 def joint_rotation(
-    features: np.ndarray, curvatures: np.ndarray, codes: np.ndarray, counts: np.ndarray
+    features: np.ndarray,
+    curvatures: np.ndarray,
+    codes: np.ndarray,
+    counts: np.ndarray,
+    classes: int,
 ) -> dict[str, np.ndarray]:
     """The axes of the rotation, and the likelihood's curvature in each weight after it."""
-    classes = codes.max() + 1
     count = min(np.sum(curvatures > 0.2), _MOST_WEIGHTS // classes - 1)
     design = np.column_stack([np.full(len(codes), 3), features[:, :count]])
     joint, axes = _joint_axes(design, codes, counts, classes)
@@ -29,7 +32,7 @@ def _joint_axes(design: np.ndarray, codes: np.ndarray, counts: np.ndarray, class
     """The curvatures and axes of a softmax regression's log likelihood, near its posterior mode."""
     observed, weights = np.eye(classes)[codes], np.zeros((design.shape[1], classes))
 
-    def height(weights: np.ndarray) -> float:
+    def log_density(weights: np.ndarray) -> float:
         fit = special.log_softmax(design @ weights, axis=1)
         return counts @ np.vecdot(observed, fit) - np.sum(weights**2) / 2
 
@@ -39,11 +42,13 @@ def _joint_axes(design: np.ndarray, codes: np.ndarray, counts: np.ndarray, class
         curvature = _curvature(design, special.softmax(0.8 * f, axis=1), counts)
         slope = design.T @ (counts[:, None] * (observed - special.softmax(f, axis=1))) - weights
         step = linalg.solve(curvature + np.eye(slope.size), slope.ravel(), assume_a="pos")
-        step, before = step.reshape(slope.shape), height(weights)
-        while height(weights + step) < before - 1e-9:
+        step, before = step.reshape(slope.shape), log_density(weights)
+        for _ in range(30):
+            if log_density(weights + step) >= before - 1e-9:
+                break
             step /= 2
         weights += step
-        if height(weights) - before < 0.5:
+        if log_density(weights) - before < 0.5:
             break
     values, axes = linalg.eigh(curvature, driver="evd")
     return np.maximum(values[::-1], 0).reshape(weights.shape), np.ascontiguousarray(axes[:, ::-1])
@@ -63,3 +68,10 @@ def rotated(axes: np.ndarray, b1: Tensor, W1: Tensor, classes: int) -> tuple[Ten
     count = len(axes) // classes - 1
     leading = pt.dot(axes, pt.concatenate([b1, W1[:count].ravel()])).reshape((-1, classes))
     return leading[0], pt.concatenate([leading[1:], W1[count:]])
+
+
+def unrotated(axes: np.ndarray, b1: np.ndarray, W1: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The inverse of `rotated`."""
+    count = len(axes) // len(b1) - 1
+    leading = (np.r_[b1, W1[:count].ravel()] @ axes).reshape(-1, len(b1))
+    return leading[0], np.vstack([leading[1:], W1[count:]])

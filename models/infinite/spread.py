@@ -34,8 +34,8 @@ class Spread(NamedTuple):
     def fit(cls, inputs: Inputs, view: View, means: np.ndarray, squares: np.ndarray) -> Self:
         """From `squares`, each the row's variance times a χ²₁. The factors have a mean of 1.
 
-        Each term's amplitude is averaged by its evidence, with zero as the likeliest, so that even
-        noise stays even.
+        Each term's amplitude is averaged by its marginal likelihood, with zero as the likeliest, so
+        that even noise stays even.
         """
         quantiles = np.quantile(means, np.linspace(0, 1, _QUANTILES))
         raw = _basis(view, inputs.measured, means, quantiles)
@@ -117,6 +117,6 @@ def tails(errors: np.ndarray, model: np.ndarray, noise: np.ndarray) -> tuple[flo
     for degrees in (np.inf, *_DEGREES):
         fits = (scipy.stats.t.logpdf(z, degrees) - np.log(variances) / 2).sum(axis=1)
         fits -= np.log(factors[:, 0]) ** 2 / 2  # for noise too small to show its own size
-        height = fits.max(axis=0).sum() - (2 if np.isfinite(degrees) else 0)
-        best[height] = degrees, factors.ravel()[fits.argmax(axis=0)]
+        log_density = fits.max(axis=0).sum() - (2 if np.isfinite(degrees) else 0)
+        best[log_density] = degrees, factors.ravel()[fits.argmax(axis=0)]
     return best[max(best)]

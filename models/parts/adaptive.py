@@ -16,8 +16,10 @@ from pymc.distributions.transforms import LogExpM1
 from pytensor.tensor import TensorVariable as Tensor
 from scipy import linalg
 
-from bayesmlp.models.parts.derived import Arrays, derived
-from bayesmlp.models.parts.network import Network, Weights, layer_widths, value_of
+from bayesmlp.models.fitting.building import derived
+from bayesmlp.models.fitting.graphs import value_of
+from bayesmlp.models.fitting.parts import Arrays, Names, Part
+from bayesmlp.models.parts.network import Network, Weights, layer_widths
 
 
 def adaptive(network: Network, weights: Weights, tau: Tensor) -> Tensor:
@@ -38,7 +40,7 @@ def adaptive(network: Network, weights: Weights, tau: Tensor) -> Tensor:
     if not sizes:
         return f + intercept * weights("b1", outputs)
 
-    if curves := derived("curves", partial(column_curves, table)):
+    if curves := derived(Curves.name, partial(column_curves, table)):
         # Not pt.clip, which PyTensor evaluates one element at a time.
         ramps = (X[:, curves["columns"]] - curves["starts"]) / curves["widths"]
         ramps = pt.minimum(pt.maximum(ramps, 0), 1) - curves["centres"]
@@ -58,6 +60,16 @@ def adaptive(network: Network, weights: Weights, tau: Tensor) -> Tensor:
         return weights(name, shape) * (intercept if name == f"b{last}" else 1)
 
     return f + network(layers)
+
+
+class Curves(Part):
+    """The arrays of `column_curves`."""
+
+    name = "curves"
+
+    def labels(self, names: Names) -> dict[str, list[str]]:
+        places = np.unique(self.arrays.get("columns", [])).astype(int)
+        return {"curvature": [names.network_inputs[place] for place in places]}
 
 
 class Softplus(LogExpM1):

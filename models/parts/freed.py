@@ -4,17 +4,26 @@ import pymc as pm
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable as Tensor
 
-from bayesmlp.models.parts.derived import kept
+from bayesmlp.models.fitting.building import kept
+from bayesmlp.models.fitting.parts import Part
 
 
-def freed_terms() -> Tensor:
-    """Those of each row, already multiplied by the sds of their weights."""
-    return pm.Data("freed", kept("freed")["terms"])
+class FreedTerms(Part):
+    """The `terms` of each training row, already multiplied by the sds of their weights."""
+
+    name = "freed"
+
+
+def freed_terms() -> Tensor | None:
+    """The terms as data, if there are any that the model has not taken in yet."""
+    if (freed := kept(FreedTerms)) is None or "freed" in pm.modelcontext(None):
+        return None
+    return pm.Data("freed", freed.arrays["terms"])
 
 
 def with_freed_terms(f: Tensor, outputs: tuple[int, ...]) -> Tensor:
-    """f(x) plus the terms, if there are any that the prior has not taken in itself."""
-    if not kept("freed") or "freed" in pm.modelcontext(None):
+    """f(x) plus those terms."""
+    if (terms := freed_terms()) is None:
         return f
-    weights = pm.Normal("freed_weights", 0, 1, shape=(kept("freed")["terms"].shape[1], *outputs))
-    return f + pt.dot(freed_terms(), weights)
+    weights = pm.Normal("freed_weights", 0, 1, shape=(terms.get_value().shape[1], *outputs))
+    return f + pt.dot(terms, weights)

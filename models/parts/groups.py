@@ -1,16 +1,45 @@
 """Random intercepts and slopes, for rows that share a patient, a farm or a site."""
 
 import re
+from typing import Any
 
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable as Tensor
 
+from bayesmlp.models.fitting.building import current, derived, kept
+from bayesmlp.models.fitting.parts import Names, Part
 from bayesmlp.models.parts.adaptive import learned_scale
-from bayesmlp.models.parts.derived import derived, kept
 
 _MOST_BESIDE_SLOTS = 200  # effects, whose square the slots' moves cost
+
+
+class Groups(Part):
+    """The `counts` of the groups that training has, for each grouping."""
+
+    name = "groups"
+
+    def new(self, codes: np.ndarray) -> np.ndarray:
+        """(rows, groupings): 0 for a known or a missing group, and a number for each new one."""
+        return np.maximum(codes.reshape(len(codes), -1) - self.arrays["counts"], 0)
+
+
+class RandomSlopes(Part):
+    """The arrays of `choose_slopes`."""
+
+    name = "random_slopes"
+
+    def along(self, X: Any) -> list[tuple[int, Any]]:
+        """Each slope's grouping, and its standardised input, from an array or a tensor."""
+        keys = ("groupings", "inputs", "origins", "spreads")
+        slopes = zip(*(self.arrays[key].tolist() for key in keys), strict=True)
+        return [(own, (X[:, place] - origin) / spread) for own, place, origin, spread in slopes]
+
+    def notes(self, names: Names) -> list[str]:
+        pairs = zip(self.arrays["inputs"], self.arrays["groupings"], strict=True)
+        listed = dict.fromkeys(f"{names.inputs[i]} by {names.groupings[g]}" for i, g in pairs)
+        return [f"Random slopes: {', '.join(listed)}."]
 
 
 def with_groups(f: Tensor, groups: np.ndarray | None, outputs: tuple[int, ...] = ()) -> Tensor:
@@ -26,9 +55,13 @@ def with_groups(f: Tensor, groups: np.ndarray | None, outputs: tuple[int, ...] =
     if groups is None:
         return f
     table = np.reshape(groups, (len(groups), -1))
-    counts = derived("groups", lambda: {"counts": table.max(axis=0) + 1})["counts"].astype(int)
-    data, slopes = pm.Data("groups", np.asarray(groups, "int64")), kept("slopes")
-    model, total = pm.modelcontext(None), counts.sum() + counts[slopes.get("groupings", [])].sum()
+    counts = derived(Groups.name, lambda: {"counts": table.max(axis=0) + 1})["counts"].astype(int)
+    data, model = pm.Data("groups", np.asarray(groups, "int64")), pm.modelcontext(None)
+    if (build := current()) and build.stand_ins:  # in a draft, the groups are a part of the kernel
+        build.groups = table
+        return f
+    slopes = chosen.along(model["X"]) if (chosen := kept(RandomSlopes)) else []
+    total = counts.sum() + sum(counts[grouping] for grouping, _ in slopes)
     beside_slots = (
         "slots" in model and hasattr(model["slots"].tag, "layout") and total <= _MOST_BESIDE_SLOTS
     )
@@ -46,9 +79,7 @@ def with_groups(f: Tensor, groups: np.ndarray | None, outputs: tuple[int, ...] =
     for grouping in range(len(counts)):
         ending = f"_{grouping + 1}" if grouping else ""
         f = f + effects(f"group_effects{ending}", f"group_sd{ending}", grouping)
-    for number, grouping in enumerate(slopes.get("groupings", [])):
-        x = model["X"][:, int(slopes["inputs"][number])]
-        x = (x - slopes["origins"][number]) / slopes["spreads"][number]
+    for number, (grouping, x) in enumerate(slopes):
         ending = f"_{grouping + 1}_{number + 1}"
         f = f + effects(f"group_slopes{ending}", f"slope_sd{ending}", grouping, x)
     return f

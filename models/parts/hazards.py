@@ -7,8 +7,9 @@ import pymc as pm
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable as Tensor
 
-from bayesmlp.models.parts.derived import Arrays, derived
-from bayesmlp.models.parts.network import value_of
+from bayesmlp.models.fitting.building import derived
+from bayesmlp.models.fitting.graphs import value_of
+from bayesmlp.models.fitting.parts import Arrays
 
 _TIED = 0.5  # the share of events that share their time, from which times count as visits
 
@@ -57,6 +58,22 @@ def _follow_up(
         values, counts = np.unique(censored, return_counts=True)
         visits = np.union1d(visits, values[(counts > 1) & (values > 0)])
     return {"visits": visits, "later": times.max() * np.array([1, 1.3, 2, 4, 8])[:later_steps]}
+
+
+def baseline_shapes(
+    starts: np.ndarray, times: np.ndarray, entry: np.ndarray | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """The matrix that turns steps into a centred random walk, and the trend in the log of time.
+
+    Under late entry, Weibull's trend carries the hazard back to where few rows are seen. The walk
+    is then what that trend leaves.
+    """
+    walk = np.tri(len(starts)) - np.tri(len(starts)).mean(axis=0)
+    if entry is None:
+        return walk, np.zeros(len(starts))
+    trend = np.log((starts + np.append(starts[1:], np.max(times))) / 2)
+    trend -= trend.mean()
+    return walk - np.outer(trend, trend @ walk) / (trend @ trend or 1), trend
 
 
 def piecewise_exponential(

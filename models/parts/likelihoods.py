@@ -6,6 +6,7 @@ means, so a changed likelihood needs a new name.
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -14,12 +15,16 @@ import pytensor.tensor as pt
 from pytensor import shared
 from pytensor.tensor import TensorVariable as Tensor
 
-from bayesmlp.models.infinite.noise import learned_noise
+from bayesmlp.models.fitting.building import derived
+from bayesmlp.models.fitting.graphs import value_of
+from bayesmlp.models.fitting.parts import Arrays
+from bayesmlp.models.infinite.noise import learned_factor
 from bayesmlp.models.parts.adaptive import learned_scale
-from bayesmlp.models.parts.derived import Arrays, derived
-from bayesmlp.models.parts.network import Network, lookup, value_of
+from bayesmlp.models.parts.network import Network, lookup
+from bayesmlp.models.parts.uneven import uneven_factor
 
-_MOST_UNEVEN = 24
+_FACTORS = {"learned": learned_factor, "uneven": uneven_factor}
+NORMAL_LIKELIHOODS = ("normal", *_FACTORS)
 
 
 class Terms(NamedTuple):
@@ -36,54 +41,20 @@ class Terms(NamedTuple):
         return distribution("y", **parameters, observed=self.targets, shape=self.f.shape)
 
 
-def learned(terms: Terms) -> Tensor:
-    """Noise whose size and tails are fitted to the errors of left-out rows."""
-    return learned_noise(terms.f, terms.sigma, terms.targets, terms.network)
+def noise_factor(likelihood: str, network: Network) -> Tensor | float:
+    """Each row's factor on σ: 1, unless the likelihood is "learned" or "uneven"."""
+    return _FACTORS[likelihood](network) if likelihood in _FACTORS else 1.0
+
+
+def _normal(likelihood: str, terms: Terms) -> Tensor:
+    sigma = pt.mul(terms.sigma, noise_factor(likelihood, terms.network))
+    return terms.observe(pm.Normal, mu=terms.f, sigma=sigma)
 
 
 def student_t(terms: Terms) -> Tensor:
     """Heavy tails, with learned degrees of freedom: above 2, so that the variance exists."""
     nu = 2 + pm.Gamma("nu_excess", 2, 0.1)
     return terms.observe(pm.StudentT, nu=nu, mu=terms.f, sigma=terms.sigma)
-
-
-def uneven(terms: Terms) -> Tensor:
-    """Normal noise whose log sd is linear in a few inputs, such as a treatment beside genes."""
-    X = terms.network.inputs
-    arrays = derived("uneven", lambda: _of_every_input(value_of(X)))
-    if not len(places := arrays["inputs"]):
-        return terms.observe(pm.Normal, mu=terms.f, sigma=terms.sigma)
-    shape = (len(places), *terms.network.outputs)
-    slopes = pm.Normal("noise_slopes", 0, 0.8 / np.sqrt(len(places)), shape=shape)
-    within = pt.clip(X[:, places], *arrays["limits"])  # beyond the training rows it stays level
-    g = pt.dot((within - arrays["centres"]) / arrays["units"], slopes)
-    return terms.observe(pm.Normal, mu=terms.f, sigma=terms.sigma * pt.exp(g))
-
-
-def uneven_arrays(X: np.ndarray, *wanted: np.ndarray) -> Arrays:
-    """The inputs that the noise follows: those of each mask in `wanted` that marks only a few.
-
-    An input's unit is its sd; or half the gap if it has two values, so that a rare level is tame.
-    """
-    varies = np.ptp(X, axis=0) > 0
-    few = [marks for marks in wanted if np.sum(marks & varies) <= _MOST_UNEVEN]
-    places = np.flatnonzero(varies & np.any(few, axis=0))
-    own = X[:, places]
-    return {
-        "inputs": places,
-        "centres": own.mean(axis=0),
-        "units": np.array([np.ptp(x) / 2 if len(np.unique(x)) == 2 else x.std() for x in own.T]),
-        "limits": np.array([own.min(axis=0), own.max(axis=0)]),
-    }
-
-
-def _of_every_input(X: np.ndarray) -> Arrays:
-    if X.shape[1] > _MOST_UNEVEN:
-        raise ValueError(
-            f"likelihood='uneven' follows at most {_MOST_UNEVEN} inputs, and there are "
-            f"{X.shape[1]:,}. Leave it out, or use 'heteroscedastic'."
-        )
-    return uneven_arrays(X, np.ones(X.shape[1], bool))
 
 
 def heteroscedastic(terms: Terms) -> Tensor:
@@ -163,8 +134,8 @@ class Likelihood(NamedTuple):
 
 LIKELIHOODS: dict[str, Likelihood] = {
     "normal": Likelihood("regression"),
-    "learned": Likelihood("regression", learned),
-    "uneven": Likelihood("regression", uneven),
+    "learned": Likelihood("regression", partial(_normal, "learned")),
+    "uneven": Likelihood("regression", partial(_normal, "uneven")),
     "student_t": Likelihood("regression", student_t),
     "heteroscedastic": Likelihood("regression", heteroscedastic),
     "heteroscedastic_t": Likelihood("regression", heteroscedastic_t),

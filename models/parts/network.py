@@ -8,8 +8,11 @@ from numbers import Integral
 import numpy as np
 import pytensor.tensor as pt
 from pytensor import shared
-from pytensor.compile import Mode
 from pytensor.tensor import TensorVariable
+
+from bayesmlp.models.fitting.building import current
+from bayesmlp.models.fitting.graphs import value_of
+from bayesmlp.models.infinite.kernel import USUAL_PRIORS, KernelPriors
 
 Weights = Callable[[str, tuple[int, ...]], TensorVariable]
 """Makes the random variable of a given name and shape."""
@@ -50,11 +53,6 @@ def lookup[T](table: dict[str, T], key: str, option: str) -> T:
     return table[key]
 
 
-def value_of(data: TensorVariable) -> np.ndarray:
-    """What a `pm.Data`, or an expression of one, holds now."""
-    return data.eval(mode=Mode("py", None))
-
-
 def layer_widths(hidden_layer_sizes: Sequence[int] | int) -> tuple[int, ...]:
     """The hidden layers' widths as a tuple, checked."""
     sizes = np.atleast_1d(np.asarray(hidden_layer_sizes, dtype=object))
@@ -68,21 +66,11 @@ def layer_widths(hidden_layer_sizes: Sequence[int] | int) -> tuple[int, ...]:
 
 @dataclass(frozen=True)
 class Outcome:
-    """A model's targets, with the kind of outcome and what else is known of each row.
-
-    `extras` holds such values as `exposure`, `event` and `groups`. `columns` numbers the
-    table's column that each input belongs to, and `indicators` marks the inputs of categories.
-    `slopes` describes any random slopes. `versions` gives, for some rows, the ways in which their
-    gaps could be filled: (rows, versions, inputs).
-    """
+    """A model's kind of outcome, its targets, and what else is known of each row."""
 
     task: str
     y: np.ndarray
     extras: Mapping[str, np.ndarray | None] = field(default_factory=dict)
-    columns: np.ndarray | None = None
-    indicators: np.ndarray | None = None
-    slopes: Mapping[str, np.ndarray] = field(default_factory=dict)
-    versions: Callable[[np.ndarray], np.ndarray] | None = None
 
 
 @dataclass(frozen=True)
@@ -91,9 +79,8 @@ class Network:
 
     `inputs` is a tensor, such as a `pm.Data`, of shape (rows, columns), and `outputs` the shape of
     one row's output: () or (p,). When `inputs` holds a wide table's row space, `unreduced` is the
-    table itself, whose width is still the first layer's fan-in. Only a prior or a likelihood that
-    is fitted to the targets beforehand, such as the infinite layer, needs the `outcome`.
-    `scales` are those of the default priors' parts.
+    table itself, whose width is still the first layer's fan-in. `scales` are the factors on the
+    default priors' parts, and `kernel` has the priors of the infinite layer's scales.
     """
 
     inputs: TensorVariable
@@ -105,6 +92,18 @@ class Network:
     unreduced: np.ndarray | None = None
     outcome: Outcome | None = None
     scales: Mapping[str, float] = field(default_factory=dict)
+    kernel: KernelPriors = field(default_factory=lambda: USUAL_PRIORS)
+    prior_scale: TensorVariable | float = 1.0
+    noise_prior: tuple = ()
+    """τ₀ and (α₀, β₀), where `choose_network` has settled them."""
+
+    def __post_init__(self) -> None:
+        if (build := current()) and build.network is None:
+            build.network = self
+
+    @property
+    def is_linear(self) -> bool:
+        return not layer_widths(self.hidden_layer_sizes)
 
     def scale(self, part: str) -> float:
         """The factor on one part of a default prior."""

@@ -6,6 +6,7 @@ inside their prior, which spares the sampler a funnel.
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -13,11 +14,14 @@ import pymc as pm
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable as Tensor
 
+from bayesmlp.models.fitting.building import current, derived
+from bayesmlp.models.fitting.inputs import NetworkInputs
 from bayesmlp.models.infinite.layer import infinite
 from bayesmlp.models.parts.adaptive import adaptive
+from bayesmlp.models.parts.coefficients import hidden_inputs
 from bayesmlp.models.parts.freed import with_freed_terms
 from bayesmlp.models.parts.network import Network, Weights, lookup
-from bayesmlp.models.parts.sparse import sparse
+from bayesmlp.models.sparse.prior import sparse
 
 
 def normal(network: Network, weights: Weights, tau: Tensor) -> Tensor:
@@ -87,14 +91,16 @@ class Prior(NamedTuple):
     declare: Callable[[Network, Weights, Tensor], Tensor]
     activation: str = "relu"
     learns_scales: bool = False
-    """Whether it finds its own scales, so that no τ₀ is searched for."""
+    """Whether it finds its own scales, as the three defaults do. No τ₀ is then searched for."""
     class_scale: float = 1.0
     noise_prior: tuple[float, float] = (0.5, 1e-4)
     """In place of that search: τ₀ for classes, and the prior of σ² on a standardised target."""
     finite: bool = True
     """Whether it has layers and an activation. Otherwise it has fixed features."""
-    by_evidence: bool = False
-    """Whether those features are fitted to the targets beforehand."""
+    may_be_linear: bool = True
+    for_wide_tables: bool = False
+    likelihood: str | None = None
+    """Its default for numbers, in a model file that has a LIKELIHOOD. "" stands for that one."""
     transforms: bool = False
     """Whether a skewed target is transformed for it, and missing cells are marked."""
     one_log_odds: bool = False
@@ -106,12 +112,19 @@ PRIORS: dict[str, Prior] = {
         infinite,
         learns_scales=True,
         finite=False,
-        by_evidence=True,
+        may_be_linear=False,
+        likelihood="",
         transforms=True,
         one_log_odds=True,
     ),
     "sparse": Prior(
-        sparse, learns_scales=True, noise_prior=(2.0, 0.2), finite=False, one_log_odds=True
+        sparse,
+        learns_scales=True,
+        noise_prior=(2.0, 0.2),
+        finite=False,
+        for_wide_tables=True,
+        likelihood="uneven",
+        one_log_odds=True,
     ),
     "adaptive": Prior(
         adaptive,
@@ -136,9 +149,23 @@ def prior_named(prior: str) -> Prior:
     return PRIORS.get(prior, PRIORS["normal"]) if isinstance(prior, str) else PRIORS["normal"]
 
 
-def with_prior(prior: str, network: Network, weights: Weights, tau: Tensor) -> Tensor:
-    """f(x) under the prior of that name."""
-    f = lookup(PRIORS, prior, "prior").declare(network, weights, tau)
+def with_prior(prior: str, network: Network, weights: Weights, tau: Tensor | None = None) -> Tensor:
+    """f(x) under the prior of that name. `tau` is the sd of the weights, if not the network's.
+
+    In a draft it is a stand-in. The prior's variables exist there too, since a file may name them.
+    """
+    tau = network.prior_scale if tau is None else tau
+    declare = lookup(PRIORS, prior, "prior").declare
+    if (build := current()) is None:
+        return declare(network, weights, tau)
+    derived(NetworkInputs.name, lambda: NetworkInputs.of(network.inputs, build).arrays)
+    # The infinite layer leaves them out of its kernel, so that the noise can still follow them.
+    if np.any(hidden := hidden_inputs(build)) and declare is not infinite:
+        network = replace(network, inputs=network.inputs * np.logical_not(hidden))
+    model, asked = pm.modelcontext(None), len(build.pending)
+    earlier, f = len(model.free_RVs), declare(network, weights, tau)
+    if len(build.pending) > asked or (build.any_prior_stands_in and not build.stand_ins):
+        return build.stand_in(network.inputs, network.outputs, model.free_RVs[earlier:])
     return with_freed_terms(f, network.outputs)
 
 

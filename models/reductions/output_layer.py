@@ -1,9 +1,9 @@
 """Find the weights that can be integrated out exactly.
 
-If y is Normal with one σ for each output, times a known factor for each row, and its mean is a sum
-of terms Φw in zero-mean Normal weights w, then given everything else the model is a Bayesian linear
-regression. A sampler can move the rest alone, and draw w exactly. The built model's graph decides
-whether this holds, and a trial confirms it.
+If y is Normal with one σ for each output, times a known factor for each row, and its mean is an
+offset plus terms Φw in zero-mean Normal weights w, then given everything else the model is a
+Bayesian linear regression. A sampler can move the rest alone, and draw w exactly. The built model's
+graph decides whether this holds, and a trial confirms it.
 """
 
 from collections.abc import Iterator
@@ -85,6 +85,9 @@ def output_layer(model: pm.Model) -> OutputLayer | None:
     factors = pt.mul(ones[:, 0], 1.0, *(part.ravel() for part in by_row))
     terms = []
     for design, coefficients in _terms(model, mean):
+        if design is None and not _random(model, [coefficients]):  # a known offset
+            mean, targets = mean - coefficients, targets - _by_output(coefficients, y)
+            continue
         own = [rv for rv in _random(model, [coefficients]) if _is_normal(rv)]
         if len(own) != 1 or model.rvs_to_transforms[own[0]] or None in own[0].type.shape:
             return None
@@ -93,6 +96,10 @@ def output_layer(model: pm.Model) -> OutputLayer | None:
         return _assembled(model, terms, mean, sigma, factors, targets)
     except (ValueError, TypeError, AssertionError):  # the shapes are not a layer's
         return None
+
+
+def _by_output(offset: Variable, y: Variable) -> Variable:
+    return offset if y.ndim == 2 else pt.shape_padright(offset)
 
 
 def _assembled(

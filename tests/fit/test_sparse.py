@@ -10,14 +10,18 @@ import pytensor.tensor as pt
 import pytest
 from scipy import linalg, special, stats
 
-from bayesmlp import BayesianMLPClassifier, BayesianMLPRegressor, BayesianMLPSurvival, load
+from bayesmlp import BayesianMLPClassifier, BayesianMLPRegressor, BayesianMLPSurvival, load, models
 from bayesmlp.features.scaling import Scaler
 from bayesmlp.inference import JointMetropolis, SlotMetropolis
 from bayesmlp.inference.runs.workers import Workers
 from bayesmlp.inference.slots import odds
-from bayesmlp.models import Outcome, classification_model, regression, regression_model
-from bayesmlp.models.parts import dense, sparse
-from bayesmlp.models.parts.network import value_of
+from bayesmlp.models import classification_model, regression, regression_model
+from bayesmlp.models.fitting.beforehand import fit_parts
+from bayesmlp.models.fitting.building import Build, Columns
+from bayesmlp.models.fitting.graphs import value_of
+from bayesmlp.models.fitting.parts import Parts
+from bayesmlp.models.sparse import dense
+from bayesmlp.models.sparse import prior as sparse
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
@@ -46,7 +50,12 @@ def kernel(X, linear, power):
 
 
 def chosen_power(X, y, task="regression", **extras):
-    return float(dense.dense_arrays(X, Outcome(task, y, extras), linear=False)["power"])
+    def build(X, y):
+        return getattr(models, task).build(X, y, prior="sparse", **extras)
+
+    start = Build(Parts(), Columns.plain(X))
+    parts = fit_parts(start, lambda each: each.run(lambda: build(X, y))).parts
+    return float(parts["sparse"].arrays["power"])
 
 
 @pytest.fixture(scope="module")
@@ -224,7 +233,7 @@ def test_groups_match_importance_sampling_from_the_prior():
 def test_the_dense_features_have_the_layers_covariance(linear):
     X, rng = genes(20, 40)
     X = X.assign(g0=10 * X["g0"]).to_numpy()
-    arrays = dense.dense_arrays(X, Outcome("regression", rng.normal(size=20)), linear)
+    arrays = dense.dense_arrays(X, rng.normal(size=(20, 1)), linear)
     features = value_of(dense.dense_features(pt.as_tensor(X), arrays))
     np.testing.assert_allclose(features @ features.T, kernel(X, linear, arrays["power"]), atol=1e-5)
 
@@ -301,7 +310,7 @@ def test_the_noise_also_follows_a_gene_whose_effect_is_asked():
     assert "noise_slopes" not in model.model_
     model.effect("g3")
     (freed,) = model._fitted.freed.values()
-    rows, arrays = freed.fit.posterior.blueprint.rows, freed.fit.recipe.derived["uneven"]
+    rows, arrays = freed.fit.posterior.blueprint.rows, freed.fit.recipe.parts["uneven"].arrays
     slope = float(freed.fit.posterior.variables["noise_slopes"].mean()) / arrays["units"][0]
     assert 0.7 < slope * rows.X[:, 3].std() < 1.3
 

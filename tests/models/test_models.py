@@ -12,8 +12,8 @@ from bayesmlp.models import (
     regression_model,
     survival_model,
 )
-from bayesmlp.models.defaults.evidence import kernel
-from bayesmlp.models.parts.derived import keeping
+from bayesmlp.models.defaults.limit import kernel
+from bayesmlp.models.parts.adaptive import column_curves
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(12, 4))
@@ -208,11 +208,10 @@ def softplus_point(model):
 
 
 def test_the_adaptive_prior_is_a_line_plus_curves_plus_the_network():
-    X, kept = np.random.default_rng(2).normal(size=(60, 4)), {}
+    X = np.random.default_rng(2).normal(size=(60, 4))
     options = {"hidden_layer_sizes": (5,), "prior": "adaptive", "noise_prior": (3, 0.5)}
-    with keeping(kept):
-        w, logp = softplus_point(regression_model(X, X[:, 0], **options))
-    c = kept["curves"]
+    w, logp = softplus_point(regression_model(X, X[:, 0], **options))
+    c = column_curves(X)
     shapes = (np.clip((X[:, c["columns"]] - c["starts"]) / c["widths"], 0, 1) - c["centres"]) @ c[
         "mixes"
     ]

@@ -6,21 +6,25 @@ from scipy import special, stats
 
 from bayesmlp import BayesianMLPRegressor
 from bayesmlp.inference.parameters import Parameters, interpreted
-from bayesmlp.models import Outcome, classification_model, regression_model
-from bayesmlp.models.infinite import evidence
-from bayesmlp.models.infinite.arrays import unpacked
-from bayesmlp.models.infinite.kernel import Kernel, Pairs
+from bayesmlp.models import classification, regression, regression_model
+from bayesmlp.models.fitting.beforehand import fit_parts
+from bayesmlp.models.fitting.building import Build, Columns
+from bayesmlp.models.fitting.packing import unpacked
+from bayesmlp.models.fitting.parts import Parts
+from bayesmlp.models.infinite.kernel import USUAL_PRIORS, Kernel, Pairs, scale_priors
 from bayesmlp.models.infinite.layer import Features, find_features
+from bayesmlp.models.infinite.left_out import NormalSearch
 from bayesmlp.models.infinite.sample import Sample
+from bayesmlp.models.infinite.scales import ScalePosterior, Targets
 from bayesmlp.models.infinite.search import Search
 from bayesmlp.models.infinite.views import Inputs
-from bayesmlp.models.parts.derived import keeping
 
 RNG = np.random.default_rng(0)
 ALL = np.column_stack([RNG.normal(size=(90, 2)), RNG.lognormal(size=90), RNG.random(90) < 0.5])
 X, NEW = ALL[:60], 1.5 * ALL[60:]
 Y = stats.zscore(np.sin(2 * X[:, 0]) + X[:, 3] + 0.2 * RNG.normal(size=60))
 INPUTS = Inputs.learn(X, np.arange(4), np.zeros(4, bool))
+PRIORS = scale_priors(USUAL_PRIORS, np.zeros(4, bool))
 
 
 def test_the_views_are_a_bent_log_a_rank_and_two_straight_lines():
@@ -48,25 +52,27 @@ def test_the_kernel_is_its_formula():
     kernel = Kernel.of(np.log(scales), INPUTS)
     np.testing.assert_allclose(kernel.between(view, view, INPUTS.measured), expected, atol=1e-9)
     np.testing.assert_allclose(kernel.within(view), np.diag(expected))
-    np.testing.assert_allclose(Pairs(INPUTS, X).covariance(np.log(scales)), expected, atol=1e-5)
+    np.testing.assert_allclose(
+        Pairs(INPUTS, X, PRIORS).covariance(np.log(scales)), expected, atol=1e-5
+    )
 
 
 @pytest.mark.parametrize(
     "response",
     [
-        evidence.Numbers(Y, 1.0 + np.arange(60) % 2, np.linspace(0.5, 2, 60)),
-        evidence.Logistic(1.0 * (Y > 0), np.ones(60), 0.1),
-        evidence.Overdispersed(np.round(np.exp(Y)), np.ones(60), 0.0),
+        Targets.of(Y, 1.0 + np.arange(60) % 2, np.linspace(0.5, 2, 60)),
+        Targets(Y, np.linspace(0.1, 1, 60)),
     ],
 )
-def test_the_slopes_of_the_evidence_are_its_differences(response):
+def test_the_slopes_of_the_marginal_likelihood_are_its_differences(response):
     farms = np.equal.outer(np.arange(60) % 6, np.arange(60) % 6) * 1.0
-    posterior = evidence.ScalePosterior(Pairs(INPUTS, X, [farms]), [response])
+    posterior = ScalePosterior(Pairs(INPUTS, X, PRIORS, [farms]), [response])
     logs = posterior.centres + 0.3
     slopes = posterior._slopes(posterior.at(logs))
     steps = 0.02 * np.eye(len(logs))
     differences = [
-        (posterior.at(logs + h).height - posterior.at(logs - h).height) / 0.04 for h in steps
+        (posterior.at(logs + h).log_density - posterior.at(logs - h).log_density) / 0.04
+        for h in steps
     ]
     np.testing.assert_allclose(slopes, differences, rtol=0.02, atol=0.03)
 
@@ -80,8 +86,11 @@ def centred_covariance(arrays, rows):
 
 
 def test_the_features_have_the_kernels_covariance_also_in_new_rows():
-    search = Search(Sample(X, Outcome("regression", Y)))
-    arrays = find_features(search.sample, search.find(Y)._replace(curvatures=np.full(60, 1e4)))
+    search = Search(Sample(Columns.plain(X), Y))
+    arrays = find_features(
+        search.sample,
+        NormalSearch(search, Y[:, None]).found(mix=False)._replace(curvatures=np.full(60, 1e4)),
+    )
     features, expected = Features(arrays)(np.vstack([X, NEW])), centred_covariance(arrays, NEW)
     assert not features[:60, -32:].any()
     np.testing.assert_allclose(features[:60] @ features.T, expected[:60], atol=1e-4)
@@ -96,7 +105,8 @@ def test_the_features_have_the_kernels_covariance_also_in_new_rows():
 def test_the_posterior_is_the_gaussian_processes_and_another_noise_is_not():
     options = {"likelihood": "normal", "scaling": "none", "noise_prior": (1e5, 1e4), "draws": 1000}
     model = BayesianMLPRegressor(prior="infinite", n_jobs=1, random_state=0, **options).fit(X, Y)
-    K = centred_covariance(model._fit.recipe.derived["layer"], NEW) + 9
+    layer = model._fit.recipe.parts["layer"]
+    K = centred_covariance(layer.arrays, NEW) + 9 * layer.scale**2
     draws = model.sample_mean(NEW).values.reshape(-1, 30)
 
     def worst_z(noise):
@@ -108,10 +118,10 @@ def test_the_posterior_is_the_gaussian_processes_and_another_noise_is_not():
     assert worst_z(0.1) < 4.5 < 8 < worst_z(0.2)
 
 
-def at_random_point(build):
-    kept = {}
-    with keeping(kept):
-        model = build()
+def at_random_point(file, y, **options):
+    start = Build(Parts(), Columns.plain(X))
+    build = fit_parts(start, lambda each: each.run(lambda: file.build(X, y, **options)))
+    model, kept = build.model, {name: part.arrays for name, part in build.parts.items()}
     parameters = Parameters(model)
     point = parameters.split(parameters.scattered(np.random.default_rng(1)))
     logp = interpreted(model.value_vars, [model.logp(jacobian=False)])(*point.values())[0]
@@ -121,10 +131,11 @@ def at_random_point(build):
 
 def test_the_default_regression_is_scipys_density_also_in_plain_pymc():
     options = {"prior": "infinite", "likelihood": "learned", "noise_prior": (3, 0.5)}
-    w, kept, features, rest = at_random_point(lambda: regression_model(X, Y, **options))
+    w, kept, features, rest = at_random_point(regression, Y, **options)
     noise, estimate = np.exp(w["sigma2_log__"]), kept["noise"]["variances"][0]
-    sd = np.sqrt(noise * kept["noise"]["factors"])
-    expected = stats.norm.logpdf(Y, features @ w["W1"] + 3 * w["b1"], sd).sum()
+    sd = np.sqrt(noise * kept["noise"]["factors"][:, 0])
+    f = kept["layer"]["offset"] + features @ w["W1"] + 3 * kept["layer"]["scale"] * w["b1"]
+    expected = stats.norm.logpdf(Y, f, sd).sum()
     expected += (
         stats.invgamma.logpdf(noise, 3, scale=0.5)
         + (np.log(estimate / noise) - estimate / noise) / 2
@@ -135,18 +146,19 @@ def test_the_default_regression_is_scipys_density_also_in_plain_pymc():
 
 def test_three_classes_have_a_softmax_of_rotated_weights():
     y = np.digitize(Y, [-0.5, 0.5])
-    w, kept, features, rest = at_random_point(lambda: classification_model(X, y, prior="infinite"))
+    w, kept, features, rest = at_random_point(classification, y, prior="infinite")
     axes, amplitude = kept["layer"]["joint_axes"], np.exp(w["amplitude_log__"])
     np.testing.assert_allclose(axes @ axes.T, np.eye(len(axes)), atol=1e-10)
     flat = np.r_[w["b1"], w["W1"].ravel()]
     flat[: len(axes)] = axes @ flat[: len(axes)]
-    f = 3 * flat[:3] + amplitude * features @ flat[3:].reshape(-1, 3)
+    f = kept["layer"]["offset"] + 3 * kept["layer"]["scale"] * flat[:3]
+    f = f + amplitude * features @ flat[3:].reshape(-1, 3)
     expected = special.log_softmax(f, axis=1)[np.arange(60), y].sum()
     assert rest == pytest.approx(expected + stats.lognorm.logpdf(amplitude, 0.5))
 
 
-def test_the_evidence_exists_at_the_largest_scales_and_the_least_noise():
+def test_the_marginal_likelihood_exists_at_the_largest_scales_and_the_least_noise():
     """A search tries those where y has no noise, as a treatment of whole patients has none."""
-    posterior = evidence.ScalePosterior(Pairs(INPUTS, X), [evidence.Numbers(Y, np.ones(60))])
+    posterior = ScalePosterior(Pairs(INPUTS, X, PRIORS), [Targets.of(Y, np.ones(60))])
     signs = np.array([-1, -1, -1, -1, 1, 1, 1, 1, 1, 1, -1])
-    assert np.isfinite(posterior.at(posterior.centres + 6 * signs * posterior.sds).height)
+    assert np.isfinite(posterior.at(posterior.centres + 6 * signs * posterior.sds).log_density)

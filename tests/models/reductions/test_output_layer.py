@@ -8,6 +8,8 @@ from bayesmlp.inference import Hamiltonian
 from bayesmlp.inference.collapsing import CollapsedMetropolis
 from bayesmlp.inference.parameters import Parameters, interpreted
 from bayesmlp.models import regression_model
+from bayesmlp.models.fitting.building import Build, Columns
+from bayesmlp.models.fitting.parts import Parts
 from bayesmlp.models.reductions.output_layer import output_layer
 from bayesmlp.specification.contract import bind
 from bayesmlp.specification.model_file import ModelFile
@@ -20,7 +22,9 @@ PRIOR = "pm.Normal(name, 0, tau, shape=shape)"
 
 def built(path=None, extras=None, y=Y, **options):
     file, family = ModelFile.read(path, Regression), Regression.learn(y)
-    return bind(file, Rows(X, y, extras or {}), OPTIONS | options, family, {}).model
+    return bind(
+        file, Rows(X, y, extras or {}), OPTIONS | options, family, Build(Parts(), Columns.plain(X))
+    ).model
 
 
 GROUPS, WEIGHTS = {"groups": np.arange(45) % 4}, {"sample_weight": RNG.uniform(0.5, 2, 45)}

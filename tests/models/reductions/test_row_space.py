@@ -8,8 +8,9 @@ from bayesmlp.families import Regression
 from bayesmlp.features import TableEncoder
 from bayesmlp.models import RowSpace
 from bayesmlp.specification import blueprint
-from bayesmlp.specification.choosing import Request, draw_up
+from bayesmlp.specification.choosing import draw_up
 from bayesmlp.specification.model_file import ModelFile
+from bayesmlp.specification.request import Request
 
 RNG = np.random.default_rng(0)
 X, NEW = RNG.normal(size=(6, 30)), RNG.normal(size=(8, 30))

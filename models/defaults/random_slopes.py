@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import scipy  # whose `stats` is slow to import, and loads on first use
 
-from bayesmlp.models.parts.derived import Arrays
+from bayesmlp.models.fitting.parts import Arrays
 
 _MOST_SLOPES, _MOST_COVARIATES = 3, 50
 # Leaving out a slope that is there makes intervals too narrow, and the reverse costs little. So the
@@ -73,8 +73,10 @@ def _test(
     weights, slopes = squares[own] / squares[own].sum(), slopes[:, k]
     error = own.sum() * noise[k] / squares[own].sum()
     variance = max(weights @ slopes**2 - error, error / 2)
-    heights = _means(levels[:, k], codes)[own]
-    origin = weights @ centres[own] - weights @ (slopes * (heights - weights @ heights)) / variance
+    intercepts = _means(levels[:, k], codes)[own]
+    origin = (
+        weights @ centres[own] - weights @ (slopes * (intercepts - weights @ intercepts)) / variance
+    )
     reach = 3 * x.std()
     return float(p_values[k] * len(p_values)), float(
         np.clip(origin, x.mean() - reach, x.mean() + reach)

@@ -11,9 +11,10 @@ import scipy  # whose `stats` is slow to import, and loads on first use
 from pytensor.tensor import TensorVariable as Tensor
 from scipy import linalg, special
 
-from bayesmlp.models.infinite.sample import MOST_RESPONSES, expected_events
-from bayesmlp.models.parts.derived import Arrays
-from bayesmlp.models.parts.network import Outcome
+from bayesmlp.models.defaults.limit import relu_products
+from bayesmlp.models.fitting.marginal import Marginal
+from bayesmlp.models.fitting.parts import Arrays
+from bayesmlp.models.fitting.propagation import MOST_OUTPUTS
 
 _LOUDEST = 3  # no column's spread counts for more than this many times the median
 _BIAS = 0.1  # the variance of a unit's bias, where its weighted inputs have 1
@@ -24,18 +25,19 @@ _SIGNAL_TO_NOISE = np.geomspace(0.03, 30, 20)
 _POWER_ROWS = 400
 
 
-def dense_arrays(X: np.ndarray, outcome: Outcome | None, linear: bool) -> Arrays:
-    """What `dense_features` needs. Only the power depends on the targets."""
-    means, sds, bias = X.mean(axis=0), X.std(axis=0), 0.0 if linear else _BIAS
-    varies = sds > 1e-12 * np.maximum(X.max(axis=0), -X.min(axis=0))
-    inverse_sds = np.divide(1, sds, out=np.zeros_like(sds), where=varies)
-    spreads = varies * np.minimum(sds / np.median(sds[varies] if varies.any() else 1), _LOUDEST)
+def dense_arrays(X: np.ndarray, scores: np.ndarray, linear: bool) -> Arrays:
+    """What `dense_features` needs. Only the power depends on the targets.
+
+    `scores` are the slopes of each row's log likelihood at a constant f: (rows, outputs).
+    """
+    means, bias, (inverse_sds, spreads) = X.mean(axis=0), 0.0 if linear else _BIAS, _spreads(X)
     rows = X - means
     rows *= inverse_sds
-    power = _choose_power(rows, spreads, bias, _scores(outcome)) if outcome else 1.0
+    power = _choose_power(rows, spreads, bias, scores)
     rows *= (shares := _shares(spreads, power))
 
-    middle, values, axes = _spectrum(rows, bias)
+    middle, K = _centred(rows, bias)
+    values, axes = linalg.eigh(K)
     held = values > 1e-8 * max(values[-1], 1e-3)
     mix = np.ascontiguousarray((axes[:, held] / np.sqrt(values[held]))[:, ::-1])
     signs = np.random.default_rng(0).choice(np.array([-1, 1], np.int8), (len(means), _UNSPANNED))
@@ -54,49 +56,47 @@ def dense_arrays(X: np.ndarray, outcome: Outcome | None, linear: bool) -> Arrays
     }
 
 
+def column_factors(X: np.ndarray, power: float) -> tuple[np.ndarray, np.ndarray]:
+    """The factors that standardise the columns, and those by which the dense part counts them."""
+    inverse_sds, spreads = _spreads(X)
+    return inverse_sds, _shares(spreads, power) * inverse_sds
+
+
+def _spreads(X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """One over each column's sd, and its sd over the median one. A constant has 0 for both."""
+    sds = X.std(axis=0)
+    varies = sds > 1e-12 * np.maximum(X.max(axis=0), -X.min(axis=0))
+    spreads = varies * np.minimum(sds / np.median(sds[varies] if varies.any() else 1), _LOUDEST)
+    return np.divide(1, sds, out=np.zeros_like(sds), where=varies), spreads
+
+
 def _shares(spreads: np.ndarray, power: float) -> np.ndarray:
     counted = (spreads > 0) * spreads**power
     return counted / (np.linalg.norm(counted) or 1)
 
 
-def _spectrum(rows: np.ndarray, bias: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The mean covariance of each row, and the eigenvalues and axes of the centred covariance."""
+def _centred(rows: np.ndarray, bias: float) -> tuple[np.ndarray, np.ndarray]:
+    """The mean covariance of each row, and the centred covariance."""
     K = _covariances(rows, rows, bias, np)[0]
     middle = K.mean(axis=0)
-    return middle, *linalg.eigh(K - middle - middle[:, None] + middle.mean())
-
-
-def _scores(outcome: Outcome) -> np.ndarray:
-    """Any kind of outcome as a few columns of numbers: the Normal scores of its ranks."""
-    y, extras = outcome.y, {name: v for name, v in outcome.extras.items() if v is not None}
-    ones = np.ones(len(y))
-    if outcome.task == "classification":
-        y = y[:, None] == np.argsort(-np.bincount(y), kind="stable")
-    elif outcome.task == "survival":
-        event = 1.0 * (extras["event"] > 0)
-        y = event - expected_events(extras.get("entry", 0 * ones), y, event, ones)
-    elif outcome.task in ("counts", "binomial"):
-        y = y / np.maximum(extras.get("exposure", extras.get("trials", ones)), 1e-12)
-    ranks = scipy.stats.rankdata(y.reshape(len(y), -1)[:, :MOST_RESPONSES], axis=0)
-    return special.ndtri(ranks / (len(y) + 1))
+    return middle, K - middle - middle[:, None] + middle.mean()
 
 
 def _choose_power(Z: np.ndarray, spreads: np.ndarray, bias: float, scores: np.ndarray) -> float:
-    """Its posterior mean, if the scores were Normal and the dense part had to explain them."""
-    if len(Z) > _POWER_ROWS:
-        some = np.random.default_rng(0).permutation(len(Z))[:_POWER_ROWS]
-        Z, scores = Z[some], scores[some]
+    """Its posterior mean, if the dense part had to explain the Normal scores of these ranks."""
+    some = np.sort(np.random.default_rng(0).permutation(len(Z))[:_POWER_ROWS])
+    Z, scores = Z[some], scores[some][:, np.argsort(-scores.var(axis=0))[:MOST_OUTPUTS]]
+    scores = special.ndtri(scipy.stats.rankdata(scores, axis=0) / (len(Z) + 1))
     scores = scores[:, np.ptp(scores, axis=0) > 0]
     if not scores.size:
         return 1.0
-    scores, heights = scores - scores.mean(axis=0), -((_POWERS - 1) ** 2) / 2
+    scores, log_densities = scores - scores.mean(axis=0), -((_POWERS - 1) ** 2) / 2
     for number, power in enumerate(_POWERS):
-        _, values, axes = _spectrum(Z * _shares(spreads, power), bias)
-        precisions = 1 / (1 + np.outer(_SIGNAL_TO_NOISE, values / max(values.mean(), 1e-3)))
-        misfits = (len(Z) - 1) * np.log(precisions @ (axes.T @ scores) ** 2)
-        evidences = (np.log(precisions).sum(axis=1, keepdims=True) - misfits) / 2
-        heights[number] += special.logsumexp(evidences, axis=0).mean()
-    return float(special.softmax(heights) @ _POWERS)
+        K = _centred(Z * _shares(spreads, power), bias)[1]
+        K /= max(np.diag(K).mean(), 1e-3)
+        fits = [Marginal(ratio * K, scores, 1.0).profile_log for ratio in _SIGNAL_TO_NOISE]
+        log_densities[number] += special.logsumexp(fits, axis=0).mean()
+    return float(special.softmax(log_densities) @ _POWERS)
 
 
 def _covariances(rows: Any, centres: np.ndarray, bias: float, math: Any) -> tuple[Any, Any]:
@@ -105,8 +105,7 @@ def _covariances(rows: Any, centres: np.ndarray, bias: float, math: Any) -> tupl
     if not bias:
         return products, squares
     norms = math.sqrt(squares)[:, None] * np.sqrt(np.vecdot(centres, centres) + bias)
-    cos = math.minimum(math.maximum(products / norms, -1 + 1e-12), 1 - 1e-12)
-    return norms * (math.sqrt(1 - cos**2) + (np.pi - math.arccos(cos)) * cos) / np.pi, squares
+    return 2 * relu_products(products, norms, math), squares
 
 
 def dense_features(X: Tensor, arrays: Arrays) -> Tensor:

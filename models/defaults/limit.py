@@ -5,18 +5,23 @@ Cho and Saul (2009) for ReLU and of Williams (1997) for erf, which stands in for
 """
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
-from scipy import linalg, special
+from scipy import special
 
+from bayesmlp.models.fitting.marginal import Marginal
 from bayesmlp.models.parts.network import ACTIVATIONS
 
 
+def relu_products(covariances: Any, norms: Any, math: Any = np) -> Any:
+    """E[relu(u) relu(v)], where `norms` is sd(u) sd(v). `math` is NumPy or PyTensor."""
+    cos = math.minimum(math.maximum(covariances / norms, -1 + 1e-12), 1 - 1e-12)
+    return norms * (math.sqrt(1 - cos**2) + (np.pi - math.arccos(cos)) * cos) / (2 * np.pi)
+
+
 def _relu(K: np.ndarray) -> np.ndarray:
-    sd = np.sqrt(np.diag(K))
-    norms = np.outer(sd, sd)
-    cos = np.clip(K / norms, -1, 1)
-    return norms * (np.sqrt(1 - cos**2) + (np.pi - np.arccos(cos)) * cos) / (2 * np.pi)
+    return relu_products(K, np.sqrt(np.outer(np.diag(K), np.diag(K))))
 
 
 def _tanh(K: np.ndarray) -> np.ndarray:
@@ -44,33 +49,24 @@ def kernel(
     return K
 
 
-def regression_evidence(K: np.ndarray, y: np.ndarray, noise: float) -> float:
-    """log p(y), up to a constant, for y of shape (n, p) and noise variance `noise`."""
-    root = linalg.cholesky(K + noise * np.eye(len(K)), lower=True, check_finite=False)
-    white = linalg.solve_triangular(root, y, lower=True, check_finite=False)
-    return float(-0.5 * np.sum(white**2) - y.shape[1] * np.log(np.diag(root)).sum())
-
-
-def classification_evidence(K: np.ndarray, codes: np.ndarray) -> float:
+def class_log_likelihood(K: np.ndarray, codes: np.ndarray) -> float:
     """log p(y) by Laplace's method, from the commonest classes, each against the rest."""
     counts = np.bincount(codes)
     classes = np.argsort(-counts, kind="stable")[: 1 if len(counts) == 2 else 3]
     # A log odds is a difference of outputs; and k such problems hold k − 1 problems' information.
     k = max(2, len(counts))
     share = 1 if k == 2 else (k - 1) / k
-    return share * sum(_binary_evidence(K * k / (k - 1), codes == c) for c in classes)
+    return share * sum(_laplace(K * k / (k - 1), codes == c) for c in classes)
 
 
-def _binary_evidence(K: np.ndarray, positive: np.ndarray) -> float:
+def _laplace(K: np.ndarray, positive: np.ndarray) -> float:
     f = np.zeros(len(K))
     for _ in range(20):  # Newton's method, for the mode of f
         p = special.expit(f)
-        sd = np.sqrt(p * (1 - p))
-        root = linalg.cho_factor(np.eye(len(K)) + np.outer(sd, sd) * K, check_finite=False)
-        b = sd**2 * f + positive - p
-        a = b - sd * linalg.cho_solve(root, sd * (K @ b), check_finite=False)
-        f, previous = K @ a, f
+        curvatures = np.maximum(p * (1 - p), 1e-12)
+        working = Marginal(K, f + (positive - p) / curvatures, 1 / curvatures)
+        f, previous = K @ working.weights, f
         if np.abs(f - previous).max() < 0.05:
             break
-    fit = special.log_expit(np.where(positive, f, -f)).sum()
-    return float(fit - 0.5 * a @ f - np.log(np.diag(root[0])).sum())
+    fit = special.log_expit(np.where(positive, f, -f)).sum() - working.weights @ f / 2
+    return float(fit - working.half_log_determinant - np.log(curvatures).sum() / 2)

@@ -1,38 +1,26 @@
-"""Between the layer's NumPy code, the arrays that a recipe keeps, and PyTensor's graphs."""
+"""Between NumPy's functions of a table's rows and PyTensor's graphs."""
 
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 import pytensor.tensor as pt
+from pytensor.compile import Mode, SharedVariable
 from pytensor.graph import Apply, Op, Variable
-
-from bayesmlp.models.parts.derived import Arrays
+from pytensor.graph.traversal import graph_inputs
 
 _BLOCK_ROWS = 256
 _REMEMBERED_NUMBERS = 10_000_000
 
 
-def packed(*parts: NamedTuple) -> Arrays:
-    """The fields of some named tuples, each under the name of its class and its own."""
-    return {
-        f"{type(part).__name__.lower()}_{name}": np.asarray(value)
-        for part in parts
-        for name, value in part._asdict().items()
-    }
+def value_of(data: Variable) -> np.ndarray:
+    """What a `pm.Data`, or an expression of one, holds now."""
+    return data.eval(mode=Mode("py", None))
 
 
-def unpacked[Part: NamedTuple](kind: type[Part], arrays: Arrays) -> Part:
-    return kind._make(arrays[f"{kind.__name__.lower()}_{name}"] for name in kind._fields)
-
-
-def stacked[Part: NamedTuple](parts: Sequence[Part]) -> Part:
-    """Several named tuples as one, whose fields have a new first axis."""
-    return parts[0]._make(map(np.array, zip(*parts, strict=True)))
-
-
-def unstacked[Part: NamedTuple](parts: Part) -> list[Part]:
-    return [parts._make(fields) for fields in zip(*parts, strict=True)]
+def row_data(graphs: Iterable[Variable], rows: int) -> Sequence[SharedVariable]:
+    """The `pm.Data` in these graphs that have a value for each of so many rows."""
+    shared = (v for v in graph_inputs(graphs) if isinstance(v, pt.sharedvar.TensorSharedVariable))
+    return [v for v in shared if v.name and v.get_value(borrow=True).shape[:1] == (rows,)]
 
 
 def by_block(function: Callable[[np.ndarray], np.ndarray], X: np.ndarray) -> np.ndarray:

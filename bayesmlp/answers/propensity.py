@@ -1,4 +1,4 @@
-"""What the other inputs predict of the columns whose effect is the question.
+"""Propensity models: what the other inputs predict of the columns whose effect is the question.
 
 Each class takes the training rows' `lines`. `training` predicts those rows, each left out.
 """
@@ -9,10 +9,12 @@ from scipy import linalg
 
 from bayesmlp.features.rows import Rows
 from bayesmlp.fit.result import Fit
-from bayesmlp.models import Outcome
+from bayesmlp.models.fitting.building import Columns
+from bayesmlp.models.fitting.marginal import Marginal
 from bayesmlp.models.infinite.kernel import Kernel
-from bayesmlp.models.infinite.sample import MOST_RESPONSES, Sample
+from bayesmlp.models.infinite.sample import Sample
 from bayesmlp.models.infinite.search import Search
+from bayesmlp.models.sparse.prior import Sparse
 
 _MANY_INPUTS, _MOST_STRONG, _ROWS_AN_INPUT = 200, 5, 4
 _FEWEST_UNITS, _MOST_WITHIN = 3, 0.05  # the latter is a share of the variance
@@ -29,12 +31,12 @@ class ByLayer:
             return
         columns = np.unique(encoder.owners_[others], return_inverse=True)[1]
         columns = columns if others.sum() <= _MANY_INPUTS else 0 * columns  # then one scale for all
-        extras = {"groups": rows.extras.get("groups")}
-        outcome = Outcome("regression", lines, extras, columns, encoder.indicators_[others])
-        self._search = search = Search(Sample(rows.X[:, others], outcome))
-        logs, sample = search.quick(lines[:, :MOST_RESPONSES]).logs, search.sample
+        known = Columns.plain(rows.X[:, others])
+        known = known._replace(owners=columns, indicators=encoder.indicators_[others])
+        self._search = search = Search(Sample(known, lines, groups=rows.extras.get("groups")))
+        logs, sample = search.quick(lines).logs, search.sample
         self._kernel = Kernel.of(logs, sample.inputs)
-        self._pulls, left_out = search.solved(logs, lines)
+        self._weights, left_out = search.solved(logs, lines)
         self.training = self(rows)
         if not search.pairs.others:  # with groups, a left-out row would still have its group
             inside = sample.codes < len(sample.rows)
@@ -47,17 +49,19 @@ class ByLayer:
     def __call__(self, rows: Rows) -> np.ndarray:
         if not self._others.any():
             return np.zeros((len(rows), self.training.shape[1]))
-        return self._search.predict(self._kernel, self._pulls, rows.X[:, self._others])
+        return self._search.predict(self._kernel, self._weights, rows.X[:, self._others])
 
 
 class BySparseLine:
-    """On a wide table: by ridge regression, beside the few columns that its evidence asks for."""
+    """On a wide table: by ridge regression, beside the few columns that the rows ask for."""
 
-    def __init__(self, fit: Fit, others: np.ndarray, lines: np.ndarray) -> None:
-        arrays, rows = fit.recipe.derived["sparse"], fit.posterior.blueprint.rows
-        self._means, units = arrays["means"], _units(rows, ~others)
-        X, lines = _means_by(units, rows.X - self._means), _means_by(units, lines)
-        gains, inverse_sds = others * arrays["gains"], others * arrays["inverse_sds"]
+    def __init__(self, rows: Rows, sparse: Sparse, others: np.ndarray, lines: np.ndarray) -> None:
+        self._means, units = rows.X.mean(axis=0), _units(rows, ~others)
+        X, (inverse_sds, gains) = rows.X - self._means, others * np.array(sparse.factors(rows.X))
+        if units.max() + 1 < len(rows):
+            X, lines = _means_by(units, X), _means_by(units, lines)
+        else:
+            units = np.arange(len(rows))
         found = [_sparse_line(X, line, gains, inverse_sds) for line in lines.T]
         self._weights = np.column_stack([weights for weights, _ in found])
         self.training = np.column_stack([left_out[units] for _, left_out in found])
@@ -92,27 +96,19 @@ def _sparse_line(
     covariance = dense @ dense.T
     strong: list[int] = []
     while True:
-        rest = Z[:, strong] @ Z[:, strong].T + np.eye(len(X)) + 1e3  # with an intercept
-        fits = [(*_evidence(share * covariance + rest, line), share) for share in _DENSE_SHARES]
-        _, precision, share = max(fits, key=lambda each: each[0])
-        pull = precision @ line
+        rest = Z[:, strong] @ Z[:, strong].T + 1e3  # with an intercept
+        fits = {share: Marginal(share * covariance + rest, line, 1.0) for share in _DENSE_SHARES}
+        share, best = max(fits.items(), key=lambda each: each[1].profile_log)
+        precision = best.precision
         own = 1 + np.einsum("rc,rc->c", Z, precision @ Z)
-        explained = (pull @ Z) ** 2 / own / (pull @ line)
+        explained = (best.weights @ Z) ** 2 / own / (best.weights @ line)
         odds = -(len(X) * np.log1p(-np.minimum(explained, 1 - 1e-12)) + np.log(own)) / 2
         if odds.max() < np.log(len(odds)) or len(strong) == _MOST_STRONG:
             break
         strong.append(int(odds.argmax()))
-    weights = share * gains * (pull @ dense)
-    weights[strong] += inverse_sds[strong] * (pull @ Z[:, strong])
-    return weights, line - pull / np.diag(precision)
-
-
-def _evidence(covariance: np.ndarray, line: np.ndarray) -> tuple[float, np.ndarray]:
-    """Its log, with the overall scale at its best; and the inverse of the covariance."""
-    root = linalg.cho_factor(covariance)
-    precision = linalg.cho_solve(root, np.eye(len(line)))
-    misfit = len(line) / 2 * np.log(line @ precision @ line)
-    return -misfit - np.log(np.diag(root[0])).sum(), precision
+    weights = share * gains * (best.weights @ dense)
+    weights[strong] += inverse_sds[strong] * (best.weights @ Z[:, strong])
+    return weights, best.left_out()[0]
 
 
 class ByLeastSquares:

@@ -1,0 +1,1 @@
+"""What is fitted before sampling, and how it is fitted to the model that a file builds."""

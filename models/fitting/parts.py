@@ -1,0 +1,128 @@
+"""The parts of a model that are settled before sampling, such as the scales of a kernel.
+
+A fit keeps them in its recipe, and hands them back whenever it builds the model again. So a saved
+model depends neither on a later release's constants nor on the signs that a machine gives an SVD.
+"""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple, Self
+
+import numpy as np
+import pymc as pm
+
+type Arrays = dict[str, np.ndarray]
+
+_KINDS: dict[str, type["Part"]] = {}
+
+
+class Names(NamedTuple):
+    """The user's names for the table's inputs and the network's, and for the groupings."""
+
+    inputs: Sequence[str]
+    network_inputs: Sequence[str]
+    groupings: Sequence[str]
+
+
+class Guess(NamedTuple):
+    """A variable's rough posterior, on the scale that samplers use. Chains start from it.
+
+    It stands in the variable's `tag.guess`. Weights that are `independent` are also nearly Normal.
+    """
+
+    mean: np.ndarray
+    sd: np.ndarray
+    independent: bool = False
+
+
+class Question(NamedTuple):
+    """The network's training rows, the inputs whose effect is `asked`, and the terms for them."""
+
+    X: np.ndarray
+    y: np.ndarray
+    asked: np.ndarray
+    terms: np.ndarray
+
+
+@dataclass(frozen=True)
+class Part:
+    """Some arrays, which a saved file holds. A subclass says what they mean."""
+
+    arrays: Arrays
+
+    name: ClassVar[str]
+    of_targets: ClassVar[bool] = False
+    """Whether it is fitted to the targets, so that a fold must fit its own."""
+
+    def __init_subclass__(cls) -> None:
+        if "name" in vars(cls):
+            _KINDS[cls.name] = cls
+
+    def notes(self, names: Names) -> list[str]:
+        """What the user should know of it."""
+        return []
+
+    def labels(self, names: Names) -> Mapping[str, Sequence[str]]:
+        """By a variable's name, the labels of its first axis."""
+        return {}
+
+    def finish(self, model: pm.Model) -> None:
+        """Add whatever has to wait until the file has built its whole model."""
+
+    def freed(self, question: Question) -> Self:
+        """The same part in the model that has the further terms of an effect."""
+        return self
+
+    def imputed_share(self, missing: np.ndarray) -> np.ndarray | float:
+        """How much of the variance of an imputed cell it leaves to the imputations.
+
+        `missing` counts each input's missing cells in training.
+        """
+        return 1.0
+
+
+class NetworkPart(Part):
+    """What a prior has fitted for f(x). The defaults are those of a finite network."""
+
+    differentiable: ClassVar[bool] = True
+
+    @property
+    def scale(self) -> float:
+        """The unit of f(x) in which weak priors are stated."""
+        return float(self.arrays.get("scale", 1))
+
+    def view(self, X: np.ndarray) -> np.ndarray:
+        """The table's inputs on the scales on which the prior sees them."""
+        return X
+
+    def formula(self, inputs: int, outputs: int) -> str | None:
+        """The network in one line, unless its layers say it all."""
+        return None
+
+
+class Parts(dict[str, Part]):
+    """By name. Where a file asks for a part twice, the second name ends in _2."""
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, Arrays]) -> Self:
+        kinds = {key: _KINDS.get(re.sub(r"_\d+$", "", key), Part) for key in arrays}
+        return cls({key: kind(arrays[key]) for key, kind in kinds.items()})
+
+    def find[Kind: Part](self, kind: type[Kind]) -> Kind | None:
+        return next((part for part in self.values() if isinstance(part, kind)), None)
+
+    @property
+    def network(self) -> NetworkPart:
+        return self.find(NetworkPart) or NetworkPart({})
+
+    @property
+    def of_targets(self) -> bool:
+        return any(part.of_targets for part in self.values())
+
+    def without_targets(self) -> Self:
+        """Those that a fold can keep."""
+        return type(self)({key: part for key, part in self.items() if not part.of_targets})
+
+    def changed(self, change: Callable[[Part], Part]) -> Self:
+        return type(self)({key: change(part) for key, part in self.items()})

@@ -1,0 +1,119 @@
+"""Empirical Bayes for the kernel's scales: the peak of prior × marginal likelihood."""
+
+from collections.abc import Sequence
+from functools import reduce
+from typing import NamedTuple
+
+import numpy as np
+import scipy  # whose `optimize` loads on first use
+from scipy import linalg
+
+from bayesmlp.models.fitting.marginal import Marginal
+from bayesmlp.models.fitting.propagation import LEAST_NOISE
+from bayesmlp.models.infinite.kernel import Pairs
+
+INTERCEPT_VARIANCE = 1.0
+_NOISE_PRIOR = (-1.5, 2.0)  # of log σ
+_LEAST_GAIN = 0.1  # in log density, for a step to be worth another
+
+
+class Targets(NamedTuple):
+    """One output of some rows, with Normal noise of these `variances`.
+
+    If `repeats` is a number, the variances are in units of a σ² that is fitted too. It counts the
+    further rows that equal one of these, each of which says that σ is small.
+    """
+
+    y: np.ndarray
+    variances: np.ndarray
+    repeats: float | None = None
+
+    @classmethod
+    def of(cls, y: np.ndarray, counts: np.ndarray, factors: np.ndarray | float = 1) -> "Targets":
+        """Each row stands for `counts` equal ones, whose variance is σ² × `factors`."""
+        return cls(y, factors / counts, np.sum(counts - 1))
+
+    def marginal(self, K: np.ndarray, sigma: float) -> Marginal:
+        return Marginal(K, self.y, sigma**2 * self.variances + LEAST_NOISE)
+
+
+class Scales(NamedTuple):
+    """The logs of the scales and of any σ, with each output's marginal likelihood there."""
+
+    logs: np.ndarray
+    marginals: list[Marginal]
+    log_density: float
+
+
+class ScalePosterior:
+    """The posterior of the logs of the scales of `pairs`, followed by each output's log σ."""
+
+    def __init__(self, pairs: Pairs, outputs: Sequence[Targets]) -> None:
+        self.pairs, self.outputs, self.count = pairs, outputs, len(pairs.priors)
+        self._repeats = np.array([own.repeats for own in outputs if own.repeats is not None])
+        self.centres, self.sds = np.vstack([pairs.priors, *[_NOISE_PRIOR] * len(self._repeats)]).T
+
+    def sigmas(self, logs: np.ndarray) -> np.ndarray:
+        return np.exp(logs[self.count :]) if len(self._repeats) else np.ones(len(self.outputs))
+
+    def group_variances(self, logs: np.ndarray) -> np.ndarray:
+        return np.exp(2 * logs[self.count - len(self.pairs.others) : self.count])
+
+    def covariance(self, logs: np.ndarray) -> np.ndarray:
+        K = self.pairs.covariance(logs[: self.count])
+        K += INTERCEPT_VARIANCE
+        return K
+
+    def at(self, logs: np.ndarray) -> Scales:
+        K, sigmas = self.covariance(logs), self.sigmas(logs)
+        found = [own.marginal(K, sigma) for own, sigma in zip(self.outputs, sigmas, strict=True)]
+        prior = -np.sum(((logs - self.centres) / self.sds) ** 2) / 2
+        repeated = self._repeats @ logs[self.count :]
+        return Scales(logs, found, prior + sum(each.log for each in found) - repeated)
+
+    def _slopes(self, last: Scales) -> np.ndarray:
+        by_covariance = [each.slopes() for each in last.marginals]
+        slopes = self.pairs.slopes(reduce(np.add, by_covariance)).sum(axis=0)
+        by_sigma = [
+            2 * np.diag(own) @ (each.variances - LEAST_NOISE) - repeats
+            for own, each, repeats in zip(
+                by_covariance, last.marginals, self._repeats, strict=False
+            )
+        ]
+        return np.r_[slopes, by_sigma] - (last.logs - self.centres) / self.sds**2
+
+    def curvature(self, last: Scales) -> np.ndarray:
+        """The prior's, plus the average information of Gilmour, Thompson and Cullis (1995).
+
+        `last` must be the latest result of `at`.
+        """
+        total = np.diag(self.sds**-2.0)
+        for number, each in enumerate(last.marginals):
+            moves = np.zeros((len(each.weights), len(total)))
+            weights = np.broadcast_to(each.weights, each.precision.shape)
+            moves[:, : self.count] = self.pairs.slopes(weights)
+            if len(self._repeats):
+                moves[:, self.count + number] = 2 * (each.variances - LEAST_NOISE) * each.weights
+            total += moves.T @ each.precision @ moves / 2
+        return total
+
+    def mode(self, start: np.ndarray | None = None, steps: int = 20) -> Scales:
+        """By L-BFGS, in coordinates in which the posterior is nearly round."""
+        if start is None:
+            start = np.where(np.arange(len(self.sds)) < self.count, self.centres, -1.0)
+        best = first = self.at(start)
+        slopes, stretch = self._slopes(first), linalg.inv(linalg.cholesky(self.curvature(first)))
+        bounds = self.centres - 6 * self.sds, self.centres + 6 * self.sds
+
+        def loss(z: np.ndarray) -> tuple[float, np.ndarray]:
+            nonlocal best
+            here = self.at(np.clip(first.logs + stretch @ z, *bounds)) if z.any() else first
+            best = max(best, here, key=lambda scales: scales.log_density)
+            # L-BFGS stops at a relative gain, which the constant turns into an absolute one.
+            value = 1000 + first.log_density - here.log_density
+            return value, -stretch.T @ (self._slopes(here) if z.any() else slopes)
+
+        options = {"maxfun": steps, "ftol": _LEAST_GAIN / 1000, "gtol": 0.05}
+        scipy.optimize.minimize(loss, 0 * slopes, jac=True, method="L-BFGS-B", options=options)
+        self.gain = best.log_density - first.log_density
+        return best

@@ -1,0 +1,1 @@
+"""The paper's two models, as `bayesmlp template --prior normal` prints them."""

@@ -1,0 +1,1 @@
+"""The default prior of a wide table."""
