@@ -5,7 +5,7 @@ import os
 import shutil
 import uuid
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -39,6 +39,11 @@ FIGURE = Kind("a figure", _marked(b"\x89PNG", b"Matplotlib"))
 def check_output(path: FilePath, kind: Kind | None = None, overwrite: bool = False) -> Path:
     """Refuse a path that cannot become a file of this kind, before any work is spent on it."""
     target = Path(path).expanduser()
+    try:
+        with suppress(FileNotFoundError, NotADirectoryError):
+            target.stat()
+    except OSError as error:
+        raise ValueError(f"Cannot write {target}: {error.strerror}. Give another name.") from None
     if target.is_dir():
         raise ValueError(f"{target} is a folder. Give the name of a file.")
     if target.exists() and not target.is_file():
@@ -63,7 +68,8 @@ def replacing(path: FilePath, *, private: bool = False) -> Iterator[Path]:
     Only its owner can read a `private` file. Any other keeps the mode of the file that it replaces.
     """
     target = check_output(path)
-    scratch = target.resolve().with_name(f".{uuid.uuid4().hex[:8]}.{target.name}")
+    # A name may have 255 bytes, and a character takes up to four.
+    scratch = target.resolve().with_name(f".{uuid.uuid4().hex[:8]}.{target.name[-60:]}")
     with sigterm_as_interrupt():
         try:
             scratch.touch(0o600 if private or target.exists() else 0o666)
