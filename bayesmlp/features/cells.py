@@ -26,7 +26,7 @@ _MISSING_AMONG_NUMBERS = ("none", "na", "n/a", "n.a.", "nan", "null", "-", "--",
 _BLANKS = " \t\r\n\u00a0\u2007\u2009\u202f\u3000\u200b\u200e\u200f\u061c\ufeff"
 SPACES = str.maketrans(dict.fromkeys("\u00a0\u2007\u2009\u202f", " "))
 WORDS = pd.StringDtype("pyarrow", na_value=np.nan)
-CODE = r"^(\d+|[1-9]\d*\.[1-9]\d*)$"
+CODE = r"^(\d+|[1-9]\d*[.,][1-9]\d*)$"
 _PLAIN_NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$|^[+-]?(?i:inf|infinity)$"
 _SIGNS = {
     **dict.fromkeys("\u2212\u2013\u2010\u2011\uff0d", "-"),
@@ -61,6 +61,11 @@ def blanked(text: pa.Array, missing: NDArray[np.bool_]) -> pa.Array:
     return text.take(pa.array(np.arange(len(text)), mask=missing))
 
 
+def with_points(text: pa.Array) -> pa.Array:
+    """Codes such as 1,10 respelled as 1.10."""
+    return pc.replace_substring_regex(text, r"^([1-9]\d*),([1-9]\d*)$", r"\1.\2")
+
+
 def are_codes(text: pa.Array) -> bool:
     """Whether cells that spell numbers are codes, which reading them as numbers would alter."""
     present = text.filter(pa.array(~is_missing(text, among_numbers=True)))
@@ -69,8 +74,9 @@ def are_codes(text: pa.Array) -> bool:
     def match(form: str) -> NDArray[np.bool_]:
         return as_mask(pc.match_substring_regex(distinct, form))
 
-    if not len(distinct) or not match(CODE).all():
+    if not len(distinct) or not match(CODE).all() or (match(",").any() and match(r"\.").any()):
         return False
+    distinct = with_points(distinct)
     merged = len(np.unique(_parse_plain(distinct))) < len(distinct)
     if not match(r"\.").any():
         # A float keeps 15 digits. Long codes have one length, and quantities seldom do.

@@ -200,7 +200,8 @@ class Category:
 
     def _refuse_merged(self, column: pd.Series) -> None:
         """Refuse a float that several levels would become, as 1.1 and 1.10 do."""
-        known = pd.Index(cells.parse_numbers(cells.as_text(map(_spell, self.levels)))).dropna()
+        spelled = cells.with_points(cells.as_text(map(_spell, self.levels)))
+        known = pd.Index(cells.parse_numbers(spelled)).dropna()
         if (doubtful := column.isin(known[known.duplicated()]).to_numpy()).any():
             raise ValueError(
                 f"{_point_at(column, doubtful)}, a number that could be more than one of its "
@@ -313,7 +314,7 @@ def _spell_column(column: pd.Series) -> pa.Array:
 
 def _meanings(text: pa.Array) -> list[str]:
     """Keys under which "3.0" meets "3", "TRUE" meets "1", and two spellings of a date meet."""
-    quantities = cells.parse_numbers(text)
+    quantities = cells.parse_numbers(cells.with_points(text))
     dates, _, doubtful = cells.infer_dates(text)
     keys = [_TRUTH.get(cell.lower(), cell) for cell in text.to_pylist()]
     # Past 2**53 a float no longer tells whole numbers apart.

@@ -83,7 +83,7 @@ class _Readings:
     def set_codes_aside(self) -> list[int]:
         """The positions of the columns of codes, which are then not read as numbers."""
         likely = (self._matches(cells.CODE) | self.missing).all(axis=1)
-        likely &= self._matches(r"^0\d|\d{16}|\.\d+0$").any(axis=1)
+        likely &= self._matches(r"^0\d|\d{16}|[.,]\d+0$").any(axis=1)
         coded = [i for i in np.flatnonzero(likely).tolist() if cells.are_codes(self.grid.column(i))]
         self.wanted[coded] = False
         return coded
@@ -105,6 +105,8 @@ class _Readings:
                 self._refuse_ambiguous(differ, lenient=not (shows_comma or self.grid.semicolons))
             elif shows_comma:
                 use_comma |= differ
+        self._refuse_lone_groups(by_comma & ~by_point, ".")
+        self._refuse_lone_groups(by_point & ~by_comma, ",")
         self.values[use_comma] = self.comma[use_comma]
 
         numeric = by_point | by_comma
@@ -163,6 +165,20 @@ class _Readings:
                 f"mark or a thousands separator. Set {option('decimal', '.')} to read it as "
                 f"{self.point[position, row]:g}, or {option('decimal', ',')} for "
                 f"{self.comma[position, row]:g}."
+            )
+
+    def _refuse_lone_groups(self, columns: NDArray[np.bool_], mark: str) -> None:
+        """Refuse 4.125 among 2,5, unless a cell such as 1.234,5 shows that `mark` groups digits."""
+        if self.comma is self.point or not columns.any():
+            return
+        columns = columns & ~self._matches(f"[{mark}].*[.,]").any(axis=1)
+        doubtful = self._matches(f"[{mark}]") & (self.point != self.comma) & columns[:, None]
+        if doubtful.any():
+            position = int(np.argmax(doubtful.any(axis=1)))
+            raise ValueError(
+                f"{self.grid.point_at(position, doubtful[position])}, which could have a thousands "
+                "separator, or another decimal mark than the other numbers. Set "
+                f"{option('thousands', mark)} if it groups digits, or else write them all alike."
             )
 
     def _matches(self, pattern: str) -> NDArray[np.bool_]:

@@ -79,14 +79,41 @@ def test_a_long_code_alone_keeps_its_digits(read):
         ["25000000000000000", "31000000000000000"],
     ],
 )
-def test_measurements_stay_numbers(read, cells):
-    column = read("y,dose", *(f"1,{cell}" for cell in cells))["dose"]
+@pytest.mark.parametrize("mark", ".,")
+def test_measurements_stay_numbers(read, cells, mark):
+    column = read("y;dose", *(f"1;{cell.replace('.', mark)}" for cell in cells))["dose"]
     assert (column.dtype, column.tolist()) == (float, list(map(float, cells)))
 
 
 def test_a_code_for_missing_follows_the_decimal_mark_of_its_column(read):
     assert read("a,b", "9.999,1", "0.5,2", missing=9999)["a"].tolist() == [9.999, 0.5]
-    assert read("a;b", "9.999;1", "0,5;2", missing=9999)["a"].isna().tolist() == [True, False]
+    assert read("a;b", "9.999;1", "5;0,5", missing=9999)["a"].isna().tolist() == [True, False]
+
+
+@pytest.mark.parametrize("marks", [".,", ",."])
+def test_a_mark_that_could_group_digits_or_be_a_slip_is_refused(read, marks):
+    def column(*cells, **options):
+        lines = (f"1;{cell.translate(str.maketrans('.,', marks))}" for cell in cells)
+        return read("y;a", *lines, **options)["a"].tolist()
+
+    with pytest.raises(ValueError, match=rf"'4.125' on line 3.*--thousands '[{marks[0]}]'"):
+        column("2,5", "4.125", "3,25")
+    assert column("2,5", "4.125", thousands=marks[0]) == [2.5, 4125]
+    assert column("2,5", "4.125", "1.300,5") == [2.5, 4125, 1300.5]
+    assert column("2,5", "4.125", "1.300.000") == [2.5, 4125, 1_300_000]
+    assert column("2,5", "4,125") == [2.5, 4.125]
+
+
+@pytest.mark.parametrize("mark", ".,")
+def test_items_keep_their_codes_under_either_mark(read, mark):
+    items = [f"{part}{mark}{item}" for part in (1, 2) for item in range(1, 13)]
+    table = read("y;item", *(f"1;{item}" for item in items * 2))
+    assert table["item"].tolist() == items * 2
+    encoder = TableEncoder().fit(table)
+    alone = encoder.transform(read("y;item", f"1;{items[1]}"))
+    assert alone.tolist() == encoder.transform(table)[[1]].tolist()
+    with pytest.raises(ValueError, match="more than one of its codes"):
+        encoder.transform(read("y;item", f"1;{items[9]}"))
 
 
 def test_a_column_of_times_with_and_without_a_zone_is_refused(read):
