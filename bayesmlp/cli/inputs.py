@@ -211,6 +211,7 @@ def _new_rows(file: TableFile, model: BayesianMLP, arguments: Namespace, targets
         for position, kind in zip(features, kinds, strict=True)
         if kind in ("category", "empty")
     ]
+    file.trained = dict(zip(features[:count], encoder._codings, strict=True))
     by = _locate(file, getattr(arguments, "by", None))
     further = [position for position in by if position not in features]
     table = _to_frame(
@@ -246,10 +247,8 @@ def _new_rows(file: TableFile, model: BayesianMLP, arguments: Namespace, targets
 
 def _open(path: str, arguments: Namespace, saved: dict[str, Any]) -> TableFile:
     """A file, under the reading options that are given, and otherwise those that were `saved`."""
-    given = {
-        field.name: getattr(arguments, field.name) for field in dataclasses.fields(FileOptions)
-    }
-    given = {name: value for name, value in given.items() if value is not None}
+    names = {field.name for field in dataclasses.fields(FileOptions)}
+    given = {name: v for name, v in vars(arguments).items() if name in names and v is not None}
     if given.keys() & {"decimal", "thousands"}:  # each implies the other
         saved = {name: saved[name] for name in saved.keys() - {"decimal", "thousands"}}
     file = TableFile(path, FileOptions(**saved | given))

@@ -21,6 +21,8 @@ MISSING = (
     *("", "NA", "N/A", "n/a", "NaN", "nan", "NAN", "null", "NULL", "Null", "?", "."),
     *("#N/A", "#NA", "<NA>", "NaT", "\\N"),
 )
+# These are also names and codes: North America, the null genotype.
+WORDLIKE = tuple(filter(str.isalpha, MISSING))
 # Among words these can be meant ("None", "Na"); among numbers or dates they cannot.
 _MISSING_AMONG_NUMBERS = ("none", "na", "n/a", "n.a.", "nan", "null", "-", "--", "–", "—")
 _BLANKS = " \t\r\n\u00a0\u2007\u2009\u202f\u3000\u200b\u200e\u200f\u061c\ufeff"
@@ -111,6 +113,11 @@ def remedy_for(cell: str) -> str:
             "number in its place, such as half of a lower limit"
         )
     return "Correct it or leave it empty"
+
+
+def are_wordlike(text: pa.Array) -> NDArray[np.bool_]:
+    """Which cells stand for a missing value, unless they are meant as words."""
+    return as_mask(pc.is_in(text, pa.array(WORDLIKE, text.type)))
 
 
 def is_missing(text: pa.Array, *, among_numbers: bool = False) -> NDArray[np.bool_]:
@@ -206,6 +213,8 @@ _DATE_FORMS = [
         r"(?P<month>[a-z]{3,9})\.? (?P<day>\d\d?),? (?P<year>\d{4})",
     )
 ]
+POSIX_YEARS = (1969, 2068)
+_NEAR_YEARS = 20
 _MONTHS = {
     spelling: month.value
     for month in calendar.Month
@@ -234,31 +243,36 @@ def _parse_time(cell: str) -> float:
     return 24 * days + hours + minutes / 60 + seconds / 3600
 
 
-def parse_dates(text: pa.Array, *, dayfirst: bool) -> NDArray[np.datetime64]:
-    """The date in each cell, or NaT. A time with a zone is given in UTC."""
+def parse_dates(
+    text: pa.Array, *, dayfirst: bool, first_year: int = POSIX_YEARS[0]
+) -> NDArray[np.datetime64]:
+    """The date in each cell, or NaT. A time with a zone is given in UTC.
+
+    A year of two digits falls in the hundred years that start with `first_year`.
+    """
     text = to_ascii(text)
     dates = np.full(len(text), "NaT", dtype="datetime64[us]")
     likely = pc.match_substring_regex(text, r"\d[-/.]\d+[-/.]\d|\d.*[A-Za-z]{3}.*\d\d|\d,? \d{4}")
     codes, cells = pd.factorize(text.filter(likely).to_numpy(zero_copy_only=False))
-    distinct = np.array([_parse_date(cell, dayfirst) for cell in cells], dtype=dates.dtype)
+    distinct = np.array([_parse_date(cell, dayfirst, first_year) for cell in cells], dates.dtype)
     dates[as_mask(likely)] = distinct[codes]
     return dates
 
 
-def _parse_date(cell: str, dayfirst: bool) -> datetime.datetime | None:
+def _parse_date(cell: str, dayfirst: bool, first_year: int) -> datetime.datetime | None:
     for form in _DATE_FORMS:
         if found := form.fullmatch(cell):
             with contextlib.suppress(ValueError, OverflowError):
-                return _assemble(found.groupdict(), dayfirst)
+                return _assemble(found.groupdict(), dayfirst, first_year)
     return None
 
 
-def _assemble(parts: dict[str, str], dayfirst: bool) -> datetime.datetime:
+def _assemble(parts: dict[str, str], dayfirst: bool, first_year: int) -> datetime.datetime:
     if "first" in parts:
         parts["day"], parts["month"] = (parts["first"], parts["next"])[:: 1 if dayfirst else -1]
     year, hour = int(parts["year"]), int(parts["hour"] or 0)
     if len(parts["year"]) == 2:
-        year += 2000 if year < 69 else 1900
+        year = first_year + (year - first_year) % 100
     if parts["half"]:
         hour = hour % 12 + 12 * (parts["half"].upper() == "PM")
     month = _MONTHS.get(parts["month"].upper()) or int(parts["month"])
@@ -281,3 +295,29 @@ def infer_dates(text: pa.Array) -> tuple[NDArray[np.datetime64], bool | None, ND
     if lead:
         return (day if lead > 0 else month), lead > 0, np.zeros(len(text), bool)
     return day, None, day.view(np.int64) != month.view(np.int64)
+
+
+def have_short_years(text: pa.Array) -> NDArray[np.bool_]:
+    """Which cells, if they are dates, give their year in two digits."""
+    return ~as_mask(pc.match_substring_regex(to_ascii(text), r"^[^:]*\d{4}"))
+
+
+def settled_years(known: NDArray[np.datetime64]) -> tuple[int, int]:
+    """The first and the last year for which two digits are enough, beside the `known` dates.
+
+    These years are near the known ones, as no year with the same digits is. Where no date is
+    known, they are the last fifty.
+    """
+    years = pd.DatetimeIndex(known).dropna().year
+    if years.empty:
+        today = datetime.date.today()
+        return today.year - 49, today.year
+    low, high = int(years.min()) - _NEAR_YEARS, int(years.max()) + _NEAR_YEARS
+    return max(low, high - 99), min(high, low + 99)
+
+
+def lack_a_century(
+    text: pa.Array, dates: NDArray[np.datetime64], last_year: int
+) -> NDArray[np.bool_]:
+    """Which dates have a year of two digits that was read as later than the last settled one."""
+    return have_short_years(text) & (dates >= np.datetime64(last_year + 1 - 1970, "Y"))

@@ -91,16 +91,12 @@ class Date:
 
     dayfirst: bool | None = None
     zoned: bool | None = None
+    years: tuple[int, int] = cells.POSIX_YEARS  # The first and last that two digits can mean.
     kind: ClassVar[str] = "date"
     width: ClassVar[int] = 1
 
     def encode(self, column: pd.Series) -> NDArray[np.float64]:
-        if isinstance(column.dtype, pd.PeriodDtype):
-            column = column.dt.to_timestamp()
-        if column.dtype.kind == "M":
-            dates = pd.to_datetime(column, utc=True).dt.tz_localize(None).to_numpy("datetime64[us]")
-        else:
-            dates = self._parse(column)
+        dates = _as_moments(column) if _holds_dates(column) else self._parse(column)
         wrong = ~np.isnat(dates) & (_have_zones(column) != self.zoned)
         if self.zoned is not None and wrong.any():
             raise ValueError(
@@ -112,10 +108,10 @@ class Date:
 
     def _parse(self, column: pd.Series) -> NDArray[np.datetime64]:
         text = _spell_column(column)
-        dates = cells.parse_dates(text, dayfirst=bool(self.dayfirst))
+        dates = cells.parse_dates(text, dayfirst=bool(self.dayfirst), first_year=self.years[0])
         if self.dayfirst is None:
             # Judge each cell alone: its meaning must not depend on the rows beside it.
-            other = cells.parse_dates(text, dayfirst=True)
+            other = cells.parse_dates(text, dayfirst=True, first_year=self.years[0])
             dates = np.where(np.isnat(dates), other, dates)
             if (doubtful := ~np.isnat(other) & (other != dates)).any():
                 raise ValueError(
@@ -123,6 +119,11 @@ class Date:
                     "first. Write dates as 2024-01-31, or convert them with pandas.to_datetime."
                 )
         _refuse_unread(column, text, ~np.isnat(dates), "a date")
+        if (doubtful := cells.lack_a_century(text, dates, self.years[1])).any():
+            raise ValueError(
+                f"{_point_at(column, doubtful)}, whose century is in doubt. Write years with four "
+                "digits, or read the file with read_table's last_year (--last-year)."
+            )
         return dates
 
     def decode(self, days: NDArray[np.float64]) -> np.ndarray:
@@ -131,11 +132,12 @@ class Date:
         return pd.DatetimeIndex(moments, tz="UTC").to_numpy() if self.zoned else moments
 
     def to_state(self) -> dict[str, Any]:
-        return {"dayfirst": self.dayfirst, "zoned": self.zoned}
+        return {"dayfirst": self.dayfirst, "zoned": self.zoned, "years": list(self.years)}
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
-        return cls(state["dayfirst"], state.get("zoned"))
+        first, last = state.get("years", cells.POSIX_YEARS)
+        return cls(state["dayfirst"], state.get("zoned"), (first, last))
 
 
 @dataclass
@@ -232,8 +234,8 @@ def choose_coding(column: pd.Series) -> Coding:
         return categories(column) if cells.are_codes(_spell_column(column)) else Number()
     if column.dtype.kind in "iufm":
         return Number()
-    if column.dtype.kind == "M" or isinstance(column.dtype, pd.PeriodDtype):
-        return Date(None, bool(_have_zones(column).any()))
+    if _holds_dates(column):
+        return Date(None, bool(_have_zones(column).any()), cells.settled_years(_as_moments(column)))
 
     text = _spell_column(column)
     if cells.is_missing(text).all():
@@ -256,8 +258,19 @@ def choose_coding(column: pd.Series) -> Coding:
         return Time()
     dates, dayfirst, _ = cells.infer_dates(text)
     if suits(~np.isnat(dates)):
-        return Date(dayfirst, bool(cells.have_zones(text).any()))
+        years = cells.settled_years(dates[~cells.have_short_years(text)])
+        return Date(dayfirst, bool(cells.have_zones(text).any()), years)
     return categories(column)
+
+
+def _holds_dates(column: pd.Series) -> bool:
+    return column.dtype.kind == "M" or isinstance(column.dtype, pd.PeriodDtype)
+
+
+def _as_moments(column: pd.Series) -> NDArray[np.datetime64]:
+    if isinstance(column.dtype, pd.PeriodDtype):
+        column = column.dt.to_timestamp()
+    return pd.to_datetime(column, utc=True).dt.tz_localize(None).to_numpy("datetime64[us]")
 
 
 def _have_zones(column: pd.Series) -> NDArray[np.bool_]:

@@ -1,5 +1,8 @@
 """Give each column of text its type: numbers, booleans, dates or words."""
 
+import re
+from collections.abc import Mapping
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -8,6 +11,7 @@ from numpy.typing import NDArray
 from pandas.api.extensions import ExtensionArray
 
 from bayesmlp.features import cells
+from bayesmlp.features.codings import Category, Coding, Date
 from bayesmlp.labels import quote_some
 from bayesmlp.tables.grid import Grid
 from bayesmlp.tables.options import FileOptions, option
@@ -16,9 +20,10 @@ _UNITS = "%$€£¥₹"
 _BLOCK = 1_000_000
 
 
-def as_labels(text: pa.Array) -> pd.Series:
+def as_labels(grid: Grid, position: int, options: FileOptions) -> pd.Series:
     """Cells that name things: integers if that alters no spelling, or else the text as it is."""
-    missing = cells.is_missing(text)
+    text = grid.column(position)
+    missing = cells.is_missing(text) & ~_meant_as_words(grid, position, options)
     kept = cells.blanked(text, missing)
     digits = cells.to_ascii(kept.fill_null("0"))
     if (
@@ -30,8 +35,65 @@ def as_labels(text: pa.Array) -> pd.Series:
     return numbers.astype("Int64").mask(missing) if missing.any() else numbers
 
 
+def _meant_as_words(grid: Grid, position: int, options: FileOptions) -> NDArray[np.bool_]:
+    """Which cells such as NA are words, as their quotes or the user's `missing` say."""
+    text = grid.column(position)
+    if not (marks := cells.are_wordlike(text)).any():
+        return marks
+    others = pc.unique(text.filter(pa.array(~cells.is_missing(text, among_numbers=True))))
+    truths = cells.as_mask(pc.match_substring_regex(others, "^(?i:true|false)$"))
+    if len(others) and (truths | cells.look_like_values(others)).all():
+        return np.zeros_like(marks)
+    if "" in (options.missing or ()) and not _quotes_its_words(grid, position):
+        return marks
+    return marks & grid.quoted[position]
+
+
+def _quotes_its_words(grid: Grid, position: int) -> bool:
+    """Whether a column has quotes that no cell needs, as in R's files. A bare NA is missing."""
+    quoted = grid.column(position).filter(pa.array(grid.quoted[position]))
+    return bool(pc.any(pc.match_substring_regex(quoted, r"^[\pL\d]+$")).as_py())
+
+
+def check_words(
+    grid: Grid, words: Mapping[int, pd.Series], trained: Mapping[int, Coding], notes: list[str]
+) -> None:
+    """Note where a cell such as NA became a word, and refuse it where that is in doubt."""
+    kept = []
+    for position, column in words.items():
+        text = grid.column(position)
+        marks, missing = cells.are_wordlike(text), column.isna().to_numpy()
+        if (marks & ~missing).any():
+            kept.append(grid.names[position])
+        for mark in pc.unique(text.filter(pa.array(marks & missing))).to_pylist():
+            coding = trained.get(position)
+            known = isinstance(coding, Category) and mark in coding.levels
+            if (known or _is_like(mark, column)) and not _quotes_its_words(grid, position):
+                raise ValueError(
+                    f"{grid.point_at(position, cells.as_mask(pc.equal(text, mark)))}, which could "
+                    f"be a category or a missing cell. Set {option('missing', mark)} if it is "
+                    "missing, or missing=() (--missing='') if it is a category."
+                )
+    if kept:
+        notes.append(f"Cells such as NA are words, and not missing, in {quote_some(kept)}.")
+
+
+def _is_like(mark: str, column: pd.Series) -> bool:
+    """Whether at least half of a column's words have the shape of `mark`, as EU has that of NA."""
+    if mark not in ("NA", "NAN"):
+        return False
+    # NO beside YES is no code.
+    shape = re.compile(f"(?!NO$|YES$)[A-Z]{{{len(mark)}}}")
+    alike = [bool(shape.fullmatch(str(word))) for word in column.dropna().unique()]
+    return any(alike) and 2 * sum(alike) >= len(alike)
+
+
 def convert_columns(
-    grid: Grid, positions: list[int], options: FileOptions, notes: list[str]
+    grid: Grid,
+    positions: list[int],
+    options: FileOptions,
+    trained: Mapping[int, Coding],
+    notes: list[str],
 ) -> pd.DataFrame:
     """The columns at these positions, labelled by position, in no particular order."""
     wanted = np.isin(np.arange(len(grid.names)), positions)
@@ -53,10 +115,10 @@ def convert_columns(
         pd.DataFrame(values[chosen].T.astype(dtype), columns=np.flatnonzero(chosen))
         for chosen, dtype in ((whole, np.int64), (numeric & ~whole, np.float64))
     ]
-    others = {i: as_labels(grid.column(i)).astype("category") for i in coded}
+    others = {i: as_labels(grid, i, options).astype("category") for i in coded}
     for position in np.flatnonzero(wanted & ~numeric).tolist():
         readings.refuse_strays(position)
-        others[position] = _convert_other(grid, position, options, notes)
+        others[position] = _convert_other(grid, position, options, trained.get(position), notes)
     return pd.concat([*parts, pd.DataFrame(others, index=parts[0].index)], axis=1)
 
 
@@ -92,6 +154,8 @@ class _Readings:
         """Choose a reading for each column, into `values`, and say which columns are numeric."""
         # A column with nothing but "None" or "-" holds words.
         blank = cells.is_missing(self.grid.text).reshape(self.missing.shape).all(axis=1)
+        for position in np.flatnonzero(blank & self.wanted).tolist():
+            blank[position] = not _meant_as_words(self.grid, position, self.options).any()
         candidates = self.wanted & (blank | ~self.missing.all(axis=1))
         by_point = candidates & (self.missing | ~np.isnan(self.point)).all(axis=1)
         by_comma = candidates & (self.missing | ~np.isnan(self.comma)).all(axis=1)
@@ -211,19 +275,19 @@ class _Readings:
 
 
 def _convert_other(
-    grid: Grid, position: int, options: FileOptions, notes: list[str]
+    grid: Grid, position: int, options: FileOptions, trained: Coding | None, notes: list[str]
 ) -> pd.Series | ExtensionArray | np.ndarray:
     """A column that is not numeric."""
     text = grid.column(position)
     missing = cells.is_missing(text)
     true, false = (cells.as_mask(pc.equal(pc.ascii_lower(text), w)) for w in ("true", "false"))
-    if (true | false | missing).all():
+    if (true | false | missing).all() and not missing.all():
         return pd.arrays.BooleanArray(true, missing) if missing.any() else true
 
-    if options.dayfirst is None:
-        dates, _, doubtful = cells.infer_dates(text)
+    if (dayfirst := options.dayfirst) is None:
+        dates, dayfirst, doubtful = cells.infer_dates(text)
     else:
-        dates, doubtful = cells.parse_dates(text, dayfirst=options.dayfirst), np.zeros(1, bool)
+        dates, doubtful = cells.parse_dates(text, dayfirst=dayfirst), np.zeros(1, bool)
     parsed = ~np.isnat(dates)
     words = ~parsed & ~cells.is_missing(text, among_numbers=True)
     if cells.words_are_strays(text, parsed, words):
@@ -234,17 +298,26 @@ def _convert_other(
                 f"{grid.point_at(position, words)}, which is not a date under "
                 f"{option('dayfirst', options.dayfirst)}. Change the option, or correct the cell."
             )
-        return pd.Series(cells.blanked(text, missing), dtype=cells.WORDS)
+        return as_labels(grid, position, options)
     if doubtful.any():
         raise ValueError(
             f"{grid.point_at(position, doubtful)}, where the day or the month could come first. "
             f"Set {option('dayfirst', True)} or {option('dayfirst', False)}."
         )
-    if (
-        pc.any(pc.match_substring_regex(text, r"^\d\d?\D.*\D\d\d$")).as_py()
-        and not pc.any(pc.match_substring_regex(text, r"\d{4}")).as_py()
-    ):
-        notes.append(f"Two-digit years in {grid.names[position]!r} are read as 1969 to 2068.")
+    if (short := parsed & cells.have_short_years(text)).any():
+        first, last = (
+            trained.years if isinstance(trained, Date) else cells.settled_years(dates[~short])
+        )
+        if options.last_year:
+            first, last = options.last_year - 99, options.last_year
+        dates = cells.parse_dates(text, dayfirst=bool(dayfirst), first_year=first)
+        if (doubtful := cells.lack_a_century(text, dates, last) | (short & np.isnat(dates))).any():
+            raise ValueError(
+                f"{grid.point_at(position, doubtful)}, whose century is in doubt. Set "
+                f"{option('last_year')} to the latest year that two digits can mean, such as this "
+                "year for births, or write years with four digits."
+            )
+        notes.append(f"Two-digit years in {grid.names[position]!r} are read as {first} to {last}.")
     zoned = cells.have_zones(text)
     if zoned.any() and (parsed & ~zoned).any():
         raise ValueError(

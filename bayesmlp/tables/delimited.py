@@ -101,7 +101,7 @@ def _rows(lines: Iterable[str], sep: str, empty: list[int] | None = None) -> Ite
                 tight = [re.sub(r'" +(?=[,;|\t\n])', '"', line) for line in record]
                 list(csv.reader(tight, delimiter=sep, skipinitialspace=True, strict=True))
             if any(map(str.strip, fields)):
-                yield Row(start, fields)
+                yield Row(start, fields, quoted=_are_quoted("".join(record), sep))
             elif empty is not None:
                 empty.append(start)
             record.clear()
@@ -112,6 +112,14 @@ def _rows(lines: Iterable[str], sep: str, empty: list[int] | None = None) -> Ite
             long = f"a cell past the limit of {csv.field_size_limit():,} characters"
             fault = f"{long}, or {fault}" if record[1:] else f"{long}. Shorten it, or use Parquet"
         raise ValueError(f"Line {start} has {fault}.") from None
+
+
+def _are_quoted(record: str, sep: str) -> Iterator[bool]:
+    """Which cells of a row stand in quotes. The csv module does not tell, so they get a mark."""
+    if '"' in record:
+        marked = re.sub('"+', "\\g<0>\x01", record)
+        for cell in next(csv.reader([marked], delimiter=sep, skipinitialspace=True)):
+            yield "\x01" in cell
 
 
 def _is_unbalanced_comment(line: str) -> bool:

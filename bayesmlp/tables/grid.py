@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain, islice, pairwise
 from typing import NamedTuple
@@ -30,7 +30,8 @@ class Row(NamedTuple):
 
     line: int
     cells: list[str]
-    stored: list[bool] | None = None
+    stored: Iterable[bool] = ()
+    quoted: Iterable[bool] = ()
 
 
 @dataclass
@@ -40,6 +41,7 @@ class Grid:
     names: list[str]
     text: pa.Array  # Column after column.
     stored: NDArray[np.bool_]  # (n_columns, n_rows): numbers that have a point in any locale.
+    quoted: NDArray[np.bool_]  # (n_columns, n_rows)
     lines: NDArray[np.intp]  # The line of the file for each row, or for each column if transposed.
     transposed: bool = False
     semicolons: bool = False
@@ -73,7 +75,7 @@ def build_grid(
     if start:
         notes.append(f"Skipped {counted(start, 'line')} above the table.")
     sample = sample[start:]
-    text, stored, lines = _gather(sample, rows, options, notes, padded=padded)
+    text, stored, quoted, lines = _gather(sample, rows, options, notes, padded=padded)
 
     index = np.arange(len(text)).reshape(len(lines), -1)
     filled = cells.as_mask(pc.not_equal(text, "")).reshape(index.shape)
@@ -105,11 +107,11 @@ def build_grid(
     check_size(*index.shape)
     names = [" ".join(name.split()) or f"Unnamed: {i}" for i, name in enumerate(names)]
     body = text.take(index.T.ravel())
-    if options.missing:
-        declared = cells.are_among(body, cells.as_text(options.missing))
+    if codes := list(filter(None, options.missing or ())):
+        declared = cells.are_among(body, cells.as_text(codes))
         body = cells.blanked(body, declared).fill_null("")
         notes.append(f"Read {counted(int(declared.sum()), 'cell')} as missing, as asked.")
-    return Grid(names, body, stored[index.T], lines, options.transpose)
+    return Grid(names, body, stored[index.T], quoted[index.T], lines, options.transpose)
 
 
 def _is_comment(row: Row) -> bool:
@@ -183,8 +185,8 @@ def _find_start(sample: list[Row], options: FileOptions) -> int:
 
 def _gather(
     sample: list[Row], rest: Iterator[Row], options: FileOptions, notes: list[str], *, padded: bool
-) -> tuple[pa.Array, NDArray[np.bool_], NDArray[np.intp]]:
-    """All cells, row after row; which are stored numbers; and each row's line."""
+) -> tuple[pa.Array, NDArray[np.bool_], NDArray[np.bool_], NDArray[np.intp]]:
+    """All cells, row after row; which are stored numbers; which are quoted; and each row's line."""
     first = sample[0]
     if re.match(r"# (?!of )\S", first.cells[0]):  # As numpy.savetxt writes a header.
         first.cells[0] = first.cells[0][2:]
@@ -194,7 +196,8 @@ def _gather(
     width = max(len(row.cells) for row in sample) if padded else len(first.cells)
     named = _filled(first)[-1] + 1
 
-    blocks, pending, stored, lines = [], [], [], []
+    blocks, pending, lines = [], [], []
+    stored, quoted = bytearray(), bytearray()
     for row in chain(sample, rest):
         fields = row.cells
         if row is not first and _is_comment(row) and _is_remark(row, usual, width):
@@ -211,14 +214,14 @@ def _gather(
             fields = (fields + [""] * width)[:width]
         pending += fields
         lines.append(row.line)
-        if row.stored is not None:
-            stored.append(np.array((row.stored + [False] * width)[:width]))
+        stored += bytes(row.stored)[:width].ljust(width, b"\0")
+        quoted += bytes(row.quoted)[:width].ljust(width, b"\0")
         if len(pending) > 200_000 or row is first:
             check_size(len(lines) - 2, named - 1 or 1, partial=True, transposed=options.transpose)
             blocks.append(cells.as_text(pending))
             pending = []
     text = pa.concat_arrays([*blocks, cells.as_text(pending)])
-    return text, np.concatenate(stored) if stored else np.zeros(len(text), bool), np.array(lines)
+    return text, np.frombuffer(stored, bool), np.frombuffer(quoted, bool), np.array(lines)
 
 
 def _is_remark(row: Row, usual: int, width: int) -> bool:

@@ -26,9 +26,11 @@ class FileOptions:
     sheet: str | int | None = None
     dayfirst: bool | None = None
     missing: Any = None
+    last_year: int | None = None
 
     def __post_init__(self) -> None:
-        self.missing = spelled_codes(self.missing)
+        if self.missing is not None:  # An empty code says that the list is complete.
+            self.missing = spelled_codes(self.missing) or [""]
         if self.sep is not None:
             self.sep = _SEPARATOR_NAMES.get(self.sep, self.sep)
             if len(self.sep) != 1 or self.sep in '"\r\n':
@@ -48,6 +50,8 @@ class FileOptions:
             raise ValueError("header must be True or False. To start further down, set skip_rows.")
         if self.skip_rows is not None and self.skip_rows < 0:
             raise ValueError(f"{option('skip_rows')} cannot be negative.")
+        if self.last_year is not None and self.last_year not in range(1000, 10_000):
+            raise ValueError(f"{option('last_year')} must be a year of four digits.")
         if self.encoding is not None:
             try:
                 "".encode(codecs.lookup(self.encoding).name)

@@ -9,7 +9,7 @@ import re
 import traceback
 import warnings
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO, Literal
@@ -18,11 +18,11 @@ import numpy as np
 import pandas as pd
 
 from bayesmlp.features import cells
-from bayesmlp.features.codings import TableWarning
+from bayesmlp.features.codings import Coding, TableWarning
 from bayesmlp.features.identifiers import is_distinct_text, is_id_name, is_named_id
 from bayesmlp.labels import quote, quote_some
 from bayesmlp.limits import check_size, check_unpacked
-from bayesmlp.tables.columns import as_labels, convert_columns
+from bayesmlp.tables.columns import as_labels, check_words, convert_columns
 from bayesmlp.tables.delimited import read_delimited
 from bayesmlp.tables.grid import EMPTY, Grid
 from bayesmlp.tables.names import ColumnNames
@@ -65,6 +65,7 @@ def read_table(
     transpose: bool = False,
     sheet: str | int | None = None,
     dayfirst: bool | None = None,
+    last_year: int | None = None,
     id_column: str | Sequence[str] | Literal[False] | None = None,
     categorical: str | Sequence[str] = (),
     drop: str | Sequence[str] = (),
@@ -94,6 +95,8 @@ def read_table(
         A workbook's sheet, by name or by position from 0.
     dayfirst
         Whether 01/02/2024 is in February.
+    last_year
+        The latest year that two digits can mean. With 2025, 25/03/48 is in 1948.
     id_column
         The columns that name rows, or False for none.
     categorical
@@ -101,7 +104,8 @@ def read_table(
     drop
         Columns to leave out unread.
     missing
-        Codes that stand for a missing cell in any column, such as -999.
+        Codes that stand for a missing cell in any column, such as -999. With `()`, a word such as
+        NA among other words is a category.
 
     Returns
     -------
@@ -109,7 +113,17 @@ def read_table(
         Identifiers are in the index, and `attrs["notes"]` lists what was done.
     """
     options = FileOptions(
-        sep, decimal, thousands, encoding, header, skip_rows, transpose, sheet, dayfirst, missing
+        sep,
+        decimal,
+        thousands,
+        encoding,
+        header,
+        skip_rows,
+        transpose,
+        sheet,
+        dayfirst,
+        missing,
+        last_year,
     )
     file = TableFile(path, options)
     dropped, categories = file.locate(_listed(drop)), file.locate(_listed(categorical))
@@ -127,6 +141,8 @@ class TableFile:
     def __init__(self, path: str | os.PathLike[str], options: FileOptions) -> None:
         self.path, self.options = Path(path).expanduser(), options
         self.notes: list[str] = []
+        # By position, how a model read these columns. That settles what a few new rows cannot.
+        self.trained: Mapping[int, Coding] = {}
         self._stored_ids: list[int] = []
         self._guessed_ids: list[int] = []
         self._faults: dict[str, str] = {}
@@ -174,11 +190,19 @@ class TableFile:
                 )
             self._refuse_faults(counts, f", or name it in {option('drop')}")
             if isinstance(self._content, Grid):
-                frame = convert_columns(self._content, rest, self.options, notes)
+                frame = convert_columns(self._content, rest, self.options, self.trained, notes)
             else:
                 frame = self._content.iloc[:, rest].set_axis(rest, axis=1)
         labelled = {position: self._labels(position).astype("category") for position in categories}
         frame = pd.concat([frame, pd.DataFrame(labelled, index=frame.index)], axis=1)
+        if isinstance(self._content, Grid):
+            words = {
+                i: frame[i] for i in frame.columns[[dtype.kind == "O" for dtype in frame.dtypes]]
+            }
+            with self._blamed():
+                check_words(
+                    self._content, words | {i: self._labels(i) for i in ids}, self.trained, notes
+                )
         frame = frame.loc[:, columns].set_axis([self.names[i] for i in columns], axis=1)
         if ids:
             names = [None if self.names[i] == "Unnamed: 0" else self.names[i] for i in ids]
@@ -262,7 +286,7 @@ class TableFile:
 
     def _labels(self, position: int) -> pd.Series:
         if isinstance(self._content, Grid):
-            return as_labels(self._content.column(position))
+            return as_labels(self._content, position, self.options)
         return self._content.iloc[:, position]
 
     def _is_id(self, position: int) -> bool:

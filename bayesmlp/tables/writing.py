@@ -1,5 +1,6 @@
 """Write a DataFrame so that its text stays text in a spreadsheet."""
 
+import csv
 import datetime
 import math
 import os
@@ -8,7 +9,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from bayesmlp.features.cells import WORDS
+from bayesmlp.features.cells import WORDLIKE, WORDS
 from bayesmlp.labels import counted, quote, quote_some
 from bayesmlp.outputs import check_output, replacing
 from bayesmlp.tables.replacing import table_kind
@@ -51,8 +52,16 @@ def write_table(
             safe, notes = defuse_formulas(frame)
             # No name inside the archive: it would be that of the scratch file.
             packing = {"method": "gzip", "filename": ""} if ending.endswith(".gz") else None
+            # Only quotes tell a word such as NA from a missing cell.
+            wordlike = safe.select_dtypes(exclude=["number", "bool", "datetime"]).isin(WORDLIKE)
             with scratch.open("wb") as stream:
-                safe.to_csv(stream, sep=_SEPARATORS[ending], index=False, compression=packing)
+                safe.to_csv(
+                    stream,
+                    sep=_SEPARATORS[ending],
+                    index=False,
+                    quoting=csv.QUOTE_NONNUMERIC if wordlike.any(axis=None) else csv.QUOTE_MINIMAL,
+                    compression=packing,
+                )
     return notes
 
 
