@@ -6,7 +6,7 @@ import numbers
 import unicodedata
 import warnings
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -28,6 +28,21 @@ class TableWarning(UserWarning):
     """Something in a table was worked around, and the user should know."""
 
 
+class Label(str):
+    """The name that a file gives to a numeric code.
+
+    One file may show a column as categories and another as numbers. The code lets them meet.
+    """
+
+    code: float
+
+    @classmethod
+    def of(cls, name: str, code: float | str) -> Self:
+        label = cls(name)
+        label.code = float(code)
+        return label
+
+
 @dataclass
 class Number:
     """A quantity. Durations count in seconds."""
@@ -41,7 +56,7 @@ class Number:
             return column.to_numpy(dtype=np.float64, na_value=np.nan)[:, None]
         if column.dtype.kind == "m":
             return self.encode(column.dt.total_seconds())
-        text = _spell_column(column)
+        text = _spell_column(column, by_code=True)
         values = cells.parse_numbers(text)
         _refuse_unread(column, text, ~np.isnan(values), "a number")
         return values[:, None]
@@ -145,6 +160,7 @@ class Category:
     """One indicator for each level. Of two levels, only the second needs one."""
 
     levels: list[Hashable]
+    codes: dict[str, int] = field(default_factory=dict)  # The level that each labelled code means.
     kind: ClassVar[str] = "category"
 
     @property
@@ -162,7 +178,7 @@ class Category:
         """Each value's position among the levels, by its spelling or else its meaning; or -1."""
         spelled = cells.as_text([_spell(value) for value in values])
         known = cells.as_text([_spell(level) for level in self.levels])
-        position = {text: i for i, text in enumerate(known.to_pylist())}
+        position = self.codes | {text: i for i, text in enumerate(known.to_pylist())}
         found = np.array([position.get(text, -1) for text in spelled.to_pylist()], dtype=np.intp)
         if (found < 0).any():
             meanings = pd.Series(range(len(known)), index=_meanings(known))
@@ -211,11 +227,11 @@ class Category:
             )
 
     def to_state(self) -> dict[str, Any]:
-        return {"levels": to_json_labels(self.levels)}
+        return {"levels": to_json_labels(self.levels), "codes": self.codes}
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
-        return cls(list(from_json_labels(state["levels"])))
+        return cls(list(from_json_labels(state["levels"])), state.get("codes", {}))
 
 
 type Coding = Number | Date | Category
@@ -288,7 +304,8 @@ def categories(column: pd.Series) -> Category | Empty:
     else:
         order = sorted(levels)
     kept = [levels[text] for text in dict.fromkeys(order) if text in levels]
-    return Category(kept) if kept else Empty()
+    codes = {_spell(level.code): i for i, level in enumerate(kept) if isinstance(level, Label)}
+    return Category(kept, codes) if kept else Empty()
 
 
 def factorize(column: pd.Series) -> tuple[NDArray[np.intp], list[Hashable]]:
@@ -319,8 +336,10 @@ def _spell(value: object) -> str:
     return str(value)
 
 
-def _spell_column(column: pd.Series) -> pa.Array:
+def _spell_column(column: pd.Series, *, by_code: bool = False) -> pa.Array:
     codes, values = factorize(column)
+    if by_code:
+        values = [value.code if isinstance(value, Label) else value for value in values]
     text = cells.as_text([*map(_spell, values), ""])
     return text.take(np.where(codes < 0, len(values), codes))
 

@@ -10,10 +10,12 @@ from rdata.parser import RObject, parse_data
 from bayesmlp.features.outliers import without_codes
 from bayesmlp.labels import quote
 from bayesmlp.tables.options import FileOptions, option
-from bayesmlp.tables.typed import DAY, Typed, as_times, with_labels
+from bayesmlp.tables.typed import DAY, Typed, as_formatted, as_times, with_labels
 
 _SECONDS = {"secs": 1, "mins": 60, "hours": 3600, "days": DAY, "weeks": 7 * DAY}
 _DTYPES = {"INT": "Int32", "LGL": "boolean", "REAL": "float64", "STR": "string"}
+# haven leaves months and the like as numbers, with the display format of their source.
+_FORMATS = {"format.stata": "dta", "format.spss": "sav", "format.sas": "sas7bdat"}
 # Classes that leave the meaning of the values as it is. Hmisc gives "labelled" to any column.
 _PLAIN = {"AsIs", "ts", "labelled", "glue", "numeric", "integer", "logical", "character"}
 
@@ -88,7 +90,11 @@ def _column(vector: _Vector, n_rows: int, options: FileOptions) -> pd.Series:
         raise ValueError(f"has the class {quote(unknown[0])}, which is not read. Convert it in R")
     if len(column) != n_rows:
         raise ValueError("is a matrix. Give each of its columns a name of its own in R")
-    return without_codes(column, options.missing)
+    column = without_codes(column, options.missing)
+    for attribute, kind in _FORMATS.items():
+        if column.dtype.kind in "if" and (form := vector.attribute(attribute)):
+            column = as_formatted(column, kind, form[0])
+    return column
 
 
 def _from_haven(vector: _Vector, options: FileOptions) -> pd.Series:

@@ -1,7 +1,7 @@
 """Formats whose columns have types of their own: Parquet, SPSS, Stata and SAS."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import partial
 from typing import BinaryIO
 
@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from bayesmlp.features.codings import Label
 from bayesmlp.features.outliers import without_codes
 from bayesmlp.limits import MAX_SWELLING, check_size, check_unpacked
 from bayesmlp.tables.options import FileOptions
@@ -20,19 +21,30 @@ type Typed = tuple[pd.DataFrame, dict[str, str]]
 
 DAY = 86_400
 # The display formats that mark times: their names, the seconds in a unit, and the day of zero.
+_SAS_DATES = (
+    "DATE|DAY|DOWNAME|JUL(DAY|IAN)|MON(NAME|TH|YY)|QTRR?|WEEK(DAT[EX]|DAY|[UVW])|WORDDAT[EX]|YEAR"
+    "|YYMON|(MMDDYY|DDMMYY|YYMMDD|MMYY|YYMM|YYQR?)[BCDNPS]?|YYWEEK[UVW]|(IS|E|B)8601DA"
+    "|NLDATE[A-Z]*|EURDF(DD|DE|DN|DWN|MN|MY|WDX|WKX)|MINGUO|NENGO"
+)
+_SAS_MOMENTS = (
+    "DATETIME|DATEAMPM|MDYAMPM|DT(DATE|MONYY|WKDATX|YEAR|YYQC)|(IS|E|B)8601D[TNZ]"
+    "|NLDATM[A-Z]*|EURDFDT"
+)
 _SAS_TIMES: list[tuple[str, float, str | None]] = [
-    ("TIME(AMPM)?|HHMM|HOUR|MMSS|TOD|(IS|E|B)8601TM", 1, None),
-    ("DATETIME|DATEAMPM|MDYAMPM|DTDATE|(IS|E|B)8601D[TN]", 1, "1960-01-01"),
-    ("DATE|WEEKDAT[EX]|(MMDDYY|DDMMYY|YYMMDD)[BCDNPS]?|(IS|E|B)8601DA", DAY, "1960-01-01"),
+    ("TIME(AMPM)?|HHMM|HOUR|MMSS|TOD|(IS|E|B)8601T[MZ]|NLTIM(E|AP)", 1, None),
+    (_SAS_MOMENTS, 1, "1960-01-01"),
+    (_SAS_DATES, DAY, "1960-01-01"),
 ]
 _TIMES: dict[str, list[tuple[str, float, str | None]]] = {
-    "sav": [("[DM]?TIME", 1, None), ("[AEJS]?DATE|DATETIME|YMDHMS", 1, "1582-10-14")],
+    "sav": [("[DM]?TIME", 1, None), ("[AEJS]?DATE|DATETIME|YMDHMS|(MO|Q|WK)YR", 1, "1582-10-14")],
     "dta": [
         ("%-?t[cC][Hh][^DdNnYy]*", 0.001, None),
         ("%-?t[cC].*", 0.001, "1960-01-01"),
         ("%-?t?d.*", DAY, "1960-01-01"),
     ],
 }
+# Stata counts these from 1960: how many a year has, and the months and days in each.
+_STATA_PERIODS = {"w": (52, 0, 7), "m": (12, 1, 0), "q": (4, 3, 0), "h": (2, 6, 0)}
 
 
 def as_times(numbers: pd.Series, seconds: float, origin: str | None) -> pd.Series:
@@ -46,16 +58,35 @@ def as_times(numbers: pd.Series, seconds: float, origin: str | None) -> pd.Serie
     return pd.Series(start + durations if origin else durations)
 
 
+def as_formatted(numbers: pd.Series, kind: str, form: str) -> pd.Series:
+    """Dates or durations, if the display format of this `kind` of file shows the numbers so."""
+    if kind == "dta" and (period := re.match("%-?t([wmqh])", form)):
+        return as_times(_first_days(numbers, *_STATA_PERIODS[period[1]]), DAY, "1960-01-01")
+    for pattern, seconds, origin in _TIMES.get(kind, _SAS_TIMES):
+        if re.fullmatch(rf"({pattern})[\d.]*", form):
+            return as_times(numbers, seconds, origin)
+    return numbers
+
+
+def _first_days(periods: pd.Series, in_a_year: int, months: int, days: int) -> pd.Series:
+    """The day on which each of Stata's periods starts, counted from 1960."""
+    counts = np.floor(periods.to_numpy(float, na_value=np.nan))
+    years, parts = np.divmod(counts.clip(-1e9, 1e9), in_a_year)
+    zero = np.datetime64("1960-01")
+    starts = (zero + (12 * years + months * parts).astype("timedelta64[M]")).astype("datetime64[D]")
+    return pd.Series((starts - zero) / np.timedelta64(1, "D") + days * parts)
+
+
 def with_labels(
     column: pd.Series, labels: Mapping[float | str, str], options: FileOptions, measure: str = ""
 ) -> pd.Series:
-    """Categories, unless the labels only mark points of a scale. The values have no say in that."""
+    """Categories, unless the labels only mark some points of a scale or a count."""
     column = without_codes(column, options.missing)
     if column.dtype.kind in "Mm" or not labels:
         return column
     if column.dtype.kind in "iuf":
         labels = {code: label for code, label in labels.items() if not isinstance(code, str)}
-        if _mark_a_scale([float(code) for code in labels], nominal=measure == "nominal"):
+        if _mark_a_scale(column, [float(code) for code in labels], nominal=measure == "nominal"):
             return column
     else:
         column = column.mask(column == "")
@@ -64,18 +95,30 @@ def with_labels(
     names = [labels.get(code) or text for code, text in zip(codes, spelled, strict=True)]
     for place in np.flatnonzero(pd.Index(names).duplicated(keep=False)):
         names[place] += f" ({spelled[place]})"
+    if column.dtype.kind in "iuf":
+        names = [Label.of(name, code) for name, code in zip(names, codes, strict=True)]
+    levels = pd.CategoricalDtype(pd.Index(names, dtype=object), measure == "ordinal")
     places = pd.Index(codes, dtype=object).get_indexer(pd.Index(column, dtype=object))
-    return pd.Series(pd.Categorical.from_codes(places, pd.Index(names), measure == "ordinal"))
+    return pd.Series(pd.Categorical.from_codes(places, dtype=levels))
 
 
-def _mark_a_scale(codes: list[float], *, nominal: bool) -> bool:
-    """Whether labelled codes are like 1 and 7, or 0, 5 and 10, and not like 1, 2 and 3."""
-    # Negative codes, and those such as 98 or 999, say why there is no answer.
-    points = sorted(c for c in codes if c >= 0 and not re.fullmatch(r"9+[5-9]", f"{c:.0f}"))
+def _mark_a_scale(column: pd.Series, codes: list[float], *, nominal: bool) -> bool:
+    """Whether the labelled codes are a few points among the column's values, and not their list."""
+    points = _answers(codes)
     if len(points) < 2:
         return not (nominal and len(codes) > 1 and points)
+    if nominal:
+        return False
+    unlabelled = _answers(set(column.dropna().unique()) - set(codes))
     apart = bool((np.diff(points) > 1).all())
-    return apart and not nominal and (len(points) == 2 or points[0] <= 1)
+    between = any(points[0] < value < points[-1] for value in unlabelled)
+    ends = apart and between and (len(points) == 2 or points[0] <= 1)
+    return ends or len(unlabelled) >= len(points)
+
+
+def _answers(codes: Iterable[float]) -> list[float]:
+    """Negative codes, and those such as 98 or 999, say why there is no answer."""
+    return sorted(c for c in codes if c >= 0 and not re.fullmatch(r"9+[5-9]", f"{c:.0f}"))
 
 
 def read_parquet(stream: BinaryIO, options: FileOptions) -> Typed:
@@ -123,12 +166,11 @@ def read_statistical(kind: str, stream: BinaryIO, options: FileOptions) -> Typed
             for code, label in about.variable_value_labels.get(name, {}).items()
             if not any(span["lo"] <= code <= span["hi"] for span in declared)
         }
-        for form, seconds, origin in _TIMES.get(kind, _SAS_TIMES) if storage != "string" else ():
-            if re.fullmatch(rf"({form})[\d.]*", about.original_variable_types[name] or ""):
-                try:
-                    column = as_times(without_codes(column, options.missing), seconds, origin)
-                except ValueError as fault:
-                    faults[name] = str(fault)
-                break
+        if storage != "string":
+            form = about.original_variable_types[name] or ""
+            try:
+                column = as_formatted(without_codes(column, options.missing), kind, form)
+            except ValueError as fault:
+                faults[name] = str(fault)
         columns[name] = with_labels(column, labels, options, about.variable_measure.get(name, ""))
     return pd.DataFrame(columns), faults

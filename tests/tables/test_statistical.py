@@ -1,6 +1,8 @@
 """Files from R, SPSS, Stata and SAS, and Parquet. from_r.R wrote the .rds files."""
 
+import datetime
 import gzip
+import json
 from decimal import Decimal
 from pathlib import Path
 
@@ -10,9 +12,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pyreadstat
 import pytest
+import rdata
 
 from bayesmlp import read_table
-from bayesmlp.features.encoder import TableEncoder
+from bayesmlp.features.encoder import TableEncoder, TableWarning
 
 HERE = Path(__file__).parent
 WRITERS = {"sav": pyreadstat.write_sav, "dta": pyreadstat.write_dta, "xpt": pyreadstat.write_xport}
@@ -119,6 +122,42 @@ def test_dates_and_moments(through, kind):
     assert listed(through(kind, moments[:2].date)) == list(moments[:2].normalize())
 
 
+APRIL = pd.Timestamp("2021-04-01")
+SAS_DAYS = (APRIL - pd.Timestamp("1960-01-01")).days
+SPSS_SECONDS = (APRIL.date() - datetime.date(1582, 10, 14)).total_seconds()
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("kind", "form", "stored", "start"),
+    [
+        ("dta", "%tm", 735, APRIL),
+        ("dta", "%tmMon_CCYY", -1, "1959-12-01"),
+        ("dta", "%tq", 245, APRIL),
+        ("dta", "%th", 123, "2021-07-01"),
+        ("dta", "%tw", 61 * 52 + 51, "2021-12-24"),
+        *(("sav", form, SPSS_SECONDS, APRIL) for form in ("MOYR8", "QYR8", "WKYR10")),
+        *(("xpt", form, SAS_DAYS, APRIL) for form in ("MONYY7.", "YYQ6.", "WEEKU5.", "YEAR4.")),
+        ("xpt", "DTMONYY7.", SAS_DAYS * 86400, APRIL),
+    ],
+)
+def test_months_quarters_and_weeks_are_dates(through, kind, form, stored, start):
+    column = through(kind, [stored, np.nan], variable_format=form)
+    assert listed(column) == [pd.Timestamp(start), None]
+
+
+def test_months_that_came_to_r_from_stata_are_dates(tmp_path):
+    table = rdata.conversion.convert_python_to_r_data(pd.DataFrame({"a": [735.0]}))
+    table.object.value[
+        0
+    ].attributes = rdata.conversion.to_r.ConverterFromPythonToR().convert_to_r_attributes(
+        {"format.stata": np.array(["%tm"])}
+    )
+    table.object.value[0].info.attributes = True
+    rdata.unparser.unparse_file(tmp_path / "t.rds", table)
+    assert listed(read_table(tmp_path / "t.rds")["a"]) == [APRIL]
+
+
 def test_a_date_beyond_the_calendar_is_named(through, tmp_path):
     with pytest.raises(ValueError, match=r"Column 'a' .* years 1 to 9999"):
         through("sav", [1.4e10, 1e12], variable_format="DATE11")
@@ -135,6 +174,11 @@ def test_a_date_beyond_the_calendar_is_named(through, tmp_path):
         ({1: "a", 2: "other", 3: "other"}, [1, 2, 3], ["a", "other (2)", "other (3)"]),
         ({1: "never", 7: "always"}, [1, 4, 7], [1, 4, 7]),
         ({0: "none", 5: "some", 10: "worst"}, [0, 3, 10], [0, 3, 10]),
+        ({1: "Ely", 3: "Rye", 5: "Ayr", 7: "Wick"}, [1, 3, 5, 7], ["Ely", "Rye", "Ayr", "Wick"]),
+        ({1: "Ely", 3: "Rye", 5: "Ayr"}, [1, 3, 7], ["Ely", "Rye", "7"]),
+        ({1: "yes", 5: "no"}, [1, 5], ["yes", "no"]),
+        ({0: "none", 1: "one"}, [0, 1, 2, 3, 6], [0, 1, 2, 3, 6]),
+        ({0: "no", 1: "yes"}, [0, 1, 98, 99], ["no", "yes", "98", "99"]),
         ({98: "unsure", 99: "refused"}, [34, 98, 99], [34, 98, 99]),
         ({-9: "refused", -8: "unsure", 80: "80 or more"}, [34, 80, -9], [34, 80, -9]),
     ],
@@ -142,18 +186,30 @@ def test_a_date_beyond_the_calendar_is_named(through, tmp_path):
 def test_a_labelled_value_means_the_same_alone_as_among_others(
     through, kind, labels, values, expected
 ):
-    assert listed(through(kind, values, variable_value_labels=labels)) == expected
-    for value, meaning in zip(values, expected, strict=True):
-        assert listed(through(kind, [value], variable_value_labels=labels)) == [meaning]
+    column = through(kind, values, variable_value_labels=labels)
+    assert listed(column) == expected
+    trained = TableEncoder(missing=()).fit(column.to_frame())
+    encoder = TableEncoder.from_state(json.loads(json.dumps(trained.to_state())))
+    for value, row in zip(values, trained.transform(column.to_frame()), strict=True):
+        alone = through(kind, [value], variable_value_labels=labels)
+        assert encoder.transform(alone.to_frame()).tolist() == [row.tolist()]
+
+
+def test_codes_that_were_categories_in_training_stay_so_among_new_values(through):
+    labels = {1: "Ely", 3: "Rye", 5: "Ayr"}
+    encoder = TableEncoder().fit(through("dta", [1, 3, 5], variable_value_labels=labels).to_frame())
+    new = through("dta", [3, 4], variable_value_labels=labels)
+    with pytest.warns(TableWarning, match=r"holds 4\.0, not seen in training, in 1 row"):
+        assert encoder.transform(new.to_frame())[0].tolist() == [0, 1, 0]
 
 
 def test_what_spss_declares_of_a_labelled_column_counts(through):
     ends = {1: "yes", 5: "no"}
-    nominal = through("sav", [1, 5], variable_value_labels=ends, variable_measure="nominal")
-    assert listed(nominal) == ["yes", "no"]
+    nominal = through("sav", [1, 3, 5], variable_value_labels=ends, variable_measure="nominal")
+    assert listed(nominal) == ["yes", "3", "no"]
     scale = {1: "never", 7: "always", 8: "unsure"}
-    declared = through("sav", [1, 7, 8], variable_value_labels=scale, missing_ranges=[8])
-    assert listed(declared) == [1, 7, None]
+    declared = through("sav", [1, 4, 7, 8], variable_value_labels=scale, missing_ranges=[8])
+    assert listed(declared) == [1, 4, 7, None]
     assert listed(through("sav", ["m", "", "x"], variable_value_labels={"m": "male"})) == [
         *("male", None, "x")
     ]
