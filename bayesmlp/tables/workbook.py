@@ -47,7 +47,7 @@ def read_workbook(stream: BinaryIO, options: FileOptions, notes: list[str]) -> G
         )
     for title in _candidates(book, options.sheet):
         survey = _survey(archive, title) if archive else _Survey()
-        rows = _cells(book.get_sheet_by_name(title), survey)
+        rows = _cells(book.get_sheet_by_name(title, load_merged_cells=True), survey)
         if sum(len(row) - row.count("") > 1 for row in rows[:100]) > 1:
             break
     if options.sheet is None and (others := [name for name in book.sheet_names if name != title]):
