@@ -117,7 +117,7 @@ def _rows(lines: Iterable[str], sep: str, empty: list[int] | None = None) -> Ite
 def _are_quoted(record: str, sep: str) -> Iterator[bool]:
     """Which cells of a row stand in quotes. The csv module does not tell, so they get a mark."""
     if '"' in record:
-        marked = re.sub('"+', "\\g<0>\x01", record)
+        marked = record.replace('""', "").replace('"', '"\x01')
         for cell in next(csv.reader([marked], delimiter=sep, skipinitialspace=True)):
             yield "\x01" in cell
 
