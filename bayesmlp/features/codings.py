@@ -6,7 +6,7 @@ import numbers
 import unicodedata
 import warnings
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -28,6 +28,21 @@ class TableWarning(UserWarning):
     """Something in a table was worked around, and the user should know."""
 
 
+class Label(str):
+    """The name that a file gives to a numeric code.
+
+    One file may show a column as categories and another as numbers. The code lets them meet.
+    """
+
+    code: float
+
+    @classmethod
+    def of(cls, name: str, code: float | str) -> Self:
+        label = cls(name)
+        label.code = float(code)
+        return label
+
+
 @dataclass
 class Number:
     """A quantity. Durations count in seconds."""
@@ -41,7 +56,7 @@ class Number:
             return column.to_numpy(dtype=np.float64, na_value=np.nan)[:, None]
         if column.dtype.kind == "m":
             return self.encode(column.dt.total_seconds())
-        text = _spell_column(column)
+        text = _spell_column(column, by_code=True)
         values = cells.parse_numbers(text)
         _refuse_unread(column, text, ~np.isnan(values), "a number")
         return values[:, None]
@@ -91,16 +106,12 @@ class Date:
 
     dayfirst: bool | None = None
     zoned: bool | None = None
+    years: tuple[int, int] = cells.POSIX_YEARS  # The first and last that two digits can mean.
     kind: ClassVar[str] = "date"
     width: ClassVar[int] = 1
 
     def encode(self, column: pd.Series) -> NDArray[np.float64]:
-        if isinstance(column.dtype, pd.PeriodDtype):
-            column = column.dt.to_timestamp()
-        if column.dtype.kind == "M":
-            dates = pd.to_datetime(column, utc=True).dt.tz_localize(None).to_numpy("datetime64[us]")
-        else:
-            dates = self._parse(column)
+        dates = _as_moments(column) if _holds_dates(column) else self._parse(column)
         wrong = ~np.isnat(dates) & (_have_zones(column) != self.zoned)
         if self.zoned is not None and wrong.any():
             raise ValueError(
@@ -112,10 +123,10 @@ class Date:
 
     def _parse(self, column: pd.Series) -> NDArray[np.datetime64]:
         text = _spell_column(column)
-        dates = cells.parse_dates(text, dayfirst=bool(self.dayfirst))
+        dates = cells.parse_dates(text, dayfirst=bool(self.dayfirst), first_year=self.years[0])
         if self.dayfirst is None:
             # Judge each cell alone: its meaning must not depend on the rows beside it.
-            other = cells.parse_dates(text, dayfirst=True)
+            other = cells.parse_dates(text, dayfirst=True, first_year=self.years[0])
             dates = np.where(np.isnat(dates), other, dates)
             if (doubtful := ~np.isnat(other) & (other != dates)).any():
                 raise ValueError(
@@ -123,6 +134,11 @@ class Date:
                     "first. Write dates as 2024-01-31, or convert them with pandas.to_datetime."
                 )
         _refuse_unread(column, text, ~np.isnat(dates), "a date")
+        if (doubtful := cells.lack_a_century(text, dates, self.years[1])).any():
+            raise ValueError(
+                f"{_point_at(column, doubtful)}, whose century is in doubt. Write years with four "
+                "digits, or read the file with read_table's last_year (--last-year)."
+            )
         return dates
 
     def decode(self, days: NDArray[np.float64]) -> np.ndarray:
@@ -131,11 +147,12 @@ class Date:
         return pd.DatetimeIndex(moments, tz="UTC").to_numpy() if self.zoned else moments
 
     def to_state(self) -> dict[str, Any]:
-        return {"dayfirst": self.dayfirst, "zoned": self.zoned}
+        return {"dayfirst": self.dayfirst, "zoned": self.zoned, "years": list(self.years)}
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
-        return cls(state["dayfirst"], state.get("zoned"))
+        first, last = state.get("years", cells.POSIX_YEARS)
+        return cls(state["dayfirst"], state.get("zoned"), (first, last))
 
 
 @dataclass
@@ -143,6 +160,7 @@ class Category:
     """One indicator for each level. Of two levels, only the second needs one."""
 
     levels: list[Hashable]
+    codes: dict[str, int] = field(default_factory=dict)  # The level that each labelled code means.
     kind: ClassVar[str] = "category"
 
     @property
@@ -160,7 +178,7 @@ class Category:
         """Each value's position among the levels, by its spelling or else its meaning; or -1."""
         spelled = cells.as_text([_spell(value) for value in values])
         known = cells.as_text([_spell(level) for level in self.levels])
-        position = {text: i for i, text in enumerate(known.to_pylist())}
+        position = self.codes | {text: i for i, text in enumerate(known.to_pylist())}
         found = np.array([position.get(text, -1) for text in spelled.to_pylist()], dtype=np.intp)
         if (found < 0).any():
             meanings = pd.Series(range(len(known)), index=_meanings(known))
@@ -200,7 +218,8 @@ class Category:
 
     def _refuse_merged(self, column: pd.Series) -> None:
         """Refuse a float that several levels would become, as 1.1 and 1.10 do."""
-        known = pd.Index(cells.parse_numbers(cells.as_text(map(_spell, self.levels)))).dropna()
+        spelled = cells.with_points(cells.as_text(map(_spell, self.levels)))
+        known = pd.Index(cells.parse_numbers(spelled)).dropna()
         if (doubtful := column.isin(known[known.duplicated()]).to_numpy()).any():
             raise ValueError(
                 f"{_point_at(column, doubtful)}, a number that could be more than one of its "
@@ -208,11 +227,11 @@ class Category:
             )
 
     def to_state(self) -> dict[str, Any]:
-        return {"levels": to_json_labels(self.levels)}
+        return {"levels": to_json_labels(self.levels), "codes": self.codes}
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
-        return cls(list(from_json_labels(state["levels"])))
+        return cls(list(from_json_labels(state["levels"])), state.get("codes", {}))
 
 
 type Coding = Number | Date | Category
@@ -231,8 +250,8 @@ def choose_coding(column: pd.Series) -> Coding:
         return categories(column) if cells.are_codes(_spell_column(column)) else Number()
     if column.dtype.kind in "iufm":
         return Number()
-    if column.dtype.kind == "M" or isinstance(column.dtype, pd.PeriodDtype):
-        return Date(None, bool(_have_zones(column).any()))
+    if _holds_dates(column):
+        return Date(None, bool(_have_zones(column).any()), cells.settled_years(_as_moments(column)))
 
     text = _spell_column(column)
     if cells.is_missing(text).all():
@@ -255,8 +274,19 @@ def choose_coding(column: pd.Series) -> Coding:
         return Time()
     dates, dayfirst, _ = cells.infer_dates(text)
     if suits(~np.isnat(dates)):
-        return Date(dayfirst, bool(cells.have_zones(text).any()))
+        years = cells.settled_years(dates[~cells.have_short_years(text)])
+        return Date(dayfirst, bool(cells.have_zones(text).any()), years)
     return categories(column)
+
+
+def _holds_dates(column: pd.Series) -> bool:
+    return column.dtype.kind == "M" or isinstance(column.dtype, pd.PeriodDtype)
+
+
+def _as_moments(column: pd.Series) -> NDArray[np.datetime64]:
+    if isinstance(column.dtype, pd.PeriodDtype):
+        column = column.dt.to_timestamp()
+    return pd.to_datetime(column, utc=True).dt.tz_localize(None).to_numpy("datetime64[us]")
 
 
 def _have_zones(column: pd.Series) -> NDArray[np.bool_]:
@@ -274,7 +304,8 @@ def categories(column: pd.Series) -> Category | Empty:
     else:
         order = sorted(levels)
     kept = [levels[text] for text in dict.fromkeys(order) if text in levels]
-    return Category(kept) if kept else Empty()
+    codes = {_spell(level.code): i for i, level in enumerate(kept) if isinstance(level, Label)}
+    return Category(kept, codes) if kept else Empty()
 
 
 def factorize(column: pd.Series) -> tuple[NDArray[np.intp], list[Hashable]]:
@@ -305,15 +336,17 @@ def _spell(value: object) -> str:
     return str(value)
 
 
-def _spell_column(column: pd.Series) -> pa.Array:
+def _spell_column(column: pd.Series, *, by_code: bool = False) -> pa.Array:
     codes, values = factorize(column)
+    if by_code:
+        values = [value.code if isinstance(value, Label) else value for value in values]
     text = cells.as_text([*map(_spell, values), ""])
     return text.take(np.where(codes < 0, len(values), codes))
 
 
 def _meanings(text: pa.Array) -> list[str]:
     """Keys under which "3.0" meets "3", "TRUE" meets "1", and two spellings of a date meet."""
-    quantities = cells.parse_numbers(text)
+    quantities = cells.parse_numbers(cells.with_points(text))
     dates, _, doubtful = cells.infer_dates(text)
     keys = [_TRUTH.get(cell.lower(), cell) for cell in text.to_pylist()]
     # Past 2**53 a float no longer tells whole numbers apart.
