@@ -87,16 +87,14 @@ def _falling_pairs(
     return total
 
 
-def at_risk(
-    y: np.ndarray, times: np.ndarray, after: bool = False, weights: np.ndarray | None = None
-) -> np.ndarray:
-    """How many rows are being followed at each time, or still are just after it."""
+def at_risk(y: np.ndarray, times: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
+    """How many rows have entered before each time, and have not ended before it."""
     time, _, entry = _columns(y)
     counts = np.ones(len(time)) if weights is None else weights
 
     def not_before(ends: np.ndarray) -> np.ndarray:
         later = np.append(counts[np.argsort(ends)][::-1].cumsum()[::-1], 0)
-        return later[np.sort(ends).searchsorted(times, "right" if after else "left")]
+        return later[np.sort(ends).searchsorted(times)]
 
     return not_before(time) - not_before(np.where(entry > 0, entry, -1))
 
@@ -129,30 +127,34 @@ def brier_times(train: np.ndarray) -> np.ndarray:
     return np.linspace(first, last, 15)
 
 
-def integrated_brier_score(
-    y: np.ndarray, alive: np.ndarray, times: np.ndarray, train: np.ndarray
-) -> float:
-    """The mean squared error of `alive`, (n, times), the chance of not having had the event."""
-    occurred, weights = outcomes_by(y, times, train)
-    return float(np.mean(weights * (1 - occurred - alive) ** 2))
+def integrated_brier_score(y: np.ndarray, alive: np.ndarray, times: np.ndarray) -> float:
+    """The mean squared error of `alive`, (n, times), the chance of not having had the event.
 
-
-def outcomes_by(
-    y: np.ndarray, times: np.ndarray, train: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Whether each row has had the event by each time, and a weight: 0 where that is unknown.
-
-    The weight is the inverse chance, in the `train` rows, of being followed then (Graf and others,
-    1999). An event comes before a censoring at the same time.
+    It is averaged over those of the times at which the rows can show it.
     """
-    (time, event, entry), (moments, alive, _) = _columns(y), _curves(train)
+    scores = []
+    for time, chance in zip(times, alive.T, strict=True):
+        occurred, weights = outcomes_by(y, time)
+        if weights.any():
+            scores.append(np.average((1 - occurred - chance) ** 2, weights=weights))
+    return float(np.mean(scores)) if scores else np.nan
 
-    def weight(at: np.ndarray, after: bool) -> np.ndarray:
-        expected = len(train) * alive[moments.searchsorted(at, "right" if after else "left")]
-        followed = at_risk(train, at, after) / np.maximum(expected, 1e-12)
-        return 1 / np.maximum(followed, 0.01)
 
-    ended = time[:, None] <= times
-    at_end = ((event > 0) * weight(time, after=False))[:, None]
-    weights = np.where(ended, at_end, (entry[:, None] <= times) * weight(times, after=True))
-    return 1.0 * (ended & (event == 1)[:, None]), weights
+def outcomes_by(y: np.ndarray, horizon: float) -> tuple[np.ndarray, np.ndarray]:
+    """Whether each row has had the event by the horizon, and a weight: 0 where that is unknown.
+
+    The weight is the inverse chance, among these rows, of being followed at the moment when the
+    outcome is settled (Graf and others, 1999). A row that is censored at a time has outlasted it.
+    All weights are 0 if the rows cannot show the risk, as when nobody is followed for so long.
+    """
+    time, event, entry = _columns(y)
+    # Times that were scaled and restored may miss the horizon by a rounding error.
+    time, entry = (np.where(np.isclose(t, horizon, 1e-9, 0), horizon, t) for t in (time, entry))
+    y, settled = np.column_stack([time, event, entry]), np.minimum(time, horizon)
+    known = ((event > 0) | (time >= horizon)) & ((entry < horizon) | (entry == 0))
+    moments, alive, _ = _curves(y)
+    expected = len(y) * alive[moments.searchsorted(settled)]
+    weights = known * expected / np.maximum(at_risk(y, settled), 1)
+    # With late entry, the curve can fall to 0 before most rows have even entered.
+    shown = np.isclose(weights.mean(), 1) and weights[known].all()
+    return 1.0 * ((time <= horizon) & (event == 1)), weights * shown

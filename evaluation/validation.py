@@ -37,7 +37,7 @@ def calibration(outcome: np.ndarray, risk: np.ndarray, weights: np.ndarray) -> d
     return {
         "calibration_slope": _logistic(line, 0 * ones, outcome, weights)[1],
         "calibration_intercept": _logistic(line[:, :1], log_odds, outcome, weights)[0],
-        "observed_over_expected": weights @ outcome / weights.sum() / risk.mean(),
+        "observed_over_expected": weights @ outcome / (weights @ risk),
     }
 
 

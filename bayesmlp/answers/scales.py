@@ -42,7 +42,7 @@ def _predicted(family: Family, time: float | None) -> Scale:
     """The quantity whose averages a difference or a ratio compares."""
     target = family.names[0]
     if isinstance(family, Survival):
-        event = f"{family.names[1]} = {family.statuses[1]}" if family.statuses else "the event"
+        event = family.event()
         if time is None:
             return Scale(f"the time lost to {event} before {target} = {family.horizon:g}", MEANS)
         competing, times = family.causes > 1, np.array([time], float)
@@ -54,9 +54,9 @@ def _predicted(family: Family, time: float | None) -> Scale:
         what = f"the incidence of {event} by" if competing else "the probability of outlasting"
         return Scale(f"{what} {target} = {time:g}", chance)
     if isinstance(family, Binomial):
-        return Scale(f"the probability of {target} in a trial", quantity("chance"))
-    if family.levels == 2 and family.outputs:
-        second = f"the probability of {target} = {family.outputs[1]}"
+        return Scale(f"the probability of {family.event()}", quantity("chance"))
+    if family.levels == 2:
+        second = f"the probability of {family.event()}"
         return Scale(second, lambda *arguments: MEANS(*arguments)[..., 1])
     if family.levels:
         return Scale(f"the probability of each {target}", MEANS, family.outputs)

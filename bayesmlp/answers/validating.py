@@ -21,21 +21,25 @@ from bayesmlp.labels import quote_some, refuse
 
 
 def validate(
-    fit: Fit, X: Table, y: Target, by: Hashable | list[Hashable], time: float | None, prob: float
+    fit: Fit,
+    X: Table,
+    y: Target,
+    by: Hashable | list[Hashable],
+    time: float | None,
+    prob: float,
+    positive: Hashable,
 ) -> pd.DataFrame:
     """By score, and by level of `by`: `value`, `lower` and `upper`."""
     posterior, family, splits = fit.posterior, fit.posterior.family, as_list(by)
     tail_probabilities(prob)
-    rows = checked_rows(fit, X, y, time)
-    meaning = f"on {len(rows):,} rows"
+    rows, code = checked_rows(fit, X, y, time), family.positive_code(positive)
+    event = family.event(positive)
+    meaning = f"on {len(rows):,} rows" + (f", for the risk of {event}" if event else "")
     if isinstance(family, Survival):
         time = family.horizon if time is None else time
-        scorer, meaning = (
-            _times(posterior, rows, y, time),
-            f"{meaning}, at {family.names[0]} = {time:g}",
-        )
+        scorer, meaning = _times(posterior, rows, y, time), f"{meaning} by {_moment(family, time)}"
     elif isinstance(family, Classification):
-        scorer = _classes(posterior, family, rows, y)
+        scorer = _classes(posterior, family, rows, y, code)
     else:
         scorer = _numbers(posterior, cast(Regression, family), rows, y, prob)
     units = rows.extras.get("groups", np.arange(len(rows))).reshape(len(rows), -1)[:, 0]
@@ -67,31 +71,39 @@ def checked_rows(fit: Fit, X: Table, y: Target, time: float | None) -> Rows:
 
 
 def risks(
-    posterior: Posterior, rows: Rows, y: Target, time: float | None
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The outcomes as 0 or 1, their predicted risks, and their weights."""
-    family = posterior.family
+    posterior: Posterior, rows: Rows, y: Target, time: float | None, positive: Hashable
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, str]:
+    """The outcomes as 0 or 1, their predicted risks, their weights, and the event in words."""
+    family, code = posterior.family, posterior.family.positive_code(positive)
     if isinstance(family, Survival):
-        times = np.array([family.horizon if time is None else time], float)
-        observed, risk = _followed(posterior, rows, y, times)
-        outcome, weights = outcome_metrics.outcomes_by(observed, times, observed)
-        return outcome[:, 0], risk, weights[:, 0]
-    if family.levels != 2:
-        raise ValueError("A decision curve is for two classes, or for survival.")
-    return 1.0 * family.encode(y)[0], posterior.mean(rows)[:, 1], np.ones(len(rows))
+        time = family.horizon if time is None else time
+        observed, risk = _followed(posterior, rows, y, time)
+        outcome, weights = outcome_metrics.outcomes_by(observed, time)
+        return outcome, risk, weights, f"{family.event()} by {_moment(family, time)}"
+    if code is None:
+        raise ValueError("A decision curve is for two classes, a `positive` class, or survival.")
+    outcome, risk = 1.0 * (family.encode(y)[0] == code), posterior.mean(rows)[:, code]
+    return outcome, risk, np.ones(len(rows)), str(family.event(positive))
+
+
+def _moment(family: Survival, time: float) -> str:
+    return f"{family.names[0]} = {time:g}"
 
 
 def _followed(
-    posterior: Posterior, rows: Rows, y: Target, times: np.ndarray
+    posterior: Posterior, rows: Rows, y: Target, time: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """A survival target as the scores take it, and each row's risk by the one time."""
+    """A survival target as the scores take it, and each row's risk by that time."""
     family, predictions = posterior.family, cast(SurvivalPredictions, posterior.predictions)
     observed = np.asarray(family.scored(y, family.decode_extras(rows.extras)))
-    if times[0] > observed[:, 0].max():
+    if not outcome_metrics.outcomes_by(observed, time)[1].any():
+        first, last = observed[:, 2].min(), observed[:, 0].max()
         raise ValueError(
-            f"These rows are followed only up to {observed[:, 0].max():g}, so they cannot show the "
-            f"risk by {times[0]:g}. Give an earlier `time`."
+            f"These rows cannot show the risk by {time:g}, since nobody is followed at some time "
+            f"up to then. They are followed from {first:g}, and only up to {last:g}. Give another "
+            "`time`."
         )
+    times = np.array([time], float)
     return observed, posterior.by_block(
         rows,
         lambda data, _: predictions.incidence(posterior.draws, data, times).mean(axis=0)[0],
@@ -100,21 +112,19 @@ def _followed(
 
 
 def _times(posterior: Posterior, rows: Rows, y: Target, time: float) -> Scorer:
-    times, lost = np.array([time], float), posterior.mean(rows)
-    observed, risk = _followed(posterior, rows, y, times)
+    lost, (observed, risk) = posterior.mean(rows), _followed(posterior, rows, y, time)
 
     def scorer(some: np.ndarray) -> dict[str, float]:
-        own = observed[some]
-        outcome, weights = outcome_metrics.outcomes_by(own, times, own)
-        scores = risk_scores(outcome[:, 0], risk[some], weights[:, 0])
-        if own[:, 0].max() < time and np.any(own[own[:, 0] == own[:, 0].max(), 1] == 0):
-            scores = dict.fromkeys(scores, np.nan)  # nobody here is followed for that long
-        return {"concordance": outcome_metrics.concordance(own, lost[some])} | scores
+        outcome, weights = outcome_metrics.outcomes_by(observed[some], time)
+        concordance = outcome_metrics.concordance(observed[some], lost[some])
+        return {"concordance": concordance} | risk_scores(outcome, risk[some], weights)
 
     return scorer
 
 
-def _classes(posterior: Posterior, family: Classification, rows: Rows, y: Target) -> Scorer:
+def _classes(
+    posterior: Posterior, family: Classification, rows: Rows, y: Target, positive: int | None
+) -> Scorer:
     codes, proba, classes = family.encode(y)[0], posterior.mean(rows), np.arange(family.levels)
 
     def scorer(some: np.ndarray) -> dict[str, float]:
@@ -122,8 +132,8 @@ def _classes(posterior: Posterior, family: Classification, rows: Rows, y: Target
         occurred = 1.0 * (codes[some, None] == classes)
         usual = metrics.classification_scores(codes[some], p, classes)
         scores = {name: usual[name] for name in ("auc", "log_loss", "accuracy")}
-        if family.levels == 2:
-            return scores | risk_scores(occurred[:, 1], p[:, 1], ones)
+        if positive is not None:
+            return scores | risk_scores(occurred[:, positive], p[:, positive], ones)
         scores["brier"] = np.mean(np.sum((occurred - p) ** 2, axis=1))
         if isinstance(family, Ordinal):
             scores["rps"] = outcome_metrics.ranked_probability_score(codes[some], p, classes)

@@ -143,6 +143,9 @@ def _validate(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("table", metavar="TABLE", help="new rows, with their targets")
     _add_columns(parser, "--by", "within each level of this column; repeat for more")
     parser.add_argument("--time", type=_positive, help="of the risks (default: the horizon)")
+    parser.add_argument(
+        "--positive", metavar="CLASS", help="whose risk is scored (default: the later of two)"
+    )
     _add_prob(parser)
     _add_new_targets(parser)
 

@@ -148,7 +148,14 @@ def validate(arguments: Namespace) -> None:
     rows = read_new_rows(arguments.table, model, arguments, targets=True)
     say(rows.notes)
     with blaming(arguments.table):
-        table = model.validate(rows.X, rows.y, by=rows.by, time=arguments.time, prob=arguments.prob)
+        table = model.validate(
+            rows.X,
+            rows.y,
+            by=rows.by,
+            time=arguments.time,
+            prob=arguments.prob,
+            positive=arguments.positive,
+        )
     _show(model, table, f"Scores {table.attrs['meaning']}", arguments.prob)
 
 

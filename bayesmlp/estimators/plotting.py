@@ -15,10 +15,11 @@ from bayesmlp.families import FAMILIES
 from bayesmlp.labels import quote_some
 
 if TYPE_CHECKING:
+    import xarray as xr
     from matplotlib.axes import Axes
     from sklearn.base import BaseEstimator
 
-    from bayesmlp.evaluation.report.findings import Parts, Predictions
+    from bayesmlp.evaluation.report.findings import Parts
     from bayesmlp.evaluation.report.survival import SurvivalParts
 
 type Panels = Axes | np.ndarray
@@ -148,17 +149,17 @@ class Plots:
 
     def prior_predictive(self, *, ax: Axes | None = None) -> Panels:
         """The training targets beside targets that are simulated from the prior."""
-        return self._parts.check(self._model.sample_prior_predictive(), self._seen(), "prior", ax)
+        return self._check(self._model.sample_prior_predictive(), "prior", ax)
 
     def posterior_predictive(self, *, ax: Axes | None = None) -> Panels:
         """The same from the posterior."""
         draws = self._model.sample_predictive(self._model.training_data()[0], 0)
-        return self._parts.check(draws, self._seen(), "posterior", ax)
+        return self._check(draws, "posterior", ax)
 
-    def _seen(self, X: Table | None = None, y: Target | None = None) -> Predictions:
-        from bayesmlp.evaluation.report.gathering import predicted_rows
-
-        return predicted_rows(self._model, self._parts, *self._rows(X, y))
+    def _check(self, draws: xr.DataArray, source: str, ax: Axes | None) -> Panels:
+        model, parts, (X, y) = self._model, self._parts, self._model.training_data()
+        observed = parts.frame(y, model.target_names_).set_axis(model.target_names_, axis=1)
+        return parts.check(draws, observed, parts.extra(model, X), source, ax)
 
     def residuals(
         self,
@@ -223,7 +224,9 @@ class Plots:
         self, X: Table | None = None, y: Target | None = None, *, ax: Axes | None = None
     ) -> Panels:
         """Predicted against observed survival or incidence, in thirds of the rows by their risk."""
-        rows = self._seen(*self._rows(X, y, "survival"))
+        from bayesmlp.evaluation.report.gathering import predicted_rows
+
+        rows = predicted_rows(self._model, self._parts, *self._rows(X, y, "survival"))
         return cast("SurvivalParts", self._parts).draw(rows, ax)
 
     def decision_curve(
@@ -232,10 +235,11 @@ class Plots:
         y: Target | None = None,
         *,
         time: float | None = None,
+        positive: Hashable = None,
         ax: Axes | None = None,
     ) -> Panels:
-        """The net benefit of treating by the risk of the second class, or of an event by `time`."""
+        """The net benefit of treating by the risk of a `positive` class or an event by `time`."""
         X, y = self._rows(X, y)
         rows = validating.checked_rows(self._model._fitted, X, y, time)
-        risks = validating.risks(self._model._posterior, rows, y, time)
+        risks = validating.risks(self._model._posterior, rows, y, time, positive)
         return self._draw.plot_decision_curve(*risks, ax=ax)

@@ -133,13 +133,15 @@ class Questions:
         by: Hashable | list[Hashable] | None = None,
         time: float | None = None,
         prob: float = 0.9,
+        positive: Hashable = None,
     ) -> pd.DataFrame:
         """Scores on new rows, within each level of `by`: `value`, `lower` and `upper`.
 
-        For survival, the risks are those by `time`, which defaults to the horizon.
+        For survival, the risks are those by `time`, which defaults to the horizon. For classes,
+        they are those of the `positive` one against the rest: by default the later of two.
         """
         self._fitted.warn_if_unconverged()
-        return validating.validate(self._fitted, X, y, by, time, prob)
+        return validating.validate(self._fitted, X, y, by, time, prob, positive)
 
     @property
     def _effects(self) -> Effects:

@@ -117,6 +117,17 @@ class Family(ABC):
         """How many codes the model's y takes, if it is predicted as their probabilities."""
         return None
 
+    def positive_code(self, positive: object = None) -> int | None:
+        """The code of the class whose risk is scored, if there is one."""
+        if positive is not None:
+            raise ValueError(f"`positive` names a class, and {self.task} has none. Leave it out.")
+        return None
+
+    def event(self, positive: object = None) -> str | None:
+        """What a risk is the risk of, in words, if this outcome has one."""
+        code = self.positive_code(positive)
+        return None if code is None else f"{self.names[0]} = {self.decode(np.array(code))}"
+
     @abstractmethod
     def meaning(self, standardized: bool) -> str:
         """A clause for the formulas, on what the model's y stands for."""

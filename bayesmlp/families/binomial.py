@@ -33,5 +33,8 @@ class Binomial(Counts):
         self.check_extras(y, extras)
         return np.column_stack([self.read(y), extras["trials"]])
 
+    def event(self, positive: object = None) -> str:
+        return f"{self.names[0]} in a trial"
+
     def meaning(self, standardized: bool) -> str:
         return ", with a logit link"

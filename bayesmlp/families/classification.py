@@ -15,7 +15,7 @@ from bayesmlp.families.predictions import Predictions
 from bayesmlp.families.scoring import ClassScoring
 from bayesmlp.families.targets import present, target_names
 from bayesmlp.features.cells import SPACES
-from bayesmlp.features.codings import TableWarning
+from bayesmlp.features.codings import Category, TableWarning
 from bayesmlp.labels import from_json_labels, quote, quote_some, to_json_labels
 from bayesmlp.limits import check_size
 
@@ -24,7 +24,10 @@ _PLAIN = ("boolean", "integer", "floating", "mixed-integer-float")
 
 @dataclass(frozen=True)
 class Classification(Family):
-    """Class labels. The model sees their positions in `classes`."""
+    """Class labels. The model sees their positions in `classes`.
+
+    Those are sorted, unless y is a categorical with its own order. Of two, the second is the event.
+    """
 
     classes: np.ndarray
 
@@ -52,7 +55,14 @@ class Classification(Family):
                 f"The target has one class, {quote(classes[0])}, and needs two or more."
             )
         check_size(len(labels), 1, len(classes))
+        if (kind := cls._categorical(y)) is not None:
+            classes = classes[np.argsort(kind.categories.get_indexer(pd.Index(classes)))]
         return cls(target_names(y, 1), classes)
+
+    @staticmethod
+    def _categorical(y: Target) -> pd.CategoricalDtype | None:
+        kind = y.dtypes.iloc[0] if isinstance(y, pd.DataFrame) else getattr(y, "dtype", None)
+        return kind if isinstance(kind, pd.CategoricalDtype) else None
 
     @staticmethod
     def _refuse_quantities(labels: np.ndarray) -> None:
@@ -98,6 +108,14 @@ class Classification(Family):
     @property
     def levels(self) -> int:
         return len(self.classes)
+
+    def positive_code(self, positive: object = None) -> int | None:
+        if positive is None:
+            return 1 if self.levels == 2 else None
+        if (code := Category(self.classes.tolist()).find([positive])[0]) < 0:
+            classes = quote_some(self.classes.tolist(), 9)
+            raise ValueError(f"positive={positive!r} is none of the classes {classes}.")
+        return int(code)
 
     def meaning(self, standardized: bool) -> str:
         return ", where f(x) gives the class probabilities"

@@ -58,7 +58,8 @@ class ClassColumns(Columns):
                 f"The target {quote(labels.name)} holds {quote_some(alike)}, which look like one "
                 "class. Spell them alike, or more differently."
             )
-        return labels
+        kind = y.dtypes.iloc[0]  # a file's own order of its labels says which is the event
+        return labels.astype(kind) if isinstance(kind, pd.CategoricalDtype) else labels
 
     def new_target(self, model: BaseEstimator, y: pd.DataFrame) -> pd.Series:
         codes, values = pd.factorize(y.iloc[:, 0])

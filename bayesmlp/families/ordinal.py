@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-import pandas as pd
 
 from bayesmlp.evaluation.arguments import Target
 from bayesmlp.families.classification import Classification
@@ -23,18 +22,16 @@ class Ordinal(Classification):
 
     @classmethod
     def learn(cls, y: Target, transform: str | None = None, standardize: bool = True) -> Self:
-        y = y.iloc[:, 0] if isinstance(y, pd.DataFrame) and y.shape[1] == 1 else y
-        family, kind = super().learn(y), getattr(y, "dtype", None)
-        if isinstance(kind, pd.CategoricalDtype) and kind.ordered:
-            order = np.argsort(kind.categories.get_indexer(pd.Index(family.classes)))
-            return replace(family, classes=family.classes[order])
+        family, kind = super().learn(y), cls._categorical(y)
+        if kind is not None and kind.ordered:
+            return family
         if family.classes.dtype.kind not in "biuf":
             raise ValueError(
                 f"The order of {quote_some(family.classes.tolist())} in {quote(family.names[0])} "
                 "is unknown. Give it with pandas.Categorical(y, categories=[lowest, ..., highest], "
                 "ordered=True), or with --order."
             )
-        return family
+        return replace(family, classes=np.sort(family.classes))
 
     @staticmethod
     def _refuse_quantities(labels: np.ndarray) -> None:

@@ -163,7 +163,7 @@ class SurvivalScoring(Scoring):
         if hasattr(model, "predict_incidence"):
             times = metrics.brier_times(train)
             alive = 1 - model.predict_incidence(X, times)["mean"].to_numpy().reshape(len(test), -1)
-            scores["brier"] = metrics.integrated_brier_score(test, alive, times, train)
+            scores["brier"] = metrics.integrated_brier_score(test, alive, times)
         return scores
 
     def shown(self, scores: Collection[str]) -> list[str]:

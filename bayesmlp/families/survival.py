@@ -57,7 +57,9 @@ class Survival(Family):
             raise ValueError(f"{quote(names[0])} is 0 in every row, so nothing can be learned.")
         first = float(time[time > 0].min())
         if horizon is None:
-            horizon = float(f"{max(np.quantile(time, 0.9), first):.2g}")
+            # Rounding up must not pass the time at which a study ends for nearly all.
+            usual, late = np.quantile(time, 0.9), np.quantile(time, 0.95, method="higher")
+            horizon = min(float(f"{max(usual, first):.2g}"), max(late, first))
         elif not (isinstance(horizon, Real) and 0 < float(horizon) <= time.max()):
             raise ValueError(
                 f"horizon={horizon!r} must be a time above 0, and no later than the end of "
@@ -70,6 +72,9 @@ class Survival(Family):
     def causes(self) -> int:
         """How many kinds of event there are."""
         return len(self.statuses) - 1 if self.statuses else 1
+
+    def event(self, positive: object = None) -> str:
+        return f"{self.names[1]} = {self.statuses[1]}" if self.statuses else "the event"
 
     def cause_code(self, cause: object) -> int:
         """The model's number for one of them. None is the cause of interest."""

@@ -8,7 +8,7 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
-from bayesmlp.evaluation.outcome_metrics import aalen_johansen, kaplan_meier
+from bayesmlp.evaluation.outcome_metrics import aalen_johansen, kaplan_meier, outcomes_by
 from bayesmlp.evaluation.plots.canvas import (
     BLUE,
     COLOURS,
@@ -20,7 +20,8 @@ from bayesmlp.evaluation.plots.canvas import (
     name_of,
     panel,
 )
-from bayesmlp.evaluation.validation import net_benefit
+from bayesmlp.evaluation.plots.predictions import draw_calibration
+from bayesmlp.evaluation.validation import bootstrapped, net_benefit
 
 
 def plot_rootogram(
@@ -133,7 +134,12 @@ def plot_simulated_survival(
 
 
 def plot_decision_curve(
-    outcome: np.ndarray, risk: np.ndarray, weights: np.ndarray, *, ax: Axes | None = None
+    outcome: np.ndarray,
+    risk: np.ndarray,
+    weights: np.ndarray,
+    event: str = "the event",
+    *,
+    ax: Axes | None = None,
 ) -> Axes:
     """The net benefit of treating by the risks, beside that of treating everyone and no one."""
     share, ax = np.average(outcome, weights=weights), panel(ax)
@@ -149,5 +155,29 @@ def plot_decision_curve(
     ]
     legend(ax, drawn)
     top = max(share, 0.01)
-    ax.set(xlabel="Risk at which to treat", ylabel="Net benefit", ylim=(-0.2 * top, 1.1 * top))
+    ax.set_xlabel(f"Risk of {literal(event, 50)} at which to treat")
+    ax.set(ylabel="Net benefit", ylim=(-0.2 * top, 1.1 * top))
     return ax
+
+
+def plot_risk_calibration(
+    y: np.ndarray,
+    risk: np.ndarray,
+    time: float,
+    event: str = "the event",
+    *,
+    prob: float = 0.9,
+    ax: Axes | None = None,
+) -> Axes:
+    """In groups of rows by their `risk`, its mean against Aalen-Johansen's estimate by `time`."""
+
+    def scorer(rows: np.ndarray) -> dict[str, float]:
+        outcome, weights = outcomes_by(y[rows], time)
+        return {"predicted": risk[rows].mean(), "observed": weights @ outcome / weights.sum()}
+
+    groups = np.array_split(np.argsort(risk, kind="stable"), np.clip(len(y) // 50, 2, 10))
+    tables = [
+        bootstrapped(scorer, rows, np.arange(len(y)), prob, 200) for rows in groups if rows.size
+    ]
+    points = [(table["value"]["predicted"], *table.loc["observed"]) for table in tables]
+    return draw_calibration(np.array(points), literal(event, 36), prob, ax)

@@ -145,14 +145,17 @@ def plot_calibration(
     given, occurred = probabilities.ravel(), occurred.ravel()
     count = int(np.clip(np.sqrt(len(codes)), 3, 10))
     bins = np.minimum((given * count).astype(int), count - 1)
-
-    ax = panel(ax, (4.6, 4.4))
-    (diagonal,) = ax.plot([0, 1], [0, 1], color=GREY, linewidth=0.8)
     points = []
     for members in (bins == number for number in np.unique(bins)):
         test = stats.binomtest(int(occurred[members].sum()), int(members.sum()))
         points.append((given[members].mean(), test.statistic, *test.proportion_ci(prob, "wilson")))
-    x, share, lower, upper = np.transpose(points)
+    return draw_calibration(np.array(points), which, prob, ax)
+
+
+def draw_calibration(points: np.ndarray, event: str, prob: float, ax: Axes | None) -> Axes:
+    """Each row of `points` is a predicted probability, the observed share, and its interval."""
+    ax, (x, share, lower, upper) = panel(ax, (4.6, 4.4)), points.T
+    (diagonal,) = ax.plot([0, 1], [0, 1], color=GREY, linewidth=0.8)
     bars = ax.vlines(x, lower, upper, color=BLUE, alpha=0.35, linewidth=3)
     (dots,) = ax.plot(x, share, "o", color=BLUE)
     legend(
@@ -163,7 +166,9 @@ def plot_calibration(
             (diagonal, "perfect calibration"),
         ],
     )
-    ax.set(xlabel=f"Predicted probability of {which}", ylabel="Share of cases in which it occurred")
+    ax.set(
+        xlabel=f"Predicted probability of\n{event}", ylabel="Share of cases in which it occurred"
+    )
     return ax
 
 

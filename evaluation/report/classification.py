@@ -70,6 +70,9 @@ class ClassificationParts(Parts):
             }
         )
 
+    def event(self, targets: list) -> str | None:
+        return f"{targets[0]} = {self.classes[1]}" if len(self.classes) == 2 else None
+
     def _risks(self, rows: Predictions) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Of the second class: whether it occurred, its probability, and equal weights."""
         codes = metrics.encode_labels(rows.y, rows.mean, self.classes)[0]
@@ -120,8 +123,8 @@ class ClassificationParts(Parts):
             ),
         ]
         if len(classes) == 2:
-            draw_curve = on_axes(plots.plot_decision_curve, *self._risks(rows))
-            return [blocks[0], decision_chart(word, draw_curve), *blocks[1:]]
+            decisions = decision_chart(word, self._risks(rows), str(self.event(fit.targets)))
+            return [blocks[0], decisions, *blocks[1:]]
         scores = {
             label: metrics.classification_scores(rows.y, rows.mean, classes)
             for label, rows in fit.row_sets.items()

@@ -1,7 +1,7 @@
 """What is known about one fit, as plain data, and the verdict that follows from it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, cast
 
@@ -14,7 +14,7 @@ from sklearn.base import BaseEstimator
 from bayesmlp.evaluation import metrics, plots
 from bayesmlp.evaluation.arguments import Table, Target
 from bayesmlp.evaluation.plots.explanations import standing_out
-from bayesmlp.evaluation.report.page import Block, Chart, Verdict, supported
+from bayesmlp.evaluation.report.page import Block, Chart, Verdict, on_axes, supported
 from bayesmlp.evaluation.validation import bootstrapped
 
 # The verdict and the pictures cover this many outputs.
@@ -142,14 +142,25 @@ class Parts(ABC):
     def uninformed(self, training: Predictions, rows: Predictions) -> Predictions:
         """The predictions of someone who ignores the inputs."""
 
+    def extra(self, estimator: BaseEstimator, X: Table) -> np.ndarray | None:
+        """Each row's exposure, trials or entry, if this kind of outcome has one."""
+        return None
+
+    def event(self, targets: list) -> str | None:
+        """What the scores of a risk concern, if there are any."""
+        return None
+
     def check(
-        self, draws: xr.DataArray, rows: Predictions, source: str, ax: Axes | None
+        self,
+        draws: xr.DataArray,
+        y: pd.DataFrame,
+        extra: np.ndarray | None,
+        source: str,
+        ax: Axes | None,
     ) -> Axes | np.ndarray:
         """Draw observed targets beside those simulated from the "prior" or the "posterior"."""
         plot = getattr(plots, f"plot_{source}_predictive")
-        return plot(
-            draws, rows.y.iloc[:, : draws.sizes.get("output", 1)], classes=self.classes, ax=ax
-        )
+        return plot(draws, y.iloc[:, : draws.sizes.get("output", 1)], classes=self.classes, ax=ax)
 
     @abstractmethod
     def summary(self, fit: Findings) -> pd.DataFrame:
@@ -177,12 +188,13 @@ def weighted_mean(draws: xr.DataArray, weights: np.ndarray) -> np.ndarray:
     return np.einsum("sr,sro->ro", weights, draws.to_numpy().reshape(*weights.shape, -1))
 
 
-def decision_chart(word: str, draw: Callable[..., object], what: str = "") -> Chart:
+def decision_chart(word: str, risks: Sequence[np.ndarray], event: str) -> Chart:
     caption = (
-        f"Suppose that a row is treated if its risk{what} reaches a threshold. The net benefit "
-        "counts those rightly treated, less the others at the odds of that threshold. The model "
-        "is of use where its curve lies above both others."
+        f"Suppose that a row is treated if its risk of {event} reaches a threshold. The net "
+        "benefit counts those rightly treated, less the others at the odds of that threshold. The "
+        "model is of use where its curve lies above both others."
     )
+    draw = on_axes(plots.plot_decision_curve, *risks, event)
     return Chart(f"Decision curve, {word} rows", caption, draw, size=(6.0, 3.4))
 
 

@@ -150,7 +150,10 @@ class CountParts(RegressionParts):
     funnel, size = ", and more widely for larger counts", "exposure"
 
     def predict(self, estimator: BaseEstimator, X: arguments.Table, y: pd.DataFrame) -> Predictions:
-        return replace(super().predict(estimator, X, y), extra=estimator._extra(X, self.size, 1))
+        return replace(super().predict(estimator, X, y), extra=self.extra(estimator, X))
+
+    def extra(self, estimator: BaseEstimator, X: arguments.Table) -> np.ndarray:
+        return estimator._extra(X, self.size, 1)
 
     def uninformed(self, training: Predictions, rows: Predictions) -> Predictions:
         """The overall rate, times each row's exposure or trials."""
@@ -166,11 +169,16 @@ class CountParts(RegressionParts):
         } | super().headline(training, rows)
 
     def check(
-        self, draws: xr.DataArray, rows: Predictions, source: str, ax: Axes | None
+        self,
+        draws: xr.DataArray,
+        y: pd.DataFrame,
+        extra: np.ndarray | None,
+        source: str,
+        ax: Axes | None,
     ) -> Axes | np.ndarray:
         if source == "prior":
-            return super().check(draws.astype(float), rows, source, ax)
-        return plots.plot_rootogram(draws, rows.y.iloc[:, 0], prob=self.prob, ax=ax)
+            return super().check(draws.astype(float), y, extra, source, ax)
+        return plots.plot_rootogram(draws, y.iloc[:, 0], prob=self.prob, ax=ax)
 
 
 class BinomialParts(CountParts):

@@ -38,6 +38,8 @@ def fit_report(fit: Findings) -> Report:
         caption += " Each row is predicted by a new fit that saw four fifths of the other rows."
     elif fit.judged[0] == "left-out":
         caption += " Each row is predicted as if it had been left out of the fit."
+    if event := fit.parts.event(fit.targets):
+        caption += f" The risk is that of {event}."
     sections = [
         Section("What was found", _effects(fit) + _signals(fit)),
         Section(
@@ -220,7 +222,7 @@ def _checks(fit: Findings) -> list[Block]:
         if draws is not None:
             shown = draws[..., :MOST_OUTPUTS] if draws.ndim == 4 else draws
             count = shown.shape[3] if draws.ndim == 4 else 1
-            draw = partial(fit.parts.check, shown, fit.training, source)
+            draw = partial(fit.parts.check, shown, fit.training.y, fit.training.extra, source)
             blocks.append(Chart(title, caption, draw, count, _size(count)))
     return blocks
 

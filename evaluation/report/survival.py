@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from sklearn.base import BaseEstimator
 
 from bayesmlp.evaluation import arguments, outcome_metrics, plots
-from bayesmlp.evaluation.plots.outcomes import plot_simulated_survival
+from bayesmlp.evaluation.plots.outcomes import plot_risk_calibration, plot_simulated_survival
 from bayesmlp.evaluation.report.findings import (
     Findings,
     Parts,
@@ -41,12 +41,16 @@ class SurvivalParts(Parts):
     def _observed(rows: Predictions) -> np.ndarray:
         return np.column_stack([rows.y.to_numpy(float), np.asarray(rows.extra)])
 
-    def _with_entry(self, rows: Predictions) -> pd.DataFrame:
-        return pd.DataFrame(self._observed(rows), columns=[*rows.y.columns, None])
+    @staticmethod
+    def _with_entry(y: pd.DataFrame, entry: np.ndarray | None) -> pd.DataFrame:
+        return pd.DataFrame(np.column_stack([y, np.asarray(entry)]), columns=[*y.columns, None])
+
+    def extra(self, estimator: BaseEstimator, X: arguments.Table) -> np.ndarray:
+        return estimator._extra(X, "entry", 0)
 
     def predict(self, estimator: BaseEstimator, X: arguments.Table, y: pd.DataFrame) -> Predictions:
         ended = estimator.predict_incidence(X, self.times)["mean"].to_numpy().reshape(len(y), -1)
-        entry = estimator._extra(X, "entry", 0)
+        entry = self.extra(estimator, X)
         return Predictions(y, estimator.predict(X)[:, None], alive=1 - ended, extra=entry)
 
     def left_out(
@@ -61,23 +65,27 @@ class SurvivalParts(Parts):
         mean = weighted_mean(estimator.sample_mean(X), weights)
         return replace(rows, mean=mean, alive=1 - np.transpose(ended))
 
+    def _cause(self, targets: list) -> str:
+        return "the event" if self.cause is None else f"{targets[1]} = {self.cause}"
+
+    def event(self, targets: list) -> str:
+        return f"{self._cause(targets)} by {targets[0]} = {self.horizon:g}"
+
     def predicted(self, targets: list, output: Hashable = None) -> str:
-        event = "the event" if self.cause is None else f"{targets[1]} = {self.cause}"
-        return f"the time lost to {event} before {targets[0]} = {self.horizon:g}"
+        return f"the time lost to {self._cause(targets)} before {targets[0]} = {self.horizon:g}"
 
     def _risks(self, rows: Predictions) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """By the horizon: whether the event occurred, its probability, and each row's weight."""
-        observed = self._observed(rows)
-        outcome, weights = outcome_metrics.outcomes_by(observed, self.times[-1:], observed)
-        return outcome[:, 0], 1 - np.asarray(rows.alive)[:, -1], weights[:, 0]
+        outcome, weights = outcome_metrics.outcomes_by(self._observed(rows), self.horizon)
+        return outcome, 1 - np.asarray(rows.alive)[:, -1], weights
 
     def headline(self, training: Predictions, rows: Predictions) -> dict[str, float]:
-        y, train = self._observed(rows), self._observed(training)
-        at_horizon = calibration(*self._risks(rows)) if y[:, 0].max() >= self.horizon else {}
+        y, (outcome, risk, weights) = self._observed(rows), self._risks(rows)
+        at_horizon = calibration(outcome, risk, weights) if weights.any() else {}
         return {
             "concordance": outcome_metrics.concordance(y, rows.mean),
             "integrated Brier score": outcome_metrics.integrated_brier_score(
-                y, np.asarray(rows.alive), self.times, train
+                y, np.asarray(rows.alive), self.times
             ),
         } | {f"{name.replace('_', ' ')} by {self.horizon:g}": v for name, v in at_horizon.items()}
 
@@ -93,9 +101,14 @@ class SurvivalParts(Parts):
         return [] if ours < plain else ["Its curves are no better than one curve for all rows."]
 
     def check(
-        self, draws: xr.DataArray, rows: Predictions, source: str, ax: Axes | None
+        self,
+        draws: xr.DataArray,
+        y: pd.DataFrame,
+        extra: np.ndarray | None,
+        source: str,
+        ax: Axes | None,
     ) -> Axes | np.ndarray:
-        return plot_simulated_survival(draws, self._with_entry(rows), source, ax=ax)
+        return plot_simulated_survival(draws, self._with_entry(y, extra), source, ax=ax)
 
     def summary(self, fit: Findings) -> pd.DataFrame:
         time, event = (fit.training.y.iloc[:, i] for i in (0, 1))
@@ -105,7 +118,7 @@ class SurvivalParts(Parts):
         return times.agg(["count", "min", "median", "max"]).rename_axis(time.name)
 
     def draw(self, rows: Predictions, ax: Axes | None) -> Axes | np.ndarray:
-        y, alive = self._with_entry(rows), np.asarray(rows.alive)
+        y, alive = self._with_entry(rows.y, rows.extra), np.asarray(rows.alive)
         return plots.plot_kaplan_meier(y, alive, self.times, rows.mean, ax=ax)
 
     def performance(self, fit: Findings) -> list[Block]:
@@ -117,10 +130,19 @@ class SurvivalParts(Parts):
         blocks: list[Block] = [
             Chart(f"Survival by risk, {word} rows", caption, partial(self.draw, rows))
         ]
-        if rows.y.iloc[:, 0].max() >= self.horizon:
-            curve = on_axes(plots.plot_decision_curve, *self._risks(rows))
-            blocks.append(decision_chart(word, curve, f" by {fit.targets[0]} = {self.horizon:g}"))
-        return blocks
+        (outcome, risk, weights), event = self._risks(rows), self.event(fit.targets)
+        if not weights.any():
+            return blocks
+        caption = (
+            f"The rows are grouped by their risk of {event}, and each group's observed share "
+            "allows for censoring. Points near the diagonal mean that the risks can be taken at "
+            "their word."
+        )
+        draw = on_axes(
+            plot_risk_calibration, self._observed(rows), risk, self.horizon, event, prob=self.prob
+        )
+        calibrated = Chart(f"Calibration, {word} rows", caption, draw, size=(4.8, 4.4))
+        return [*blocks, calibrated, decision_chart(word, (outcome, risk, weights), event)]
 
     def curves(self, fit: Findings) -> list[tuple[pd.DataFrame, str]]:
         return [(frame, f"Time lost by {self.horizon:g}") for frame in fit.partial_dependence]

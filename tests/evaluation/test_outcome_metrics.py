@@ -33,4 +33,4 @@ def test_with_tied_times_censoring_leaves_the_brier_score_as_it_is():
     times = np.array([1, 1.5, 2, 3, 4])
     alive = np.exp(-times / (1 + death[:, None]))
     uncensored = np.mean((alive - (death[:, None] > times)) ** 2)
-    assert integrated_brier_score(y, alive, times, y) == pytest.approx(uncensored)
+    assert integrated_brier_score(y, alive, times) == pytest.approx(uncensored)

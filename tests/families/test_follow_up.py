@@ -105,7 +105,8 @@ def test_competing_risks_have_effects_scores_and_a_report(competing):
     table = model.validate(new, ends, time=2)["value"]
     assert table["concordance"] == pytest.approx(model.score(new, ends))
     seen = outcome_metrics.aalen_johansen(coded(new, ends), np.array([2])).item()
-    expected = model.predict_incidence(new, 2)["mean"].mean()
+    weights = outcome_metrics.outcomes_by(coded(new, ends), 2)[1]
+    expected = np.average(model.predict_incidence(new, 2)["mean"], weights=weights)
     assert table["observed_over_expected"] == pytest.approx(seen / expected)
     assert "competing event" in model.report(None, X, y).html
     scores = evaluate(model, X, y, folds=2, repeats=1).scores["brier"]
@@ -136,7 +137,7 @@ def test_the_classical_curves_are_those_of_statsmodels():
     curve = SurvfuncRight(time, event > 0, entry)
     theirs = curve.surv_prob[curve.surv_times.searchsorted(times, "right") - 1]
     np.testing.assert_allclose(outcome_metrics.kaplan_meier(observed, times), theirs)
-    outcome, weights = outcome_metrics.outcomes_by(observed, times, observed)
+    outcome, weights = np.stack([outcome_metrics.outcomes_by(observed, t) for t in times], axis=-1)
     np.testing.assert_allclose(weights.mean(axis=0), 1)
     incidence = outcome_metrics.aalen_johansen(observed, times)
     np.testing.assert_allclose((weights * outcome).mean(axis=0), incidence)

@@ -205,7 +205,7 @@ def test_the_scores_on_small_cases():
     y = np.array([[1, 1], [2, 0], [3, 1], [4, 1]], dtype=float)
     assert outcome_metrics.concordance(y, [3, 9, 1, 1]) == pytest.approx(2.5 / 4)
     # After the censoring at 2, each row stands for 3/2.
-    brier = outcome_metrics.integrated_brier_score(y, np.full((4, 1), 0.8), np.array([2.5]), y)
+    brier = outcome_metrics.integrated_brier_score(y, np.full((4, 1), 0.8), np.array([2.5]))
     assert brier == pytest.approx((0.64 + 0 + 2 * 1.5 * 0.04) / 4)
     assert outcome_metrics.poisson_deviance([0, 2], [1, 1]) == pytest.approx(2 * np.log(2))
     rps = outcome_metrics.ranked_probability_score(
