@@ -135,7 +135,7 @@ def _settings(
 ) -> tuple[pd.Series, np.ndarray, np.ndarray]:
     """The values to compare, the column's places among the inputs, and those values scaled."""
     fit.encoder.place(column)
-    usual = _usual_values(fit.values(column, fit.posterior.blueprint.rows))  # it must have varied
+    usual = usual_values(fit.values(column, fit.posterior.blueprint.rows))  # it must have varied
     values = usual if values is None else values
     if isinstance(values, str) or np.ndim(values) != 1 or len(values) < 2:
         raise ValueError(
@@ -154,28 +154,27 @@ def _settings(
 def _index(
     column: Hashable, given: pd.Series, splits: list[Hashable], levels: list[tuple], compare: bool
 ) -> pd.Index:
-    first, *later = map(_shown, given)
+    first, *later = map(shown, given)
     contrasts = [f"{value} vs {first}" for value in later]
     if not splits:
         return pd.Index(contrasts, name=column)
     names: list = [name if name != column else None for name in splits]
     if compare:
-        first, *later = (", ".join(map(_shown, level)) for level in levels)
+        first, *later = (", ".join(map(shown, level)) for level in levels)
         levels = [(f"{level} vs {first}",) for level in later]
         names = [", ".join(map(str, splits))] if splits[1:] else names
     pairs = [(contrast, *level) for contrast in contrasts for level in levels]
     return pd.MultiIndex.from_tuples(pairs, names=[column, *names])
 
 
-def _usual_values(column: pd.Series) -> list:
+def usual_values(column: pd.Series) -> list:
     """Every level, or the quartiles. Where those tie, their value and a usual other one."""
     if isinstance(column.dtype, pd.CategoricalDtype):
         values = list(column.cat.categories)
     else:
-        values = column.quantile(
-            [0.25, 0.75], "nearest" if column.nunique() == 2 else "linear"
-        ).tolist()
-        if column.dtype.kind == "f" and column.nunique() > MOST_LEVELS and values[0] < values[1]:
+        few = column.nunique() <= MOST_LEVELS  # then only values that occur are compared
+        values = column.quantile([0.25, 0.75], "nearest" if few else "linear").tolist()
+        if column.dtype.kind == "f" and not few and values[0] < values[1]:
             digits = 2 - int(np.floor(np.log10(values[1] - values[0])))
             values = [round(value, digits) for value in values]
         if values[0] == values[1] and len(others := column[column != values[0]].dropna()):
@@ -187,5 +186,6 @@ def _usual_values(column: pd.Series) -> list:
     return values
 
 
-def _shown(value: object) -> str:
+def shown(value: object) -> str:
+    """A value as a contrast's label has it."""
     return f"{value:.6g}" if isinstance(value, float) else str(value).removesuffix(" 00:00:00")

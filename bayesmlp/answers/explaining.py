@@ -98,17 +98,13 @@ def partial_dependence(
     if len(columns) not in (1, 2) or columns[1:] == columns[:1]:
         raise ValueError("Partial dependence takes one column, or a list of two different ones.")
     table = posterior.blueprint.rows[posterior.subsample]
-    encoded = fit.scaler.inverse_transform(table.X)
-    grids = [encoder.grid(name, encoded, 20 if len(columns) == 1 else 12) for name in columns]
-    attrs = {}
-    if smooth and not columns[1:] and encoder.kinds_[encoder.place(columns[0])] == "number":
-        seen = fit.values(columns[0], table).dropna().to_numpy()
-        if len(np.unique(seen)) > 4:
-            values, axis = _fine_grid(seen)
-            grids = [(values, encoder.setting(columns[0], pd.Series(values)))]
-            attrs = {"observed": tuple(seen.tolist()), "axis": axis}
+    grids = [grid(fit, name, *((12, False) if columns[1:] else (20, smooth))) for name in columns]
     groups, settings = zip(
-        *(fit.setting(n, g[1]) for n, g in zip(columns, grids, strict=True)), strict=True
+        *(
+            fit.setting(name, encoder.setting(name, pd.Series(values)))
+            for name, (values, _) in zip(columns, grids, strict=True)
+        ),
+        strict=True,
     )
     count = min(256 // len(columns), max(10, 300_000 // table.X.shape[1]))
     rows = table[np.random.default_rng(0).permutation(len(table))[:count]]
@@ -119,8 +115,21 @@ def partial_dependence(
     index = pd.MultiIndex.from_product([values for values, _ in grids], names=columns)
     index = index if columns[1:] else pd.Index(grids[0][0], name=columns[0])
     frame = labelled(summary, index, posterior.family.outputs, ["mean", "lower", "upper"])
-    frame.attrs.update(attrs)
+    frame.attrs.update(grids[0][1])
     return frame
+
+
+def grid(
+    fit: Fit, column: Hashable, count: int = 20, smooth: bool = False
+) -> tuple[np.ndarray, dict[str, object]]:
+    """The values at which to draw a column, and the `attrs` of a `smooth` curve along them."""
+    encoder, table = fit.encoder, fit.posterior.blueprint.rows[fit.posterior.subsample]
+    kind, seen = encoder.kinds_[encoder.place(column)], fit.values(column, table)
+    if smooth and kind == "number" and seen.nunique() > 4:
+        values, axis = _fine_grid(seen.dropna().to_numpy())
+        return values, {"observed": tuple(seen.dropna()), "axis": axis}
+    known = seen.notna().to_numpy() | seen.isna().all()  # a filled cell is no value of the column
+    return encoder.grid(column, fit.scaler.inverse_transform(table.X[known]), count)[0], {}
 
 
 def _fine_grid(seen: np.ndarray, count: int = 32) -> tuple[np.ndarray, str]:

@@ -114,4 +114,6 @@ def signals(fit: Fit, prob: float) -> pd.DataFrame:
         names=["signal", "column"],
     )
     frame = labelled(values, index, outputs, ["inclusion", "mean", "lower", "upper"])
-    return described(frame, f"change in {what}, per unit" if members else NOTHING)
+    # A signal may hold a column by one level or by its gaps, as "site: north" or "age: missing".
+    owners = tuple(fit.encoder.columns_[fit.encoder.owners_[place]] for _, place in members)
+    return described(frame, f"change in {what}, per unit" if members else NOTHING, columns=owners)

@@ -28,7 +28,7 @@ from bayesmlp.labels import quote
 from bayesmlp.outputs import REPORT, FilePath, check_output, write_text
 
 if TYPE_CHECKING:
-    from bayesmlp.evaluation.report.findings import Parts
+    from bayesmlp.evaluation.report.findings import Parts, Trend
     from bayesmlp.evaluation.report.page import Report
 
 type RandomState = int | np.random.RandomState | np.random.Generator | None
@@ -247,6 +247,16 @@ class Questions:
     def _curve(self, column: Hashable | list[Hashable], prob: float = 0.9) -> pd.DataFrame:
         """The same for a plot."""
         return explaining.partial_dependence(self._fitted, column, prob, smooth=True)
+
+    def _trends(self, columns: Sequence[Hashable], prob: float) -> "list[Trend]":
+        from bayesmlp.estimators.trends import trends  # a fit can spare Matplotlib
+
+        return trends(self._effects, columns, prob)
+
+    def _rare_levels(self, column: Hashable) -> list:
+        from bayesmlp.estimators.trends import rare_levels
+
+        return rare_levels(self._fitted, column)
 
     def _extra(self, X: Table, name: str, absent: float) -> np.ndarray:
         """Each row's exposure, trials or entry, in the user's units."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from functools import reduce
 from types import ModuleType
 from typing import TYPE_CHECKING
@@ -24,6 +24,9 @@ _HALVINGS = 20  # which leave five significant figures
 
 class Predictions:
     """Class probabilities, and what all kinds share. Methods take draws, and some rows' data."""
+
+    gives_ratios = True
+    """Whether the field states a change in `linear` by its exponential."""
 
     def __init__(self, family: Family, predictor: Predictor) -> None:
         self.family, self.predictor = family, predictor
@@ -48,7 +51,14 @@ class Predictions:
         first, *later = self.family.outputs or []
         if later[1:]:
             return f"the log odds against {self.family.names[0]} = {first}", later
-        return f"the log odds of {self.family.names[0]} = {later[0]}", None
+        return f"the log odds of {self.family.event()}", None
+
+    def measure(self, output: Hashable) -> str:
+        """What a change in `linear` is called as the field states it, for one of its outputs."""
+        if output is None:
+            return f"odds ratio of {self.family.event()}"
+        first = (self.family.outputs or [])[0]
+        return f"odds ratio of {self.family.event(output)} against {first}"
 
     def uncertainty(self, draws: np.ndarray, data: Data) -> tuple[np.ndarray, np.ndarray]:
         """The noise's part of each row's uncertainty, and the model's."""
@@ -83,9 +93,13 @@ class GradePredictions(Predictions):
     def linear_scale(self) -> tuple[str, list | None]:
         return f"the log odds of a higher {self.family.names[0]}", None
 
+    def measure(self, output: Hashable) -> str:
+        return f"odds ratio of a higher {self.family.names[0]}"
+
 
 class NumberPredictions(Predictions):
     family: Regression
+    gives_ratios = False
 
     def linear(self, draws: np.ndarray, data: Data) -> np.ndarray:
         """A transform that the fit chose is undone, and one that the user chose is kept."""
@@ -97,6 +111,10 @@ class NumberPredictions(Predictions):
     def linear_scale(self) -> tuple[str, list | None]:
         target = "the target" if self.family.outputs else self.family.names[0]
         return f"the mean of {'log ' * self.family.log}{target}", self.family.outputs
+
+    def measure(self, output: Hashable) -> str:
+        target = self.family.names[0] if output is None else output
+        return f"difference in the mean of {'log ' * self.family.log}{target}"
 
     def means(self, draws: np.ndarray, data: Data) -> np.ndarray:
         if not self.family.transformed:
@@ -116,12 +134,17 @@ class NumberPredictions(Predictions):
 
 
 class CountPredictions(NumberPredictions):
+    gives_ratios = True
+
     def linear(self, draws: np.ndarray, data: Data) -> np.ndarray:
         return _log(self.means(draws, data))
 
     @property
     def linear_scale(self) -> tuple[str, list | None]:
         return f"the log rate of {self.family.names[0]}", None
+
+    def measure(self, output: Hashable) -> str:
+        return f"rate ratio of {self.family.names[0]}"
 
     def quantiles(self, draws: np.ndarray, data: Data, tails: np.ndarray) -> np.ndarray:
         try:
@@ -150,6 +173,9 @@ class BinomialPredictions(CountPredictions):
     @property
     def linear_scale(self) -> tuple[str, list | None]:
         return f"the log odds of {self.family.names[0]}", None
+
+    def measure(self, output: Hashable) -> str:
+        return f"odds ratio of {self.family.names[0]}"
 
 
 class SurvivalPredictions(Predictions):
@@ -232,6 +258,11 @@ class SurvivalPredictions(Predictions):
     @property
     def linear_scale(self) -> tuple[str, list | None]:
         return f"the log {'cause-specific ' * (self.family.causes > 1)}hazard", None
+
+    def measure(self, output: Hashable) -> str:
+        return (
+            f"{'cause-specific ' * (self.family.causes > 1)}hazard ratio of {self.family.event()}"
+        )
 
     def means(self, draws: np.ndarray, data: Data) -> np.ndarray:
         return self.family.scale * self.predictor.mean(draws, data)

@@ -1,11 +1,13 @@
 """What a fitted model relies on, and how sure it is."""
 
+import textwrap
 from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
@@ -60,12 +62,8 @@ def standing_out(
         for frame in (importance, signals)
     )
     sets = [own.droplevel(0) for _, own in members.groupby(level=0)]
-    held = members.index.droplevel(0)
-    alone = shares[(shares > 0.5) & ~shares.index.isin(held)]
-    # A signal may hold a column by one level or by its gaps, as "site: north" or "age: missing".
-    parts = held[~held.isin(shares.index)]
-    by_part = [name for name in alone.index if any(part.startswith(f"{name}: ") for part in parts)]
-    return shares, sets, alone.drop(by_part)
+    held = signals.attrs.get("columns", members.index.droplevel(0))
+    return shares, sets, shares[(shares > 0.5) & ~shares.index.isin(held)]
 
 
 def plot_inclusion(
@@ -122,15 +120,21 @@ def plot_partial_dependence(
             ax.vlines(x, lower, upper, color=colour(i))
             (artist,) = ax.plot(x, mean, MARKERS[i % len(MARKERS)], color=colour(i))
         entries.append((artist, literal(output, 24)))
+    if "trend" in frame:
+        (line,) = ax.plot(x, frame["trend"], "--", color="black", linewidth=1)
+        legend(ax, [(artist, "curve"), (line, "trend")])
     if not ordered:
         label_categories(ax, frame.index)
     elif frame.index.dtype.kind == "M":
         ax.tick_params(axis="x", labelrotation=30)
+    if frame.attrs.get("ratio"):
+        ax.set_yscale("log", base=2)
+        _mark_ratios(ax.yaxis, frame.to_numpy())
     if "observed" in frame.attrs:
         _mark_rows(ax, np.array(frame.attrs["observed"]), frame.index, frame.attrs["axis"])
     if None not in outputs:
         legend(ax, entries, ncols=1 + len(entries) // 8)
-    ax.set(xlabel=name_of(frame.index, "Value"), ylabel=literal(ylabel, 60))
+    ax.set(xlabel=name_of(frame.index, "Value"), ylabel=textwrap.fill(literal(ylabel, 90), 36))
     return ax
 
 
@@ -160,6 +164,12 @@ def _plot_pair(frame: pd.DataFrame, label: str, ax: Axes | None) -> Axes:
     return plot_partial_dependence(pd.concat(curves, axis=1), ylabel=label, ax=ax)
 
 
+def _mark_ratios(axis: Axis, ratios: np.ndarray) -> None:
+    axis.set_major_formatter("{x:.3g}")
+    if max(ratios.max(), 1) < 8 * min(ratios.min(), 1):  # too narrow for the powers of 2
+        axis.set_major_locator(MaxNLocator(6))
+
+
 def plot_contrasts(frame: pd.DataFrame, *, xlabel: str = "Change", ax: Axes | None = None) -> Axes:
     """An estimator's `effect`, or one row of `explain`.
 
@@ -169,11 +179,9 @@ def plot_contrasts(frame: pd.DataFrame, *, xlabel: str = "Change", ax: Axes | No
     ax, entries = panel(ax, (6.5, 1.2 + 0.3 * len(frame) * len(outputs) ** 0.6)), []
     ax.axvline(none, color=GREY, linewidth=1)
     if none:
-        ax.set_xscale("log", base=2)
-        ax.xaxis.set_major_formatter("{x:.3g}")
         ends = frame.loc[:, frame.columns.get_level_values(-1) != "prob_positive"].to_numpy()
-        if max(ends.max(), 1) < 4 * min(ends.min(), 1):  # too narrow for the powers of 2
-            ax.xaxis.set_major_locator(MaxNLocator(6))
+        ax.set_xscale("log", base=2)
+        _mark_ratios(ax.xaxis, ends)
     for i, (output, table) in enumerate(outputs.items()):
         y = np.arange(len(frame)) + 0.6 * ((i + 0.5) / len(outputs) - 0.5)
         clear = ((table["lower"] > none) | (table["upper"] < none)).to_numpy()

@@ -1,7 +1,7 @@
 """What is known about one fit, as plain data, and the verdict that follows from it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, cast
 
@@ -14,11 +14,44 @@ from sklearn.base import BaseEstimator
 from bayesmlp.evaluation import metrics, plots
 from bayesmlp.evaluation.arguments import Table, Target
 from bayesmlp.evaluation.plots.explanations import standing_out
-from bayesmlp.evaluation.report.page import Block, Chart, Verdict, on_axes, supported
+from bayesmlp.evaluation.report.page import (
+    Block,
+    Chart,
+    Verdict,
+    on_axes,
+    supported,
+    supported_ratios,
+)
 from bayesmlp.evaluation.validation import bootstrapped
 
 # The verdict and the pictures cover this many outputs.
 MOST_OUTPUTS = 4
+# A page is shared, so it shows no level that fewer training rows have.
+FEWEST_ROWS = 5
+
+
+@dataclass(frozen=True)
+class Trend:
+    """The effect of one column: `mean`, `lower` and `upper` for each of its `contrasts`.
+
+    A number's is its straight trend. It also has a `curve`, and words for where the two differ.
+    """
+
+    column: Hashable
+    measure: str
+    is_ratio: bool
+    contrasts: pd.DataFrame
+    curve: pd.DataFrame | None = None
+    departure: str = ""
+
+    @property
+    def directions(self) -> np.ndarray:
+        ends = self.contrasts[["lower", "upper"]] - self.is_ratio
+        return np.select([ends["lower"] > 0, ends["upper"] < 0], ["higher", "lower"], "unclear")
+
+    @property
+    def rounded(self) -> Callable[[Sequence[float], float, float], list[str]]:
+        return supported_ratios if self.is_ratio else supported
 
 
 @dataclass(frozen=True)
@@ -71,12 +104,13 @@ class Findings:
     held_out: Predictions | None = None
     left_out: Predictions | None = None  # each training row, as predicted without it
     by_folds: bool = False  # whether that was by fitting again, or by weighting the draws
-    effects: pd.DataFrame | None = None  # of the leading columns, with columns `of` and `basis`
+    trends: Sequence[Trend] = ()  # of the leading columns
+    basis: str = ""  # which columns those are, and which model they come from
     posterior_predictive: xr.DataArray | None = None
     prior_predictive: xr.DataArray | None = None
     importance: pd.DataFrame | None = None
     signals: pd.DataFrame | None = None  # under the sparse prior
-    partial_dependence: Sequence[pd.DataFrame] = ()
+    partial_dependence: Sequence[pd.DataFrame] = ()  # only where there are no trends
     uncertainty: pd.DataFrame | None = None  # of the held-out rows, if there are any
     parameters: pd.DataFrame | None = None  # the posterior of each variable that is one number
     omissions: Sequence[str] = ()  # why any of the above is missing
@@ -248,21 +282,27 @@ def judge(fit: Findings, scores: pd.DataFrame) -> Verdict:
 
 def _found(fit: Findings) -> tuple[str, list[str]]:
     """A headline, and a sentence on each of the first few clear effects."""
-    if fit.effects is None:
-        return "The model's effects could not be computed.", []
-    clear, lines = fit.effects[fit.effects["lower"] * fit.effects["upper"] > 0], []
-    if clear.empty:
-        return "No column has a clear average effect.", []
-    for (column, contrast), row in clear.head(4).iterrows():
-        ends = sorted([abs(row["lower"]), abs(row["upper"])])
-        size, low, high = supported([abs(row["mean"]), *ends], *ends)
-        lines.append(
-            f"{column}, {contrast}: {row['of']} is {size} "
-            f"{'higher' if row['mean'] > 0 else 'lower'} "
-            f"({fit.parts.percent} interval {low} to {high})."
-        )
-    lines += [f"The table below has {len(clear) - 4} more."] if len(clear) > 4 else []
-    return f"Clear average effects: {', '.join(map(str, clear.index.unique(0)))}.", lines
+    if not fit.trends:
+        return "The report has no effects to show.", []
+    clear = [trend for trend in fit.trends if (trend.directions != "unclear").any()]
+    bent, lines = [trend for trend in fit.trends if trend.departure], []
+    for trend in clear:
+        how = "" if trend.curve is None else "on a straight trend, "
+        for contrast, row in trend.contrasts[trend.directions != "unclear"].iterrows():
+            size, low, high = trend.rounded(row.tolist(), row["lower"], row["upper"])
+            lines.append(
+                f"{trend.column}, {contrast}: {how}the {trend.measure} is {size} "
+                f"({fit.parts.percent} interval {low} to {high})."
+            )
+    lines[4:] = [f"The table below has {len(lines) - 4} more."] if lines[4:] else []
+    lines += [
+        f"The curve of {trend.column} clearly departs from its straight trend: it lies "
+        f"{trend.departure}."
+        for trend in bent
+    ]
+    effects, curves = (", ".join(str(trend.column) for trend in own) for own in (clear, bent))
+    headline = f"Clear effects: {effects}." if clear else "No column has a clear trend."
+    return headline + f" Not a straight trend: {curves}." * bool(bent), lines
 
 
 def _signalled(fit: Findings, signals: pd.DataFrame) -> tuple[str, list[str]]:

@@ -1,7 +1,8 @@
 """Gather what the diagnostic report shows from a fitted estimator."""
 
+import re
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -12,11 +13,13 @@ from sklearn.base import BaseEstimator
 
 from bayesmlp.evaluation.arguments import Table, Target
 from bayesmlp.evaluation.plots.explanations import split_outputs
-from bayesmlp.evaluation.report.findings import Findings, Parts, Predictions
+from bayesmlp.evaluation.report.findings import FEWEST_ROWS, Findings, Parts, Predictions
 
 type Folds = Callable[[], Iterable[tuple[BaseEstimator, np.ndarray]]]
 """Gives estimators, each with the positions of the training rows that it has not seen."""
 
+# No training row has them, so the page does not name them.
+_UNSEEN_LEVELS = re.compile(r" holds .*,(?= not seen in training)", re.DOTALL)
 _KNOWN_GROUPS = (
     "These scores are for known groups. A row that is left out still has the rest of its group "
     "in the fit. For new groups, expect worse scores, and measure them with evaluate's groups."
@@ -42,7 +45,8 @@ def gather(
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", UserWarning)
         fit = _gather(estimator, parts, X_test, y_test, folds)
-    hints = dict.fromkeys(str(w.message) for w in caught if issubclass(w.category, UserWarning))
+    messages = (str(w.message) for w in caught if issubclass(w.category, UserWarning))
+    hints = dict.fromkeys(_UNSEEN_LEVELS.sub(" holds levels", message) for message in messages)
     return replace(fit, hints=[*fit.hints, *hints])
 
 
@@ -58,8 +62,8 @@ def _gather(
     sampled = estimator._fitted.sampled_groups
     simulated = sampled["posterior_predictive"]["y"]
     if parts.classes is not None:
-        some = simulated.isel(draw=slice(None, None, max(1, simulated.sizes["draw"] // 100)))
-        simulated = some.copy(data=parts.classes[some.to_numpy().astype(int)])
+        few = simulated.isel(draw=slice(None, None, max(1, simulated.sizes["draw"] // 100)))
+        simulated = few.copy(data=parts.classes[few.to_numpy().astype(int)])
     omissions: list[str] = []
 
     def optional[T](what: str, compute: Callable[[], T]) -> T | None:
@@ -84,10 +88,19 @@ def _gather(
             "Leave-one-out scores",
             lambda: parts.left_out(estimator, X, training, _loo_weights(estimator)),
         )
-    most = 4 if len(estimator.target_names_) == 1 else 2
+    count, prob, trends = len(leading), parts.prob, None
+    leading = leading[: 8 if count <= 100 else 3]
+    if signals is None and count:
+        trends = optional("Effects", lambda: estimator._trends(list(leading), prob))
+    named = [*leading, *(() if signals is None else signals.attrs["columns"])]
+    rare = {column: own for column in named if (own := estimator._rare_levels(column))}
+    omissions += [_rare_note(rare)] if rare else []
+    most = 0 if trends is not None else 4 if len(estimator.target_names_) == 1 else 2
     dependence = optional(
-        "Partial dependence", lambda: [estimator._curve(c, parts.prob) for c in leading[:most]]
+        "Partial dependence",
+        lambda: [estimator._curve(c, prob).drop(index=rare.get(c, [])) for c in leading[:most]],
     )
+    some = f"These are the leading {len(leading)} of {count:,} columns. " * (count > len(leading))
     return Findings(
         parts=parts,
         notes=list(estimator.notes_),
@@ -97,15 +110,14 @@ def _gather(
         training=training,
         left_out=left_out,
         by_folds=folds is not None,
-        effects=optional("Effects", lambda: _effects(estimator, parts, leading))
-        if signals is None
-        else None,
-        signals=signals,
+        trends=trends or [],
+        basis=some + estimator._effects.basis,
+        signals=signals if signals is None else _unnamed(signals, rare),
         held_out=held_out,
         posterior_predictive=simulated,
         prior_predictive=optional("Prior predictive check", estimator.sample_prior_predictive),
         importance=importance,
-        partial_dependence=dependence or [],
+        partial_dependence=[frame for frame in dependence or [] if len(frame) > 1],
         uncertainty=optional(
             "Uncertainty", lambda: estimator.uncertainty(X if X_test is None else X_test)
         ),
@@ -152,29 +164,19 @@ def _loo_weights(estimator: BaseEstimator) -> np.ndarray:
     return special.softmax(logs.T, axis=0)
 
 
-def _effects(estimator: BaseEstimator, parts: Parts, columns: pd.Index) -> pd.DataFrame | None:
-    """Every contrast of the leading columns. Of several outputs, the one that moves most."""
-    found, leading, basis = {}, columns[: 8 if len(columns) <= 100 else 3], ""
-    effect = estimator._effects._replace(together=list(leading))
-    for column in leading:
-        try:
-            frame = effect(column, prob=parts.prob)
-        except ValueError:  # it is constant
-            continue
-        outputs, basis = split_outputs(frame), frame.attrs["basis"]
-        scale = {
-            name: 1 if parts.classes is not None else table["upper"].sub(table["lower"]).max() or 1
-            for name, table in outputs.items()
-        }
-        output = max(outputs, key=lambda name: outputs[name]["mean"].abs().max() / scale[name])
-        of = parts.predicted(estimator.target_names_, output) if output is not None else None
-        table = outputs[output].assign(
-            of=of or frame.attrs["meaning"].removeprefix("difference in ")
-        )
-        found[str(column)] = table.rename_axis(index=None, columns=None)
-    if len(columns) > len(leading):
-        basis = f"These are the leading {len(leading)} of {len(columns):,} columns. {basis}"
-    return pd.concat(found).assign(basis=basis) if found else None
+def _rare_note(rare: dict[Hashable, list]) -> str:
+    counts = ", ".join(f"{len(levels):,} of {column}" for column, levels in rare.items())
+    return f"Levels with fewer than {FEWEST_ROWS} rows, which could identify someone: {counts}."
+
+
+def _unnamed(signals: pd.DataFrame, rare: dict[Hashable, list]) -> pd.DataFrame:
+    """A signal's columns, without the names of rare levels."""
+    labels = {
+        f"{column}: {level}": f"{column}: a rare level"
+        for column, levels in rare.items()
+        for level in levels
+    }
+    return signals.rename(index=labels, level="column")
 
 
 def predicted_rows(

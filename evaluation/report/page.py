@@ -44,6 +44,13 @@ def supported(values: Sequence[float], low: float, high: float) -> list[str]:
     ]
 
 
+def supported_ratios(values: Sequence[float], low: float, high: float) -> list[str]:
+    """The same for ratios. Where the ends are far apart, each number keeps two digits."""
+    if not high > 4 * low:
+        return supported(values, low, high)
+    return [supported([value], -value, value)[0] for value in values]
+
+
 @dataclass(frozen=True)
 class Text:
     """A paragraph."""
@@ -73,6 +80,7 @@ class Table:
     frame: pd.DataFrame
     caption: str
     prob: float = 0.9
+    rounded: Callable[[Sequence[float], float, float], list[str]] = supported
 
     @property
     def columns(self) -> list[object]:
@@ -85,12 +93,11 @@ class Table:
             for label, *cells in self.frame.itertuples(name=None)
         ]
 
-    @staticmethod
-    def _cells(row: dict[Any, Any]) -> list[str]:
+    def _cells(self, row: dict[Any, Any]) -> list[str]:
         texts = {name: format_cell(cell) for name, cell in row.items()}
         if {"lower", "upper"} <= row.keys():
             numbers = {name: cell for name, cell in row.items() if isinstance(cell, float)}
-            shown = supported(list(numbers.values()), row["lower"], row["upper"])
+            shown = self.rounded(list(numbers.values()), row["lower"], row["upper"])
             texts |= dict(zip(numbers, shown, strict=True))
             ends = texts["lower"], texts.pop("upper")
             texts["lower"] = "–" if "–" in ends else " to ".join(ends)

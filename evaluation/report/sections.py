@@ -59,34 +59,53 @@ def fit_report(fit: Findings) -> Report:
 
 
 def _effects(fit: Findings) -> list[Block]:
-    if fit.effects is None:
+    if not fit.trends:
         return []
-    frame = fit.effects.set_axis(
-        [f"{column}: {contrast}" for column, contrast in fit.effects.index]
+    first, measures = fit.trends[0], {trend.measure for trend in fit.trends}
+    kind = "ratio" if first.is_ratio else "difference"
+    what = first.measure if len(measures) == 1 else kind
+    table = pd.concat(
+        trend.contrasts.assign(direction=trend.directions, measure=trend.measure).set_axis(
+            [f"{trend.column}: {contrast}" for contrast in trend.contrasts.index]
+        )
+        for trend in fit.trends
     )
-    direction = np.select([frame["lower"] > 0, frame["upper"] < 0], ["higher", "lower"], "unclear")
-    table = frame[["mean", "lower", "upper"]].rename(columns={"mean": "change"})
-    table["direction"], what = direction, "the prediction"
-    if frame["of"].nunique() == 1:
-        what = frame["of"].iloc[0]
-    else:
-        table.insert(0, "in", frame["of"])
+    frame = table[["mean", "lower", "upper"]]
+    frame.attrs["ratio"] = first.is_ratio
+    table = table.drop(columns="measure" if len(measures) == 1 else []).rename(
+        columns={"mean": kind}
+    )
     caption = (
-        f"The average change in {what} when one of the leading columns goes from one value to "
-        "another and the rest stay as they are. Numbers go from their lower to their upper "
-        "quartile, so a column that acts in a U can look idle here: see its partial dependence. "
-        f"{frame['basis'].iloc[0]} These are causes only if the study's design makes them so."
+        f"The {what} when one of the leading columns goes from one value to another and the rest "
+        "stay as they are. For a number this is its straight trend, as in a regression table, "
+        f"from its lower to its upper quartile. {fit.basis} These are causes only if the study's "
+        "design makes them so."
     )
-    draw = on_axes(
-        plots.plot_contrasts, frame.drop(columns=["of", "basis"]), xlabel=f"Change in {what}"
+    blocks: list[Block] = [Table(table, caption, fit.parts.prob, first.rounded)]
+    if len(frame) <= 40:
+        draw = on_axes(plots.plot_contrasts, frame, xlabel=_capitalised(what))
+        caption = f"A filled mark's interval excludes {first.is_ratio:d}."
+        blocks.append(Chart("Effects", caption, draw, size=(7.0, 1.0 + 0.3 * len(frame))))
+    curves = [(t.curve, _capitalised(t.measure)) for t in fit.trends if t.curve is not None]
+    return blocks + _dependence(
+        curves,
+        f"The same model as each number varies, against its average, with a {fit.parts.percent} "
+        "band. The dashed line is the trend in the table.",
     )
-    chart = Chart(
-        "Effects",
-        "A filled mark's interval excludes zero.",
-        draw,
-        size=(7.0, 1.0 + 0.3 * len(frame)),
-    )
-    return [Table(table, caption, fit.parts.prob), *([chart] if len(frame) <= 40 else [])]
+
+
+def _capitalised(text: str) -> str:
+    return text[0].upper() + text[1:]
+
+
+def _dependence(curves: list[tuple[pd.DataFrame, str]], caption: str) -> list[Block]:
+    def draw(axes: np.ndarray) -> None:
+        for ax, (frame, ylabel) in zip(axes, curves, strict=True):
+            plots.plot_partial_dependence(frame, ylabel=ylabel, ax=ax)
+
+    caption += " Ticks mark the training rows. It describes the model, and does not show cause."
+    chart = Chart("Partial dependence", caption, draw, len(curves), _size(len(curves)))
+    return [chart] if curves else []
 
 
 def _signals(fit: Findings) -> list[Block]:
@@ -248,19 +267,11 @@ def _explanations(fit: Findings) -> list[Block]:
                 columns=1,
             )
         )
-    if fit.partial_dependence:
-        curves = fit.parts.curves(fit)
-
-        def draw(axes: np.ndarray) -> None:
-            for ax, (frame, ylabel) in zip(axes, curves, strict=True):
-                plots.plot_partial_dependence(frame, ylabel=ylabel, ax=ax)
-
-        caption = (
-            f"The average prediction as one column varies, with a {fit.parts.percent} band, for "
-            "the most important columns. Ticks mark the training rows. It describes the model, "
-            "and does not show cause."
-        )
-        blocks.append(Chart("Partial dependence", caption, draw, len(curves), _size(len(curves))))
+    blocks += _dependence(
+        fit.parts.curves(fit),
+        f"The average prediction as one column varies, with a {fit.parts.percent} band, for the "
+        "most important columns.",
+    )
     if fit.uncertainty is not None:
         frame = first_outputs(fit.uncertainty, MOST_OUTPUTS)
         count = len(split_outputs(frame))

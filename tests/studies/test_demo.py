@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 import bayesmlp
@@ -17,3 +19,12 @@ def test_the_demo_prints_scores_beside_baselines_and_writes_reports_and_models(t
     assert "On 111 held-out rows" in (out / "diabetes.html").read_text(encoding="utf-8")
     assert bayesmlp.load(out / "diabetes.nc").target_names_ == ["progression"]
     assert list(bayesmlp.load(out / "wine.nc").classes_) == ["class_0", "class_1", "class_2"]
+
+
+@pytest.mark.slow
+def test_the_demos_diabetes_report_finds_what_least_squares_does(tmp_path):
+    run_demo(tmp_path, n_jobs=1)
+    page = (tmp_path / "diabetes.html").read_text(encoding="utf-8")
+    clear = set(re.search(r"Clear effects: (.*?)\.", page)[1].split(", "))
+    assert clear >= {"bmi", "s5", "bp"}
+    assert "age" not in clear

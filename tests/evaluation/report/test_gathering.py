@@ -34,7 +34,8 @@ def test_a_regressors_report_scores_the_held_out_rows_and_passes_warnings_on(reg
     assert report.verdict == regressor.convergence_.verdict
     with pytest.warns(UserWarning, match="east"):
         rmse = np.sqrt(np.mean((regressor.predict(X) - y) ** 2))
-    assert report.html.count("&#39;east&#39;") == 1
+    assert report.html.count("holds levels not seen in training, in 1 row") == 1
+    assert "&#39;east&#39;" not in report.html
     assert f"On 12 held-out rows the RMSE of yield is {rmse:.3g} (90% interval" in report.html
     assert len(pictures(report)) == 10
     assert "<b>" not in report.html

@@ -1,0 +1,123 @@
+"""What the report says of each column, on the scale of the regression table."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from bayesmlp.answers.coefficients import MOST_INPUTS, coefficient_draws, terms
+from bayesmlp.answers.effects import Effects, draws_for, shown, usual_values
+from bayesmlp.answers.explaining import average_means, grid, with_inputs
+from bayesmlp.answers.subgroups import MOST_LEVELS
+from bayesmlp.evaluation.report.findings import FEWEST_ROWS, Trend
+from bayesmlp.features.rows import WEIGHTS, Rows
+from bayesmlp.fit.posterior import LINEAR
+from bayesmlp.fit.result import Fit
+
+_CURVE_DRAWS, _CURVE_ROWS = 400, 128
+_SURE = 0.99  # of a band around a whole curve, since a page judges several
+_PARTS = ["mean", "lower", "upper"]
+
+
+def trends(effects: Effects, columns: Sequence[Hashable], prob: float) -> list[Trend]:
+    """One for each of these columns that has two values to compare, all from one posterior."""
+    fit, training, found = effects.fit, effects.fit.posterior.blueprint.rows, []
+    together = fit.encoder.columns_ if len(fit.encoder.owners_) <= MOST_INPUTS else columns
+    effects, draws = effects._replace(together=together), coefficient_draws(effects, together)
+    slopes = draws.to_numpy().reshape(
+        draws.sizes["chain"] * draws.sizes["draw"], draws.shape[2], -1
+    )
+    labels = [term.label for term in terms(fit, together)]
+    for column in columns:
+        values = fit.values(column, training).dropna()
+        if not _has_levels(values):
+            found.append(_of_number(effects, values, slopes[:, labels.index(column)], prob))
+            continue
+        rare = rare_levels(fit, column)
+        if len(levels := [v for v in values.drop_duplicates().sort_values() if v not in rare]) > 1:
+            rows = training[fit.posterior.subsample]
+            heights = _heights(effects, column, levels, rows, draws_for(fit.posterior, rows))
+            found.append(_compared(fit, column, levels, heights, prob)[0])
+    return found
+
+
+def rare_levels(fit: Fit, column: Hashable) -> list:
+    """The levels of a column that so few training rows have that they could identify someone."""
+    rows = fit.posterior.blueprint.rows
+    if not _has_levels(values := fit.values(column, rows)):
+        return []
+    weights = rows.extras.get(WEIGHTS, 1) if fit.recipe.weight_kind == "frequency" else 1
+    counts = pd.Series(weights, values.index).groupby(values, observed=False).sum()
+    return counts.index[counts < FEWEST_ROWS].tolist()
+
+
+def _has_levels(values: pd.Series) -> bool:
+    return isinstance(values.dtype, pd.CategoricalDtype) or values.nunique() <= 2
+
+
+def _heights(
+    effects: Effects, column: Hashable, points: Sequence, rows: Rows, count: int
+) -> np.ndarray:
+    """The mean linear predictor with the column set to each point: (draws, points, outputs)."""
+    fit = effects.fit
+    places, settings = fit.setting(column, fit.encoder.setting(column, pd.Series(points)))
+    marks, subsets = (
+        np.ones((1, len(each)), bool) for each in (fit.posterior.blueprint.rows, rows)
+    )
+    variants = [with_inputs(rows, places, setting) for setting in settings]
+    posterior, variants = effects.answering(column, marks, variants, rows, subsets)
+    heights = average_means(posterior, variants, subsets, count, of=LINEAR)
+    return heights.reshape(len(heights), len(points), -1)
+
+
+def _compared(
+    fit: Fit, column: Hashable, points: Sequence, heights: np.ndarray, prob: float
+) -> tuple[Trend, int]:
+    """Each later point against the first, in the output that moves most clearly; and that one."""
+    predictions, changes = fit.posterior.predictions, heights[:, 1:] - heights[:, :1]
+    clarity = np.abs(changes.mean(axis=0)) / (changes.std(axis=0) + 1e-12)
+    output, ratio = int(clarity.max(axis=0).argmax()), predictions.gives_ratios
+    labels = [f"{shown(point)} vs {shown(points[0])}" for point in points[1:]]
+    table = pd.DataFrame(fit.posterior.summary(changes[..., output], prob), labels, _PARTS)
+    measure = predictions.measure((predictions.linear_scale[1] or [None])[output])
+    return Trend(column, measure, ratio, np.exp(table) if ratio else table), output
+
+
+def _of_number(effects: Effects, values: pd.Series, slopes: np.ndarray, prob: float) -> Trend:
+    """The trend between its usual values, and its curve. Both are drawn less their means."""
+    fit, column, ends = effects.fit, values.name, usual_values(values)
+
+    def encoded(some: Sequence) -> np.ndarray:
+        return fit.encoder.setting(column, pd.Series(some))[:, 0]
+
+    trend, output = _compared(fit, column, ends, encoded(ends)[:, None] * slopes[:, None], prob)
+    points, attrs = grid(fit, column, smooth=True)
+    index = pd.Index(np.unique(values) if values.nunique() <= MOST_LEVELS else points, name=column)
+    training, x, seen = fit.posterior.blueprint.rows, encoded(index), encoded(values)
+    rows = training[np.random.default_rng(0).permutation(len(training))[:_CURVE_ROWS]]
+    shares = np.bincount(((x[1:] + x[:-1]) / 2).searchsorted(seen), minlength=len(x)) / len(seen)
+    heights = _heights(effects, column, index, rows, _CURVE_DRAWS)[..., output]
+    heights, line = (
+        heights - (heights @ shares)[:, None],
+        slopes[:, output].mean() * (x - shares @ x),
+    )
+
+    curve = pd.DataFrame(fit.posterior.summary(heights, prob), index, _PARTS).assign(trend=line)
+    curve = np.exp(curve) if trend.is_ratio else curve
+    curve.attrs = attrs | {"ratio": trend.is_ratio}
+    nearest = values.iloc[np.abs(seen - x[:, None]).argmin(axis=1)].tolist()
+    departure = "" if fit.posterior.at_mode else _departure(heights, line, nearest)
+    return replace(trend, curve=curve, departure=departure)
+
+
+def _departure(heights: np.ndarray, line: np.ndarray, points: list) -> str:
+    """Where a simultaneous band around the draws of a curve misses a line."""
+    mean, sd = heights.mean(axis=0), heights.std(axis=0) + 1e-3 * heights.std() + 1e-12
+    reach = np.quantile((np.abs(heights - mean) / sd).max(axis=1), _SURE)
+    sides, stretches = np.sign(mean - line) * (np.abs(mean - line) > reach * sd), []
+    for run in np.split(np.arange(len(sides)), np.flatnonzero(np.diff(sides)) + 1):
+        first, last, side = shown(points[run[0]]), shown(points[run[-1]]), sides[run[0]]
+        where = f"at {first}" if first == last else f"from {first} to {last}"
+        stretches += [f"{'above' if side > 0 else 'below'} it {where}"] if side else []
+    return ", ".join(stretches)
