@@ -1,6 +1,7 @@
 """A regression table: the least-squares line through each draw of the linear predictor.
 
-This is the posterior projection of Woody, Carvalho and Murray (2021).
+This is the posterior projection of Woody, Carvalho and Murray (2021). Under a link, rows have a
+GLM's working weights: the log odds of a row whose outcome is all but certain could be anything.
 """
 
 from collections.abc import Hashable, Sequence
@@ -15,7 +16,7 @@ from scipy import linalg
 from bayesmlp.answers.effects import Effects, draws_for
 from bayesmlp.answers.explaining import described, labelled, row_shares, weighted_sums, with_inputs
 from bayesmlp.features.rows import Rows
-from bayesmlp.fit.posterior import LINEAR, tail_probabilities
+from bayesmlp.fit.posterior import LINEAR, Posterior, tail_probabilities
 from bayesmlp.fit.result import Fit, per_draw
 
 MOST_INPUTS = 200
@@ -55,18 +56,21 @@ def coefficient_draws(effects: Effects, columns: Sequence[Hashable] | None = Non
             f"{len(training):,} rows and {training.X.shape[1]:,} inputs are too wide a table for a "
             "coefficient of each. Ask for signals(), or for the effect of one column."
         )
-    listed, (rows, shares) = terms(fit, columns), _with_probes(training, places)
-    changes = np.array([term.change[places] for term in listed]).reshape(-1, len(places))
-    varied = np.ptp(training.X[:, places], axis=0) > 0
-    design = fit.scaler.inverse_transform(rows.X)[:, places[varied]]
-    projection = changes[:, varied] @ _least_squares(design, shares)
-
+    listed, rows = terms(fit, columns), _with_probes(training, places)
     # Each row is measured from itself at the columns' means, so its exposure and group drop out.
     variants = [with_inputs(rows, places, training.X[:, places].mean(axis=0)), rows]
     marks, subsets = np.ones((1, len(training)), bool), np.ones((1, len(rows)), bool)
     posterior, variants = effects._replace(together=columns).answering(
         columns[0], marks, variants, rows, subsets
     )
+    shares = np.r_[
+        _shares(posterior, variants[1][: len(training)]), np.full(len(places), _PROBE_SHARE)
+    ]
+    changes = np.array([term.change[places] for term in listed]).reshape(-1, len(places))
+    varied = np.ptp(training.X[:, places], axis=0) > 0
+    design = fit.scaler.inverse_transform(rows.X)[:, places[varied]]
+    projection = changes[:, varied] @ _least_squares(design, shares)
+
     chains = posterior.variables.sizes["chain"]
     count = chains * max(1, draws_for(posterior, rows) // chains)
     sums = weighted_sums(posterior, variants, projection, count, of=LINEAR)
@@ -98,8 +102,8 @@ def terms(fit: Fit, columns: Sequence[Hashable]) -> list[Term]:
     return found
 
 
-def _with_probes(training: Rows, places: np.ndarray) -> tuple[Rows, np.ndarray]:
-    """The training rows and then a probe for each input, with the share that each row counts.
+def _with_probes(training: Rows, places: np.ndarray) -> Rows:
+    """The training rows, and then a probe for each input.
 
     A probe is the mean row with one input moved. It counts for next to nothing, so it decides only
     what the training rows cannot: how collinear columns divide their effect.
@@ -107,8 +111,17 @@ def _with_probes(training: Rows, places: np.ndarray) -> tuple[Rows, np.ndarray]:
     probes = np.tile(training.X.mean(axis=0), (len(places), 1))
     probes[np.arange(len(places)), places] += training.X[:, places].std(axis=0)
     rows = training[np.r_[np.arange(len(training)), np.zeros(len(places), int)]]
-    shares = np.r_[row_shares(training, LINEAR), np.full(len(places), _PROBE_SHARE)]
-    return replace(rows, X=np.vstack([training.X, probes]), gaps=None), shares
+    return replace(rows, X=np.vstack([training.X, probes]), gaps=None)
+
+
+def _shares(posterior: Posterior, rows: Rows) -> np.ndarray:
+    """How much each training row counts in the line."""
+    draws = posterior.draws[:: max(1, len(posterior.draws) // 200)]
+    information = posterior.by_block(
+        rows, lambda data, _: posterior.predictions.information(draws, data)
+    )
+    shares = row_shares(rows, LINEAR) * np.maximum(information, 1e-300)
+    return shares / shares.sum()
 
 
 def _least_squares(design: np.ndarray, shares: np.ndarray) -> np.ndarray:

@@ -41,9 +41,14 @@ class Predictions:
 
     def linear(self, draws: np.ndarray, data: Data) -> np.ndarray:
         """The same on the scale of the linear predictor: log odds against the first class."""
-        logs = _log(self.predictor.mean(draws, data))
+        logs = _log_chance(self.predictor.mean(draws, data))
         odds = logs[..., 1:] - logs[..., :1]
         return odds[..., 0] if self.family.levels == 2 else odds
+
+    def information(self, draws: np.ndarray, data: Data) -> np.ndarray:
+        """How much each row, or each of its trials, tells of `linear`: a GLM's working weight."""
+        p = self.predictor.mean(draws, data)
+        return np.median(np.sum(p * (1 - p), axis=-1), axis=0)
 
     @property
     def linear_scale(self) -> tuple[str, list | None]:
@@ -87,7 +92,7 @@ class GradePredictions(Predictions):
 
     def linear(self, draws: np.ndarray, data: Data) -> np.ndarray:
         below = self.predictor.mean(draws, data)[..., :-1].cumsum(axis=-1)
-        return (_log(self.above(draws, data)) - _log(below)).mean(axis=-1)
+        return (_log_chance(self.above(draws, data)) - _log_chance(below)).mean(axis=-1)
 
     @property
     def linear_scale(self) -> tuple[str, list | None]:
@@ -106,6 +111,9 @@ class NumberPredictions(Predictions):
         if self.family.log:
             return self.family.center + self.family.scale * self.predictor.mean(draws, data)
         return self.means(draws, data)
+
+    def information(self, draws: np.ndarray, data: Data) -> np.ndarray:
+        return np.ones(_count(data))
 
     @property
     def linear_scale(self) -> tuple[str, list | None]:
@@ -139,6 +147,13 @@ class CountPredictions(NumberPredictions):
     def linear(self, draws: np.ndarray, data: Data) -> np.ndarray:
         return _log(self.means(draws, data))
 
+    def information(self, draws: np.ndarray, data: Data) -> np.ndarray:
+        mean, variance = (
+            np.median(self.means(draws, data), axis=0),
+            self.uncertainty(draws, data)[0],
+        )
+        return mean**2 / np.maximum(variance, 1e-300)
+
     @property
     def linear_scale(self) -> tuple[str, list | None]:
         return f"the log rate of {self.family.names[0]}", None
@@ -168,7 +183,11 @@ class BinomialPredictions(CountPredictions):
 
     def linear(self, draws: np.ndarray, data: Data) -> np.ndarray:
         chance = self.chance(draws, data)
-        return _log(chance) - _log(1 - chance)
+        return _log_chance(chance) - _log_chance(1 - chance)
+
+    def information(self, draws: np.ndarray, data: Data) -> np.ndarray:
+        chance = self.chance(draws, data)
+        return np.median(chance * (1 - chance), axis=0)
 
     @property
     def linear_scale(self) -> tuple[str, list | None]:
@@ -255,6 +274,9 @@ class SurvivalPredictions(Predictions):
         times = np.array([self.family.horizon if time is None else time], float)
         return _log(self._by_cause(draws, data, times, 1, np.negative)[:, 0])
 
+    def information(self, draws: np.ndarray, data: Data) -> np.ndarray:
+        return np.median(self.incidence(draws, data, np.array([self.family.horizon]))[:, 0], axis=0)
+
     @property
     def linear_scale(self) -> tuple[str, list | None]:
         return f"the log {'cause-specific ' * (self.family.causes > 1)}hazard", None
@@ -272,7 +294,7 @@ class SurvivalPredictions(Predictions):
 
     def quantiles(self, draws: np.ndarray, data: Data, tails: np.ndarray) -> np.ndarray:
         """By bisection of the log of time. A quantile beyond the range searched is infinite."""
-        rows, found = len(next(iter(data.values()))), []
+        rows, found = _count(data), []
         censored = {
             **data,
             **dict.fromkeys({"event", "entry"} & {*self.predictor.extras}, np.zeros(rows)),
@@ -299,6 +321,15 @@ def _share[Values: (np.ndarray, Variable)](
     log_densities: list[Values], cause: int, library: ModuleType
 ) -> Values:
     return library.exp(log_densities[cause - 1] - reduce(library.logaddexp, log_densities))
+
+
+def _count(data: Data) -> int:
+    return len(next(iter(data.values())))
+
+
+def _log_chance(p: np.ndarray) -> np.ndarray:
+    """A probability of 0 is a rounded 1 − p, so it gets the least value that 1 − p can take."""
+    return np.log(np.where(p > 0, p, np.finfo(float).epsneg))
 
 
 def _log(values: np.ndarray) -> np.ndarray:

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 
-from bayesmlp import BayesianMLPRegressor
+from bayesmlp import BayesianMLPClassifier, BayesianMLPRegressor
 from bayesmlp.answers.coefficients import coefficient_draws
 
 RUN = {"random_state": 0, "n_jobs": 1}
@@ -24,6 +24,19 @@ def test_where_the_truth_is_linear_the_table_is_nearly_that_of_least_squares(cas
     ratios = (ours["upper"] - ours["lower"]) / theirs.conf_int(0.1).diff(axis=1)[1][ours.index]
     assert ratios.between(1 / 1.3, 1.3).all()
     assert ((ours["mean"] - theirs.params) / theirs.bse)[ours.index].abs().max() < 1
+
+
+@pytest.mark.parametrize("kind", ["classes", "successes"])
+def test_rows_whose_outcome_is_certain_do_not_decide_the_log_odds(kind):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"a": np.exp(1.5 * rng.normal(size=300)), "t": rng.integers(0, 2, 300)})
+    y = 1 * (X["a"] + X["t"] - 2 + rng.logistic(size=300) > 0)
+    theirs = sm.Logit(y, sm.add_constant(X)).fit(disp=0)
+    if kind == "classes":
+        model = BayesianMLPClassifier(**RUN).fit(X, y)
+    else:
+        model = BayesianMLPRegressor(likelihood="binomial", trials="n", **RUN).fit(X.assign(n=1), y)
+    assert ((model.coefficients()["mean"] - theirs.params) / theirs.bse).abs().max() < 1
 
 
 def test_a_linear_model_gets_its_own_coefficients_draw_by_draw():
