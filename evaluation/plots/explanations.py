@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import LogLocator, MaxNLocator
 from numpy.typing import ArrayLike
 
 from bayesmlp.evaluation.plots.canvas import (
@@ -168,6 +168,8 @@ def _mark_ratios(axis: Axis, ratios: np.ndarray) -> None:
     axis.set_major_formatter("{x:.3g}")
     if max(ratios.max(), 1) < 8 * min(ratios.min(), 1):  # too narrow for the powers of 2
         axis.set_major_locator(MaxNLocator(6))
+    elif ratios.max() > 500 * ratios.min():
+        axis.set_major_locator(LogLocator(10, numticks=6))
 
 
 def plot_contrasts(frame: pd.DataFrame, *, xlabel: str = "Change", ax: Axes | None = None) -> Axes:

@@ -48,7 +48,10 @@ def supported_ratios(values: Sequence[float], low: float, high: float) -> list[s
     """The same for ratios. Where the ends are far apart, each number keeps two digits."""
     if not high > 4 * low:
         return supported(values, low, high)
-    return [supported([value], -value, value)[0] for value in values]
+    return [
+        supported([value], -value, value)[0] if 1e-4 <= value < 1e6 else f"{value:.1e}"
+        for value in values
+    ]
 
 
 @dataclass(frozen=True)

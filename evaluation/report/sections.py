@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -63,18 +64,19 @@ def _effects(fit: Findings) -> list[Block]:
         return []
     first, measures = fit.trends[0], {trend.measure for trend in fit.trends}
     kind = "ratio" if first.is_ratio else "difference"
-    what = first.measure if len(measures) == 1 else kind
+    # Where outputs differ, the words that their measures share are said once.
+    words = zip(*(measure.split(" ") for measure in measures), strict=False)
+    shared = " ".join(alike[0] for alike in takewhile(lambda own: len(set(own)) == 1, words))
+    what = shared if len(measures) == 1 else f"{shared} (as listed)"
     table = pd.concat(
-        trend.contrasts.assign(direction=trend.directions, measure=trend.measure).set_axis(
-            [f"{trend.column}: {contrast}" for contrast in trend.contrasts.index]
-        )
+        trend.contrasts.assign(
+            direction=trend.directions, of=trend.measure.removeprefix(shared)
+        ).set_axis([f"{trend.column}: {contrast}" for contrast in trend.contrasts.index])
         for trend in fit.trends
     )
     frame = table[["mean", "lower", "upper"]]
     frame.attrs["ratio"] = first.is_ratio
-    table = table.drop(columns="measure" if len(measures) == 1 else []).rename(
-        columns={"mean": kind}
-    )
+    table = table.drop(columns="of" if len(measures) == 1 else []).rename(columns={"mean": kind})
     caption = (
         f"The {what} when one of the leading columns goes from one value to another and the rest "
         "stay as they are. For a number this is its straight trend, as in a regression table, "

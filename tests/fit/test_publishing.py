@@ -12,7 +12,7 @@ from scipy import special
 from sklearn import metrics
 
 from bayesmlp import BayesianMLPClassifier, BayesianMLPRegressor, BayesianMLPSurvival, load
-from bayesmlp.evaluation.report.page import supported
+from bayesmlp.evaluation.report.page import supported, supported_ratios
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
@@ -251,3 +251,8 @@ def test_the_report_takes_prob_and_drops_no_level():
 )
 def test_numbers_get_the_digits_that_their_interval_supports(numbers, texts):
     assert supported(numbers, *numbers[1:]) == texts
+
+
+def test_a_wide_ratio_keeps_two_digits_at_both_ends():
+    ratios = [52.3, 3.1e-7, 2140.0]
+    assert supported_ratios(ratios, *ratios[1:]) == ["52", "3.1e-07", "2,100"]
