@@ -4,6 +4,7 @@ import os
 import shutil
 from functools import cache
 from importlib.resources import files
+from pathlib import Path
 
 import pytest
 
@@ -47,8 +48,11 @@ def chromium():
 def edited(tmp_path):
     """A function that writes a shipped model file with each `old` text replaced by its `new`."""
 
-    def write(*old_and_new, task="regression"):
+    def write(*old_and_new, task="regression", released=False):
         text = (files("bayesmlp.models") / f"{task}.py").read_text(encoding="utf-8")
+        if released:  # the template of d46e143, which names every option
+            text = (Path(__file__).parent / "saved" / f"narrow_{task}.py").read_text("utf-8")
+            text = text.replace("0.8 * tau", "tau")
         for old, new in zip(old_and_new[::2], old_and_new[1::2], strict=True):
             assert old in text
             text = text.replace(old, new)

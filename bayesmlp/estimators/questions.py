@@ -25,10 +25,11 @@ from bayesmlp.fit.posterior import Posterior, tail_probabilities
 from bayesmlp.fit.result import Fit, per_draw
 from bayesmlp.inference.runs.problem import Lengths
 from bayesmlp.labels import quote
+from bayesmlp.models.parts.priors import prior_named
 from bayesmlp.outputs import REPORT, FilePath, check_output, write_text
 
 if TYPE_CHECKING:
-    from bayesmlp.evaluation.report.findings import Parts
+    from bayesmlp.evaluation.report.findings import Parts, Trend
     from bayesmlp.evaluation.report.page import Report
 
 type RandomState = int | np.random.RandomState | np.random.Generator | None
@@ -109,7 +110,7 @@ class Questions:
         `scale` may also be "ratio", "odds_ratio", "hazard_ratio" or "restricted_mean". For
         survival, `time` compares the probability of outlasting it, or the incidence by then.
 
-        Unless you chose the prior, this fits the model again with a weak prior on the effect, and
+        Under a default prior, this fits the model again with a weak prior on the effect, and
         `attrs["basis"]` says so. An effect is causal only if the study's design makes it so.
         """
         self._fitted.warn_if_unconverged()
@@ -133,27 +134,30 @@ class Questions:
         by: Hashable | list[Hashable] | None = None,
         time: float | None = None,
         prob: float = 0.9,
+        positive: Hashable = None,
     ) -> pd.DataFrame:
         """Scores on new rows, within each level of `by`: `value`, `lower` and `upper`.
 
-        For survival, the risks are those by `time`, which defaults to the horizon.
+        For survival, the risks are those by `time`, which defaults to the horizon. For classes,
+        they are those of the `positive` one against the rest: by default the later of two.
         """
         self._fitted.warn_if_unconverged()
-        return validating.validate(self._fitted, X, y, by, time, prob)
+        return validating.validate(self._fitted, X, y, by, time, prob, positive)
 
     @property
     def _effects(self) -> Effects:
-        """Columns are freed under a prior that the user left to us, with the draws of the fit."""
+        """Columns are freed under a default prior, and under any other that was our choice."""
         fit, given = self._fitted, self._fitted_parameters
-        chosen = any(given[name] is not None for name in ("prior", "prior_scale", "model_file"))
-        if (
-            chosen
-            or given["fan_in"] is False
-            or fit.convergence.sampler not in ("hamiltonian", "langevin", "nuts", "advi", "slots")
-        ):
+        file, ran = fit.posterior.blueprint.file, fit.convergence.sampler
+        default = prior_named((file.defaults | fit.recipe.options).get("prior", "")).learns_scales
+        ours = "prior" in fit.recipe.reasons and given["prior_scale"] is None
+        usual = ran in ("hamiltonian", "langevin", "nuts", "advi", "slots")
+        if ran == "map" or not (default or (ours and usual and given["fan_in"] is not False)):
             return Effects(fit, None)
         lengths = Lengths(*(given[name] for name in ("chains", "draws", "tune", "thin")))
-        sampler = given["sampler"] or "auto"
+        sampler = given["sampler"] or file.sampler
+        if not usual:  # the posterior is the same, and a slower sampler's lengths would not suit
+            sampler, lengths = "auto", Lengths(given["chains"])
         return Effects(fit, partial(refitting.refit, fit, sampler, lengths, given["n_jobs"]))
 
     def explain(self, X: Table, prob: float = 0.9) -> pd.DataFrame:
@@ -245,6 +249,16 @@ class Questions:
     def _curve(self, column: Hashable | list[Hashable], prob: float = 0.9) -> pd.DataFrame:
         """The same for a plot."""
         return explaining.partial_dependence(self._fitted, column, prob, smooth=True)
+
+    def _trends(self, columns: Sequence[Hashable], prob: float) -> "list[Trend]":
+        from bayesmlp.estimators.trends import trends  # a fit can spare Matplotlib
+
+        return trends(self._effects, columns, prob)
+
+    def _rare_levels(self, column: Hashable) -> list:
+        from bayesmlp.estimators.trends import rare_levels
+
+        return rare_levels(self._fitted, column)
 
     def _extra(self, X: Table, name: str, absent: float) -> np.ndarray:
         """Each row's exposure, trials or entry, in the user's units."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from functools import reduce
 from types import ModuleType
 from typing import TYPE_CHECKING
@@ -25,6 +25,9 @@ _HALVINGS = 20  # which leave five significant figures
 class Predictions:
     """Class probabilities, and what all kinds share. Methods take draws, and some rows' data."""
 
+    gives_ratios = True
+    """Whether the field states a change in `linear` by its exponential."""
+
     def __init__(self, family: Family, predictor: Predictor) -> None:
         self.family, self.predictor = family, predictor
 
@@ -38,9 +41,14 @@ class Predictions:
 
     def linear(self, draws: np.ndarray, data: Data) -> np.ndarray:
         """The same on the scale of the linear predictor: log odds against the first class."""
-        logs = _log(self.predictor.mean(draws, data))
+        logs = _log_chance(self.predictor.mean(draws, data))
         odds = logs[..., 1:] - logs[..., :1]
         return odds[..., 0] if self.family.levels == 2 else odds
+
+    def information(self, draws: np.ndarray, data: Data) -> np.ndarray:
+        """How much each row, or each of its trials, tells of `linear`: a GLM's working weight."""
+        p = self.predictor.mean(draws, data)
+        return np.median(np.sum(p * (1 - p), axis=-1), axis=0)
 
     @property
     def linear_scale(self) -> tuple[str, list | None]:
@@ -48,7 +56,14 @@ class Predictions:
         first, *later = self.family.outputs or []
         if later[1:]:
             return f"the log odds against {self.family.names[0]} = {first}", later
-        return f"the log odds of {self.family.names[0]} = {later[0]}", None
+        return f"the log odds of {self.family.event()}", None
+
+    def measure(self, output: Hashable) -> str:
+        """What a change in `linear` is called as the field states it, for one of its outputs."""
+        if output is None:
+            return f"odds ratio of {self.family.event()}"
+        first = (self.family.outputs or [])[0]
+        return f"odds ratio of {self.family.event(output)} against {first}"
 
     def uncertainty(self, draws: np.ndarray, data: Data) -> tuple[np.ndarray, np.ndarray]:
         """The noise's part of each row's uncertainty, and the model's."""
@@ -77,15 +92,19 @@ class GradePredictions(Predictions):
 
     def linear(self, draws: np.ndarray, data: Data) -> np.ndarray:
         below = self.predictor.mean(draws, data)[..., :-1].cumsum(axis=-1)
-        return (_log(self.above(draws, data)) - _log(below)).mean(axis=-1)
+        return (_log_chance(self.above(draws, data)) - _log_chance(below)).mean(axis=-1)
 
     @property
     def linear_scale(self) -> tuple[str, list | None]:
         return f"the log odds of a higher {self.family.names[0]}", None
 
+    def measure(self, output: Hashable) -> str:
+        return f"odds ratio of a higher {self.family.names[0]}"
+
 
 class NumberPredictions(Predictions):
     family: Regression
+    gives_ratios = False
 
     def linear(self, draws: np.ndarray, data: Data) -> np.ndarray:
         """A transform that the fit chose is undone, and one that the user chose is kept."""
@@ -93,10 +112,17 @@ class NumberPredictions(Predictions):
             return self.family.center + self.family.scale * self.predictor.mean(draws, data)
         return self.means(draws, data)
 
+    def information(self, draws: np.ndarray, data: Data) -> np.ndarray:
+        return np.ones(_count(data))
+
     @property
     def linear_scale(self) -> tuple[str, list | None]:
         target = "the target" if self.family.outputs else self.family.names[0]
         return f"the mean of {'log ' * self.family.log}{target}", self.family.outputs
+
+    def measure(self, output: Hashable) -> str:
+        target = self.family.names[0] if output is None else output
+        return f"difference in the mean of {'log ' * self.family.log}{target}"
 
     def means(self, draws: np.ndarray, data: Data) -> np.ndarray:
         if not self.family.transformed:
@@ -116,12 +142,24 @@ class NumberPredictions(Predictions):
 
 
 class CountPredictions(NumberPredictions):
+    gives_ratios = True
+
     def linear(self, draws: np.ndarray, data: Data) -> np.ndarray:
         return _log(self.means(draws, data))
+
+    def information(self, draws: np.ndarray, data: Data) -> np.ndarray:
+        mean, variance = (
+            np.median(self.means(draws, data), axis=0),
+            self.uncertainty(draws, data)[0],
+        )
+        return mean**2 / np.maximum(variance, 1e-300)
 
     @property
     def linear_scale(self) -> tuple[str, list | None]:
         return f"the log rate of {self.family.names[0]}", None
+
+    def measure(self, output: Hashable) -> str:
+        return f"rate ratio of {self.family.names[0]}"
 
     def quantiles(self, draws: np.ndarray, data: Data, tails: np.ndarray) -> np.ndarray:
         try:
@@ -145,11 +183,18 @@ class BinomialPredictions(CountPredictions):
 
     def linear(self, draws: np.ndarray, data: Data) -> np.ndarray:
         chance = self.chance(draws, data)
-        return _log(chance) - _log(1 - chance)
+        return _log_chance(chance) - _log_chance(1 - chance)
+
+    def information(self, draws: np.ndarray, data: Data) -> np.ndarray:
+        chance = self.chance(draws, data)
+        return np.median(chance * (1 - chance), axis=0)
 
     @property
     def linear_scale(self) -> tuple[str, list | None]:
         return f"the log odds of {self.family.names[0]}", None
+
+    def measure(self, output: Hashable) -> str:
+        return f"odds ratio of {self.family.names[0]}"
 
 
 class SurvivalPredictions(Predictions):
@@ -229,9 +274,17 @@ class SurvivalPredictions(Predictions):
         times = np.array([self.family.horizon if time is None else time], float)
         return _log(self._by_cause(draws, data, times, 1, np.negative)[:, 0])
 
+    def information(self, draws: np.ndarray, data: Data) -> np.ndarray:
+        return np.median(self.incidence(draws, data, np.array([self.family.horizon]))[:, 0], axis=0)
+
     @property
     def linear_scale(self) -> tuple[str, list | None]:
         return f"the log {'cause-specific ' * (self.family.causes > 1)}hazard", None
+
+    def measure(self, output: Hashable) -> str:
+        return (
+            f"{'cause-specific ' * (self.family.causes > 1)}hazard ratio of {self.family.event()}"
+        )
 
     def means(self, draws: np.ndarray, data: Data) -> np.ndarray:
         return self.family.scale * self.predictor.mean(draws, data)
@@ -241,7 +294,7 @@ class SurvivalPredictions(Predictions):
 
     def quantiles(self, draws: np.ndarray, data: Data, tails: np.ndarray) -> np.ndarray:
         """By bisection of the log of time. A quantile beyond the range searched is infinite."""
-        rows, found = len(next(iter(data.values()))), []
+        rows, found = _count(data), []
         censored = {
             **data,
             **dict.fromkeys({"event", "entry"} & {*self.predictor.extras}, np.zeros(rows)),
@@ -268,6 +321,15 @@ def _share[Values: (np.ndarray, Variable)](
     log_densities: list[Values], cause: int, library: ModuleType
 ) -> Values:
     return library.exp(log_densities[cause - 1] - reduce(library.logaddexp, log_densities))
+
+
+def _count(data: Data) -> int:
+    return len(next(iter(data.values())))
+
+
+def _log_chance(p: np.ndarray) -> np.ndarray:
+    """A probability of 0 is a rounded 1 − p, so it gets the least value that 1 − p can take."""
+    return np.log(np.where(p > 0, p, np.finfo(float).epsneg))
 
 
 def _log(values: np.ndarray) -> np.ndarray:

@@ -316,7 +316,6 @@ def test_a_tight_prior_is_the_coefficient_in_the_users_units(task, options):
         assert found == pytest.approx(-0.4, rel=1e-3)
     else:
         found = model.fit(X, y).coefficients()["mean"][list(priors)]
-        # The projection also gives a column a little of what is curved in the others.
         np.testing.assert_allclose(found, [0.0007, -0.4], rtol=1e-3)
 
 

@@ -50,6 +50,7 @@ def test_the_files_sampler_and_defaults_hold_until_an_argument_overrides_them(ed
         'SAMPLER = "map"',
         'float | str = "auto",\n    noise',
         "float = 0.5,\n    noise",
+        released=True,
     )
     model = fit(path, sampler=None, prior=None)
     assert model.convergence_.sampler == "map"

@@ -8,6 +8,7 @@ from bayesmlp.inference import Hamiltonian
 from bayesmlp.inference.collapsing import CollapsedMetropolis
 from bayesmlp.inference.parameters import Parameters, interpreted
 from bayesmlp.models import regression_model
+from bayesmlp.models.fitting.beforehand import fit_parts
 from bayesmlp.models.fitting.building import Build, Columns
 from bayesmlp.models.fitting.parts import Parts
 from bayesmlp.models.reductions.output_layer import output_layer
@@ -22,9 +23,8 @@ PRIOR = "pm.Normal(name, 0, tau, shape=shape)"
 
 def built(path=None, extras=None, y=Y, **options):
     file, family = ModelFile.read(path, Regression), Regression.learn(y)
-    return bind(
-        file, Rows(X, y, extras or {}), OPTIONS | options, family, Build(Parts(), Columns.plain(X))
-    ).model
+    rows, start = Rows(X, y, extras or {}), Build(Parts(), Columns.plain(X))
+    return fit_parts(start, lambda build: bind(file, rows, OPTIONS | options, family, build)).model
 
 
 GROUPS, WEIGHTS = {"groups": np.arange(45) % 4}, {"sample_weight": RNG.uniform(0.5, 2, 45)}
