@@ -96,7 +96,7 @@ def free(
     training = raw(None, rows, subgroups)
     centre = training.mean(axis=0)
     question = Question(value_of(network.inputs), rows.y, given.marks(asked), training - centre)
-    parts = recipe.parts.changed(lambda part: part.freed(question))
+    parts = recipe.parts.freed(question)
     parts[FreedTerms.name] = FreedTerms({"terms": question.terms})
     rows = replace(rows, extras=rows.extras | {FREED: question.terms})
     freed = replace(blueprint, recipe=replace(recipe, parts=parts), rows=rows)

@@ -89,9 +89,8 @@ def with_every_part(blueprint: Blueprint, version: int) -> Blueprint:
     if version < 3:
         recipe.encoder.learn_ranges(recipe.scaler.inverse_transform(blueprint.rows.X))
     blueprint.file.build(blueprint.rows, recipe.options, replace(build, constants=_CONSTANTS))
-    if "inputs" in build.parts and "sparse" in build.parts:
-        places = NetworkInputs.kept_by(build).places(blueprint.rows.X.shape[1])
-        build.parts["sparse"].arrays["places"] = np.maximum(places, 0)
+    if (given := build.parts.find(NetworkInputs)) and "sparse" in build.parts:
+        build.parts["sparse"].arrays["places"] = given.places(blueprint.rows.X.shape[1]).clip(0)
     return replace(blueprint, recipe=replace(recipe, parts=build.parts))
 
 

@@ -62,8 +62,9 @@ def own_coefficients(
     means, sds = np.array([priors.get(term.label, weak) for term in own], dtype=float).T
     places = np.array([term.change.argmax() for term in own])
     units = scaler.scale_[places]
-    information = len(X) * (X[:, places].std(axis=0) * units) ** 2 / 4
-    precisions = information + (np.max(family.link_units) / sds) ** 2
+    # As if the rows showed no effect, with noise of twice the unit of f
+    information = len(X) * (X[:, places].std(axis=0) * units / np.max(family.link_units) / 2) ** 2
+    precisions = information + sds**-2
     arrays = {
         "labels": np.array([str(term.label) for term in own]),
         "mean": means,
@@ -71,7 +72,7 @@ def own_coefficients(
         "places": places,
         "units": units,
         "target_units": family.link_units,
-        "rough_sds": precisions**-0.5,
+        "rough": np.array([means / sds**2 / precisions, precisions**-0.5]),
         "hidden": np.isin(encoder.owners_, [encoder.place(column) for column in columns]),
     }
     return Coefficients(arrays)

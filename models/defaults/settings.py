@@ -216,7 +216,10 @@ def _check(
     if X.ndim != 2 or y.ndim not in (1, 2) or len(X) != len(y):
         raise ValueError(f"X must be (n, d) and y (n,) or (n, p), not {X.shape} and {y.shape}.")
     if not (np.isfinite(X).all() and np.isfinite(y).all()):
-        raise ValueError("X and y must hold finite numbers. The estimators fill in missing cells.")
+        raise ValueError(
+            "y and the network's inputs must hold finite numbers. The estimators fill in missing "
+            "cells, and centre and scale X."
+        )
     lookup(ACTIVATIONS, activation, "activation")
     if not isinstance(fan_in, bool | np.bool_):
         raise ValueError(f"fan_in={fan_in!r} must be True or False.")

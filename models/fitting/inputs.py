@@ -44,8 +44,9 @@ class NetworkInputs(Part):
         return cls({"places": np.where(sources == 1, places, -1), "seen": seen})
 
     @classmethod
-    def kept_by(cls, build: Build) -> "NetworkInputs":
-        return build.parts.find(cls) or cls({})
+    def behind(cls, inputs: Tensor) -> "NetworkInputs":
+        """Those that `with_prior` has found for a network with these inputs."""
+        return getattr(inputs.tag, "given", cls({}))
 
     @property
     def mixes(self) -> bool:

@@ -5,7 +5,7 @@ model depends neither on a later release's constants nor on the signs that a mac
 """
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple, Self
 
@@ -124,5 +124,7 @@ class Parts(dict[str, Part]):
         """Those that a fold can keep."""
         return type(self)({key: part for key, part in self.items() if not part.of_targets})
 
-    def changed(self, change: Callable[[Part], Part]) -> Self:
-        return type(self)({key: change(part) for key, part in self.items()})
+    def freed(self, question: Question) -> Self:
+        """Of several networks, the first takes the terms as they are."""
+        alone = "inputs_2" not in self
+        return type(self)({key: own.freed(question) if alone else own for key, own in self.items()})

@@ -37,7 +37,7 @@ def _search(draft: Draft, network: Network) -> Search:
     slopes, event = build.parts.find(RandomSlopes), build.model.named_vars.get("event")
     strata = density.y if density.y.dtype.kind == "i" and density.y.ndim == 1 else None
     sample = Sample(
-        NetworkInputs.kept_by(build).columns(network.inputs, build),
+        NetworkInputs.behind(network.inputs).columns(network.inputs, build),
         density.y,
         weights=draft.weights,
         covariates=density.covariates,
@@ -45,7 +45,7 @@ def _search(draft: Draft, network: Network) -> Search:
         slopes=slopes.along(build.columns.X) if slopes and build.groups is not None else (),
         strata=strata if event is None else event.get_value(),
     )
-    return Search(sample, network.kernel, hidden_inputs(build))
+    return Search(sample, network.kernel, hidden_inputs(build, network.inputs))
 
 
 def _found(draft: Draft, search: Search) -> Found:

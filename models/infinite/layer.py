@@ -115,7 +115,7 @@ class Layer(NetworkPart):
     def freed(self, question: Question) -> Self:
         """Where a chain moves the weights, the terms join the features, and all are rotated."""
         arrays, (X, y, _, terms) = self.arrays, question
-        if arrays["conjugate"] or X.shape[1] != len(arrays["inputs_columns"]):
+        if arrays["conjugate"]:
             return self
         rows = np.random.default_rng(0).permutation(len(X))[: 4 * softmax.MOST_ROWS]
         features = np.hstack([by_block(Features(arrays), X[rows]), terms[rows]])

@@ -17,7 +17,7 @@ class Coefficients(Part):
     """For each coefficient, its `label`, its input's place, and its prior's `mean` and `sd`.
 
     A scaled input times its `units` is in the user's units, and f times the `target_units`.
-    `hidden` marks all the inputs of those columns.
+    `hidden` marks all the inputs of those columns, and `rough` has a guess at the posterior.
     """
 
     name = "coefficients"
@@ -33,9 +33,7 @@ class Coefficients(Part):
         """In the user's units, the posterior sds may be far from 1."""
         rv, arrays = model.named_vars.get("coefficients"), self.arrays
         if rv in model.free_RVs and not (model.rvs_to_transforms[rv] or hasattr(rv.tag, "guess")):
-            sds = np.multiply.outer(arrays["rough_sds"], arrays["target_units"])
-            sds = (np.zeros(rv.type.shape).T + sds.T).T
-            rv.tag.guess = Guess(np.zeros(sds.shape), sds)
+            rv.tag.guess = Guess(*((np.zeros(rv.type.shape).T + own).T for own in arrays["rough"]))
 
     def notes(self, names: Names) -> list[str]:
         listed = ", ".join(map(repr, self.arrays["labels"].tolist()))
@@ -79,7 +77,7 @@ def own_coefficients(
     )
 
 
-def hidden_inputs(build: Build) -> np.ndarray | bool:
+def hidden_inputs(build: Build, inputs: Tensor) -> np.ndarray | bool:
     """The network's inputs that it must not see."""
     part = build.parts.find(Coefficients)
-    return part is not None and NetworkInputs.kept_by(build).marks(part.hidden)
+    return part is not None and NetworkInputs.behind(inputs).marks(part.hidden)

@@ -158,10 +158,12 @@ def with_prior(prior: str, network: Network, weights: Weights, tau: Tensor | Non
     declare = lookup(PRIORS, prior, "prior").declare
     if (build := current()) is None:
         return declare(network, weights, tau)
-    derived(NetworkInputs.name, lambda: NetworkInputs.of(network.inputs, build).arrays)
+    arrays = derived(NetworkInputs.name, lambda: NetworkInputs.of(network.inputs, build).arrays)
+    network.inputs.tag.given = NetworkInputs(arrays)
     # The infinite layer leaves them out of its kernel, so that the noise can still follow them.
-    if np.any(hidden := hidden_inputs(build)) and declare is not infinite:
+    if np.any(hidden := hidden_inputs(build, network.inputs)) and declare is not infinite:
         network = replace(network, inputs=network.inputs * np.logical_not(hidden))
+        network.inputs.tag.given = NetworkInputs(arrays)
     model, asked = pm.modelcontext(None), len(build.pending)
     earlier, f = len(model.free_RVs), declare(network, weights, tau)
     if len(build.pending) > asked or (build.any_prior_stands_in and not build.stand_ins):

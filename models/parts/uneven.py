@@ -21,7 +21,7 @@ _GAPS_TO_LEARN = 2
 def uneven_factor(network: Network) -> Tensor | float:
     """Each row's factor on σ. Beyond the training rows it stays level."""
     X = network.inputs
-    arrays = derived(UnevenNoise.name, lambda: _usual_arrays(value_of(X)))
+    arrays = derived(UnevenNoise.name, lambda: _usual_arrays(X))
     if not len(places := arrays["inputs"]):
         return 1.0
     shape = (len(places), *network.outputs)
@@ -56,10 +56,11 @@ class UnevenNoise(Part):
         return _GAPS_TO_LEARN / (_GAPS_TO_LEARN + missing) if len(self.arrays["inputs"]) else 1.0
 
 
-def _usual_arrays(X: np.ndarray) -> Arrays:
+def _usual_arrays(inputs: Tensor) -> Arrays:
     """Under the sparse prior the noise follows the clinical inputs, and otherwise all."""
+    X = value_of(inputs)
     if (build := current()) and build.calls["sparse"]:
-        return _arrays(X, NetworkInputs.kept_by(build).marks(build.columns.clinical))
+        return _arrays(X, NetworkInputs.behind(inputs).marks(build.columns.clinical))
     if X.shape[1] > _MOST_INPUTS:
         raise ValueError(
             f"likelihood='uneven' follows at most {_MOST_INPUTS} inputs, and there are "

@@ -80,7 +80,7 @@ class Sparse(NetworkPart):
     @classmethod
     def fit(cls, draft: Draft, network: Network) -> Self:
         build, density = draft.build, draft.density
-        inputs = NetworkInputs.kept_by(build)
+        inputs = NetworkInputs.behind(network.inputs)
         X, _, _, clinical, _ = inputs.columns(network.inputs, build)
         if len(X) > MOST_ROWS:
             raise ValueError(f"prior='sparse' takes at most {MOST_ROWS:,} rows. Leave `prior` out.")

@@ -7,6 +7,7 @@ import sys
 import uuid
 from decimal import Decimal
 from fractions import Fraction
+from functools import partial
 
 import arviz as az
 import h5py
@@ -111,7 +112,7 @@ def test_labels_keep_their_type(labels, tmp_path):
     ],
 )
 def test_old_draws_are_refused_under_an_edited_file(edited, tmp_path, edit):
-    path = tmp_path / "model.nc"
+    path, edited = tmp_path / "model.nc", partial(edited, released=True)
     model = BayesianMLPRegressor(model_file=edited(), **SHORT).fit(X, Y)
     model.save(path)
     with pytest.raises(ValueError, match=r"your own model file, mine\.py"):

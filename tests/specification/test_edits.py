@@ -151,7 +151,7 @@ def test_a_second_network_is_fitted_too(write):
     ("old", "new", "message"),
     [
         ("network(inputs,", 'network(inputs * pm.Normal("s"),', "depend on a free variable"),
-        ("network(inputs,", "network(pm.math.log(inputs),", "not all finite"),
+        ("network(inputs,", "network(pm.math.log(inputs),", "must hold finite numbers"),
         (NORMAL, 'pm.LogNormal("y", f, sigma, observed=targets)', "STANDARDIZE_Y = False"),
         ('"line": {"amplitude"', '"lines": {"amplitude"', "'lines' is not one of"),
         ("(0.0, 0.7)", "0.7", "the mean and the sd"),
