@@ -134,7 +134,7 @@ def _with_likelihood(blueprint: Blueprint, likelihood: str) -> Blueprint:
     def log_densities(options: Options) -> np.ndarray:
         build = replace(blueprint.new_build(), any_prior_stands_in=True)
         bind(blueprint.file, blueprint.rows, options, recipe.family, build)
-        if not build.stand_ins:
+        if not build.stand_in:
             return np.zeros(1)
         density = Density(build)
         f = np.random.default_rng(0).normal(size=(1, *density.log_noise.shape))

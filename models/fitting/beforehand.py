@@ -33,20 +33,19 @@ class Draft:
 
 def fit_parts(start: Build, run: Callable[[Build], object]) -> Build:
     """Add the parts that `start` lacks. `run` builds the model, and its last build is returned."""
-    while True:
-        run(build := replace(start))
-        if not build.pending:
-            return build
-        if not build.stand_ins:  # the noise is to be fitted, beside a prior that needs no fit
-            run(build := replace(start, any_prior_stands_in=True))
-        if not build.stand_ins:
-            raise ValueError(
-                "the learned noise is fitted around f(x), which must therefore come from with_prior"
-            )
-        # Of several networks, each is fitted beside the earlier ones, and the noise with the last.
-        draft, first = Draft(build), build.stand_ins[0]
-        for key in [first.key] if build.stand_ins[1:] else build.pending:
-            start.parts[key] = build.pending[key](draft)
+    run(build := replace(start))
+    if not build.pending:
+        return build
+    if build.stand_in is None:  # the noise is to be fitted, beside a prior that needs no fit
+        run(build := replace(start, any_prior_stands_in=True))
+    if build.stand_in is None:
+        raise ValueError(
+            "the learned noise is fitted around f(x), which must therefore come from with_prior"
+        )
+    draft = Draft(build)
+    start.parts.update({key: fit(draft) for key, fit in build.pending.items()})
+    run(build := replace(start))
+    return build
 
 
 def fitted(build: Callable[..., pm.Model]) -> Callable[..., pm.Model]:

@@ -3,7 +3,7 @@
     table → build(X, y) with a stand-in for f(x) → fit the parts to that model → build(X, y)
 
 The model with the stand-in is a draft. It shows which inputs the network is given, and how y
-depends on f(x). `beforehand.py` repeats the build until no part is left to fit.
+depends on f(x). `beforehand.py` runs the two builds.
 """
 
 from collections import Counter
@@ -46,13 +46,12 @@ class Columns(NamedTuple):
 
 
 class StandIn(NamedTuple):
-    """In a draft, f(x) is a free `constant`, in place of a prior's `variables` and part."""
+    """In a draft, f(x) is a free `constant`, in place of a prior's `variables`."""
 
     f: Tensor
     constant: Tensor
     outputs: tuple[int, ...]
     variables: list[Tensor]
-    key: str
 
 
 def _in_python(inputs: Iterable[Tensor], outputs: Sequence[Tensor]) -> Callable:
@@ -76,7 +75,7 @@ class Build:
     any_prior_stands_in: bool = False
 
     pending: dict[str, Callable[["Draft"], Part]] = field(default_factory=dict, init=False)
-    stand_ins: list[StandIn] = field(default_factory=list, init=False)
+    stand_in: StandIn | None = field(default=None, init=False)
     log_noise: Tensor | None = field(default=None, init=False)
     """The stand-in for the log of each row's factor on σ."""
     groups: np.ndarray | None = field(default=None, init=False)
@@ -121,14 +120,20 @@ class Build:
             self._used.append(part)
         return part
 
-    def stand_in(self, inputs: Tensor, outputs: tuple[int, ...], variables: list[Tensor]) -> Tensor:
+    def stand_for(
+        self, inputs: Tensor, outputs: tuple[int, ...], variables: list[Tensor]
+    ) -> Tensor:
         """f(x) in a draft."""
-        constant = pm.Flat(f"stand_in_{len(self.stand_ins)}", shape=outputs)
-        f = zeros_by_row(inputs, outputs) + constant
-        self.stand_ins.append(
-            StandIn(f, constant, outputs, variables, next(reversed(self.pending), ""))
+        if self.stand_in:
+            raise ValueError(
+                "only one network's prior can be fitted before sampling. Give the other one "
+                'a prior whose scales are sampled, as in with_prior("adaptive", ...)'
+            )
+        constant = pm.Flat("stand_in", shape=outputs)
+        self.stand_in = StandIn(
+            zeros_by_row(inputs, outputs) + constant, constant, outputs, variables
         )
-        return f
+        return self.stand_in.f
 
 
 _BUILD: ContextVar[Build | None] = ContextVar("build", default=None)

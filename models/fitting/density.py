@@ -45,10 +45,10 @@ class Density:
         self._model, self._interpret = model, _ = build.model, build.interpret
         if len(model.observed_RVs) != 1:
             raise ValueError("the model needs exactly one observed variable, named y")
-        stand_in, count = build.stand_ins[0], len(build.columns.X)
+        stand_in, count = build.stand_in, len(build.columns.X)
+        assert stand_in is not None
         (observed,), self.outputs = model.observed_RVs, int(np.prod(stand_in.outputs))
-        unused = {rv for each in build.stand_ins for rv in each.variables}
-        unused = {stand_in.constant, *unused.difference(ancestors([observed]))}
+        unused = {stand_in.constant, *set(stand_in.variables) - set(ancestors([observed]))}
         self._free = [rv for rv in model.free_RVs if rv not in unused]
         self._values = [model.rvs_to_values[rv] for rv in self._free]
         self._potentials = [p for p in model.potentials if unused.isdisjoint(ancestors([p]))]

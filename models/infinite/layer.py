@@ -51,8 +51,7 @@ def infinite(network: Network, weights: Weights, tau: Tensor) -> Tensor:
     if "joint_axes" in arrays:
         b1, W1 = softmax.rotated(arrays["joint_axes"], b1, W1, *outputs)
     if len(sds := arrays["amplitude_sds"]):
-        name = build.key("amplitude")
-        W1 = W1 * pm.LogNormal(name, 0, sds[0], shape=outputs if sds[1:].size else ())
+        W1 = W1 * pm.LogNormal("amplitude", 0, sds[0], shape=outputs if sds[1:].size else ())
     features = OfEachRow(Features(arrays), (Features(arrays).count,))(network.inputs)
     if network.scale("features") != 1:
         features = network.scale("features") * features

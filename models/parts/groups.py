@@ -57,7 +57,7 @@ def with_groups(f: Tensor, groups: np.ndarray | None, outputs: tuple[int, ...] =
     table = np.reshape(groups, (len(groups), -1))
     counts = derived(Groups.name, lambda: {"counts": table.max(axis=0) + 1})["counts"].astype(int)
     data, model = pm.Data("groups", np.asarray(groups, "int64")), pm.modelcontext(None)
-    if (build := current()) and build.stand_ins:  # in a draft, the groups are a part of the kernel
+    if (build := current()) and build.stand_in:  # in a draft, the groups are a part of the kernel
         build.groups = table
         return f
     slopes = chosen.along(model["X"]) if (chosen := kept(RandomSlopes)) else []

@@ -166,8 +166,8 @@ def with_prior(prior: str, network: Network, weights: Weights, tau: Tensor | Non
         network.inputs.tag.given = NetworkInputs(arrays)
     model, asked = pm.modelcontext(None), len(build.pending)
     earlier, f = len(model.free_RVs), declare(network, weights, tau)
-    if len(build.pending) > asked or (build.any_prior_stands_in and not build.stand_ins):
-        return build.stand_in(network.inputs, network.outputs, model.free_RVs[earlier:])
+    if len(build.pending) > asked or (build.any_prior_stands_in and not build.stand_in):
+        return build.stand_for(network.inputs, network.outputs, model.free_RVs[earlier:])
     return with_freed_terms(f, network.outputs)
 
 

@@ -132,17 +132,20 @@ def test_the_sparse_prior_names_the_right_column_under_any_edit(write):
     assert error(model, X, 1000 * np.exp(0.6 * X[:, 3])) < 0.35
 
 
-def test_a_second_network_is_fitted_too(write):
+def test_a_second_network_needs_a_prior_that_is_sampled(write):
     rng = np.random.default_rng(0)
     X = rng.uniform(-2, 2, (200, 2))
     second = (
-        "other = bm.Network(inputs[:, 1:], (), (16,))\n        "
+        "other = bm.Network(inputs[:, 1:], (), ())\n        "
         "g = bm.with_prior(prior, other, lambda name, shape: pm.Normal(f'g_{name}', shape=shape))\n"
         f"        {NORMAL.replace('sigma,', 'pm.math.exp(g),')}"
     )
     text = re.sub(r"sigma2 = .*(?=\n    return model)", second, template(), flags=re.S)
     y = 3 * np.sin(X[:, 0]) + np.exp(X[:, 1] - 1) * rng.normal(size=200)
-    model = BayesianMLPRegressor(model_file=write(text), **SHORT).fit(X, y)
+    with pytest.raises(ValueError, match="only one network's prior"):
+        BayesianMLPRegressor(model_file=write(text), **SHORT).fit(X, y)
+    path = write(text.replace("(prior, other", "('adaptive', other"))
+    model = BayesianMLPRegressor(model_file=path, **SHORT).fit(X, y)
     noise = model.uncertainty(np.array([[0, -1.5], [0, 1.5]]))["noise"] ** 0.5
     np.testing.assert_allclose(np.log(noise), [-2.5, 0.5], atol=0.5)
 
