@@ -11,10 +11,15 @@ import numpy as np
 import pandas as pd
 
 from bayesmlp.studies.jobs import fingerprint, run_jobs
-from benchmarks.situations import SITUATIONS, Answer
+from benchmarks import diagnostics, situations
+from benchmarks.situations import Answer
+
+SITUATIONS = situations.SITUATIONS | diagnostics.SITUATIONS
 
 
-def scores(answer: Answer) -> dict[str, float]:
+def scores(answer: Answer | float) -> dict[str, float]:
+    if not isinstance(answer, Answer):
+        return {"figure": float(answer)}
     found = {}
     for name, ends in (("ours", answer.ours), ("classical", answer.classical)):
         (lower, upper), truth = np.reshape(ends, (-1, 2)).T, np.asarray(answer.truth)
@@ -32,9 +37,10 @@ def repeat(job: tuple[str, int]) -> dict[str, dict[str, float]]:
 
 def summary(repeats: list[dict[str, dict[str, float]]]) -> pd.DataFrame:
     rows = [{"case": case} | found for each in repeats for case, found in each.items()]
-    cases = pd.DataFrame(rows).groupby("case", sort=False)
+    columns = [f"{who} {what}" for who in ("ours", "classical") for what in ("cover", "width")]
+    cases = pd.DataFrame(rows, columns=["case", "figure", *columns]).groupby("case", sort=False)
     means = cases.mean()
-    return pd.DataFrame(
+    table = pd.DataFrame(
         {
             "repeats": cases.size(),
             "cover": means["ours cover"],
@@ -43,6 +49,7 @@ def summary(repeats: list[dict[str, dict[str, float]]]) -> pd.DataFrame:
             "width ratio": means["ours width"] / means["classical width"],
         }
     )
+    return table.join(cases["figure"].agg(["mean", "sem", "min", "max"])).dropna(axis=1, how="all")
 
 
 if __name__ == "__main__":
@@ -54,4 +61,4 @@ if __name__ == "__main__":
     jobs = [(name, number) for number in range(chosen.repeats) for name in chosen.situations]
     keyed = [(fingerprint(job), job) for job in jobs]
     done = run_jobs(repeat, keyed, n_jobs=chosen.jobs, checkpoint=Path("out/coverage"))
-    print(summary(done).round(3).to_string())
+    print(summary(done).round(3).to_string(na_rep=""))

@@ -27,7 +27,7 @@ def _fit(rng: Generator, X, y, kind=BayesianMLPRegressor, **options):
 
 
 def _found(model, planted: list[str]) -> Figures:
-    likely = model.importance().query("inclusion > 0.5").index
+    likely = model._shuffled().query("inclusion > 0.5").index
     signals = model.signals().reset_index()
     sets = signals["column"].isin(planted).groupby(signals["signal"]).agg(["any", "size"])
     return {
@@ -66,7 +66,7 @@ def two_classes(rng: Generator, X: pd.DataFrame, y: pd.Series) -> Figures:
 def shuffled(rng: Generator, X: pd.DataFrame, y: pd.Series) -> Figures:
     model = _fit(rng, X, rng.permutation(y))
     return {
-        "fits with a gene over 0.5": model.importance()["inclusion"].max() > 0.5,
+        "fits with a gene over 0.5": model._shuffled()["inclusion"].max() > 0.5,
         "fits with a signal": not model.signals().empty,
         "converged": model.convergence_.converged,
     }

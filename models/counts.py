@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pymc as pm
 
-from bayesmlp import models as bm
+import bayesmlp.models as bm
 
 TASK = "counts"
 PRIOR = "infinite"  # a Gaussian process. A wide table gets "sparse", and given layers "adaptive"

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pymc as pm
 
-from bayesmlp import models as bm
+import bayesmlp.models as bm
 
 TASK = "ordinal"
 PRIOR = "infinite"  # a Gaussian process. A wide table gets "sparse", and given layers "adaptive"

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pymc as pm
 
-from bayesmlp import models as bm
+import bayesmlp.models as bm
 
 PRIOR = "infinite"  # a Gaussian process. A wide table gets "sparse", and given layers "adaptive"
 LIKELIHOOD = "learned"  # with that prior, each row's factor on σ is fitted beforehand too

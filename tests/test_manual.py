@@ -83,7 +83,7 @@ def test_the_commands_and_the_edit_of_a_model_file_run(table, capsys):
 
 def with_gamma(template):
     """The edit that the page on models describes."""
-    setting, likelihood = examples("models.md", "python")[0].split("...\n")
+    setting, likelihood = examples("models.md", "python")[-1].split("...\n")
     lines = "".join(f"        {line}\n" for line in likelihood.splitlines())
     edited = re.sub(r" +sigma2 = .*(?=    return model)", lines, template, flags=re.S)
     return edited.replace("STANDARDIZE_Y = True", setting.strip())

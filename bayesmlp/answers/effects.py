@@ -10,7 +10,7 @@ import pandas as pd
 from sklearn.exceptions import ConvergenceWarning
 
 from bayesmlp.answers.explaining import average_means, described, labelled, with_inputs
-from bayesmlp.answers.freeing import Freed, free, in_network
+from bayesmlp.answers.freeing.terms import Freed, free, in_network
 from bayesmlp.answers.scales import scale_named
 from bayesmlp.answers.subgroups import MOST_LEVELS, as_list, row_weights, subgroups
 from bayesmlp.evaluation.arguments import Table, Target

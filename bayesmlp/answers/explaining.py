@@ -1,147 +1,14 @@
-"""Which columns matter, and how: importance and partial dependence."""
+"""What the answers share: averages over variants of some rows, and labelled tables."""
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from itertools import product
 
 import numpy as np
 import pandas as pd
 
 from bayesmlp.families import Family
-from bayesmlp.features.encoder import TableEncoder
 from bayesmlp.features.rows import WEIGHTS, Rows
 from bayesmlp.fit.posterior import MEANS, Posterior, Quantity
-from bayesmlp.fit.result import Fit
-
-_DRAWS, _ROWS = 200, 256
-_SHUFFLED_UP_TO_COLUMNS = 100
-
-
-def importance(posterior: Posterior, encoder: TableEncoder, prob: float) -> pd.DataFrame:
-    """Each draw's RMS change in output when one column is shuffled, summarised."""
-    measure = _measure(posterior, encoder.groups_)
-    draws = np.concatenate([measure(batch) for batch in posterior.whole_draws(_DRAWS)])
-    try:
-        with np.errstate(all="ignore"):
-            prior = np.concatenate([measure(b) for b in posterior.prior_draws(_DRAWS, 0)]).mean(0)
-    except NotImplementedError:  # a flat prior has no draws
-        prior = np.full(draws.shape[1:], np.nan)
-    mean, family = draws.mean(axis=0), posterior.family
-    frame = labelled(
-        np.dstack([posterior.summary(draws, prob), prior]),
-        pd.Index(encoder.columns_, name="column", tupleize_cols=False),
-        None if family.levels else family.outputs,
-        ["mean", "lower", "upper", "prior"],
-    )
-    # Several outputs, each in its own units, count alike in the order.
-    shares = (mean / np.maximum(mean.max(axis=0), 1e-300)).sum(axis=1)
-    return frame.iloc[np.argsort(-shares, kind="stable")]
-
-
-def _measure(posterior: Posterior, groups: list[np.ndarray]) -> Callable[[np.ndarray], np.ndarray]:
-    """A function from draws to their importances, (draws, columns, outputs)."""
-    table, rng = posterior.blueprint.rows.X, np.random.default_rng(0)
-    wide = len(groups) > _SHUFFLED_UP_TO_COLUMNS and posterior.blueprint.has_gradient
-    affordable = max(20, min(4 * len(table), 500_000 // table.shape[1]))
-    count = min(_ROWS, affordable) if wide else _ROWS
-    # A small table is shuffled several times over, so that no one shuffle decides.
-    chosen = np.resize(rng.permutation(len(table)), count)
-    rows, shuffled = (
-        replace(posterior.blueprint.rows[chosen], gaps=None),
-        table[rng.permutation(chosen)],
-    )
-    X, pooled = rows.X, posterior.family.levels
-
-    def rms(squares: np.ndarray) -> np.ndarray:
-        return np.sqrt(squares.mean(axis=-1, keepdims=True) if pooled else squares)
-
-    def by_shuffling(draws: np.ndarray) -> np.ndarray:
-        before, squares = posterior.whole_means(draws, rows), []
-        for group in groups:
-            changed = X.copy()
-            changed[:, group] = shuffled[:, group]
-            change = posterior.whole_means(draws, replace(rows, X=changed)) - before
-            squares.append((change**2).mean(axis=1).reshape(len(draws), -1))
-        return rms(np.stack(squares, axis=1))
-
-    if not wide:
-        return by_shuffling
-
-    # One of thousands of columns moves the output little, so its slope gives the change.
-    full, moves, starts = posterior.blueprint.full, shuffled - X, [group[0] for group in groups]
-    slopes = full.predictor.slopes(full.inputs[0], full.data(rows))
-
-    def squared_changes(draw: np.ndarray) -> Iterator[np.ndarray]:
-        units = posterior.predictions.stretch(posterior.whole_means(draw[None], rows)).reshape(
-            count, -1
-        )
-        for slope, unit in zip(slopes(draw), units.T, strict=True):
-            change = slope * moves
-            if len(starts) < X.shape[1]:
-                change = np.add.reduceat(change, starts, axis=1)
-            yield unit**2 @ change**2 / count
-
-    return lambda draws: np.array([rms(np.column_stack([*squared_changes(d)])) for d in draws])
-
-
-def partial_dependence(
-    fit: Fit, column: Hashable | list[Hashable], prob: float, smooth: bool = False
-) -> pd.DataFrame:
-    """The mean output over training rows as one column, or a pair, is set to each of its values.
-
-    For a `smooth` curve along a number, `attrs` has the `observed` values and the `axis` to use.
-    """
-    posterior, encoder = fit.posterior, fit.encoder
-    columns: list = [column]
-    if isinstance(column, list | tuple) and column not in encoder.columns_:
-        columns = list(column)
-    if len(columns) not in (1, 2) or columns[1:] == columns[:1]:
-        raise ValueError("Partial dependence takes one column, or a list of two different ones.")
-    table = posterior.blueprint.rows[posterior.subsample]
-    grids = [grid(fit, name, *((12, False) if columns[1:] else (20, smooth))) for name in columns]
-    groups, settings = zip(
-        *(
-            fit.setting(name, encoder.setting(name, pd.Series(values)))
-            for name, (values, _) in zip(columns, grids, strict=True)
-        ),
-        strict=True,
-    )
-    count = min(256 // len(columns), max(10, 300_000 // table.X.shape[1]))
-    rows = table[np.random.default_rng(0).permutation(len(table))[:count]]
-    points = [np.concatenate(point) for point in product(*settings)]
-    variants = [with_inputs(rows, np.concatenate(groups), point) for point in points]
-    draws = average_means(posterior, variants, np.ones((1, len(rows))), 2 * _DRAWS)[:, :, 0]
-    summary = posterior.summary(draws, prob)
-    index = pd.MultiIndex.from_product([values for values, _ in grids], names=columns)
-    index = index if columns[1:] else pd.Index(grids[0][0], name=columns[0])
-    frame = labelled(summary, index, posterior.family.outputs, ["mean", "lower", "upper"])
-    frame.attrs.update(grids[0][1])
-    return frame
-
-
-def grid(
-    fit: Fit, column: Hashable, count: int = 20, smooth: bool = False
-) -> tuple[np.ndarray, dict[str, object]]:
-    """The values at which to draw a column, and the `attrs` of a `smooth` curve along them."""
-    encoder, table = fit.encoder, fit.posterior.blueprint.rows[fit.posterior.subsample]
-    kind, seen = encoder.kinds_[encoder.place(column)], fit.values(column, table)
-    if smooth and kind == "number" and seen.nunique() > 4:
-        values, axis = _fine_grid(seen.dropna().to_numpy())
-        return values, {"observed": tuple(seen.dropna()), "axis": axis}
-    known = seen.notna().to_numpy() | seen.isna().all()  # a filled cell is no value of the column
-    return encoder.grid(column, fit.scaler.inverse_transform(table.X[known]), count)[0], {}
-
-
-def _fine_grid(seen: np.ndarray, count: int = 32) -> tuple[np.ndarray, str]:
-    """Even steps over the bulk of some values: in their log, if they are spread as doses are."""
-    low, middle, high = np.quantile(seen, [0.01, 0.5, 0.99], method="nearest")
-    low, high = (low, high) if low < high else (seen.min(), seen.max())
-    least = seen[seen >= low][seen[seen >= low] > 0].min(initial=np.inf)
-    if seen.min() < 0 or high < 30 * least or middle > high / 6:
-        return np.linspace(low, high, count), "linear"
-    if low > 0:
-        return np.geomspace(low, high, count), "log"
-    return np.r_[np.arange(4) / 4 * least, np.geomspace(least, high, count - 4)], "symlog"
 
 
 def with_inputs(rows: Rows, places: np.ndarray, values: np.ndarray) -> Rows:

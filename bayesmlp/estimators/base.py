@@ -25,6 +25,7 @@ from bayesmlp.features import TableEncoder
 from bayesmlp.features.roles import ROLES
 from bayesmlp.features.rows import Rows
 from bayesmlp.fit.fitting import continue_fit, fit_table
+from bayesmlp.fit.inference_data import inference_data
 from bayesmlp.fit.result import Fit, prior_groups
 from bayesmlp.inference.backend.compiled import in_doubles, untraced
 from bayesmlp.inference.runs.problem import Lengths
@@ -273,19 +274,19 @@ class BayesianMLP(Questions, BaseEstimator):
 
     @property
     def idata_(self) -> xr.DataTree:
-        """The posterior and the prior, with y's draws and log likelihood on at most 1,000 rows."""
+        """A fresh copy of the posterior and the prior, with y's draws and log likelihood."""
         if self._fitted.convergence.sampler == "map":
             warnings.warn(
                 "A 'map' fit holds one optimum a chain, and no posterior draws, so az.loo and "
                 "ArviZ's diagnostics do not apply. Compare such fits with evaluate.",
                 stacklevel=2,
             )
-        return self._fitted.idata
+        return inference_data(self._fitted, self.progressbar)
 
     @property
     def monitored_(self) -> xr.DataTree:
         """σ and the dozen slowest-mixing predictions."""
-        return xr.DataTree.from_dict({"posterior": self._fitted.monitored})
+        return xr.DataTree.from_dict({"posterior": self._fitted.monitored.copy(deep=True)})
 
     @property
     def formulas_(self) -> list[str]:

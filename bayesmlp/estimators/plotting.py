@@ -71,11 +71,11 @@ class Plots:
         return y, self._model._predict(X), self._model._labels_by_code
 
     def importance(self, top: int = 20, *, ax: Axes | None = None) -> Panels:
-        """How much each column moves the output; or, under the sparse prior, the signals."""
-        frame = self._model.importance()
+        """Each column's gain for left-out rows; or, under the sparse prior, the signals."""
         if self._model._posterior.blueprint.sparse:
-            return self._draw.plot_inclusion(frame, self._model.signals(), top=top, ax=ax)
-        return self._draw.plot_importance(frame, top=top, ax=ax)
+            shares = self._model._shuffled()
+            return self._draw.plot_inclusion(shares, self._model.signals(), top=top, ax=ax)
+        return self._draw.plot_importance(self._model.importance(), top=top, ax=ax)
 
     def effect(
         self,

@@ -1,26 +1,27 @@
 """What a fitted estimator of any family can be asked."""
 
 import warnings
-from collections.abc import Hashable, Iterator, Sequence, Sized
+from collections.abc import Hashable, Sequence, Sized
 from copy import copy
 from functools import partial
 from numbers import Integral
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 from sklearn.utils.validation import check_is_fitted
 
-from bayesmlp.answers import explaining, shapley, signals, validating
-from bayesmlp.answers.coefficients import coefficients
+from bayesmlp.answers import dependence, explaining, importance, shapley, signals, validating
+from bayesmlp.answers.coefficients import coefficient_draws, coefficients
 from bayesmlp.answers.effects import Effects
 from bayesmlp.estimators.plotting import Plots
 from bayesmlp.evaluation.arguments import Table, Target, check_order
 from bayesmlp.features import TableWarning
 from bayesmlp.features.rows import UNSEEN, Rows
 from bayesmlp.features.weights import checked_weights
-from bayesmlp.fit import refitting
+from bayesmlp.fit import inference_data, refitting
+from bayesmlp.fit.left_out import left_out
 from bayesmlp.fit.posterior import Posterior, tail_probabilities
 from bayesmlp.fit.result import Fit, per_draw
 from bayesmlp.inference.runs.problem import Lengths
@@ -29,6 +30,8 @@ from bayesmlp.models.parts.priors import prior_named
 from bayesmlp.outputs import REPORT, FilePath, check_output, write_text
 
 if TYPE_CHECKING:
+    from arviz_stats.utils import ELPDData
+
     from bayesmlp.evaluation.report.findings import Parts, Trend
     from bayesmlp.evaluation.report.page import Report
 
@@ -39,6 +42,7 @@ class Questions:
     """Predictions, draws, explanations and the report, from the `Fit` that an estimator holds."""
 
     _fit: Fit
+    progressbar: bool | None
     _fitted_parameters: dict[str, Any]
 
     @property
@@ -125,6 +129,22 @@ class Questions:
         """
         self._fitted.warn_if_unconverged()
         return coefficients(self._effects, prob)
+
+    def coefficient_draws(self) -> xr.DataTree:
+        """The draws behind `coefficients()`, as the variable `coefficient` of a `posterior`."""
+        self._fitted.warn_if_unconverged()
+        draws = coefficient_draws(self._effects).rename(coefficient="column")
+        draws = draws.assign_coords(column=list(map(str, draws["column"].values)))
+        return xr.DataTree.from_dict({"posterior": draws.to_dataset(name="coefficient")})
+
+    def loo(self) -> "ELPDData":
+        """The log density of each training row, by a fit that has not seen it, for `az.compare`.
+
+        That includes whatever is fitted beforehand. Where no shortcut is honest, as on a wide
+        table, it takes five more fits, once.
+        """
+        self._fitted.warn_if_unconverged()
+        return inference_data.loo(self._fitted, self.progressbar)
 
     def validate(
         self,
@@ -225,10 +245,17 @@ class Questions:
         rows. `mean`, `lower` and `upper` summarise it, and `prior` is its mean under the prior.
         Under the sparse prior it concerns the strong columns, and `inclusion` is the probability
         of being one.
+
+        `gain`, from `gain_lower` to `gain_upper`, is what the column adds to the log density of a
+        left-out row. It can be zero or less.
         """
+        return importance.with_gains(self._shuffled(prob), self._fitted, prob, self.progressbar)
+
+    def _shuffled(self, prob: float = 0.9) -> pd.DataFrame:
+        """The same without the gains, for which rows must be left out."""
         if self._posterior.blueprint.sparse:
             return signals.importance(self._fitted, prob)
-        return explaining.importance(self._posterior, self._fitted.encoder, prob)
+        return importance.importance(self._posterior, self._fitted.encoder, prob)
 
     def signals(self, prob: float = 0.9) -> pd.DataFrame:
         """Under the sparse prior, the smallest set of columns that holds each signal with `prob`.
@@ -243,12 +270,21 @@ class Questions:
     def partial_dependence(
         self, column: Hashable | list[Hashable], prob: float = 0.9
     ) -> pd.DataFrame:
-        """The mean output by the values of a column, or of a pair: `mean`, `lower` and `upper`."""
-        return explaining.partial_dependence(self._fitted, column, prob)
+        """The mean output by the values of a column, or of a pair: `mean`, `lower` and `upper`.
 
-    def _curve(self, column: Hashable | list[Hashable], prob: float = 0.9) -> pd.DataFrame:
-        """The same for a plot."""
-        return explaining.partial_dependence(self._fitted, column, prob, smooth=True)
+        The columns are freed as for `effect`.
+        """
+        return dependence.partial_dependence(self._effects, column, prob)
+
+    def _curve(
+        self,
+        column: Hashable | list[Hashable],
+        prob: float = 0.9,
+        together: Sequence[Hashable] = (),
+    ) -> pd.DataFrame:
+        """The same for a plot. The columns that are listed in `together` are freed in one run."""
+        effects = self._effects._replace(together=together)
+        return dependence.partial_dependence(effects, column, prob, smooth=True)
 
     def _trends(self, columns: Sequence[Hashable], prob: float) -> "list[Trend]":
         from bayesmlp.estimators.trends import trends  # a fit can spare Matplotlib
@@ -267,12 +303,15 @@ class Questions:
             name, np.full(len(rows), absent)
         )
 
-    def _folds(self) -> Iterator[tuple[Self, np.ndarray]]:
-        """Copies that are fitted without a fold, and the fold's places in `training_data`."""
-        for fit, unseen in refitting.fold_fits(self._fitted):
-            estimator = copy(self)
-            estimator._fit = fit
-            yield estimator, np.flatnonzero(np.isin(self._posterior.subsample, unseen))
+    def _folds(self) -> list[tuple[Any, Any, np.ndarray, np.ndarray | None]]:
+        """Copies that have not seen some rows of `training_data`, as the report takes them."""
+        subsample, found = self._posterior.subsample, []
+        for fold in left_out(self._fitted, self.progressbar):
+            estimator, places = copy(self), np.flatnonzero(np.isin(subsample, fold.places))
+            estimator._fit = fold.fit
+            weights = None if fold.log_weights is None else np.exp(fold.log_weights)
+            found.append((estimator, fold.rows(None)[subsample[places]], places, weights))
+        return found
 
     def report(
         self,
@@ -296,7 +335,7 @@ class Questions:
         check_order(X_test=X_test, y_test=y_test)
         if path is not None:
             check_output(path, REPORT, overwrite)
-        folds = self._folds if refitting.needs_folds(self._fitted) else None
+        folds = None if self._posterior.at_mode else self._folds
         self._fitted.warned = True  # the page says it
         report = fit_report(gather(self, parts, X_test, y_test, folds))
         if path is not None:

@@ -48,7 +48,7 @@ def _score(estimator: BaseEstimator) -> str:
 
 
 def _leading(estimator: BaseEstimator) -> str:
-    frame = estimator.importance()
+    frame = estimator._shuffled()
     first = frame if frame.columns.nlevels == 1 else frame[frame.columns[0][0]]
     if "inclusion" not in first:
         return quote_some(first.index[first["mean"] >= 0.25 * first["mean"].max()], 8)

@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 
 from bayesmlp.answers.coefficients import MOST_INPUTS, coefficient_draws
+from bayesmlp.answers.dependence import grid, residuals
 from bayesmlp.answers.effects import Effects, draws_for, shown, usual_values
-from bayesmlp.answers.explaining import average_means, grid, with_inputs
+from bayesmlp.answers.explaining import average_means, with_inputs
 from bayesmlp.answers.subgroups import MOST_LEVELS
 from bayesmlp.evaluation.report.findings import FEWEST_ROWS, Trend
 from bayesmlp.features.rows import WEIGHTS, Rows
@@ -107,6 +108,11 @@ def _of_number(effects: Effects, values: pd.Series, slopes: np.ndarray, prob: fl
     curve = pd.DataFrame(fit.posterior.summary(means, prob), index, _PARTS).assign(trend=line)
     curve = np.exp(curve) if trend.is_ratio else curve
     curve.attrs = attrs | {"ratio": trend.is_ratio}
+    if "observed" in attrs and not getattr(fit.posterior.family, "log", False):
+        marks = np.ones((1, len(training)), bool)
+        answering = effects.answering(column, marks, [], None, marks)[0]
+        seen_values = fit.values(column, training[fit.posterior.subsample])
+        curve.attrs["residuals"] = residuals(answering, seen_values)
     nearest = values.iloc[np.abs(seen - x[:, None]).argmin(axis=1)].tolist()
     departure = "" if fit.posterior.at_mode else _departure(means, line, nearest)
     return replace(trend, curve=curve, departure=departure)

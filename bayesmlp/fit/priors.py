@@ -8,12 +8,12 @@ from pytensor.graph.replace import graph_replace
 from bayesmlp.fit.monitoring import in_user_units
 from bayesmlp.inference.backend.compiled import in_doubles
 from bayesmlp.inference.parameters import for_each_draw, seeded
-from bayesmlp.models.fitting.parts import NetworkPart
 from bayesmlp.specification.blueprint import Blueprint
 from bayesmlp.specification.noise import Noise
 
-# The shipped variables whose first axis runs over the inputs
-_BY_INPUT = ("relevance", "slopes", "local_scale", "beta_raw", "noise_W1")
+# The shipped scales whose first axis runs over the inputs. Weights are left with numbers, since
+# under a column's name they would look like its coefficient.
+_BY_INPUT = ("relevance", "local_scale")
 
 
 def prior_variables(model: pm.Model, draws: int, seed: int) -> xr.Dataset:
@@ -62,8 +62,7 @@ def named(blueprint: Blueprint, variables: xr.Dataset) -> xr.Dataset:
     """With the user's columns and outputs as labels, where the axes were only numbered."""
     recipe, outputs = blueprint.recipe, blueprint.family.outputs
     names = recipe.names(list(map(str, recipe.encoder.input_labels)))
-    by_input = [*_BY_INPUT, *([] if recipe.parts.find(NetworkPart) else ["W1"])]
-    labels = {name: names.network_inputs for name in by_input if name not in blueprint.reduced}
+    labels = dict.fromkeys(_BY_INPUT, names.network_inputs)
     for part in recipe.parts.values():
         labels |= part.labels(names)
     if outputs and not blueprint.family.levels:

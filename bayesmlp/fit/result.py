@@ -1,8 +1,7 @@
-"""All that a fit has learned, and the same as ArviZ takes it."""
+"""All that a fit has learned."""
 
 import warnings
 from collections.abc import Hashable
-from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -21,7 +20,7 @@ from bayesmlp.features import TableEncoder
 from bayesmlp.features.rows import Rows
 from bayesmlp.features.scaling import Scaler
 from bayesmlp.fit.posterior import Posterior
-from bayesmlp.fit.priors import log_prior, named, prior_variables, with_sigma
+from bayesmlp.fit.priors import named, prior_variables, with_sigma
 from bayesmlp.fit.region import TrainingRegion
 from bayesmlp.inference.backend.compiled import in_doubles
 from bayesmlp.inference.convergence import Convergence
@@ -31,7 +30,6 @@ from bayesmlp.specification.blueprint import Blueprint
 from bayesmlp.specification.recipe import Recipe
 
 _PACKAGE = str(Path(__file__).parents[1])
-_PRIOR_NUMBERS = 5_000_000
 
 
 @dataclass
@@ -82,6 +80,11 @@ class Fit(Rebuilt):
         """The last few fits with freed columns, by what was asked."""
         return {}
 
+    @cached_property
+    def found(self) -> dict[str, Any]:
+        """Results that are dear to compute, by name."""
+        return {}
+
     def warn_if_unconverged(self) -> None:
         """Say so before the first answer that rests on such draws, and not again."""
         run = self.convergence
@@ -117,37 +120,16 @@ class Fit(Rebuilt):
 
     @cached_property
     def sampled_groups(self) -> dict[str, xr.Dataset]:
-        """The stored groups, and y's predictive draws and log likelihood."""
+        """The stored groups, and y's predictive draws."""
         posterior, groups = self.posterior, self.stored_groups
-        blueprint, family, index = posterior.blueprint, posterior.family, posterior.subsample
-        rows, names = blueprint.rows[index], list(map(str, family.names))
-        simulated = posterior.predictor.simulate(
-            posterior.draws, blueprint.data(rows), posterior.seed
+        family, index = posterior.family, posterior.subsample
+        data = posterior.blueprint.data(posterior.blueprint.rows[index])
+        values = family.as_numbers(
+            posterior.predictor.simulate(posterior.draws, data, posterior.seed)
         )
-        densities = posterior.predictor.log_density(posterior.draws, blueprint.data(rows), rows.y)
-        for name, values in {
-            "posterior_predictive": family.as_numbers(simulated),
-            "log_likelihood": densities + family.encode(family.observed(rows))[1],
-        }.items():
-            group = per_draw(values, self.convergence.chains, index, names).to_dataset()
-            groups[name] = group.assign_attrs(groups["observed_data"].attrs)
-        return groups
-
-    @cached_property
-    def idata(self) -> xr.DataTree:
-        posterior, blueprint, groups = (
-            self.posterior,
-            self.posterior.blueprint,
-            dict(self.sampled_groups),
-        )
-        groups["posterior"] = named(blueprint, groups["posterior"])
-        groups["log_prior"] = named(blueprint, log_prior(blueprint, posterior.variables))
-        with suppress(NotImplementedError):  # a flat prior has no draws
-            count = int(np.clip(_PRIOR_NUMBERS // blueprint.sampled.size, 100, 500))
-            groups |= prior_groups(blueprint, count, posterior.seed)
-        # PyMC compares these with the model's, before it reuses the draws.
-        settings = {v.name: v.get_value() for v in blueprint.sampled.model.data_vars if not v.ndim}
-        return xr.DataTree.from_dict(groups | {"constant_data": xr.Dataset(settings)})
+        draws = per_draw(values, self.convergence.chains, index, list(map(str, family.names)))
+        attrs = groups["observed_data"].attrs
+        return groups | {"posterior_predictive": draws.to_dataset().assign_attrs(attrs)}
 
 
 def observed_data(posterior: Posterior) -> xr.Dataset:

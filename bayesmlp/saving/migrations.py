@@ -76,7 +76,7 @@ def arrays_of_format_3(parts: dict[str, Arrays], task: str, sizes: Mapping) -> d
         if name.startswith("sparse"):
             arrays |= plain | {"places": np.arange(len(arrays["means"]))}
         if name.startswith("noise"):
-            arrays |= {"weights": arrays.pop("pulls"), "unit": np.ones(())}
+            arrays |= {"weights": arrays.pop("pulls"), "white": np.zeros(())}
             arrays["factors"] = arrays["factors"][:, None]
     return parts
 
@@ -86,6 +86,7 @@ def with_every_part(blueprint: Blueprint, version: int) -> Blueprint:
     if version > 3:
         return blueprint
     recipe, build = blueprint.recipe, blueprint.new_build()
+    build.parts |= Parts.from_arrays({"line": {"name": np.array("slopes")}})
     if version < 3:
         recipe.encoder.learn_ranges(recipe.scaler.inverse_transform(blueprint.rows.X))
     blueprint.file.build(blueprint.rows, recipe.options, replace(build, constants=_CONSTANTS))

@@ -20,6 +20,7 @@ from bayesmlp.families import FAMILIES, Family, Regression
 from bayesmlp.features.rows import FREED, WEIGHTS, Rows
 from bayesmlp.models.fitting.building import Build, Columns
 from bayesmlp.models.fitting.parts import Parts
+from bayesmlp.models.parts.freed import LeftOut
 from bayesmlp.models.parts.likelihoods import LIKELIHOODS
 from bayesmlp.outputs import FilePath
 from bayesmlp.text import encoding_of
@@ -133,7 +134,11 @@ class ModelFile:
                 "An estimator builds its own model, so use it outside `with pm.Model():`. To put "
                 "a network inside your model, use bayesmlp.models.Network."
             )
-        extras = {name: rows.extras[name] for name in rows.extras if name not in (WEIGHTS, FREED)}
+        extras = {
+            name: rows.extras[name]
+            for name in rows.extras
+            if name not in (WEIGHTS, FREED, LeftOut.name)
+        }
         for name in [*options, *extras]:
             if not self.takes(name):
                 raise self._unused(name)

@@ -9,6 +9,7 @@ import xarray as xr
 from pymc.logprob.transforms import LogTransform
 from pytensor.graph.traversal import ancestors, toposort
 
+from bayesmlp.models.infinite.noise import LearnedNoise
 from bayesmlp.specification.blueprint import Blueprint
 
 
@@ -24,6 +25,7 @@ class Noise:
     squared: bool
     shape: list[str]
     shared: bool
+    learned: LearnedNoise | None = None
 
     @classmethod
     def find(cls, blueprint: Blueprint, point: xr.Dataset) -> Self:
@@ -54,8 +56,17 @@ class Noise:
         readers = [node.op for node in toposort([y]) if level in node.inputs]
         varies = any(model[name] in in_scale for name in bound.inputs)
         shape = [rv.name for rv in idle if rv is not level]
-        return cls(level.name, pt.sqrt in readers, shape, not (varies or level.ndim))
+        return cls(
+            level.name,
+            pt.sqrt in readers,
+            shape,
+            not (varies or level.ndim),
+            blueprint.recipe.parts.find(LearnedNoise),
+        )
 
     def sd(self, variables: xr.Dataset) -> xr.DataArray | None:
         """Draws of σ on the model's scale, if it has one."""
-        return None if self.level is None else variables[self.level] ** (0.5 if self.squared else 1)
+        if self.level is None:
+            return None
+        sigma = variables[self.level] ** (0.5 if self.squared else 1)
+        return self.learned.whole_sd(sigma, variables) if self.learned else sigma

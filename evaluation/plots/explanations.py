@@ -35,20 +35,36 @@ def split_outputs(frame: pd.DataFrame) -> dict[Hashable, pd.DataFrame]:
     return {output: frame[output] for output in frame.columns.unique(level=0)}
 
 
+def has_gains(importance: pd.DataFrame) -> bool:
+    first = next(iter(split_outputs(importance).values()))
+    return "gain" in first and bool(first["gain"].notna().any())
+
+
 def plot_importance(frame: pd.DataFrame, *, top: int = 20, ax: Panels | None = None) -> Panels:
-    """The `top` columns of an estimator's `importance()`."""
+    """The `top` columns of an estimator's `importance()`: by their gain, if they have one."""
     outputs = split_outputs(frame)
+    if gains := has_gains(frame):  # which all outputs share
+        own = next(iter(outputs.values()))[["gain", "gain_lower", "gain_upper"]]
+        outputs = {None: own.set_axis(["mean", "lower", "upper"], axis=1)}
     axes = panels(ax, len(outputs), (6.0, 1.5 + 0.25 * min(top, len(frame))))
     for axis, (output, table) in zip(axes, outputs.items(), strict=True):
-        shown = table.sort_values("mean", ascending=False, kind="stable").head(top)
+        shown = (
+            table.sort_values("mean", ascending=False, kind="stable")
+            .dropna(subset="mean")
+            .head(top)
+        )
         position = np.arange(len(shown))
         axis.hlines(position, shown["lower"], shown["upper"], color=BLUE)
         axis.plot(shown["mean"], position, "o", color=BLUE)
         axis.set_yticks(position, [literal(name) for name in shown.index])
         axis.set_ylim(len(shown) - 0.5, -0.5)
-        axis.set_xlim(left=0)
         what = "the output" if output is None else literal(output)
-        axis.set_xlabel(f"RMS change in {what} when shuffled, with its interval")
+        if gains:
+            axis.axvline(0, color=GREY, linewidth=1)
+            axis.set_xlabel("Gain in log density for each left-out row, with its interval")
+        else:
+            axis.set_xlim(left=0)
+            axis.set_xlabel(f"RMS change in {what} when shuffled, with its interval")
         axis.set_ylabel("Column" if len(table) <= top else f"Column (top {top} of {len(table):,})")
     return unwrapped(axes)
 
@@ -129,7 +145,12 @@ def plot_partial_dependence(
         ax.tick_params(axis="x", labelrotation=30)
     if frame.attrs.get("ratio"):
         ax.set_yscale("log", base=2)
-        _mark_ratios(ax.yaxis, frame.to_numpy())
+        mark_ratios(ax.yaxis, frame.to_numpy())
+    if frame.attrs.get("residuals"):  # partial residuals: the curve, plus each row's own error
+        seen = np.array(frame.attrs["observed"])
+        inside, errors = (x.min() <= seen) & (seen <= x.max()), np.array(frame.attrs["residuals"])
+        points = seen[inside], (np.interp(seen, x, mean) + errors)[inside]
+        ax.scatter(*points, s=8, color=GREY, alpha=0.4, linewidths=0, zorder=0)
     if "observed" in frame.attrs:
         _mark_rows(ax, np.array(frame.attrs["observed"]), frame.index, frame.attrs["axis"])
     if None not in outputs:
@@ -164,7 +185,7 @@ def _plot_pair(frame: pd.DataFrame, label: str, ax: Axes | None) -> Axes:
     return plot_partial_dependence(pd.concat(curves, axis=1), ylabel=label, ax=ax)
 
 
-def _mark_ratios(axis: Axis, ratios: np.ndarray) -> None:
+def mark_ratios(axis: Axis, ratios: np.ndarray) -> None:
     axis.set_major_formatter("{x:.3g}")
     if max(ratios.max(), 1) < 8 * min(ratios.min(), 1):  # too narrow for the powers of 2
         axis.set_major_locator(MaxNLocator(6))
@@ -183,7 +204,7 @@ def plot_contrasts(frame: pd.DataFrame, *, xlabel: str = "Change", ax: Axes | No
     if none:
         ends = frame.loc[:, frame.columns.get_level_values(-1) != "prob_positive"].to_numpy()
         ax.set_xscale("log", base=2)
-        _mark_ratios(ax.xaxis, ends)
+        mark_ratios(ax.xaxis, ends)
     for i, (output, table) in enumerate(outputs.items()):
         y = np.arange(len(frame)) + 0.6 * ((i + 0.5) / len(outputs) - 0.5)
         clear = ((table["lower"] > none) | (table["upper"] < none)).to_numpy()

@@ -2,21 +2,23 @@
 
 import re
 import warnings
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import xarray as xr
-from scipy import special
 from sklearn.base import BaseEstimator
 
 from bayesmlp.evaluation.arguments import Table, Target
-from bayesmlp.evaluation.plots.explanations import split_outputs
+from bayesmlp.evaluation.plots.explanations import has_gains, split_outputs
 from bayesmlp.evaluation.report.findings import FEWEST_ROWS, Findings, Parts, Predictions
 
-type Folds = Callable[[], Iterable[tuple[BaseEstimator, np.ndarray]]]
-"""Gives estimators, each with the positions of the training rows that it has not seen."""
+type Folds = Callable[[], list[tuple[BaseEstimator, Table, np.ndarray, np.ndarray | None]]]
+"""Gives estimators, each with training rows that it has not seen and with their positions.
+
+One that has seen them comes with weights (draws, rows), which take each row's own influence out.
+"""
 
 # No training row has them, so the page does not name them.
 _UNSEEN_LEVELS = re.compile(r" holds .*,(?= not seen in training)", re.DOTALL)
@@ -35,8 +37,7 @@ def gather(
 ) -> Findings:
     """Predictions are judged on `X_test` and `y_test` if they are given.
 
-    Otherwise each training row is left out: by the `folds` if there are any, or else by weighting
-    the draws.
+    Otherwise each training row is left out, by the `folds`.
     """
     if (X_test is None) != (y_test is None):
         raise ValueError("Give both X_test and y_test, or neither.")
@@ -80,14 +81,11 @@ def _gather(
         first := next(iter(split_outputs(importance).values()))
     ):
         signals, leading = estimator.signals(parts.prob), leading[first["inclusion"] > 0.5]
-    training, left_out = predicted_rows(estimator, parts, X, y), None
-    if held_out is None and folds:
-        left_out = optional("Left-out scores", lambda: _by_folds(parts, X, training.y, folds))
-    elif held_out is None:
-        left_out = optional(
-            "Leave-one-out scores",
-            lambda: parts.left_out(estimator, X, training, _loo_weights(estimator)),
-        )
+    elif importance is not None and has_gains(importance):
+        leading = first["gain"].sort_values(ascending=False, kind="stable").index
+    training = predicted_rows(estimator, parts, X, y)
+    found = optional("Left-out scores", folds) if held_out is None and folds else None
+    left_out = _left_out(parts, training, found) if found else None
     count, prob, trends = len(leading), parts.prob, None
     leading = leading[: 8 if count <= 100 else 3]
     if signals is None and count:
@@ -98,7 +96,10 @@ def _gather(
     most = 0 if trends is not None else 4 if len(estimator.target_names_) == 1 else 2
     dependence = optional(
         "Partial dependence",
-        lambda: [estimator._curve(c, prob).drop(index=rare.get(c, [])) for c in leading[:most]],
+        lambda: [
+            estimator._curve(c, prob, list(leading[:most])).drop(index=rare.get(c, []))
+            for c in leading[:most]
+        ],
     )
     some = f"These are the leading {len(leading)} of {count:,} columns. " * (count > len(leading))
     return Findings(
@@ -109,7 +110,7 @@ def _gather(
         monitored=estimator.monitored_,
         training=training,
         left_out=left_out,
-        by_folds=folds is not None,
+        by_folds=len(found or ()) > 1,
         trends=trends or [],
         basis=some + estimator._effects.basis,
         signals=signals if signals is None else _unnamed(signals, rare),
@@ -127,10 +128,14 @@ def _gather(
     )
 
 
-def _by_folds(parts: Parts, X: np.ndarray, y: pd.DataFrame, folds: Folds) -> Predictions:
+def _left_out(parts: Parts, training: Predictions, folds: list) -> Predictions:
     with warnings.catch_warnings(action="ignore"):  # a fold's rows may well be unfamiliar to it
         found = [
-            parts.predict(fitted, X[rows], y.iloc[rows]) for fitted, rows in folds() if len(rows)
+            parts.predict(fitted, X, training.y.iloc[places])
+            if weights is None
+            else parts.left_out(fitted, X, training, weights)
+            for fitted, X, places, weights in folds
+            if len(places)
         ]
     return Predictions.joined(found)
 
@@ -140,28 +145,9 @@ def _parameters(posterior: xr.Dataset, tails: list[float]) -> pd.DataFrame | Non
     found = {
         name: [draws.values.mean(), *np.quantile(draws, tails)]
         for name, draws in posterior.items()
-        if draws.ndim == 2
+        if draws.ndim == 2 and name != "sigma_doubt"
     }
     return pd.DataFrame(found, ["mean", "lower", "upper"]).T if found else None
-
-
-def _loo_weights(estimator: BaseEstimator) -> np.ndarray:
-    """Weights (draws, rows) that take each row's own influence out (Vehtari and others, 2017)."""
-    from arviz_stats.base import array_stats
-
-    densities = estimator._fitted.sampled_groups["log_likelihood"]["y"].to_numpy()
-    densities = densities.reshape(-1, densities.shape[-1])
-    if estimator.convergence_.approximate or len(densities) < 100:
-        raise ValueError("they need at least 100 draws from the posterior.")
-    if estimator.convergence_.max_rhat > 1.1 or "sample_weight" in estimator.model_:
-        raise ValueError("they need chains that agree, and rows without weights.")
-    with warnings.catch_warnings(action="ignore"):
-        logs, shapes = array_stats.psislw(densities.T)
-    if (doubtful := np.mean(~(shapes <= 0.7))) > 0.05:
-        raise ValueError(
-            f"they are unreliable here, since {doubtful:.0%} of the rows have a Pareto k above 0.7."
-        )
-    return special.softmax(logs.T, axis=0)
 
 
 def _rare_note(rare: dict[Hashable, list]) -> str:

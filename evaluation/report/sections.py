@@ -11,7 +11,12 @@ import xarray as xr
 
 from bayesmlp.evaluation import plots
 from bayesmlp.evaluation.plots.draws import scalar_chains
-from bayesmlp.evaluation.plots.explanations import first_outputs, split_outputs
+from bayesmlp.evaluation.plots.explanations import (
+    first_outputs,
+    has_gains,
+    mark_ratios,
+    split_outputs,
+)
 from bayesmlp.evaluation.report.findings import MOST_OUTPUTS, Findings, judge, score_table
 from bayesmlp.evaluation.report.page import (
     Block,
@@ -104,7 +109,16 @@ def _dependence(curves: list[tuple[pd.DataFrame, str]], caption: str) -> list[Bl
     def draw(axes: np.ndarray) -> None:
         for ax, (frame, ylabel) in zip(axes, curves, strict=True):
             plots.plot_partial_dependence(frame, ylabel=ylabel, ax=ax)
+        for label in {ylabel for _, ylabel in curves}:  # panels of one measure share their scale
+            alike = [ax for ax, (_, ylabel) in zip(axes, curves, strict=True) if ylabel == label]
+            ends = np.array([ax.get_ylim() for ax in alike])
+            for ax in alike:
+                ax.set_ylim(ends.min(), ends.max())
+                if ax.get_yscale() == "log":
+                    mark_ratios(ax.yaxis, ends)
 
+    if any(frame.attrs.get("residuals") for frame, _ in curves):
+        caption += " Grey dots are partial residuals: the curve plus a row's own error."
     caption += " Ticks mark the training rows. It describes the model, and does not show cause."
     chart = Chart("Partial dependence", caption, draw, len(curves), _size(len(curves)))
     return [chart] if curves else []
@@ -256,13 +270,19 @@ def _explanations(fit: Findings) -> list[Block]:
     blocks: list[Block] = []
     if fit.importance is not None and fit.signals is None:
         frame = first_outputs(fit.importance, MOST_OUTPUTS)
-        count = len(split_outputs(frame))
+        count, caption = len(split_outputs(frame)), "How much shuffling a column moves the output."
+        if has_gains(frame):
+            count, caption = (
+                1,
+                (
+                    "What each column adds to the prediction of rows that were left out. A column "
+                    "whose interval holds zero is not shown to help."
+                ),
+            )
         blocks.append(
             Chart(
                 "Importance",
-                "How much the output changes when a column is shuffled. This is never below zero, "
-                "so it ranks the columns and does not test them: the effects above do that. "
-                "Correlated columns share their credit.",
+                f"{caption} Correlated columns share their credit.",
                 on_axes(plots.plot_importance, frame, top=15),
                 count,
                 (6.5, 1.5 + 0.25 * min(15, len(frame))),

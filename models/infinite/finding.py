@@ -10,7 +10,7 @@ from bayesmlp.models.fitting.packing import packed, stacked
 from bayesmlp.models.fitting.parts import Arrays
 from bayesmlp.models.fitting.propagation import Sites
 from bayesmlp.models.infinite.kernel import Kernel, Pairs
-from bayesmlp.models.infinite.left_out import NormalSearch
+from bayesmlp.models.infinite.normal import NormalSearch
 from bayesmlp.models.infinite.sample import Sample
 from bayesmlp.models.infinite.scales import INTERCEPT_VARIANCE, ScalePosterior, Targets
 from bayesmlp.models.infinite.search import Found, Search
@@ -27,12 +27,12 @@ _BLOCK_ROWS = 5000
 def find(draft: Draft, network: Network) -> tuple[Sample, Found]:
     """The layer and the noise both ask for this, and share the work."""
     if id(network.inputs) not in draft.searches:
-        search = _search(draft, network)
+        search = search_for(draft, network)
         draft.searches[id(network.inputs)] = search.sample, _found(draft, search)
     return draft.searches[id(network.inputs)]
 
 
-def _search(draft: Draft, network: Network) -> Search:
+def search_for(draft: Draft, network: Network) -> Search:
     build, density = draft.build, draft.density
     slopes, event = build.parts.find(RandomSlopes), build.model.named_vars.get("event")
     strata = density.y if density.y.dtype.kind == "i" and density.y.ndim == 1 else None
@@ -59,7 +59,7 @@ def _found(draft: Draft, search: Search) -> Found:
         others, guesses = first.baseline.others, first.guesses()
     shift, _ = density.normal_parameters(np.zeros(density.log_noise.shape), others)
     exact = NormalSearch(search, density.y.reshape(shift.shape) - shift)
-    return exact.found(mix=len(draft.build.pending) > 1)._replace(guesses=guesses)
+    return exact.found(with_layer=len(draft.build.pending) > 1)._replace(guesses=guesses)
 
 
 class _Propagation:
@@ -159,7 +159,9 @@ class _Propagation:
         factors = np.exp(2 * np.vstack([sites.density.log_noise for sites in every]))
         noise = self._noise(factors[sample.codes]) if self.spreads else {}
         curvatures = precisions * sample.weights / sample.counts
-        return Found(self.kernel, means, curvatures, noise, self.guesses(), *self.baseline[:2])
+        working = {"targets": self.sites.targets, "variances": 1 / self.sites.precisions}
+        origin = self.baseline.offset, self.baseline.unit
+        return Found(self.kernel, means, curvatures, noise, self.guesses(), *origin, working)
 
     def _other_sites(self, rows: np.ndarray, means: np.ndarray, counts: np.ndarray) -> Sites:
         """Those of rows outside the sample, which says what their f may be."""

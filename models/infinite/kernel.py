@@ -137,12 +137,17 @@ class Pairs:
         total += self._smooth
         total += self._stepped
         # The ranks' gaps are in single precision, whose rounding could make the matrix indefinite.
-        total[np.diag_indices_from(total)] += 1e-5 * kernel.variances[1]
+        total[np.diag_indices_from(total)] += self.jitter
         for variance, other in zip(self._variances, self.others, strict=True):
             total += variance * other
         # So could that of double precision, at the huge scales that a search for no noise tries.
         total[np.diag_indices_from(total)] *= 1 + 1e-11
         return total
+
+    @property
+    def jitter(self) -> float:
+        """What the last covariance has on its diagonal, beyond the kernel."""
+        return 1e-5 * self._kernel.variances[1]
 
     def slopes(self, weights: np.ndarray) -> np.ndarray:
         """The slopes of each row of `weights` times that of the covariance: (rows, scales)."""

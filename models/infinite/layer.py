@@ -25,7 +25,7 @@ from bayesmlp.models.fitting.building import required
 from bayesmlp.models.fitting.graphs import OfEachRow, by_block
 from bayesmlp.models.fitting.packing import packed, unpacked
 from bayesmlp.models.fitting.parts import Arrays, Guess, Names, NetworkPart, Question
-from bayesmlp.models.infinite import softmax
+from bayesmlp.models.fitting.propagation import MOST_OUTPUTS
 from bayesmlp.models.infinite.finding import find
 from bayesmlp.models.infinite.kernel import Kernel
 from bayesmlp.models.infinite.sample import Sample, row_codes
@@ -33,6 +33,7 @@ from bayesmlp.models.infinite.search import Found
 from bayesmlp.models.infinite.views import Inputs, View
 from bayesmlp.models.parts.freed import freed_terms
 from bayesmlp.models.parts.network import Network, Weights
+from bayesmlp.models.reductions import softmax
 
 _UNITS, _UNSPANNED = 96, 32  # random units of each layer, and the features that they are mixed into
 _WEAKEST = 0.02  # the share of its prior precision that the rows must add to a feature's weight
@@ -86,6 +87,10 @@ class Layer(NetworkPart):
         else:
             sds = np.array([0.5] if not conjugate and sample.weights.sum() <= 1500 else [])
         arrays |= {"amplitude_sds": sds, "conjugate": np.array(conjugate)}
+        if len(sample.rows) == len(sample.order) and outputs <= MOST_OUTPUTS:
+            working = {k: v[sample.codes] if v.ndim == 2 else v for k, v in found.working.items()}
+            working |= {"offset": found.offset, "unit": np.array(found.unit)}
+            arrays |= {f"working_{name}": values for name, values in working.items()}
         if density.is_softmax:
             some = sample.order[: softmax.MOST_ROWS]
             counts = sample.weights[: len(some)] * len(sample.order) / len(some)
@@ -107,6 +112,17 @@ class Layer(NetworkPart):
             Guess(mean, (np.zeros(mean.shape).T + (1 + own.T) ** -0.5).T, independent=True)
             for mean, own in zip((b1, W1), curvatures, strict=True)
         ]
+
+    @property
+    def working(self) -> Arrays:
+        """The Normal stand-in for each row's likelihood, unless rows or outputs are many."""
+        own = {name: v for name, v in self.arrays.items() if name.startswith("working_")}
+        return {name.removeprefix("working_"): values for name, values in own.items()}
+
+    @property
+    def guessed(self) -> int:
+        """How many numbers the model's other variables have, that were fitted with the scales."""
+        return sum(own[0].size for name, own in self.arrays.items() if name.startswith("guess_"))
 
     def finish(self, model: pm.Model) -> None:
         set_guesses(model, self.arrays)
@@ -235,8 +251,10 @@ def find_features(
         "means": mean @ kept,
         "middle": linalg.solve_triangular(root, mean, lower=True, trans="T"),
         "level": np.array(mean @ mean),
-        # What the features leave of the training rows counts as their noise.
-        "left_in_training": np.array(1.001 * rest.max() + 1e-8 * within.max()),
+        # What the features leave of the training rows counts as noise, as the white part does.
+        "left_in_training": np.array(
+            1.001 * rest.max() + 1e-8 * within.max() + found.white * unit**2
+        ),
         "explained": kept.T @ draws,
         "draw_means": mean @ draws,
         "curvatures": np.r_[held, np.zeros(_UNSPANNED)],

@@ -1,145 +1,128 @@
-"""The exact search, for Normal noise whose size and tails follow the errors of left-out rows."""
+"""Each training row's f(x), given all the other rows, under scales that did not see it either.
+
+The scales are fitted five times, each time to four fifths of the rows. Under those of its fold, a
+row is then left out in closed form (Rasmussen and Williams, 2006, section 5.4.2).
+"""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
-import scipy  # whose `stats` is slow to import, and loads on first use
-from scipy import linalg
 
 from bayesmlp.models.fitting.marginal import Marginal
-from bayesmlp.models.fitting.packing import packed, stacked
-from bayesmlp.models.fitting.propagation import LEAST_NOISE, MOST_OUTPUTS
+from bayesmlp.models.fitting.parts import Arrays
+from bayesmlp.models.fitting.propagation import LEAST_NOISE
 from bayesmlp.models.infinite.kernel import Kernel
-from bayesmlp.models.infinite.scales import INTERCEPT_VARIANCE, ScalePosterior, Scales, Targets
-from bayesmlp.models.infinite.search import Found, Search, bulk
-from bayesmlp.models.infinite.spread import Spread, tails
+from bayesmlp.models.infinite.scales import ScalePosterior, Targets
+from bayesmlp.models.infinite.search import Search
+from bayesmlp.models.infinite.spread import Spread
 
-_GAP_SHARES = 0.5 ** np.arange(6)
-_OUTLYING = 4.5  # in sds: a row beyond it gets the variance that brings it back to there
-# The scales' own uncertainty is mixed in where they use up this share of the rows' freedom.
-_MIXED_FROM, _MIXED_UP_TO_ROWS, _MIXED_DRAWS = 0.03, 700, 8
+FOLDS = 5
 
 
-class NormalSearch:
-    """Fit the scales, then the noise to the left-out errors, and both again. Arrays are (rows, p).
-
-    A training row's variance is σ² times its factor: the outputs' mean `Spread`, plus what its
-    gaps or an outlying target add. Wild targets are held back in the first round, to spare their
-    neighbours.
+class _Fold(NamedTuple):
+    """Its rows and its kernel; for each output and row, the weights of the other rows; and for each
+    output, how the learned noise varies.
     """
 
-    def __init__(self, search: Search, y: np.ndarray) -> None:
-        self.search, self.sample, self.offset = search, search.sample, bulk(y).mean(axis=0)
-        self.unit = float(np.sqrt(bulk(y).var(axis=0).mean())) or 1.0
-        self.y = (y - self.offset) / self.unit
-        rows, self.logs = self.sample.rows, search.quick(self.y).logs
-        self.factors, self.own = np.ones(len(rows)), np.ones(self.y[rows].shape)
-        self._round(bulk(self.y)[rows], steps=0 if len(rows) == len(search.few) else 8)
-        self._round(self.y[rows], steps=5 if np.log(self.factors).std() > 0.15 else 0)
+    rows: np.ndarray
+    kernel: Kernel
+    weights: np.ndarray
+    spreads: list[Spread]
 
-    def _round(self, targets: np.ndarray, steps: int) -> None:
-        sample, view, inputs = self.sample, self.search.pairs.view, self.sample.inputs
-        counts = sample.counts[: len(targets)]
-        self.outputs = [Targets.of(each, counts, self.factors) for each in targets.T]
-        self.posterior = ScalePosterior(self.search.pairs, self.outputs[:MOST_OUTPUTS])
-        scales = self.posterior.mode(self.logs, steps) if steps else self.posterior.at(self.logs)
-        self.logs, fits = scales.logs, self._every_output(scales)
-        self.kernel = Kernel.of(self.logs, inputs)
-        self.weights = np.column_stack([fit.weights for fit in fits])
-        noises = np.column_stack([fit.variances - LEAST_NOISE for fit in fits])
-        self.noises = np.mean(noises * (counts / self.factors)[:, None], axis=0)
-        means, variances = np.stack([fit.left_out() for fit in fits], axis=-1)
-        self.errors, self.model = self.y[sample.rows] - means, np.maximum(variances - noises, 0)
-        self.gaps = self._gap_variances()
-        self.gap_share = self._share_shown(self.gaps)
-        self.gaps *= self.gap_share
-        self.model += self.gaps
-        if self.search.pairs.others:
-            means = self.search.means(self.kernel, self.weights, sample.rows)
-        squares = self.errors**2 / (self.model / self.own + self.noises)
-        self.spreads = [
-            Spread.fit(inputs, view, *columns) for columns in zip(means.T, squares.T, strict=True)
-        ]
-        self.own, self.factors = self._factors(sample.rows, means, self.errors, self.model)
-        self.factors += np.mean(self.gaps / self.noises, axis=1)
 
-    def _gap_variances(self) -> np.ndarray:
-        """How much each row's mean could differ, since some of its cells were filled in."""
-        variances = np.zeros(self.weights.shape)
-        if self.sample.impute is not None:
-            X = self.sample.impute(self.sample.rows)
-            if (gappy := np.ptp(X, axis=1).any(axis=1)).any():
-                means = self.search.predict(
-                    self.kernel, self.weights, X[gappy].reshape(-1, X.shape[2])
-                )
-                variances[gappy] = means.reshape(gappy.sum(), X.shape[1], -1).var(axis=1, ddof=1)
-        return variances
+class LeftOutLayer:
+    """From a layer's `working` arrays. `advance` is called after each fold."""
 
-    def _share_shown(self, gaps: np.ndarray) -> float:
-        """The share of that variance in the errors. It is 1 unless the rows with gaps are alike."""
-        variances = self.model + self.noises * self.own + _GAP_SHARES[:, None, None] * gaps
-        fits = scipy.stats.t.logpdf(self.errors, 8, scale=np.sqrt(variances)).sum(axis=(1, 2))
-        return float(_GAP_SHARES[np.argmax(fits - 2 * (_GAP_SHARES < 1))])
+    def __init__(self, search: Search, working: Arrays, advance: Callable[[], None]) -> None:
+        self._search, self._working, sample = search, working, search.sample
+        self._targets, self._variances = (working[k][sample.rows] for k in ("targets", "variances"))
+        self._means, self._doubts = np.zeros((2, *self._targets.shape))
+        # Rows with the same inputs share a fold.
+        cells = np.unique(sample.cells[sample.rows], return_index=True, return_inverse=True)
+        folds = np.argsort(np.argsort(cells[1]))[cells[2]] % FOLDS
+        self._folds = []
+        for fold in np.unique(folds):
+            self._folds.append(self._leave_out(folds == fold))
+            advance()
 
-    def _every_output(self, scales: Scales) -> list[Marginal]:
-        """Outputs beyond those that set the scales get their noise by MacKay's iteration."""
-        fits, sigma = list(scales.marginals), self.posterior.sigmas(scales.logs).mean()
-        for output in self.outputs[MOST_OUTPUTS:]:
-            K = self.posterior.covariance(scales.logs)
-            for _ in range(4):
-                fit = output.marginal(K, sigma)
-                expected = np.diag(fit.precision) @ output.variances
-                sigma = max(sigma * np.sqrt(fit.weights**2 @ output.variances / expected), 1e-3)
-            fits.append(fit)
-        return fits
+    def _posterior(self, rows: np.ndarray) -> ScalePosterior:
+        """Of the scales, given some of the sample's rows."""
+        sample, sigmas = self._search.sample, self._working.get("sigmas")
+        repeats = None if sigmas is None else np.sum(sample.counts[rows] - 1)
+        variances = self._variances[rows] / (1 if sigmas is None else sigmas**2)
+        columns = zip(self._targets[rows].T, variances.T, strict=True)
+        pairs = sample.pairs(sample.rows[rows], self._search.priors)
+        return ScalePosterior(pairs, [Targets(y, own, repeats) for y, own in columns])
 
-    def _factors(
-        self, rows: np.ndarray, means: np.ndarray, errors: np.ndarray, model: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Each output's own factors, and those that all share in training."""
-        inputs = self.sample.inputs
-        view = inputs.view(self.sample.X[rows])
-        pairs = zip(self.spreads, means.T, strict=True)
-        own = np.column_stack([spread(view, inputs.measured, mean) for spread, mean in pairs])
-        added = np.maximum((errors**2 / _OUTLYING**2 - model) / self.noises - own, 0)
-        return own, own.mean(axis=1) + added.max(axis=1)
+    def _leave_out(self, unseen: np.ndarray) -> _Fold:
+        search, sample = self._search, self._search.sample
+        seen, logs = np.flatnonzero(~unseen | unseen.all()), None
+        if len(seen) > len(search.few):
+            logs = self._posterior(seen[: len(search.few)]).mode().logs
+        posterior = self._posterior(seen)
+        logs = posterior.mode(logs, steps=20 if logs is None else 8).logs
+        K = ScalePosterior(search.pairs, posterior.outputs).covariance(logs)
+        ratios = posterior.sigmas(logs) / self._working.get("sigmas", 1)
+        # The sample counts a copy or a weighted row once, and the fit by its weight.
+        fitted = self._variances * (sample.counts / sample.weights)[:, None]
+        rows, weights, spreads = np.flatnonzero(unseen), [], []
+        for output, (y, noise) in enumerate(zip(self._targets.T, fitted.T, strict=True)):
+            marginal = Marginal(K, y, ratios[output] ** 2 * noise + LEAST_NOISE)
+            mean, total = (values[rows] for values in marginal.left_out())
+            site = np.asarray(marginal.variances)[rows] + search.pairs.jitter
+            variance = np.maximum(total - site, LEAST_NOISE)
+            # Of a row that stands for several alike, all but one stay in.
+            kept = (1 - 1 / sample.counts[rows]) / site
+            precision = 1 / variance + kept
+            self._means[rows, output] = (mean / variance + kept * y[rows]) / precision
+            # The model adds its own noise, so f gets what the fold's noise has beyond that.
+            own = self._variances[rows, output] * sample.counts[rows]
+            self._doubts[rows, output] = 1 / precision + (ratios[output] ** 2 - 1) * own
+            inverse = marginal.precision[rows]
+            weights.append(marginal.weights - inverse * (y[rows] - mean)[:, None])
+            if "sigmas" in self._working:
+                spreads.append(self._spread(seen, output, marginal, ratios[output]))
+        return _Fold(rows, Kernel.of(logs, sample.inputs), np.array(weights), spreads)
 
-    def found(self, mix: bool) -> Found:
-        sample, rest = self.sample, self.sample.order[len(self.sample.rows) :]
-        factors, fitted = self.factors, self.search.means(self.kernel, self.weights, sample.order)
-        if len(rest):
-            means = fitted[len(sample.rows) :]
-            unseen = self.model.mean(axis=0) + self.posterior.group_variances(self.logs).sum()
-            factors = np.r_[factors, self._factors(rest, means, self.y[rest] - means, unseen)[1]]
-        degrees, sizes = tails(self.errors, self.model, self.noises * self.own)
-        if len(rest):
-            # σ² will come from all the rows, and hold what the centres leave of the layer. The
-            # sample cannot tell that it is too large, so a new row gets at least that variance.
-            sizes = np.maximum(sizes, 1 - 2 / degrees)
+    def _spread(self, seen: np.ndarray, output: int, marginal: Marginal, ratio: float) -> Spread:
+        """As the fit found it, from the errors of the `seen` rows alone."""
+        sample, working = self._search.sample, self._working
+        means, total = marginal.left_out()
+        own, imputed = (working[k][sample.rows, output] for k in ("factors", "imputed"))
+        model = np.maximum(total - marginal.variances, 0) + imputed
+        squares = (marginal.y - means) ** 2 / (
+            model / own + (ratio * working["sigmas"][output]) ** 2
+        )
+        view = sample.inputs.view(sample.X[sample.rows[seen]])
+        return Spread.fit(sample.inputs, view, means[seen], squares[seen])
 
-        # Fitting the scales flatters the left-out errors, by a multiple of their degrees of
-        # freedom for each row. A part of that is doubt of the mean, which draws of them can carry.
-        curvature = self.posterior.curvature(self.posterior.at(self.logs))
-        spent = np.sum(1 - np.diag(linalg.inv(curvature)) / self.posterior.sds**2) / len(self.own)
-        kernels, weights = [self.kernel], [self.weights]
-        mix = mix and spent > _MIXED_FROM and len(sample.order) <= _MIXED_UP_TO_ROWS
-        if mix and self.y.shape[1] <= MOST_OUTPUTS:
-            steps = np.random.default_rng(0).normal(size=(len(curvature), _MIXED_DRAWS // 2))
-            steps = linalg.solve_triangular(linalg.cholesky(curvature), steps).T
-            for logs in self.logs + np.vstack([steps, -steps]):
-                kernels.append(Kernel.of(logs, sample.inputs))
-                weights.append(
-                    np.column_stack([f.weights for f in self.posterior.at(logs).marginals])
-                )
-        noise = packed(sample.inputs, stacked(kernels), stacked(self.spreads)) | {
-            "rows": sample.X[sample.rows],
-            "weights": np.array(weights),
-            "intercepts": INTERCEPT_VARIANCE * np.sum(weights, axis=1),
-            "sizes": sizes * (1 + spent * (2 if kernels[1:] else 3)),
-            "degrees": np.array(degrees),
-            "factors": factors[sample.codes, None],
-            "variances": self.noises * self.unit**2,
-            "unit": np.array(self.unit),
-            "gap_share": np.array(self.gap_share),
-            "copies": np.array(sample.copies),
-        }
-        curvatures = sample.weights / factors / self.noises.min()
-        return Found(self.kernel, fitted, curvatures, noise, {}, self.offset, self.unit)
+    def moments(self, X: np.ndarray | None = None) -> np.ndarray:
+        """The mean and sd of f, and the factor of any learned noise: (training rows, outputs, 3).
+
+        X may give the rows other inputs.
+        """
+        working, sample = self._working, self._search.sample
+        means = self._means if X is None else self._means + self._at(X) - self._at_own
+        factors = np.ones(means.shape)
+        for rows, _, _, spreads in self._folds:
+            view = sample.inputs.view((sample.X if X is None else X)[sample.rows[rows]])
+            for output, spread in enumerate(spreads):
+                factors[rows, output] = spread(view, sample.inputs.measured, means[rows, output])
+        variances = self._doubts[sample.codes] + working.get("imputed", 0) - working.get("white", 0)
+        means = working["offset"] + working["unit"] * means[sample.codes]
+        sds = working["unit"] * np.sqrt(variances.clip(0))
+        return np.stack([means, sds, factors[sample.codes]], axis=-1)
+
+    @cached_property
+    def _at_own(self) -> np.ndarray:
+        return self._at(self._search.sample.X)
+
+    def _at(self, X: np.ndarray) -> np.ndarray:
+        """What the other rows predict for each row, if it has these inputs."""
+        sample, view, found = self._search.sample, self._search.pairs.view, 0 * self._means
+        for rows, kernel, weights, _ in self._folds:
+            own = sample.inputs.view(X[sample.rows[rows]])
+            found[rows] = np.vecdot(kernel.between(own, view, sample.inputs.measured), weights).T
+        return found

@@ -5,10 +5,10 @@ inputs where the noise does, and a new row gets that of the fitted `Spread`, v(x
 
 Where y is plainly Normal, outlying training rows also get a large factor. A new row may be one, so
 
-    y ~ StudentT(ν, f(x) + δ(x), σ √v(x))
+    y ~ StudentT(ν, f(x), √(σ² v(x) + white))
 
-where ν is infinite unless the errors had heavy tails. On a small table, δ mixes in how the
-prediction would differ under other plausible scales of the kernel.
+where ν is infinite unless the errors had heavy tails. `white` is the part of the kernel's variance
+that the training rows cannot tell from noise.
 """
 
 from functools import cached_property
@@ -16,6 +16,7 @@ from functools import cached_property
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+import xarray as xr
 from pytensor.graph.replace import graph_replace
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor import TensorVariable as Tensor
@@ -23,11 +24,12 @@ from pytensor.tensor import TensorVariable as Tensor
 from bayesmlp.models.fitting.building import required, zeros_by_row
 from bayesmlp.models.fitting.graphs import OfEachRow
 from bayesmlp.models.fitting.packing import unpacked, unstacked
-from bayesmlp.models.fitting.parts import Arrays, Names, Part
+from bayesmlp.models.fitting.parts import Arrays, Guess, Names, Part
 from bayesmlp.models.infinite.finding import find
 from bayesmlp.models.infinite.kernel import Kernel
 from bayesmlp.models.infinite.spread import Spread
 from bayesmlp.models.infinite.views import Inputs, View
+from bayesmlp.models.parts.freed import LeftOut
 from bayesmlp.models.parts.network import Network
 
 
@@ -62,17 +64,21 @@ class LearnedNoise(Part):
         if "degrees" not in arrays:
             y.tag.for_new_rows = graph_replace(y, {factor: pt.sqrt(terms[..., 0])})
             return
+        if LeftOut.name in model:  # whose factors have not seen their own rows
+            terms = arrays["sizes"][:, None] * model[LeftOut.name][:, :, 2:]
+            terms = terms if y.ndim > 1 else terms[:, 0]
         f, sd = y.owner.op.dist_params(y.owner)
         sigma = graph_replace(sd, {factor: pt.ones(factor.type.shape[1:], "float64")[None]})[0]
-        sigma, scale = sigma.ravel(), sigma * pt.sqrt(terms[..., 0])
+        sigma, scale = sigma.ravel(), pt.sqrt(sigma**2 * terms[..., 0] + arrays["white"])
         with model:
             # Copies of rows would drive σ to zero, so it is held near the distinct rows' estimate.
             ratio, weight = arrays["variances"] / sigma**2, 0.5 + 5 * arrays["copies"]
             pm.Potential("noise_estimate", weight * (pt.log(ratio) - ratio).sum())
-            if draws := len(arrays["weights"]) - 1:
+            if "spent" in arrays:
+                pm.Normal("sigma_doubt", 0, 1).tag.guess = Guess(np.zeros(()), np.ones(()))
+            if draws := len(arrays["weights"]) - 1:  # saved in format 3, with draws of the scales
                 shares = pm.Normal("scale_draws", 0, 1, shape=draws) / np.sqrt(draws)
-                shares = arrays["unit"] * (1 / draws + shares - shares.mean())
-                f = f + (terms[..., 1:] * shares).sum(axis=-1)
+                f = f + (terms[..., 1:] * (1 / draws + shares - shares.mean())).sum(axis=-1)
         if np.isfinite(degrees := float(arrays["degrees"])):
             y.tag.for_new_rows = pm.StudentT.dist(degrees, mu=f, sigma=scale, shape=f.shape)
         else:
@@ -85,17 +91,27 @@ class LearnedNoise(Part):
         if degrees is not None:
             heavy = f"heavy tails, a t with ν = {degrees:g}"
             shape += f", and has {heavy if degrees < np.inf else 'Normal tails'}"
-        notes = [f"Fitted to left-out rows: the noise {shape}. Its level is sampled."]
-        if draws := len(self.arrays["weights"]) - 1:
-            notes.append(f"Rows are few, so predictions mix {draws} draws of the scales.")
-        return notes
+        return [f"Fitted to left-out rows: the noise {shape}. Its level is sampled."]
+
+    def whole_sd(self, sigma: xr.DataArray, variables: xr.Dataset) -> xr.DataArray:
+        """Draws of the noise's sd, from those of the σ that the fitted kernel leaves over.
+
+        They gain what the kernel may have taken: its nearly white variance, and the degrees of
+        freedom of its scales. Half of that gain, in the log, is also their further doubt.
+        """
+        if "spent" not in self.arrays:
+            return sigma
+        hidden, spent, variances = (self.arrays[k] for k in ("nearly_white", "spent", "variances"))
+        gain = xr.DataArray(np.log1p(hidden / variances) / 2 + spent, dims="output")
+        gain = gain.rename(output=sigma.dims[2]) if sigma.ndim > 2 else gain.mean()
+        return (sigma**2 + hidden) ** 0.5 * np.exp(spent + variables["sigma_doubt"] * gain / 2)
 
     def imputed_share(self, missing: np.ndarray) -> np.ndarray | float:
         return self.arrays.get("gap_share", 1.0)
 
 
 class NewRows:
-    """For each row and output, v(x), and then how far each draw of the scales moves the mean."""
+    """For each row and output, v(x), and then how far any draws of the scales move the mean."""
 
     def __init__(self, arrays: Arrays, several: bool) -> None:
         self.arrays, self.inputs, self.several = arrays, unpacked(Inputs, arrays), several

@@ -13,7 +13,7 @@ from bayesmlp.models.fitting.propagation import LEAST_NOISE
 from bayesmlp.models.infinite.kernel import Pairs
 
 INTERCEPT_VARIANCE = 1.0
-_NOISE_PRIOR = (-1.5, 2.0)  # of log σ
+_NOISE_RANGE = (-6.0, 1.25)  # the middle of the search for log σ, and a twelfth of its length
 _LEAST_GAIN = 0.1  # in log density, for a step to be worth another
 
 
@@ -51,7 +51,7 @@ class ScalePosterior:
     def __init__(self, pairs: Pairs, outputs: Sequence[Targets]) -> None:
         self.pairs, self.outputs, self.count = pairs, outputs, len(pairs.priors)
         self._repeats = np.array([own.repeats for own in outputs if own.repeats is not None])
-        self.centres, self.sds = np.vstack([pairs.priors, *[_NOISE_PRIOR] * len(self._repeats)]).T
+        self.centres, self.sds = np.vstack([pairs.priors, *[_NOISE_RANGE] * len(self._repeats)]).T
 
     def sigmas(self, logs: np.ndarray) -> np.ndarray:
         return np.exp(logs[self.count :]) if len(self._repeats) else np.ones(len(self.outputs))
@@ -67,9 +67,24 @@ class ScalePosterior:
     def at(self, logs: np.ndarray) -> Scales:
         K, sigmas = self.covariance(logs), self.sigmas(logs)
         found = [own.marginal(K, sigma) for own, sigma in zip(self.outputs, sigmas, strict=True)]
-        prior = -np.sum(((logs - self.centres) / self.sds) ** 2) / 2
-        repeated = self._repeats @ logs[self.count :]
-        return Scales(logs, found, prior + sum(each.log for each in found) - repeated)
+        total = self._prior(logs)[0] + sum(each.log for each in found)
+        return Scales(logs, found, total - self._repeats @ logs[self.count :])
+
+    def _prior(self, logs: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
+        """Its log density, with the slopes and the curvatures of that.
+
+        At a short length the stepped part is white noise, and the rows cannot tell it from σ. So σ²
+        has an exponential prior, of mean 1 on a standardised target, which prefers noise there.
+        """
+        own, sds = logs[: self.count] - self.centres[: self.count], self.sds[: self.count]
+        log_variances = 2 * logs[self.count :]
+        variances = np.exp(log_variances)
+        value = np.sum(log_variances - variances) - np.sum((own / sds) ** 2) / 2
+        return (
+            value,
+            np.r_[-own / sds**2, 2 - 2 * variances],
+            np.r_[sds**-2.0, 4 * variances + 0.25],
+        )
 
     def _slopes(self, last: Scales) -> np.ndarray:
         by_covariance = [each.slopes() for each in last.marginals]
@@ -80,14 +95,14 @@ class ScalePosterior:
                 by_covariance, last.marginals, self._repeats, strict=False
             )
         ]
-        return np.r_[slopes, by_sigma] - (last.logs - self.centres) / self.sds**2
+        return np.r_[slopes, by_sigma] + self._prior(last.logs)[1]
 
     def curvature(self, last: Scales) -> np.ndarray:
         """The prior's, plus the average information of Gilmour, Thompson and Cullis (1995).
 
         `last` must be the latest result of `at`.
         """
-        total = np.diag(self.sds**-2.0)
+        total = np.diag(self._prior(last.logs)[2])
         for number, each in enumerate(last.marginals):
             moves = np.zeros((len(each.weights), len(total)))
             weights = np.broadcast_to(each.weights, each.precision.shape)
@@ -96,6 +111,11 @@ class ScalePosterior:
                 moves[:, self.count + number] = 2 * (each.variances - LEAST_NOISE) * each.weights
             total += moves.T @ each.precision @ moves / 2
         return total
+
+    def degrees_of_freedom(self, logs: np.ndarray) -> float:
+        """How many of the kernel's scales the rows have determined (MacKay, 1992)."""
+        doubts = np.diag(linalg.inv(self.curvature(self.at(logs)))) * self._prior(logs)[2]
+        return float(np.sum(1 - doubts[: self.count]))
 
     def mode(self, start: np.ndarray | None = None, steps: int = 20) -> Scales:
         """By L-BFGS, in coordinates in which the posterior is nearly round."""

@@ -19,7 +19,9 @@ class Found(NamedTuple):
     """A Gaussian process for (f − `offset`) / `unit`.
 
     For each distinct row it has the posterior `means`, (rows, outputs), and the `curvatures` of the
-    log likelihood. `guesses` concern the model's other variables.
+    log likelihood. `guesses` concern the model's other variables. The `working` arrays are the
+    Normal stand-in for each sampled row's likelihood. `white` is the variance that the kernel has
+    in every direction, which the rows cannot tell from noise.
     """
 
     kernel: Kernel
@@ -29,6 +31,8 @@ class Found(NamedTuple):
     guesses: Arrays
     offset: np.ndarray
     unit: float
+    working: Arrays
+    white: float = 0.0
 
 
 def bulk(y: np.ndarray) -> np.ndarray:
@@ -47,18 +51,18 @@ class Search:
         self, sample: Sample, priors: KernelPriors = USUAL_PRIORS, hidden: np.ndarray | bool = False
     ) -> None:
         self.sample, self.few, columns = sample, sample.rows[:_QUICK_ROWS], sample.inputs.columns
-        self._priors = scale_priors(priors, np.bincount(columns, np.zeros(len(columns)) + hidden))
+        self.priors = scale_priors(priors, np.bincount(columns, np.zeros(len(columns)) + hidden))
         self._start: np.ndarray | None = None
 
     @cached_property
     def few_pairs(self) -> Pairs:
-        return self.sample.pairs(self.few, self._priors)
+        return self.sample.pairs(self.few, self.priors)
 
     @cached_property
     def pairs(self) -> Pairs:
         rows = self.sample.rows
         return (
-            self.few_pairs if len(rows) == len(self.few) else self.sample.pairs(rows, self._priors)
+            self.few_pairs if len(rows) == len(self.few) else self.sample.pairs(rows, self.priors)
         )
 
     def quick(self, y: np.ndarray) -> Scales:

@@ -59,7 +59,9 @@ class Spread(NamedTuple):
             dispersion = max(2.0, working.var())
             for term in terms:
                 working += term.columns @ weights[term.places]
-                weights[term.places] = term.weights(working, dispersion)
+                step = term.weights(working, dispersion) - weights[term.places]
+                # A whole step would swing between too much and too little, as for a rare level.
+                weights[term.places] += step / max(2, np.abs(term.columns @ step).max())
                 working -= term.columns @ weights[term.places]
         logs = raw @ weights
         constant = np.log(len(logs)) - special.logsumexp(logs)
@@ -110,11 +112,13 @@ def tails(errors: np.ndarray, model: np.ndarray, noise: np.ndarray) -> tuple[flo
     noise is Normal, with infinite degrees, unless a Student-t is clearly more likely.
     """
     factors = np.geomspace(0.15, 4, 80)[:, None, None]
-    variances = model + factors * noise
     # Past 6 sd, one wild row would widen the intervals of all the others.
-    z = np.minimum(np.abs(errors), 6 * np.sqrt(model + noise)) / np.sqrt(variances)
-    best = {}
+    errors, best = np.minimum(np.abs(errors), 6 * np.sqrt(model + noise)), {}
     for degrees in (np.inf, *_DEGREES):
+        # The model's part is Normal, so as a t of the same central width it has a smaller scale.
+        narrower = scipy.stats.norm.ppf(0.95) / scipy.stats.t.ppf(0.95, degrees)
+        variances = narrower**2 * model + factors * noise
+        z = errors / np.sqrt(variances)
         fits = (scipy.stats.t.logpdf(z, degrees) - np.log(variances) / 2).sum(axis=1)
         fits -= np.log(factors[:, 0]) ** 2 / 2  # for noise too small to show its own size
         log_density = fits.max(axis=0).sum() - (2 if np.isfinite(degrees) else 0)

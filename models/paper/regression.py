@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pymc as pm
 
-from bayesmlp import models as bm
+import bayesmlp.models as bm
 
 SAMPLER = "auto"  # the paper's own is "metropolis"
 STANDARDIZE_Y = True  # False when the likelihood needs y as it is: Gamma, Beta, Poisson

@@ -36,7 +36,8 @@ def adaptive(network: Network, weights: Weights, tau: Tensor) -> Tensor:
         network.scale("line") * learned_scale("line_scale"),
         network.scale("intercept"),
     )
-    f = pt.dot(X, scaled("slopes", line * relevance / columns**0.5, columns))
+    name = str(derived("line", lambda: {"name": np.array("line_raw")})["name"])
+    f = pt.dot(X, scaled(name, line * relevance / columns**0.5, columns))
     if not sizes:
         return f + intercept * weights("b1", outputs)
 

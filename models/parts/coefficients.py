@@ -37,7 +37,7 @@ class Coefficients(Part):
 
     def notes(self, names: Names) -> list[str]:
         listed = ", ".join(map(repr, self.arrays["labels"].tolist()))
-        return [f"Outside the network, each with a prior of its own: {listed}."]
+        return [f"Outside the network, each with its own prior on the link's scale: {listed}."]
 
 
 class OwnCoefficients(NamedTuple):

@@ -11,6 +11,7 @@ from pytensor.tensor import TensorVariable as Tensor
 from bayesmlp.models.fitting.building import current, derived, kept
 from bayesmlp.models.fitting.parts import Names, Part
 from bayesmlp.models.parts.adaptive import learned_scale
+from bayesmlp.models.parts.freed import LeftOut
 
 _MOST_BESIDE_SLOTS = 200  # effects, whose square the slots' moves cost
 
@@ -57,7 +58,8 @@ def with_groups(f: Tensor, groups: np.ndarray | None, outputs: tuple[int, ...] =
     table = np.reshape(groups, (len(groups), -1))
     counts = derived(Groups.name, lambda: {"counts": table.max(axis=0) + 1})["counts"].astype(int)
     data, model = pm.Data("groups", np.asarray(groups, "int64")), pm.modelcontext(None)
-    if (build := current()) and build.stand_in:  # in a draft, the groups are a part of the kernel
+    # In a draft, and for left-out rows, the groups are a part of the kernel.
+    if (build := current()) and (build.stand_in or kept(LeftOut)):
         build.groups = table
         return f
     slopes = chosen.along(model["X"]) if (chosen := kept(RandomSlopes)) else []

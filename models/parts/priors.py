@@ -19,7 +19,7 @@ from bayesmlp.models.fitting.inputs import NetworkInputs
 from bayesmlp.models.infinite.layer import infinite
 from bayesmlp.models.parts.adaptive import adaptive
 from bayesmlp.models.parts.coefficients import hidden_inputs
-from bayesmlp.models.parts.freed import with_freed_terms
+from bayesmlp.models.parts.freed import LeftOut, with_freed_terms
 from bayesmlp.models.parts.network import Network, Weights, lookup
 from bayesmlp.models.sparse.prior import sparse
 
@@ -168,6 +168,8 @@ def with_prior(prior: str, network: Network, weights: Weights, tau: Tensor | Non
     earlier, f = len(model.free_RVs), declare(network, weights, tau)
     if len(build.pending) > asked or (build.any_prior_stands_in and not build.stand_in):
         return build.stand_for(network.inputs, network.outputs, model.free_RVs[earlier:])
+    if left_out := build.parts.find(LeftOut):
+        return left_out.f(network.inputs, network.outputs)
     return with_freed_terms(f, network.outputs)
 
 

@@ -101,11 +101,11 @@ def test_a_few_rows_are_enough_to_fit(rows):
     )
 
 
-def test_the_reports_scores_come_from_real_folds_and_find_nothing_in_noise():
+def test_the_reports_scores_come_from_left_out_rows_and_find_nothing_in_noise():
     rng = np.random.default_rng(0)
     noise, y = rng.normal(size=(50, 25)), rng.normal(size=50)
     model = BayesianMLPRegressor(**RUN).fit(noise, y)
-    errors = np.concatenate([fold.predict(noise[rows]) - y[rows] for fold, rows in model._folds()])
+    errors = np.concatenate([fold.predict(X) - y[rows] for fold, X, rows, _ in model._folds()])
     assert len(errors) == 50
     assert np.sqrt(np.mean(errors**2)) > 0.95 * y.std()
 

@@ -220,7 +220,7 @@ def test_the_adaptive_prior_is_a_line_plus_curves_plus_the_network():
             [shapes[:, 3 * column :][:, :3], stats.zscore(X[:, column]), np.ones(60)]
         )
         np.testing.assert_allclose(own.T @ own / 60, np.eye(5), atol=1e-9)
-    f = X @ (w["slopes"] * w["line_scale"] * w["relevance"] / 2)
+    f = X @ (w["line_raw"] * w["line_scale"] * w["relevance"] / 2)
     f += shapes @ (
         0.6 * w["curve_scale"] * np.repeat(w["curvature"], 3) * c["sds"] / 2 * w["curves"]
     )
@@ -228,7 +228,7 @@ def test_the_adaptive_prior_is_a_line_plus_curves_plus_the_network():
     f += 1.25 * w["network_scale"] * hidden @ w["W2"] * np.sqrt(2 / 5) + 3 * w["b2"]
     scales = ("line_scale", "curve_scale", "network_scale", "relevance", "curvature")
     terms = [
-        *(stats.norm.logpdf(w[name]) for name in ("slopes", "curves", "W1", "b1", "W2", "b2")),
+        *(stats.norm.logpdf(w[name]) for name in ("line_raw", "curves", "W1", "b1", "W2", "b2")),
         *(stats.halfnorm.logpdf(w[name]) for name in scales),
         stats.invgamma.logpdf(w["sigma2"], 3, scale=0.5),
         stats.norm.logpdf(X[:, 0], f, np.sqrt(w["sigma2"])),

@@ -13,7 +13,7 @@ from bayesmlp.models.fitting.packing import unpacked
 from bayesmlp.models.fitting.parts import Parts
 from bayesmlp.models.infinite.kernel import USUAL_PRIORS, Kernel, Pairs, scale_priors
 from bayesmlp.models.infinite.layer import Features, find_features
-from bayesmlp.models.infinite.left_out import NormalSearch
+from bayesmlp.models.infinite.normal import NormalSearch
 from bayesmlp.models.infinite.sample import Sample
 from bayesmlp.models.infinite.scales import ScalePosterior, Targets
 from bayesmlp.models.infinite.search import Search
@@ -89,7 +89,9 @@ def test_the_features_have_the_kernels_covariance_also_in_new_rows():
     search = Search(Sample(Columns.plain(X), Y))
     arrays = find_features(
         search.sample,
-        NormalSearch(search, Y[:, None]).found(mix=False)._replace(curvatures=np.full(60, 1e4)),
+        NormalSearch(search, Y[:, None])
+        .found(with_layer=False)
+        ._replace(curvatures=np.full(60, 1e4)),
     )
     features, expected = Features(arrays)(np.vstack([X, NEW])), centred_covariance(arrays, NEW)
     assert not features[:60, -32:].any()
@@ -140,7 +142,7 @@ def test_the_default_regression_is_scipys_density_also_in_plain_pymc():
         stats.invgamma.logpdf(noise, 3, scale=0.5)
         + (np.log(estimate / noise) - estimate / noise) / 2
     )
-    assert rest == pytest.approx(expected)
+    assert rest == pytest.approx(expected + stats.norm.logpdf(w["sigma_doubt"]))
     assert regression_model(X, Y, **options)["W1"].type.shape == w["W1"].shape
 
 

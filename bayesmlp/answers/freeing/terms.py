@@ -18,7 +18,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg
 
-from bayesmlp.answers.propensity import ByLayer, ByLeastSquares, BySparseLine
+from bayesmlp.answers.freeing.propensity import ByLayer, ByLeastSquares, BySparseLine
 from bayesmlp.features.rows import FREED, Rows
 from bayesmlp.fit.result import Fit
 from bayesmlp.models.fitting.graphs import value_of

@@ -1,0 +1,93 @@
+"""Partial dependence: the average prediction as a column, or a pair, takes each of its values."""
+
+from collections.abc import Hashable
+from dataclasses import replace
+from itertools import product
+
+import numpy as np
+import pandas as pd
+
+from bayesmlp.answers.effects import Effects
+from bayesmlp.answers.explaining import average_means, labelled, with_inputs
+from bayesmlp.fit.posterior import Posterior
+from bayesmlp.fit.result import Fit
+
+_DRAWS = 400
+
+
+def partial_dependence(
+    effects: Effects, column: Hashable | list[Hashable], prob: float, smooth: bool = False
+) -> pd.DataFrame:
+    """The mean output over training rows as one column, or a pair, is set to each of its values.
+
+    For a `smooth` curve along a number, `attrs` has the `observed` values and the `axis` to use,
+    and for a single number as the outcome their `residuals`.
+    """
+    fit, posterior, encoder = effects.fit, effects.fit.posterior, effects.fit.encoder
+    columns: list = [column]
+    if isinstance(column, list | tuple) and column not in encoder.columns_:
+        columns = list(column)
+    if len(columns) not in (1, 2) or columns[1:] == columns[:1]:
+        raise ValueError("Partial dependence takes one column, or a list of two different ones.")
+    table = posterior.blueprint.rows[posterior.subsample]
+    grids = [grid(fit, name, *((12, False) if columns[1:] else (20, smooth))) for name in columns]
+    groups, settings = zip(
+        *(
+            fit.setting(name, encoder.setting(name, pd.Series(values)))
+            for name, (values, _) in zip(columns, grids, strict=True)
+        ),
+        strict=True,
+    )
+    count = min(256 // len(columns), max(10, 300_000 // table.X.shape[1]))
+    rows = table[np.random.default_rng(0).permutation(len(table))[:count]]
+    points = [np.concatenate(point) for point in product(*settings)]
+    variants = [with_inputs(rows, np.concatenate(groups), point) for point in points]
+    marks, subsets = (
+        np.ones((1, len(posterior.blueprint.rows)), bool),
+        np.ones((1, len(rows)), bool),
+    )
+    effects = effects._replace(together=effects.together or columns)
+    posterior, variants = effects.answering(columns[0], marks, variants, rows, subsets)
+    draws = average_means(posterior, variants, subsets, _DRAWS)[:, :, 0]
+    summary = posterior.summary(draws, prob)
+    index = pd.MultiIndex.from_product([values for values, _ in grids], names=columns)
+    index = index if columns[1:] else pd.Index(grids[0][0], name=columns[0])
+    frame = labelled(summary, index, posterior.family.outputs, ["mean", "lower", "upper"])
+    frame.attrs.update(grids[0][1])
+    if "observed" in frame.attrs:
+        frame.attrs["residuals"] = residuals(posterior, fit.values(columns[0], table))
+    return frame
+
+
+def residuals(posterior: Posterior, seen: pd.Series) -> tuple | None:
+    """Those of the subsample's rows that have a value, if the outcome is a single number."""
+    family, rows = posterior.family, posterior.blueprint.rows[posterior.subsample]
+    if not family.takes_warp or family.outputs:
+        return None
+    errors = family.decode(rows.y) - posterior.mean(replace(rows, gaps=None))
+    return tuple(errors[seen.notna().to_numpy()])
+
+
+def grid(
+    fit: Fit, column: Hashable, count: int = 20, smooth: bool = False
+) -> tuple[np.ndarray, dict[str, object]]:
+    """The values at which to draw a column, and the `attrs` of a `smooth` curve along them."""
+    encoder, table = fit.encoder, fit.posterior.blueprint.rows[fit.posterior.subsample]
+    kind, seen = encoder.kinds_[encoder.place(column)], fit.values(column, table)
+    if smooth and kind == "number" and seen.nunique() > 4:
+        values, axis = _fine_grid(seen.dropna().to_numpy())
+        return values, {"observed": tuple(seen.dropna()), "axis": axis}
+    known = seen.notna().to_numpy() | seen.isna().all()  # a filled cell is no value of the column
+    return encoder.grid(column, fit.scaler.inverse_transform(table.X[known]), count)[0], {}
+
+
+def _fine_grid(seen: np.ndarray, count: int = 32) -> tuple[np.ndarray, str]:
+    """Even steps over the bulk of some values: in their log, if they are spread as doses are."""
+    low, middle, high = np.quantile(seen, [0.01, 0.5, 0.99], method="nearest")
+    low, high = (low, high) if low < high else (seen.min(), seen.max())
+    least = seen[seen >= low][seen[seen >= low] > 0].min(initial=np.inf)
+    if seen.min() < 0 or high < 30 * least or middle > high / 6:
+        return np.linspace(low, high, count), "linear"
+    if low > 0:
+        return np.geomspace(low, high, count), "log"
+    return np.r_[np.arange(4) / 4 * least, np.geomspace(least, high, count - 4)], "symlog"

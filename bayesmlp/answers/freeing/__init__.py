@@ -1,0 +1,1 @@
+"""The further fit in which a column's effect is not shrunk."""
