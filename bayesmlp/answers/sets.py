@@ -8,7 +8,6 @@ ranked by their likeness to the others, and a set's size is judged on draws that
 from collections.abc import Iterator
 
 import numpy as np
-from sklearn.linear_model import PoissonRegressor
 
 from bayesmlp.models.sparse.prior import visits_of
 
@@ -86,6 +85,8 @@ def _order(held: np.ndarray, columns: np.ndarray, leader: int) -> np.ndarray:
         lacking = lacking[(lacking != order[-1]).all(axis=1)]
     rest = np.setdiff1d(np.arange(len(columns)), order)
     if gains.any():
+        from sklearn.linear_model import PoissonRegressor  # which is slow to import
+
         line = PoissonRegressor(alpha=_PENALTY, max_iter=1000).fit(columns[rest], gains[rest])
         trend = line.predict(columns[rest])
         expected = trend * (_SHAPE + gains[rest]) / (_SHAPE + trend)
