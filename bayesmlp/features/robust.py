@@ -4,21 +4,21 @@ from collections.abc import Hashable, Sequence
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from bayesmlp.features.scaling import Scaler
 from bayesmlp.features.warps import Warp
 from bayesmlp.labels import quote_some
+from bayesmlp.models.infinite.views import clipped_to_bulk, log_offset
 
-_SKEWED, _CLIP = 0.75, 3.0
+_CLIP = 3.0
 
 
 class RobustScaler(Scaler):
     """Standardise each column by the bulk of its values, and compress what lies beyond 3 sd.
 
-    A skewed column that is never negative first gets the square root or the log,
-    whichever is more symmetric. Every step is monotone and unbounded, so a far row stays far.
+    A skewed column first gets the log that the infinite layer would take of it. Every step is
+    monotone and unbounded, so a far row stays far.
     """
 
     def __init__(self) -> None:
@@ -36,12 +36,11 @@ class RobustScaler(Scaler):
         self.warps_: dict[int, Warp] = {}
         for column in np.flatnonzero(measured).tolist():
             x = values[:, column]
-            if warp := _least_skewed(x):
-                self.warps_[column], x = warp, warp(x)
-            # A lone wild cell would otherwise squeeze all the others into one point.
-            low, high = np.quantile(x, [0.05, 0.95], method="nearest")
-            x = np.clip(x, 2 * low - high, 2 * high - low) if high > low else x
-            own = Scaler("standard").fit(x[:, None])
+            lowest = float(x.min())
+            if len(np.unique(x)) > 2 and (offset := float(log_offset(x - lowest))):
+                self.warps_[column] = Warp(0.0, offset - lowest, lowest, 1.5 * float(abs(x).max()))
+                x = self.warps_[column](x)
+            own = Scaler("standard").fit(clipped_to_bulk(x[:, None]))
             self.center_[column], self.scale_[column] = own.center_[0], own.scale_[0]
         self.clip_ = _CLIP
         self.note_ = (
@@ -85,14 +84,3 @@ class RobustScaler(Scaler):
         far = np.abs(values) > self.clip_
         values[far] = np.sign(values[far]) * (self.clip_ + bend(np.abs(values[far]) - self.clip_))
         return values
-
-
-def _least_skewed(x: np.ndarray) -> Warp | None:
-    def skew(values: np.ndarray) -> float:
-        unit = (values - values.min()) / np.ptp(values)
-        trimmed = np.clip(unit, *np.quantile(unit, [0.005, 0.995])) + 1e-9 * unit
-        return float(pd.Series(trimmed).skew())
-
-    if not (candidates := Warp.candidates(x)) or not skew(x) > _SKEWED:
-        return None
-    return min(candidates, key=lambda warp: abs(skew(warp(x))))

@@ -40,11 +40,9 @@ class Inputs(NamedTuple):
         measured = ~indicators & ((lowest < X) & (highest > X)).any(axis=0)
         offsets = np.zeros(X.shape[1])
         some = X[:: max(1, len(X) // 5000)]
-        offsets[measured] = [_offset(x) for x in (some - lowest)[:, measured].T]
+        offsets[measured] = [log_offset(x) for x in (some - lowest)[:, measured].T]
         both = np.hstack([_warped(some, lowest, offsets), some[:, offsets > 0]])
-        # By the bulk of the values: a lone wild cell would squeeze all the others into one point.
-        low, high = np.quantile(both, [0.05, 0.95], axis=0)
-        bulk = np.where(high > low, np.clip(both, 2 * low - high, 2 * high - low), both)
+        bulk = clipped_to_bulk(both)
         spreads = bulk.std(axis=0)
         spreads[: X.shape[1]][~measured] = (highest - lowest)[~measured]
         quantiles = np.quantile(X[:, measured], np.linspace(0, 1, _QUANTILES), 0, method="nearest")
@@ -80,7 +78,13 @@ def _warped(X: np.ndarray, lowest: np.ndarray, offsets: np.ndarray) -> np.ndarra
     return X
 
 
-def _offset(x: np.ndarray) -> float:
+def clipped_to_bulk(X: np.ndarray) -> np.ndarray:
+    """For a mean and an sd: a lone wild cell would squeeze all the others into one point."""
+    low, high = np.quantile(X, [0.05, 0.95], axis=0)
+    return np.where(high > low, np.clip(X, 2 * low - high, 2 * high - low), X)
+
+
+def log_offset(x: np.ndarray) -> float:
     """The offset under which the log of x, from 0, is most symmetric; or 0 if x is not skewed."""
     x = np.minimum(x, np.quantile(x, 0.995))
     if not np.ptp(x) or not scipy.stats.skew(x) > _SKEWED:
