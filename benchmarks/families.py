@@ -14,6 +14,7 @@ from statsmodels.miscmodels.ordinal_model import OrderedModel
 from bayesmlp import BayesianMLPClassifier, BayesianMLPRegressor, BayesianMLPSurvival
 from bayesmlp.evaluation.comparison import make_folds
 from bayesmlp.evaluation.outcome_metrics import aalen_johansen
+from bayesmlp.features import TableEncoder
 from bayesmlp.studies.folds import Fold, family_of, run_fold
 
 RUN = {"random_state": 0, "n_jobs": 1}
@@ -184,9 +185,9 @@ def defaults() -> None:
         models = {"bnn": model} | {
             k: m for k, m in rivals if m.role == "linear" and "logistic" not in k
         }
-        scores = {}
+        scores, scored = {}, family.learn(y).scored(y, TableEncoder(**roles).fit(X).extras(X))
         for label, each in models.items():
-            folds = (Fold(family, each, X, y, *split, {}, roles=roles) for split in splits)
+            folds = (Fold(family, each, X, y, *split, {}, False, roles, scored) for split in splits)
             scores[label] = pd.DataFrame(run_fold(fold)["scores"] for fold in folds).mean()
         ours, metric = scores.pop("bnn"), family.scoring.shown([])[0]
         ratio = ours[metric] / min(other[metric] for other in scores.values())

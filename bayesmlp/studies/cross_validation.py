@@ -93,7 +93,7 @@ def evaluate(
         model, model_files = prepare(estimator, seed)
         for number, (train, test) in enumerate(plan.splits):
             fold = Fold(
-                family, model, rows.X, rows.y, train, test, model_files, False, roles, options
+                family, model, rows.X, rows.y, train, test, model_files, False, roles, rows.scored
             )
             jobs[name, number] = fingerprint(data, model, model_files, train, test), fold
     finished = run_jobs(
@@ -114,6 +114,7 @@ class _Rows(NamedTuple):
 
     X: Table
     y: Target
+    scored: Target
     groups: Target | None
     encoded: np.ndarray
     extras: dict[str, np.ndarray]
@@ -173,7 +174,8 @@ def _prepare_rows(
         X, y, encoded = (take(part, rows) for part in (X, y, encoded))
         groups = None if groups is None else take(unmasked(groups), rows)
     extras = encoder.extras(X)
-    return _Rows(X, y, groups, np.column_stack([encoded, *extras.values()]), extras, notes)
+    encoded = np.column_stack([encoded, *extras.values()])
+    return _Rows(X, y, learned.scored(y, extras), groups, encoded, extras, notes)
 
 
 def _baselines(family: type[Family], candidates: Models, seed: int) -> Models:

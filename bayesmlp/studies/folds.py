@@ -33,8 +33,8 @@ class Fold:
     details: bool = False
     roles: dict[str, object] = field(default_factory=dict)
     """The arguments of the table's encoder: columns with a role, and codes for missing."""
-    options: dict[str, Any] = field(default_factory=dict)
-    """Those of the family, such as the cause of interest."""
+    scored: Target | None = None
+    """y as `Family.scored` gives it, if that differs."""
 
 
 def final_step(estimator: BaseEstimator) -> BaseEstimator:
@@ -69,9 +69,10 @@ def run_fold(fold: Fold) -> dict[str, Any]:
     """Fit and score, and return plain values: `scores`, `warnings`, and any details."""
     X_train, X_test = take(fold.X, fold.train), take(fold.X, fold.test)
     y_train, y_test = take(fold.y, fold.train), take(fold.y, fold.test)
+    scored = fold.y if fold.scored is None else fold.scored
+    seen, unseen = take(scored, fold.train), take(scored, fold.test)
     with _with_model_files(fold) as model, warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", UserWarning)
-        seen, unseen = _scored(fold)
         if isinstance(model, Baseline):
             (X_train, X_test), y_train = _encoded(fold, X_train, X_test), seen
         model.fit(X_train, y_train)
@@ -89,15 +90,6 @@ def run_fold(fold: Fold) -> dict[str, Any]:
         and not issubclass(warning.category, ConvergenceWarning | TableWarning)
     ]
     return result
-
-
-def _scored(fold: Fold) -> tuple[Target, Target]:
-    """The training and the test targets, as the scores take them."""
-    y = fold.y
-    if fold.family.scored is not Family.scored:
-        extras = TableEncoder(**fold.roles).fit(fold.X).extras(fold.X)
-        y = fold.family.learn(y, **fold.options).scored(y, extras)
-    return take(y, fold.train), take(y, fold.test)
 
 
 def _encoded(fold: Fold, *tables: Table) -> list[np.ndarray]:
