@@ -7,12 +7,11 @@ import numpy as np
 import pandas as pd
 
 from bayesmlp.answers.explaining import described
-from bayesmlp.answers.scales import check_time
 from bayesmlp.answers.subgroups import as_list, subgroups
 from bayesmlp.evaluation import metrics, outcome_metrics
 from bayesmlp.evaluation.arguments import Table, Target, check_order
 from bayesmlp.evaluation.validation import Scorer, bootstrapped, calibration, risk_scores
-from bayesmlp.families import Binomial, Classification, Counts, Ordinal, Regression, Survival
+from bayesmlp.families import Regression
 from bayesmlp.families.predictions import SurvivalPredictions
 from bayesmlp.features.rows import Rows
 from bayesmlp.fit.posterior import Posterior, tail_probabilities
@@ -35,13 +34,12 @@ def validate(
     rows, code = checked_rows(fit, X, y, time), family.positive_code(positive)
     event = family.event(positive)
     meaning = f"on {len(rows):,} rows" + (f", for the risk of {event}" if event else "")
-    if isinstance(family, Survival):
-        time = family.horizon if time is None else time
-        scorer, meaning = _times(posterior, rows, y, time), f"{meaning} by {_moment(family, time)}"
-    elif isinstance(family, Classification):
-        scorer = _classes(posterior, family, rows, y, code)
+    if time := family.risk_time(time):
+        scorer, meaning = _times(posterior, rows, y, time), f"{meaning} by {family.moment(time)}"
+    elif family.levels:
+        scorer = _classes(posterior, rows, y, code)
     else:
-        scorer = _numbers(posterior, cast(Regression, family), rows, y, prob)
+        scorer = _numbers(posterior, rows, y, prob)
     units = rows.extras.get("groups", np.arange(len(rows))).reshape(len(rows), -1)[:, 0]
     if any(name in fit.encoder.roles_.groups for name in splits):
         units = np.arange(len(rows))
@@ -66,7 +64,7 @@ def checked_rows(fit: Fit, X: Table, y: Target, time: float | None) -> Rows:
     if family.levels:
         fault = f"The target is none of {quote_some(family.outputs or [], 9)}"
         refuse(y, possible < 0, fault, "Leave those rows out")
-    check_time(family, time)
+    family.risk_time(time)
     return rows
 
 
@@ -75,19 +73,14 @@ def risks(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, str]:
     """The outcomes as 0 or 1, their predicted risks, their weights, and the event in words."""
     family, code = posterior.family, posterior.family.positive_code(positive)
-    if isinstance(family, Survival):
-        time = family.horizon if time is None else time
+    if time := family.risk_time(time):
         observed, risk = _followed(posterior, rows, y, time)
         outcome, weights = outcome_metrics.outcomes_by(observed, time)
-        return outcome, risk, weights, f"{family.event()} by {_moment(family, time)}"
+        return outcome, risk, weights, f"{family.event()} by {family.moment(time)}"
     if code is None:
         raise ValueError("A decision curve is for two classes, a `positive` class, or survival.")
     outcome, risk = 1.0 * (family.encode(y)[0] == code), posterior.mean(rows)[:, code]
     return outcome, risk, np.ones(len(rows)), str(family.event(positive))
-
-
-def _moment(family: Survival, time: float) -> str:
-    return f"{family.names[0]} = {time:g}"
 
 
 def _followed(
@@ -122,10 +115,9 @@ def _times(posterior: Posterior, rows: Rows, y: Target, time: float) -> Scorer:
     return scorer
 
 
-def _classes(
-    posterior: Posterior, family: Classification, rows: Rows, y: Target, positive: int | None
-) -> Scorer:
-    codes, proba, classes = family.encode(y)[0], posterior.mean(rows), np.arange(family.levels)
+def _classes(posterior: Posterior, rows: Rows, y: Target, positive: int | None) -> Scorer:
+    family, proba = posterior.family, posterior.mean(rows)
+    codes, classes = family.encode(y)[0], np.arange(proba.shape[1])
 
     def scorer(some: np.ndarray) -> dict[str, float]:
         p, ones = proba[some], np.ones(len(some))
@@ -135,9 +127,8 @@ def _classes(
         if positive is not None:
             return scores | risk_scores(occurred[:, positive], p[:, positive], ones)
         scores["brier"] = np.mean(np.sum((occurred - p) ** 2, axis=1))
-        if isinstance(family, Ordinal):
-            scores["rps"] = outcome_metrics.ranked_probability_score(codes[some], p, classes)
-        for label, outcome, risk in zip(family.classes, occurred.T, p.T, strict=True):
+        scores |= family.scoring.further_scores(codes[some], p, {})
+        for label, outcome, risk in zip(family.decode(classes), occurred.T, p.T, strict=True):
             scores |= {
                 f"{name} ({label})": v for name, v in calibration(outcome, risk, ones).items()
             }
@@ -146,9 +137,8 @@ def _classes(
     return scorer
 
 
-def _numbers(
-    posterior: Posterior, family: Regression, rows: Rows, y: Target, prob: float
-) -> Scorer:
+def _numbers(posterior: Posterior, rows: Rows, y: Target, prob: float) -> Scorer:
+    family = cast(Regression, posterior.family)
     family.check_extras(y, rows.extras)
     observed = family.read(y).reshape(len(rows), -1)
     means = posterior.mean(rows).reshape(observed.shape)
@@ -157,24 +147,13 @@ def _numbers(
 
     def of_output(some: np.ndarray, output: int) -> dict[str, float]:
         seen, mean, (low, high) = observed[some, output], means[some, output], ends[some, output].T
-        errors, centred = seen - mean, mean - mean.mean()
-        scores = {
+        errors, extras = seen - mean, {name: own[some] for name, own in rows.extras.items()}
+        return {
             "rmse": np.sqrt(np.mean(errors**2)),
             "mae": np.mean(np.abs(errors)),
             "r2": 1 - np.mean(errors**2) / seen.var(),
             "coverage": np.mean(np.where(np.isnan(low), np.nan, (low <= seen) & (seen <= high))),
-        }
-        if isinstance(family, Binomial):
-            trials = rows.extras["trials"][some]
-            outcome, weights = np.repeat([1.0, 0.0], len(some)), np.r_[seen, trials - seen]
-            scores["deviance"] = outcome_metrics.binomial_deviance(seen, trials, mean)
-            scores |= risk_scores(outcome, np.tile(mean / trials, 2), weights)
-        elif isinstance(family, Counts):
-            scores["deviance"] = outcome_metrics.poisson_deviance(seen, mean)
-        else:
-            slope = centred @ seen / (centred @ centred)
-            return scores | {"calibration_slope": slope, "calibration_intercept": errors.mean()}
-        return scores | {"observed_over_expected": seen.sum() / mean.sum()}
+        } | family.scoring.further_scores(seen, mean, extras)
 
     def scorer(some: np.ndarray) -> dict[str, float]:
         return {

@@ -10,7 +10,7 @@ import numpy as np
 
 from bayesmlp.evaluation.arguments import Target
 from bayesmlp.families.columns import Columns
-from bayesmlp.families.predictions import Predictions
+from bayesmlp.families.predictions import Predictions, Scale
 from bayesmlp.families.scoring import Scoring
 from bayesmlp.features.rows import Rows
 from bayesmlp.labels import from_json_labels, to_json_labels
@@ -115,6 +115,11 @@ class Family(ABC):
         return False
 
     @property
+    def may_take_log(self) -> bool:
+        """Whether the target is positive, and not yet transformed."""
+        return False
+
+    @property
     def link_units(self) -> np.ndarray:
         """What 1 on the scale of the model's f(x) is in the units of `coefficients()`."""
         return np.ones(())
@@ -143,6 +148,36 @@ class Family(ABC):
         """What a risk is the risk of, in words, if this outcome has one."""
         code = self.positive_code(positive)
         return None if code is None else f"{self.names[0]} = {self.decode(np.array(code))}"
+
+    def risk_time(self, time: float | None) -> float | None:
+        """The time by which a risk is scored, if risks have one. Refuses a `time` of no use."""
+        if time is not None:
+            raise ValueError("`time` is for survival. Leave it out.")
+        return None
+
+    def moment(self, time: float | None) -> str:
+        """That time in words."""
+        return f"{self.names[0]} = {self.risk_time(time):g}"
+
+    def predicted(self, time: float | None) -> Scale:
+        """The quantity whose averages a difference or a ratio compares."""
+        target = "each target" if self.outputs else self.names[0]
+        return Scale(f"the mean of {target}", self.predictions.means, self.outputs)
+
+    def probability(self, time: float | None) -> Scale:
+        """The one whose averages an odds ratio compares."""
+        raise ValueError(
+            "An odds ratio needs a probability: of a class, a success, or survival to a `time`."
+        )
+
+    def hazard_ratio(self, time: float | None) -> Scale:
+        raise ValueError("A hazard ratio is for survival. For a rate or a risk, use scale='ratio'.")
+
+    def restricted_mean(self, time: float | None) -> Scale:
+        raise ValueError(
+            "The restricted mean is for survival with one kind of event. It ends at the "
+            "estimator's `horizon`, and takes no `time`."
+        )
 
     @abstractmethod
     def meaning(self, standardized: bool) -> str:

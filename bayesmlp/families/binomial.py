@@ -7,7 +7,7 @@ import numpy as np
 from bayesmlp.evaluation.arguments import Target
 from bayesmlp.families.base import Extras
 from bayesmlp.families.counts import Counts
-from bayesmlp.families.predictions import BinomialPredictions
+from bayesmlp.families.predictions import BinomialPredictions, Scale
 from bayesmlp.families.scoring import BinomialScoring
 from bayesmlp.labels import quote, refuse
 
@@ -35,6 +35,11 @@ class Binomial(Counts):
 
     def event(self, positive: object = None) -> str:
         return f"{self.names[0]} in a trial"
+
+    def predicted(self, time: float | None) -> Scale:
+        return Scale(f"the probability of {self.event()}", BinomialPredictions.chance)
+
+    probability = predicted
 
     def meaning(self, standardized: bool) -> str:
         return ", with a logit link"

@@ -11,7 +11,7 @@ import pandas as pd
 from bayesmlp.evaluation.arguments import Target
 from bayesmlp.families.base import Family
 from bayesmlp.families.columns import ClassColumns
-from bayesmlp.families.predictions import Predictions
+from bayesmlp.families.predictions import Predictions, Scale
 from bayesmlp.families.scoring import ClassScoring
 from bayesmlp.families.targets import present, target_names
 from bayesmlp.features.cells import SPACES
@@ -116,6 +116,14 @@ class Classification(Family):
             classes = quote_some(self.classes.tolist(), 9)
             raise ValueError(f"positive={positive!r} is none of the classes {classes}.")
         return int(code)
+
+    def predicted(self, time: float | None) -> Scale:
+        means = self.predictions.means
+        if self.levels == 2:
+            return Scale(f"the probability of {self.event()}", lambda *given: means(*given)[..., 1])
+        return Scale(f"the probability of each {self.names[0]}", means, self.outputs)
+
+    probability = predicted
 
     def meaning(self, standardized: bool) -> str:
         return ", where f(x) gives the class probabilities"

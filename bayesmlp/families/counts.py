@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from bayesmlp.evaluation.arguments import Target
-from bayesmlp.families.predictions import CountPredictions
+from bayesmlp.families.predictions import CountPredictions, Scale
 from bayesmlp.families.regression import Regression
 from bayesmlp.families.scoring import CountScoring
 from bayesmlp.families.targets import numbers, target_names
@@ -38,6 +38,9 @@ class Counts(Regression):
 
     def doubts(self, y: Target) -> list[str]:
         return []
+
+    def predicted(self, time: float | None) -> Scale:
+        return Scale(f"the expected count of {self.names[0]}", self.predictions.means)
 
     def meaning(self, standardized: bool) -> str:
         return ", with a log link"

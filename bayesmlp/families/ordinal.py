@@ -8,7 +8,7 @@ import numpy as np
 from bayesmlp.evaluation.arguments import Target
 from bayesmlp.families.classification import Classification
 from bayesmlp.families.columns import OrdinalColumns
-from bayesmlp.families.predictions import GradePredictions
+from bayesmlp.families.predictions import GradePredictions, Scale
 from bayesmlp.families.scoring import OrdinalScoring
 from bayesmlp.labels import quote, quote_some
 
@@ -32,6 +32,12 @@ class Ordinal(Classification):
                 "ordered=True), or with --order."
             )
         return replace(family, classes=np.sort(family.classes))
+
+    def probability(self, time: float | None) -> Scale:
+        if self.levels == 2:
+            return self.predicted(time)
+        cuts = [f"above {grade}" for grade in self.classes[:-1]]
+        return Scale(f"a higher {self.names[0]}", GradePredictions.above, cuts)
 
     @staticmethod
     def _refuse_quantities(labels: np.ndarray) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable
 from functools import reduce
 from types import ModuleType
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from scipy import special
@@ -14,12 +14,23 @@ if TYPE_CHECKING:
     from pytensor.graph import Variable
 
     from bayesmlp.families import Family, Regression, Survival
+    from bayesmlp.features.rows import Rows
     from bayesmlp.inference.predictive import Data, Predictor
 
 # Gauss–Legendre nodes and weights on (0, 1)
 _NODES, _WEIGHTS = special.roots_sh_legendre(8)
 _SEARCHED = (1e-7, 1e3)  # where quantiles of a time are sought, in mean observed times
 _HALVINGS = 20  # which leave five significant figures
+
+
+class Scale(NamedTuple):
+    """A `link` of the average `quantity` is compared by its difference. That is a `ratio`'s log."""
+
+    meaning: str
+    quantity: Callable[..., np.ndarray]  # of `Predictions`, draws and data
+    outputs: list | None = None
+    link: Callable[[np.ndarray], np.ndarray] = np.asarray
+    ratio: bool = False
 
 
 class Predictions:
@@ -83,6 +94,10 @@ class Predictions:
     def stretch(self, means: np.ndarray) -> np.ndarray:
         """How far `means` move when the mean of the model's y moves by 1."""
         return np.ones_like(means)
+
+    def hints(self, draws: np.ndarray, rows: Rows, as_data: Callable[[Rows], Data]) -> list[str]:
+        """Signs, in some training rows, that another likelihood would suit them better."""
+        return []
 
 
 class GradePredictions(Predictions):
@@ -175,6 +190,23 @@ class CountPredictions(NumberPredictions):
         p = 1 if predictor.distribution == "poisson" else predictor.parameters(draws, data)[1]
         return (means / p).mean(axis=0), means.var(axis=0)
 
+    def hints(self, draws: np.ndarray, rows: Rows, as_data: Callable[[Rows], Data]) -> list[str]:
+        found, name, seen = [], self.predictor.distribution, np.sum(rows.y == 0)
+        if name in ("poisson", "negative_binomial"):
+            zeros = np.sum(self.predictor.simulate(draws, as_data(rows), 0) == 0, axis=1)
+            if seen > zeros.mean() + 2 * zeros.std() + 2:
+                found.append(
+                    f"There are {seen:,} zeros where the model expects {zeros.mean():,.0f}: try "
+                    f"likelihood='zero_inflated_{name}'."
+                )
+        most = rows.extras.get("exposure", np.zeros(1))
+        if not (most % 1).any() and (rows.y <= most).all() and np.any(rows.y > most / 2):
+            found.append(
+                "No count exceeds its exposure. If that counts trials, try likelihood='binomial' "
+                "with `trials`."
+            )
+        return found
+
 
 class BinomialPredictions(CountPredictions):
     def chance(self, draws: np.ndarray, data: Data) -> np.ndarray:
@@ -195,6 +227,17 @@ class BinomialPredictions(CountPredictions):
 
     def measure(self, output: Hashable) -> str:
         return f"odds ratio of {self.family.names[0]}"
+
+    def hints(self, draws: np.ndarray, rows: Rows, as_data: Callable[[Rows], Data]) -> list[str]:
+        means = self.predictor.mean(draws, as_data(rows)).mean(axis=0)
+        variances = np.maximum(means * (1 - means / rows.extras["trials"]), 0.1)
+        if np.mean((rows.y - means) ** 2 / variances) > 1.3 + 3 / np.sqrt(len(rows)):
+            return [
+                "The successes vary more than binomial ones do, so the intervals will be too "
+                "narrow: give `random_effects` a column of the rows' groups, or one that names "
+                "each row."
+            ]
+        return []
 
 
 class SurvivalPredictions(Predictions):

@@ -58,6 +58,10 @@ class Regression(Family):
         return self.task == Regression.task
 
     @property
+    def may_take_log(self) -> bool:
+        return self.positive and not self.transformed
+
+    @property
     def link_units(self) -> np.ndarray:
         return self.scale
 

@@ -13,6 +13,7 @@ import pandas as pd
 
 from bayesmlp import evaluation
 from bayesmlp.evaluation.arguments import Table, Target
+from bayesmlp.evaluation.validation import risk_scores
 
 if TYPE_CHECKING:
     from sklearn.base import BaseEstimator
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from bayesmlp.evaluation.baselines.base import Baseline
     from bayesmlp.evaluation.report.findings import Parts
     from bayesmlp.families import Classification, Family, Survival
+    from bayesmlp.families.base import Extras
 
 type Scores = dict[str, float]
 
@@ -59,6 +61,12 @@ class Scoring:
             scores["relative_mse"] = float(np.mean(ratios))
         return scores
 
+    def further_scores(self, y: np.ndarray, mean: np.ndarray, extras: Extras) -> Scores:
+        """What `validate` adds for this kind of outcome, from one output's values and means."""
+        centred = mean - mean.mean()
+        slope = centred @ y / (centred @ centred)
+        return {"calibration_slope": slope, "calibration_intercept": np.mean(y - mean)}
+
     def shown(self, scores: Collection[str]) -> list[str]:
         """The scores to print. The first is the loss by which a verdict goes."""
         own = [name for name in scores if name.startswith("rmse (")]
@@ -83,6 +91,10 @@ class CountScoring(Scoring):
         deviance = evaluation.outcome_metrics.poisson_deviance(y, model.predict(X))
         return {"deviance": deviance} | super().scores(model, X, y, y_train)
 
+    def further_scores(self, y: np.ndarray, mean: np.ndarray, extras: Extras) -> Scores:
+        deviance = evaluation.outcome_metrics.poisson_deviance(y, mean)
+        return {"deviance": deviance, "observed_over_expected": y.sum() / mean.sum()}
+
     def shown(self, scores: Collection[str]) -> list[str]:
         return ["deviance", "rmse", "log_density", "coverage"]
 
@@ -103,6 +115,11 @@ class BinomialScoring(CountScoring):
         deviance = evaluation.outcome_metrics.binomial_deviance(successes, trials, model.predict(X))
         return super().scores(model, X, successes, y_train) | {"deviance": deviance}
 
+    def further_scores(self, y: np.ndarray, mean: np.ndarray, extras: Extras) -> Scores:
+        trials, outcome = extras["trials"], np.repeat([1.0, 0.0], len(y))
+        scores = risk_scores(outcome, np.tile(mean / trials, 2), np.r_[y, trials - y])
+        return {"deviance": evaluation.outcome_metrics.binomial_deviance(y, trials, mean)} | scores
+
     def report_parts(self, family: Family) -> Parts:
         from bayesmlp.evaluation.report.regression import BinomialParts
 
@@ -115,6 +132,9 @@ class ClassScoring(Scoring):
 
     def scores(self, model: BaseEstimator, X: Table, y: Target, y_train: Target) -> Scores:
         return evaluation.metrics.classification_scores(y, model.predict_proba(X), model.classes_)
+
+    def further_scores(self, y: np.ndarray, mean: np.ndarray, extras: Extras) -> Scores:
+        return {}
 
     def shown(self, scores: Collection[str]) -> list[str]:
         return ["log_loss", "accuracy", "f_measure", "auc"]
@@ -138,6 +158,10 @@ class OrdinalScoring(ClassScoring):
         proba = model.predict_proba(X)[:, pd.Index(model.classes_).get_indexer(pd.Index(grades))]
         rps = evaluation.outcome_metrics.ranked_probability_score(y, proba, grades)
         return {"rps": rps} | super().scores(model, X, y, y_train)
+
+    def further_scores(self, y: np.ndarray, mean: np.ndarray, extras: Extras) -> Scores:
+        grades = np.arange(mean.shape[1])
+        return {"rps": evaluation.outcome_metrics.ranked_probability_score(y, mean, grades)}
 
     def shown(self, scores: Collection[str]) -> list[str]:
         return ["rps", "log_loss", "accuracy"]

@@ -1,6 +1,7 @@
 """Outcomes that are times to an event, some of them right-censored."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from numbers import Real
 from typing import Any, Self
 
@@ -10,7 +11,7 @@ import pandas as pd
 from bayesmlp.evaluation.arguments import Target
 from bayesmlp.families.base import Extras, Family
 from bayesmlp.families.columns import SurvivalColumns
-from bayesmlp.families.predictions import SurvivalPredictions
+from bayesmlp.families.predictions import Scale, SurvivalPredictions
 from bayesmlp.families.scoring import SurvivalScoring
 from bayesmlp.families.targets import MOST_CAUSES, event_marks, find_status, times_and_status
 from bayesmlp.features.codings import Category
@@ -75,6 +76,34 @@ class Survival(Family):
 
     def event(self, positive: object = None) -> str:
         return f"{self.names[1]} = {self.statuses[1]}" if self.statuses else "the event"
+
+    def risk_time(self, time: float | None) -> float:
+        if time is not None and not (isinstance(time, Real) and 0 < float(time) < np.inf):
+            raise ValueError(f"time={time!r} must be one number above 0, in the target's unit.")
+        return self.horizon if time is None else time
+
+    def predicted(self, time: float | None) -> Scale:
+        end = self.moment(time)
+        if time is None:
+            return Scale(f"the time lost to {self.event()} before {end}", SurvivalPredictions.means)
+        of, what = SurvivalPredictions.alive, "the probability of outlasting"
+        if self.causes > 1:
+            of, what = SurvivalPredictions.incidence, f"the incidence of {self.event()} by"
+        chance = partial(of, times=np.array([time], float))
+        return Scale(f"{what} {end}", lambda *given: chance(*given)[:, 0])
+
+    def probability(self, time: float | None) -> Scale:
+        return super().probability(time) if time is None else self.predicted(time)
+
+    def hazard_ratio(self, time: float | None) -> Scale:
+        meaning = f"{'cause-specific ' * (self.causes > 1)}hazard ratio up to {self.moment(time)}"
+        return Scale(meaning, partial(SurvivalPredictions.linear, time=time), ratio=True)
+
+    def restricted_mean(self, time: float | None) -> Scale:
+        if self.causes > 1 or time is not None:
+            return super().restricted_mean(time)
+        meaning = f"difference in restricted mean survival up to {self.moment(time)}"
+        return Scale(meaning, SurvivalPredictions.means, link=np.negative)
 
     def cause_code(self, cause: object) -> int:
         """The model's number for one of them. None is the cause of interest."""
