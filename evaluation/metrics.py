@@ -147,12 +147,13 @@ def _count_pairs(codes: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
     return np.bincount(codes * k + probabilities.argmax(axis=1), minlength=k * k).reshape(k, k)
 
 
+def area_under_roc(outcome: np.ndarray, risk: np.ndarray, weights: np.ndarray | float = 1) -> float:
+    """Mann and Whitney's share of the pairs that are in order, with ties as a half; or NaN."""
+    ranks = np.unique(risk, return_inverse=True)[1]
+    cases, others = (np.bincount(ranks, weights * kind) for kind in (outcome, 1 - outcome))
+    pairs = cases.sum() * others.sum()
+    return cases @ (others.cumsum() - others / 2) / pairs if pairs else np.nan
+
+
 def _areas_under_roc(codes: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
-    areas = np.full(probabilities.shape[1], np.nan)
-    for code in np.unique(codes):
-        if (others := codes != code).any():
-            # Mann and Whitney's count of the pairs that are in order, with ties as a half.
-            rest, own = np.sort(probabilities[others, code]), probabilities[~others, code]
-            below = rest.searchsorted(own, "left") + rest.searchsorted(own, "right")
-            areas[code] = below.mean() / (2 * len(rest))
-    return areas
+    return np.array([area_under_roc(codes == code, p) for code, p in enumerate(probabilities.T)])

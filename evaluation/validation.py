@@ -9,6 +9,8 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from bayesmlp.evaluation.metrics import area_under_roc
+
 THRESHOLDS = np.array([0.05, 0.1, 0.2, 0.3, 0.5])
 type Scorer = Callable[[np.ndarray], dict[str, float]]
 """Gives the scores, by name, of the rows at some positions."""
@@ -18,16 +20,10 @@ def risk_scores(outcome: np.ndarray, risk: np.ndarray, weights: np.ndarray) -> d
     """Discrimination, the Brier score, calibration, and the net benefit at a few thresholds."""
     benefits = zip(THRESHOLDS, net_benefit(outcome, risk, weights, THRESHOLDS), strict=True)
     return {
-        "auc": _area(outcome, risk, weights),
+        "auc": area_under_roc(outcome, risk, weights),
         "brier": weights @ (outcome - risk) ** 2 / weights.sum(),
         **calibration(outcome, risk, weights),
     } | {f"net_benefit ({threshold:g})": benefit for threshold, benefit in benefits}
-
-
-def _area(outcome: np.ndarray, risk: np.ndarray, weights: np.ndarray) -> float:
-    ranks = np.unique(risk, return_inverse=True)[1]
-    cases, others = (np.bincount(ranks, weights * kind) for kind in (outcome, 1 - outcome))
-    return cases @ (others.cumsum() - others / 2) / (cases.sum() * others.sum())
 
 
 def calibration(outcome: np.ndarray, risk: np.ndarray, weights: np.ndarray) -> dict[str, float]:

@@ -1,15 +1,22 @@
 """What the baselines share: their scaling, the ordinary networks and the trees."""
 
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, clone, is_regressor
 from sklearn.decomposition import PCA
+from sklearn.ensemble import (
+    GradientBoostingClassifier,
+    GradientBoostingRegressor,
+    RandomForestClassifier,
+    RandomForestRegressor,
+)
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import log_loss
+from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -85,6 +92,22 @@ def boosting(kind: type[BaseEstimator], X: np.ndarray, y: np.ndarray, seed: int)
     return model.set_params(n_estimators=25 * max(1, int(np.argmin(losses)))).fit(X, y)
 
 
+def fit_nonlinear(
+    method: str, X: np.ndarray, y: np.ndarray, seed: int, *, classes: bool
+) -> list[BaseEstimator]:
+    """The fitted models, to be averaged, of one of the `NONLINEAR` methods."""
+    if method == "forest":
+        return [forest(RandomForestClassifier if classes else RandomForestRegressor, X, y, seed)]
+    if method == "boosting":
+        trees = GradientBoostingClassifier if classes else GradientBoostingRegressor
+        return [boosting(trees, X, y, seed)]
+    kind = MLPClassifier if classes else MLPRegressor
+    if method == "bagging":
+        return bag(kind, X, y, seed)
+    network = decayed_network if method == "network" else default_network
+    return [network(kind, X, seed).fit(X, y)]
+
+
 def centre_and_scale(values: np.ndarray, scaling: str) -> tuple[np.ndarray, np.ndarray]:
     if scaling == "none":
         return np.zeros(values.shape[1]), np.ones(values.shape[1])
@@ -117,9 +140,9 @@ class Baseline(BaseEstimator):
         classical = self.method in ("classical", "poisson", "negative_binomial")
         return "linear" if classical else roles.get(self.method, "rival")
 
-    def _learn_scaling(self, X: ArrayLike, methods: Mapping[str, Callable]) -> np.ndarray:
+    def _learn_scaling(self, X: ArrayLike, linear: Iterable[str]) -> np.ndarray:
         for name, value, choices in [
-            ("method", self.method, methods),
+            ("method", self.method, [*linear, *(method for method, _ in NONLINEAR.values())]),
             ("scaling", self.scaling, _SCALINGS),
         ]:
             if value not in choices:

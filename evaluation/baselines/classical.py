@@ -1,7 +1,7 @@
 """The classical models of counts, ordered classes and survival times, from statsmodels."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, Self
 
@@ -43,32 +43,47 @@ class Classical(Baseline):
         return np.clip(self._scaled(X) @ self.axes_ @ self.slopes_, *self.range_)
 
 
-class CountGLM(Classical):
+class GLM(Classical):
+    """Its intervals and densities are those of a SciPy distribution."""
+
+    _distribution: Callable[[np.ndarray], Any]
+
+    def _fit_glm(self, Z: np.ndarray, y: np.ndarray, family: Any, **options: Any) -> np.ndarray:
+        """Keep the coefficients, and return the fitted means."""
+        from statsmodels.genmod import generalized_linear_model
+
+        design = np.column_stack([np.ones(len(y)), Z])
+        result = generalized_linear_model.GLM(y, design, family, **options).fit()
+        self.intercept_, self.slopes_ = result.params[0], result.params[1:]
+        return result.mu
+
+    def predict_interval(self, X: np.ndarray, prob: float = 0.9) -> np.ndarray:
+        return np.column_stack(self._distribution(X).interval(prob))
+
+    def log_predictive_density(self, X: np.ndarray, y: ArrayLike) -> np.ndarray:
+        return self._distribution(X).logpmf(np.ravel(y))
+
+
+class CountGLM(GLM):
     """A "poisson" or "negative_binomial" GLM, or the "mean" rate. X ends in the exposure."""
 
     takes = "exposure"
 
     def fit(self, X: np.ndarray, y: ArrayLike) -> Self:
-        from statsmodels.genmod import families, generalized_linear_model
+        from statsmodels.genmod import families
 
         y = np.ravel(y).astype(float)
         with self._fitting(X[:, :-1], len(y)) as Z:
+            mean, self.size_ = self._fit_glm(Z, y, families.Poisson(), exposure=X[:, -1]), 1e8
 
-            def glm(family: Any) -> Any:
-                design = np.column_stack([np.ones(len(y)), Z])
-                return generalized_linear_model.GLM(y, design, family, exposure=X[:, -1]).fit()
+            def loss(log_size: float) -> float:
+                size = np.exp(log_size)
+                return -stats.nbinom.logpmf(y, size, 1 / (1 + mean / size)).sum()
 
-            result, self.size_ = glm(families.Poisson()), 1e8
             for _ in range(0 if self.method == "poisson" else 3):  # as MASS's glm.nb alternates
-
-                def loss(log_size: float, mean: np.ndarray = result.mu) -> float:
-                    return -stats.nbinom.logpmf(
-                        y, np.exp(log_size), 1 / (1 + mean / np.exp(log_size))
-                    ).sum()
-
                 self.size_ = np.exp(optimize.minimize_scalar(loss, bounds=(-5, 12)).x)
-                result = glm(families.NegativeBinomial(alpha=1 / self.size_))
-            self.intercept_, self.slopes_ = result.params[0], result.params[1:]
+                family = families.NegativeBinomial(alpha=1 / self.size_)
+                mean = self._fit_glm(Z, y, family, exposure=X[:, -1])
         return self
 
     def predict(self, X: np.ndarray) -> np.ndarray:
@@ -76,12 +91,6 @@ class CountGLM(Classical):
 
     def _distribution(self, X: np.ndarray) -> Any:
         return stats.nbinom(self.size_, 1 / (1 + np.maximum(self.predict(X), 1e-7) / self.size_))
-
-    def predict_interval(self, X: np.ndarray, prob: float = 0.9) -> np.ndarray:
-        return np.column_stack(self._distribution(X).interval(prob))
-
-    def log_predictive_density(self, X: np.ndarray, y: ArrayLike) -> np.ndarray:
-        return self._distribution(X).logpmf(np.ravel(y))
 
 
 class ZeroInflatedGLM(CountGLM):
@@ -123,20 +132,17 @@ class ZeroInflatedGLM(CountGLM):
         return self._log_density(super().predict(X), y)
 
 
-class BinomialGLM(Classical):
+class BinomialGLM(GLM):
     """Logistic regression of successes, or the "mean" share. X and y end in the trials."""
 
     takes = "trials"
 
     def fit(self, X: np.ndarray, y: np.ndarray) -> Self:
-        from statsmodels.genmod import families, generalized_linear_model
+        from statsmodels.genmod import families
 
-        (successes, trials), binomial = y.T, families.Binomial()
+        successes, trials = y.T
         with self._fitting(X[:, :-1], trials.sum()) as Z:
-            counts = np.column_stack([successes, trials - successes])
-            design = np.column_stack([np.ones(len(y)), Z])
-            found = generalized_linear_model.GLM(counts, design, binomial).fit().params
-            self.intercept_, self.slopes_ = found[0], found[1:]
+            self._fit_glm(Z, np.column_stack([successes, trials - successes]), families.Binomial())
         return self
 
     def _distribution(self, X: np.ndarray) -> Any:
@@ -146,12 +152,6 @@ class BinomialGLM(Classical):
 
     def predict(self, X: np.ndarray) -> np.ndarray:
         return self._distribution(X).mean()
-
-    def predict_interval(self, X: np.ndarray, prob: float = 0.9) -> np.ndarray:
-        return np.column_stack(self._distribution(X).interval(prob))
-
-    def log_predictive_density(self, X: np.ndarray, y: ArrayLike) -> np.ndarray:
-        return self._distribution(X).logpmf(np.ravel(y))
 
 
 def count_baselines(extra_zeros: bool = False) -> dict[str, CountGLM]:

@@ -1,26 +1,20 @@
 """Baselines for classes."""
 
-from collections.abc import Callable
+from functools import partial
 from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn import ensemble
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.dummy import DummyClassifier
 from sklearn.linear_model import LogisticRegression
-from sklearn.neural_network import MLPClassifier
 
 from bayesmlp.evaluation.baselines.base import (
     NONLINEAR,
     TREES,
     Baseline,
-    bag,
-    boosting,
-    decayed_network,
-    default_network,
+    fit_nonlinear,
     fixed_budget,
-    forest,
 )
 
 
@@ -53,27 +47,7 @@ def _logistic(X: np.ndarray, y: np.ndarray, seed: int) -> list[BaseEstimator]:
     return [LogisticRegression(max_iter=1000, **_penalty(penalties[loss.argmin()])).fit(X, y)]
 
 
-def _default_classification_network(X: np.ndarray, y: np.ndarray, seed: int) -> list[BaseEstimator]:
-    return [default_network(MLPClassifier, X, seed).fit(X, y)]
-
-
-def _one_classification_network(X: np.ndarray, y: np.ndarray, seed: int) -> list[BaseEstimator]:
-    return [decayed_network(MLPClassifier, X, seed).fit(X, y)]
-
-
-def _bagged_classification_networks(X: np.ndarray, y: np.ndarray, seed: int) -> list[BaseEstimator]:
-    return bag(MLPClassifier, X, y, seed)
-
-
-_CLASSIFICATION: dict[str, Callable[[np.ndarray, np.ndarray, int], list[BaseEstimator]]] = {
-    "shares": _class_shares,
-    "logistic": _logistic,
-    "default_network": _default_classification_network,
-    "network": _one_classification_network,
-    "bagging": _bagged_classification_networks,
-    "forest": lambda *rows: [forest(ensemble.RandomForestClassifier, *rows)],
-    "boosting": lambda *rows: [boosting(ensemble.GradientBoostingClassifier, *rows)],
-}
+_LINEAR = {"shares": _class_shares, "logistic": _logistic}
 
 
 class BaselineClassifier(ClassifierMixin, Baseline):
@@ -92,10 +66,11 @@ class BaselineClassifier(ClassifierMixin, Baseline):
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Fit to `X`, (n, d), and the labels `y`, (n,)."""
-        Z = self._learn_scaling(X, _CLASSIFICATION)
+        Z = self._learn_scaling(X, _LINEAR)
         self.classes_, codes = np.unique(np.ravel(y), return_inverse=True)
         with fixed_budget():
-            self.models_ = _CLASSIFICATION[self.method](Z, codes, self.random_state)
+            fit = _LINEAR.get(self.method, partial(fit_nonlinear, self.method, classes=True))
+            self.models_ = fit(Z, codes, self.random_state)
         return self
 
     def predict_proba(self, X: ArrayLike) -> np.ndarray:

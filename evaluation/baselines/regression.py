@@ -1,34 +1,26 @@
 """Baselines for numeric targets."""
 
-from collections.abc import Callable
 from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import stats
-from sklearn import ensemble
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.dummy import DummyRegressor
 from sklearn.linear_model import LassoCV, RidgeCV
 from sklearn.model_selection import KFold
-from sklearn.neural_network import MLPRegressor
 from sklearn.utils.metaestimators import available_if
 
 from bayesmlp.evaluation.baselines.base import (
     NONLINEAR,
     Baseline,
-    bag,
-    boosting,
     centre_and_scale,
-    decayed_network,
-    default_network,
+    fit_nonlinear,
     fixed_budget,
-    forest,
 )
 
-# A regression method fits one target. It returns the models to average, and the mean squared
-# error of predictions for rows that they did not see, or None if it has no such rows.
-Fitted = tuple[list[BaseEstimator], float | None]
+# The models to average for one target, and their mean squared error on rows that they did not see
+Fitted = tuple[list[BaseEstimator], float]
 
 
 def _training_mean(X: np.ndarray, y: np.ndarray, seed: int) -> Fitted:
@@ -49,32 +41,11 @@ def _lasso(X: np.ndarray, y: np.ndarray, seed: int) -> Fitted:
     return [model], float(model.mse_path_.mean(axis=1).min())
 
 
-def _default_regression_network(X: np.ndarray, y: np.ndarray, seed: int) -> Fitted:
-    return [default_network(MLPRegressor, X, seed).fit(X, y)], None
-
-
-def _one_regression_network(X: np.ndarray, y: np.ndarray, seed: int) -> Fitted:
-    return [decayed_network(MLPRegressor, X, seed).fit(X, y)], None
-
-
-def _bagged_regression_networks(X: np.ndarray, y: np.ndarray, seed: int) -> Fitted:
-    return bag(MLPRegressor, X, y, seed), None
-
-
-_REGRESSION: dict[str, Callable[[np.ndarray, np.ndarray, int], Fitted]] = {
-    "mean": _training_mean,
-    "ridge": _ridge,
-    "lasso": _lasso,
-    "default_network": _default_regression_network,
-    "network": _one_regression_network,
-    "bagging": _bagged_regression_networks,
-    "forest": lambda *rows: ([forest(ensemble.RandomForestRegressor, *rows)], None),
-    "boosting": lambda *rows: ([boosting(ensemble.GradientBoostingRegressor, *rows)], None),
-}
+_LINEAR = {"mean": _training_mean, "ridge": _ridge, "lasso": _lasso}
 
 
 def _knows_its_error(baseline: "BaselineRegressor") -> bool:
-    return baseline.method in ("mean", "ridge", "lasso")
+    return baseline.method in _LINEAR
 
 
 class BaselineRegressor(RegressorMixin, Baseline):
@@ -106,7 +77,7 @@ class BaselineRegressor(RegressorMixin, Baseline):
             raise ValueError(f"target_transform is {self.target_transform!r}. Use None or 'log'.")
         if self.target_transform == "log" and np.min(np.asarray(y, dtype=float)) <= 0:
             raise ValueError("target_transform='log' needs a target that is above 0 in every row.")
-        Z, targets = self._learn_scaling(X, _REGRESSION), self._transformed(y)
+        Z, targets = self._learn_scaling(X, _LINEAR), self._transformed(y)
         self.output_shape_ = np.shape(y)[1:]
         self.y_centre_, self.y_scale_ = centre_and_scale(
             targets, "none" if self.scaling == "none" else "standard"
@@ -114,9 +85,11 @@ class BaselineRegressor(RegressorMixin, Baseline):
         self.models_, variances = [], []
         for target in ((targets - self.y_centre_) / self.y_scale_).T:
             with fixed_budget():
-                models, variance = _REGRESSION[self.method](Z, target, self.random_state)
-            if variance is None:
-                variance = float(np.mean((_average(models, Z) - target) ** 2))
+                if self.method in _LINEAR:
+                    models, variance = _LINEAR[self.method](Z, target, self.random_state)
+                else:
+                    models = fit_nonlinear(self.method, Z, target, self.random_state, classes=False)
+                    variance = float(np.mean((_average(models, Z) - target) ** 2))
             self.models_.append(models)
             variances.append(max(variance, 1e-24))
         self.sd_ = np.sqrt(variances) * self.y_scale_
