@@ -12,6 +12,7 @@ from scipy import linalg
 
 from bayesmlp import BayesianMLPClassifier, BayesianMLPRegressor, load
 from bayesmlp.features import robust, warps
+from bayesmlp.models.infinite import views
 from bayesmlp.models.parts import adaptive
 
 SAVED = Path(__file__).parent / "saved"
@@ -59,7 +60,7 @@ def another_day(monkeypatch):
     def change():
         monkeypatch.setattr(linalg, "svd", svd)
         monkeypatch.setattr(robust, "_CLIP", 2.0)
-        monkeypatch.setattr(robust, "_SKEWED", 9.0)
+        monkeypatch.setattr(views, "_SKEWED", 9.0)
         monkeypatch.setattr(warps, "_POWERS", (0.25,))
         monkeypatch.setattr(adaptive.column_curves, "__defaults__", (7, 2, 10))
 

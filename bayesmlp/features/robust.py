@@ -36,9 +36,10 @@ class RobustScaler(Scaler):
         self.warps_: dict[int, Warp] = {}
         for column in np.flatnonzero(measured).tolist():
             x = values[:, column]
-            lowest = float(x.min())
-            if len(np.unique(x)) > 2 and (offset := float(log_offset(x - lowest))):
-                self.warps_[column] = Warp(0.0, offset - lowest, lowest, 1.5 * float(abs(x).max()))
+            lowest, span = float(x.min()), float(np.ptp(x))
+            shift = span * float(log_offset((x - lowest) / span)) - lowest
+            if lowest + shift > 0 and len(np.unique(x)) > 2:
+                self.warps_[column] = Warp(0.0, shift, lowest, 1.5 * float(abs(x).max()))
                 x = self.warps_[column](x)
             own = Scaler("standard").fit(clipped_to_bulk(x[:, None]))
             self.center_[column], self.scale_[column] = own.center_[0], own.scale_[0]

@@ -33,6 +33,13 @@ def test_skew_and_a_wild_cell_are_tamed_but_far_rows_stay_far():
     assert scaler.notes(["income", "b"])[1] == "Skewed, so the model sees their log: 'income'."
 
 
+@pytest.mark.parametrize(("unit", "origin"), [(1e-200, 0), (1e200, 0), (1, -1000), (1, 1e6)])
+def test_a_skewed_column_is_tamed_alike_whatever_its_unit_and_origin(unit, origin):
+    X = np.random.default_rng(1).lognormal(size=(100, 1))
+    moved = RobustScaler().fit_transform(unit * X + origin)
+    np.testing.assert_allclose(moved, RobustScaler().fit_transform(X), atol=1e-6)
+
+
 def test_gaps_get_an_indicator_that_is_saved():
     X = pd.DataFrame({"a": [1, np.nan, 3], "b": list("xyz"), "c": [1.0, 2, 4]})
     encoder = TableEncoder().fit(X)
