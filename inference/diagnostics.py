@@ -1,7 +1,7 @@
 """Rank-normalised R-hat and bulk ESS (Vehtari and others, 2021), for many quantities at once.
 
 The values are ArviZ's, and a test holds them to that. ArviZ takes one quantity at a time, which
-over the rounds of a run costs a small table a sixth of its fit, and its import costs as much again.
+over the rounds of a run adds a quarter to a small table's fit, and its import adds as much again.
 """
 
 import numpy as np

@@ -24,6 +24,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         with plain_output(), sigterm_as_interrupt() as terminated:
             arguments = build_parser().parse_args(argv)
+            if arguments.command == "predict":  # which leaves next to nothing to collect
+                gc.set_threshold(1_000_000)
             from bayesmlp.cli import commands  # Not before, so that --help is instant.
 
             name = arguments.command + "_" * keyword.iskeyword(arguments.command)

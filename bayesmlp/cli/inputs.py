@@ -83,7 +83,7 @@ def read_training_rows(arguments: Namespace) -> Input:
     labelled = list(categorical)
     for name, positions in roles.items():
         labelled += positions if name == "group" or ROLES[name].read is None else []
-    labelled += targets if family is FAMILIES["classification"] or arguments.order else []
+    labelled += targets if (family and family.unordered) or arguments.order else []
     table = _to_frame(file, [*dict.fromkeys([*features, *targets, *with_role])], ids, labelled)
     notes = table.attrs.pop("notes")
     with blaming(arguments.table):

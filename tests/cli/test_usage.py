@@ -158,3 +158,11 @@ def test_an_identifier_in_a_file_without_a_header_does_not_shift_the_features(tr
 def test_an_extra_column_is_refused_if_neither_side_has_names():
     with pytest.raises(ValueError, match="needs 2, and the table has 3"):
         headless_rows(np.eye(2))
+
+
+def test_reading_a_plain_table_for_an_estimator_waits_for_no_slow_library(tmp_path):
+    (tmp_path / "t.csv").write_text("a,b\n1,2\n3,5\n", "ascii")
+    code = "import sys, bayesmlp.cli.commands, bayesmlp.estimators; bayesmlp.read_table('t.csv')"
+    command = [sys.executable, "-c", f"{code}; print(*sys.modules)"]
+    imported = subprocess.check_output(command, cwd=tmp_path, text=True).split()
+    assert not {"chardet", "matplotlib", "scipy.stats", "sklearn.linear_model"} & set(imported)
