@@ -16,7 +16,8 @@ from pymc.distributions.moments.means import mean as mean_of
 from pytensor.graph import Variable
 from pytensor.graph.replace import graph_replace
 from pytensor.graph.traversal import ancestors
-from pytensor.tensor.random.basic import CategoricalRV
+from pytensor.tensor.exceptions import NotScalarConstantError
+from pytensor.tensor.random.basic import CategoricalRV, NormalRV, StudentTRV
 from pytensor.tensor.random.op import RandomVariable
 from scipy import special
 
@@ -386,6 +387,11 @@ def _quantiles(y: Variable, probabilities: Variable) -> Variable | None:
 
 
 def _mean(y: Variable) -> Variable:
+    if isinstance(y.owner.op, NormalRV | StudentTRV):
+        *degrees, centre, _ = y.owner.op.dist_params(y.owner)
+        # PyMC's mean would also compute the scale, which can be as dear as the network.
+        if centre.type.broadcastable == y.type.broadcastable and not _may_be_below_1(degrees):
+            return centre.astype("float64")
     try:
         return mean_of(y).astype("float64")
     except NotImplementedError:
@@ -395,6 +401,13 @@ def _mean(y: Variable) -> Variable:
                 f"PyMC knows neither the mean nor the quantiles of y's distribution ({y.owner.op})."
             ) from None
         return (quantiles * pt.shape_padright(_WEIGHTS, y.ndim)).sum(axis=0)
+
+
+def _may_be_below_1(degrees: list[Variable]) -> bool:
+    try:
+        return any(pt.get_underlying_scalar_constant_value(each) <= 1 for each in degrees)
+    except NotScalarConstantError:
+        return True
 
 
 def _probabilities(y: Variable, classes: int) -> Variable:

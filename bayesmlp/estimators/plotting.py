@@ -46,7 +46,7 @@ class Plots:
             raise ValueError("Give both X and y, or neither.")
         check_order(X=X, y=y)
         X, y = model.training_data() if X is None else (X, y)
-        if np.asarray(y).ndim == 1 and family.task != "survival":
+        if np.asarray(y).ndim == 1 and len(family.names) == 1:
             y = pd.Series(np.asarray(y), name=model.target_names_[0])
         return X, y
 

@@ -136,6 +136,7 @@ def _in_closed_form(fit: Fit, progress: Progress) -> Fold | None:
     parts = Parts(recipe.parts | {LeftOut.name: LeftOut({"moments": own.extras[LeftOut.name]})})
     changed = Blueprint(blueprint.file, replace(recipe, parts=parts), own)
     variables, spent = _at_their_guesses(posterior, changed)
+    spent += len(layer.working.get("sigmas", ()))
     unseen = Posterior(changed, variables, posterior.seed, at_mode=False)
     places, flattery = (
         np.arange(len(rows)),

@@ -8,8 +8,8 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import scipy  # whose `optimize` loads on first use
 import xarray as xr
-from scipy import optimize
 
 from bayesmlp.features.roles import Groups
 from bayesmlp.fit.monitoring import Monitor
@@ -113,7 +113,9 @@ def with_saved_signs(fit: Fit) -> Fit:
         return _monitored_errors(monitor, draws.assign(curves=weights), saved)
 
     # Predictions are smooth in the factors, so a search between −1 and 1 ends at the signs.
-    factors = optimize.least_squares(errors, np.full(len(curves["sds"]), 0.1), bounds=(-1, 1)).x
+    factors = scipy.optimize.least_squares(
+        errors, np.full(len(curves["sds"]), 0.1), bounds=(-1, 1)
+    ).x
     curves = curves | {"mixes": curves["mixes"] * np.where(factors < 0, -1, 1)}
     recipe = replace(
         fit.recipe, parts=Parts(fit.recipe.parts | Parts.from_arrays({"curves": curves}))

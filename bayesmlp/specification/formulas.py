@@ -38,7 +38,13 @@ def formulas(blueprint: Blueprint) -> list[str]:
                 f"{values[0]:.3g}" if len(values) == 1 else f"{values[0]:.3g} to {values[-1]:.3g}"
             )
 
-        return f"{name}({', '.join([*map(shown, parameters), *map(distribution, parts)])})"
+        listed = [*map(shown, parameters), *map(distribution, parts)]
+        if name in (
+            "Gamma",
+            "Exponential",
+        ):  # the file gives a rate, and PyTensor holds its inverse
+            listed[-1] = f"scale {listed[-1]}"
+        return f"{name}({', '.join(listed)})"
 
     lines = [f"y ~ {distribution(model['y'])}{blueprint.family.meaning(file.standardize_y)}"]
     if (new := getattr(model["y"].tag, "for_new_rows", None)) is not None:

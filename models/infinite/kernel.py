@@ -14,7 +14,7 @@ from numbers import Real
 from typing import NamedTuple
 
 import numpy as np
-from scipy.spatial.distance import cdist
+import scipy  # whose `spatial` loads on first use
 
 from bayesmlp.models.infinite.views import Inputs, View
 
@@ -77,7 +77,9 @@ class Kernel(NamedTuple):
         steps = self.indicator_steps(a, b, measured)
         if measured.any():
             scaled = ((view.ranks * self.stepped)[:, measured] for view in (a, b))
-            steps = steps + cdist(*map(np.ascontiguousarray, scaled), "cityblock")
+            steps = steps + scipy.spatial.distance.cdist(
+                *map(np.ascontiguousarray, scaled), "cityblock"
+            )
         total = (a.line * self.line**2) @ b.line.T
         total += np.exp(np.log(self.variances[1]) - steps)
         decay = np.exp(np.log(self.variances[0]) - r)
