@@ -42,9 +42,10 @@ def explain(fit: Fit, rows: Rows, labels: pd.Index, prob: float) -> pd.DataFrame
     baseline = np.tensordot(shares, posterior.mean(background), 1)
     owner = fit.encoder.owners_
     if len(columns) <= _ORDERED_UP_TO_COLUMNS or not posterior.blueprint.has_gradient:
-        again = np.tile(np.arange(len(chosen)), -(-_FEWEST_ORDERS // len(chosen)))
+        orders = min(_FEWEST_ORDERS, max(20, _MOST_TURNS // len(columns)))
+        again = np.tile(np.arange(len(chosen)), -(-orders // len(chosen)))
         if len(columns) > _ORDERED_UP_TO_COLUMNS:
-            again = rng.permutation(again)[: max(20, _MOST_TURNS // len(columns))]
+            again = rng.permutation(again)[:orders]
         ranks = rng.permuted(np.tile(np.arange(len(columns)), (len(again), 1)), axis=1)
         again, ranks = np.tile(again, 2), np.vstack([ranks, len(columns) - 1 - ranks])
         method = partial(
