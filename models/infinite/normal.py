@@ -133,7 +133,8 @@ class NormalSearch:
             sizes = np.maximum(sizes, 1 - 2 / degrees)
 
         # Fitting the scales takes their degrees of freedom from the errors, as in least squares.
-        # New rows then have that much more noise, and twice as much again from the scales' error.
+        # New rows then have that much more noise, and the error in the scales adds to it.
+        # The factor of 4 is what simulated tables with linear and curved truths asked for.
         spent = self.posterior.degrees_of_freedom(self.logs) / len(sample.order)
         # Variance that the kernel has in all or most directions could as well be noise.
         values = linalg.eigvalsh(self.posterior.covariance(self.logs), check_finite=False)
@@ -143,7 +144,7 @@ class NormalSearch:
             "rows": sample.X[sample.rows],
             "weights": self.weights[None],
             "intercepts": INTERCEPT_VARIANCE * self.weights.sum(axis=0)[None],
-            "sizes": sizes * (1 + 3 * spent),
+            "sizes": sizes * (1 + 4 * spent),
             "degrees": np.array(degrees),
             "factors": factors[sample.codes, None],
             "variances": self.noises * self.unit**2,
