@@ -40,8 +40,8 @@ def make_folds(
 ) -> Folds:
     """Deal the rows into `folds` folds, `repeats` times over.
 
-    Rows that are equal in `X` and `y`, or that share a group, go into the same fold. With
-    `stratify`, each class is spread evenly, and no training set lacks a class.
+    Copies of a row, and rows that share a group, go into the same fold. With `stratify`,
+    each class is spread evenly, and no training set lacks a class.
     """
     for name, value, least in [("folds", folds, 2), ("repeats", repeats, 1)]:
         if not isinstance(value, Integral) or value < least:
@@ -90,13 +90,12 @@ def _inseparable_rows(
     hashes = [pd.util.hash_pandas_object(pd.DataFrame(part), index=False) for part in (X, y)]
     distinct, twin = np.unique(np.column_stack(hashes), axis=0, return_inverse=True)
     n, notes = len(twin), []
-    if len(distinct) < min(2 * folds, n):
-        # A few discrete columns repeat by nature. Holding out whole patterns would test
-        # extrapolation, which is not what new rows will ask for.
+    targets = hashes[1].groupby(hashes[0].to_numpy()).agg(["size", "nunique"]).query("size > 1")
+    if len(distinct) < n and (len(distinct) < 2 * folds or (targets["nunique"] > 1).mean() > 0.2):
+        # Discrete columns repeat by nature, and their rows then often differ in y. If equal rows
+        # left together, their pattern would keep only its other outcomes.
         twin = np.arange(n)
-        notes.append(
-            f"Only {len(distinct)} rows are distinct, so duplicates are not kept together."
-        )
+        notes.append("Rows repeat by nature here, so duplicates are not kept together.")
     elif len(distinct) < n:
         notes.append(
             f"Duplicate rows ({n - len(distinct):,}) stay in the same fold as their twins."

@@ -1,6 +1,7 @@
 """Which columns matter: how far each moves the output, and what it adds for left-out rows."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -11,7 +12,7 @@ from scipy import special
 from bayesmlp.answers.explaining import labelled
 from bayesmlp.features.encoder import TableEncoder
 from bayesmlp.features.rows import WEIGHTS
-from bayesmlp.fit.left_out import left_out
+from bayesmlp.fit.left_out import TooFewRowsError, left_out
 from bayesmlp.fit.posterior import Posterior, tail_probabilities
 from bayesmlp.fit.result import Fit
 
@@ -93,13 +94,19 @@ def with_gains(
     """An importance table with each column's `gain`. Of many columns, only the leading get one."""
     count = len(table) if len(table) <= _SHUFFLED_UP_TO_COLUMNS else _LEADING
     gains = np.full((len(table), 3), np.nan)
-    if not fit.posterior.at_mode and len(fit.posterior.blueprint.rows) >= 10:
+    if fit.posterior.at_mode:
+        return _with_columns(table, gains)
+    with suppress(TooFewRowsError):
         if "gains" not in fit.found:
             groups = [fit.encoder.groups_[fit.encoder.place(name)] for name in table.index[:count]]
             fit.found["gains"] = _gains(fit, groups, progressbar)
         means, errors, rows = fit.found["gains"]
         ends = np.outer(errors, scipy.stats.t.ppf(tail_probabilities(prob), rows - 1))
         gains[:count] = means[:, None] + np.pad(ends, [(0, 0), (1, 0)])
+    return _with_columns(table, gains)
+
+
+def _with_columns(table: pd.DataFrame, gains: np.ndarray) -> pd.DataFrame:
     outputs = [None] if table.columns.nlevels == 1 else list(table.columns.unique(level=0))
     table = table.copy()
     for output in outputs:  # the density is that of all outputs together
@@ -115,7 +122,11 @@ def _gains(fit: Fit, groups: list[np.ndarray], progressbar: bool | None) -> tupl
     """
     training, chosen = fit.posterior.blueprint.rows, fit.posterior.subsample
     folds, rng = left_out(fit, progressbar), np.random.default_rng(0)
-    orders = [rng.permutation(len(training)) for _ in range(np.clip(1200 // len(chosen), 2, 6))]
+    weights = training.extras.get(WEIGHTS, np.ones(len(training)))[chosen]
+    shares = weights / weights.sum()
+    orders = [
+        rng.choice(chosen, len(chosen), p=shares) for _ in range(np.clip(1200 // len(chosen), 2, 6))
+    ]
 
     def log_densities(X: np.ndarray | None) -> np.ndarray:
         found = np.zeros(len(training))
@@ -127,13 +138,11 @@ def _gains(fit: Fit, groups: list[np.ndarray], progressbar: bool | None) -> tupl
     def without(group: np.ndarray) -> np.ndarray:
         X, found = training.X.copy(), []
         for order in orders:
-            X[:, group] = training.X[np.ix_(order, group)]
+            X[np.ix_(chosen, group)] = training.X[np.ix_(order, group)]
             found.append(log_densities(X))
         return special.logsumexp(found, axis=0) - np.log(len(found))
 
     gains = log_densities(None) - np.array([without(group) for group in groups])
-    weights = training.extras.get(WEIGHTS, np.ones(len(training)))[chosen]
-    shares = weights / weights.sum()
     means = gains @ shares
     squares = shares / weights.sum() if fit.recipe.weight_kind == "frequency" else shares**2
     # Each row also trains the fits that predict the others, which the spread of their gains does

@@ -14,7 +14,7 @@ from xarray.backends import BackendArray
 from xarray.core import indexing
 
 from bayesmlp.features.rows import WEIGHTS
-from bayesmlp.fit.left_out import FLATTERED_UP_TO_ROWS, left_out
+from bayesmlp.fit.left_out import FLATTERED_UP_TO_ROWS, TooFewRowsError, left_out
 from bayesmlp.fit.priors import log_prior, named
 from bayesmlp.fit.result import Fit, per_draw, prior_groups
 from bayesmlp.models.infinite.layer import Layer
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from arviz_stats.utils import ELPDData
 
 _PRIOR_NUMBERS, _LIKELIHOOD_NUMBERS, _FEWEST_DRAWS = 5_000_000, 20_000_000, 200
+_FEWEST_FOR_PSIS = 50
 
 
 def inference_data(fit: Fit, progressbar: bool | None) -> xr.DataTree:
@@ -77,8 +78,9 @@ def _observations(fit: Fit, variables: xr.Dataset, progressbar: bool | None) -> 
     """The log likelihood of each. Under the infinite layer, a constant makes its LOO honest."""
     repeats, weights = _counting(fit)
     logs = _log_likelihood(fit, variables) * weights
-    if fit.recipe.parts.find(Layer) and len(repeats) <= FLATTERED_UP_TO_ROWS:
-        with suppress(ValueError):  # the rows or the draws are too few
+    has_loo = logs.sizes["chain"] * logs.sizes["draw"] >= _FEWEST_FOR_PSIS
+    if fit.recipe.parts.find(Layer) and len(repeats) <= FLATTERED_UP_TO_ROWS and has_loo:
+        with suppress(TooFewRowsError):
             honest = _left_out_densities(fit, progressbar) * weights
             logs += honest - _by_psis(variables, logs).elpd_i.to_numpy()
     return np.repeat(logs.to_numpy(), repeats, axis=-1)
@@ -116,10 +118,20 @@ def _by_psis(variables: xr.Dataset, logs: xr.DataArray) -> "ELPDData":
 
 
 def _left_out_densities(fit: Fit, progressbar: bool | None) -> np.ndarray:
-    found = _jacobian(fit).copy()
-    for fold in left_out(fit, progressbar):
+    """Of one observation of each training row."""
+    folds, found = left_out(fit, progressbar), _jacobian(fit).copy()
+    if folds[0].log_weights is not None:  # which are kept for only some of the rows
+        return _by_weights(fit).elpd_i.to_numpy()
+    for fold in folds:
         found[fold.places] += fold.log_densities(fold.rows(None), np.ones(len(fold.places), bool))
     return found
+
+
+def _by_weights(fit: Fit) -> "ELPDData":
+    posterior = fit.posterior
+    step = -(-len(posterior.draws) * len(posterior.blueprint.rows) // (5 * _LIKELIHOOD_NUMBERS))
+    variables = posterior.variables.isel(draw=slice(None, None, step))
+    return _by_psis(variables, _log_likelihood(fit, variables))
 
 
 def loo(fit: Fit, progressbar: bool | None) -> "ELPDData":
@@ -127,10 +139,9 @@ def loo(fit: Fit, progressbar: bool | None) -> "ELPDData":
     from arviz_stats.utils import ELPDDataLOO
 
     posterior, (repeats, weights) = fit.posterior, _counting(fit)
-    if left_out(fit, progressbar)[0].log_weights is not None:
-        step = -(-len(posterior.draws) * len(repeats) // (5 * _LIKELIHOOD_NUMBERS))
-        variables = posterior.variables.isel(draw=slice(None, None, step))
-        return _by_psis(variables, _log_likelihood(fit, variables))
+    folds = left_out(fit, progressbar)
+    if folds[0].log_weights is not None and repeats.max() == 1:
+        return _by_weights(fit)
     each = np.repeat(_left_out_densities(fit, progressbar) * weights, repeats)
     some = posterior.variables.isel(draw=slice(None, None, max(1, fit.convergence.draws // 50)))
     logs = _log_likelihood(fit, some).to_numpy().reshape(-1, len(repeats))
@@ -142,7 +153,7 @@ def loo(fit: Fit, progressbar: bool | None) -> "ELPDData":
         n_samples=len(posterior.draws),
         n_data_points=len(each),
         scale="log",
-        warning=False,
+        warning=any(fold.fit is fit and fold.log_weights is None for fold in folds),
         good_k=None,
         elpd_i=xr.DataArray(each, {"row": np.arange(len(each))}),
     )

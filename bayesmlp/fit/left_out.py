@@ -38,6 +38,10 @@ _MOST_HELD = 6  # variables, such as cutpoints, that the closed form may hold as
 _DOUBTFUL_SHARE = 0.05  # of the rows, whose Pareto k may exceed 0.7
 
 
+class TooFewRowsError(ValueError):
+    """The table is too small for real folds."""
+
+
 class Fold(NamedTuple):
     """A fit that has not seen the training rows at `places`.
 
@@ -85,11 +89,13 @@ def _as_they_are(rows: Rows) -> Callable[[np.ndarray | None], Rows]:
 def _by_refitting(fit: Fit, progress: Progress) -> list[Fold]:
     rows, folds = fit.posterior.blueprint.rows, []
     if len(rows) < 2 * FOLDS:
-        raise ValueError(f"Leaving rows out of this model needs at least {2 * FOLDS} rows.")
+        raise TooFewRowsError(f"Leaving rows out of this model needs at least {2 * FOLDS} rows.")
     for unseen, places in fold_fits(fit):
         folds.append(Fold(unseen, places, _as_they_are(rows)))
         progress.advance()
-    return folds
+    # The only row of a class is in every fold's training rows, so the fit itself must score it.
+    always = np.setdiff1d(np.arange(len(rows)), np.concatenate([fold.places for fold in folds]))
+    return folds + [Fold(fit, always, _as_they_are(rows))] * bool(len(always))
 
 
 def _by_weights(fit: Fit) -> Fold | None:
@@ -100,9 +106,11 @@ def _by_weights(fit: Fit) -> Fold | None:
     from arviz_stats.base import array_stats
 
     posterior, run, rows = fit.posterior, fit.convergence, fit.posterior.blueprint.rows
-    flattered = fit.recipe.parts.of_targets and len(rows) <= FLATTERED_UP_TO_ROWS
+    counted = fit.recipe.weight_kind == "frequency" and WEIGHTS in rows.extras
+    observations = rows.extras[WEIGHTS].sum() if counted else len(rows)
+    flattered = fit.recipe.parts.of_targets and observations <= FLATTERED_UP_TO_ROWS
     rough = run.approximate or run.max_rhat > 1.1 or len(posterior.draws) < 100
-    if flattered or rough or fit.recipe.weight_kind:
+    if flattered or rough or (fit.recipe.weight_kind and not counted):
         return None
     some = rows[posterior.subsample]
     logs = posterior.predictor.log_density(posterior.draws, posterior.blueprint.data(some), some.y)
@@ -149,9 +157,12 @@ def _is_its_gaussian_process(blueprint: Blueprint) -> bool:
     """Whether the file leaves the layer as it was fitted: standard weights, on the whole table."""
     bound, given = blueprint.full, blueprint.network_inputs
     network, W1 = bound.build.network, bound.model.named_vars.get("W1")
-    if not (network and given) or given.arrays or "inputs_2" in bound.build.parts:
+    if not (network and given and given.is_the_table) or "inputs_2" in bound.build.parts:
         return False
     if W1 not in bound.model.free_RVs or not isinstance(W1.owner.op, NormalRV):
+        return False
+    penalties = [term for term in bound.model.potentials if term.name != "weighting"]
+    if {W1, bound.model.named_vars.get("b1")} & set(ancestors(penalties)):
         return False
     parameters = W1.owner.op.dist_params(W1.owner)
     if not set(ancestors(parameters)).isdisjoint(bound.model.free_RVs):

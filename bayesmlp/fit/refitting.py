@@ -37,9 +37,10 @@ def fold_fits(fit: Fit) -> Iterator[tuple[Fit, np.ndarray]]:
     sampler = run.sampler if run.approximate else "auto"
     if run.draws < 100 and not run.approximate:  # a trial run gets trial folds
         lengths = Lengths(chains=2, draws=run.draws, tune=run.draws)
+    of_y = recipe.family.extras(recipe.family.observed(rows)).keys()  # such as a time's event
     plan = make_folds(
-        row_codes(rows.X, *rows.extras.values()),
-        rows.y,
+        row_codes(rows.X, *(v for name, v in rows.extras.items() if name not in of_y)),
+        row_codes(rows.y, *(rows.extras[name] for name in of_y)),
         folds=FOLDS,
         repeats=1,
         stratify=recipe.family.labelled,

@@ -59,7 +59,7 @@ class Fit(Rebuilt):
     @cached_property
     def region(self) -> TrainingRegion:
         blueprint = self.posterior.blueprint
-        if (given := blueprint.network_inputs) and given.arrays:  # an edit gives it other inputs
+        if (given := blueprint.network_inputs) and not given.is_the_table:
             return TrainingRegion(blueprint.rows.X)
         return TrainingRegion(blueprint.rows.X, self.recipe.parts.network.view)
 

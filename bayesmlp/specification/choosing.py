@@ -26,7 +26,7 @@ from bayesmlp.specification.gaps import Donors
 from bayesmlp.specification.recipe import Recipe
 from bayesmlp.specification.request import Checked, Options, Request, check_table
 from bayesmlp.specification.target import choose_target
-from bayesmlp.specification.terms import own_coefficients
+from bayesmlp.specification.terms import coefficient_part
 
 _OF_FINITE_LAYERS = {"hidden_layer_sizes", "activation"}
 
@@ -68,7 +68,7 @@ def draw_up(request: Request) -> Blueprint:
     if table.family.takes_warp and file.standardize_y and (warps or not prior.may_be_linear):
         blueprint = _with_target(blueprint, table, warps)
     if priors := request.coefficient_priors:
-        own = own_coefficients(priors, rows.X, encoder, scaler, blueprint.family)
+        own = coefficient_part(priors, rows.X, encoder, scaler, blueprint.family)
         recipe.parts[own.name] = own
     if "likelihood" not in request.options and file.likelihood and prior.likelihood is not None:
         blueprint = _with_likelihood(blueprint, prior.likelihood or file.likelihood)

@@ -50,7 +50,7 @@ def terms(encoder: TableEncoder, columns: Sequence[Hashable]) -> list[Term]:
     return found
 
 
-def own_coefficients(
+def coefficient_part(
     priors: CoefficientPriors, X: np.ndarray, encoder: TableEncoder, scaler: Scaler, family: Family
 ) -> Coefficients:
     """The part that takes these columns out of the network. X holds the scaled training rows."""

@@ -49,6 +49,10 @@ class NetworkInputs(Part):
         return getattr(inputs.tag, "given", cls({}))
 
     @property
+    def is_the_table(self) -> bool:
+        return not self.arrays
+
+    @property
     def mixes(self) -> bool:
         return bool(np.any(self.arrays.get("places", 0) < 0))
 
@@ -76,7 +80,7 @@ class NetworkInputs(Part):
                 "them before sampling. Use fixed inputs, or prior='adaptive'"
             )
         table = build.columns
-        if not self.arrays:
+        if self.is_the_table:
             return table
         X, places = np.asarray(value_of(inputs), dtype=float), self.arrays["places"]
         if not np.isfinite(X).all():

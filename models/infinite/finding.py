@@ -121,7 +121,9 @@ class _Propagation:
             means = self.search.means(self.kernel, self.weights, self.search.sample.rows)
             means = means if pairs.others else sites.means
             self.spreads = [
-                Spread.fit(inputs, pairs.view, own, sites.noise_squares(output))
+                Spread.fit(
+                    inputs, pairs.view, own, sites.variances[:, output], sites.noise_squares(output)
+                )
                 for output, own in enumerate(means.T)
             ]
             before, log_noise = (

@@ -17,6 +17,7 @@ from bayesmlp.models.infinite.kernel import Kernel
 from bayesmlp.models.infinite.scales import ScalePosterior, Targets
 from bayesmlp.models.infinite.search import Search
 from bayesmlp.models.infinite.spread import Spread
+from bayesmlp.models.infinite.views import View
 
 FOLDS = 5
 
@@ -77,12 +78,13 @@ class LeftOutLayer:
             kept = (1 - 1 / sample.counts[rows]) / site
             precision = 1 / variance + kept
             self._means[rows, output] = (mean / variance + kept * y[rows]) / precision
-            # The model adds its own noise, so f gets what the fold's noise has beyond that.
-            own = self._variances[rows, output] * sample.counts[rows]
-            self._doubts[rows, output] = 1 / precision + (ratios[output] ** 2 - 1) * own
-            inverse = marginal.precision[rows]
-            weights.append(marginal.weights - inverse * (y[rows] - mean)[:, None])
-            if "sigmas" in self._working:
+            self._doubts[rows, output] = 1 / precision
+            leaving = (y[rows] - mean) * (1 - kept / precision * (variance + site) / variance)
+            weights.append(marginal.weights - marginal.precision[rows] * leaving[:, None])
+            if (sigmas := self._working.get("sigmas")) is not None:
+                # The model adds its own noise, so f gets what the fold's noise has beyond that.
+                own = sigmas[output] ** 2 * self._working["factors"][sample.rows[rows], output]
+                self._doubts[rows, output] += (ratios[output] ** 2 - 1) * own
                 spreads.append(self._spread(seen, output, marginal, ratios[output]))
         return _Fold(rows, Kernel.of(logs, sample.inputs), np.array(weights), spreads)
 
@@ -96,7 +98,7 @@ class LeftOutLayer:
             model / own + (ratio * working["sigmas"][output]) ** 2
         )
         view = sample.inputs.view(sample.X[sample.rows[seen]])
-        return Spread.fit(sample.inputs, view, means[seen], squares[seen])
+        return Spread.fit(sample.inputs, view, means[seen], model[seen], squares[seen])
 
     def moments(self, X: np.ndarray | None = None) -> np.ndarray:
         """The mean and sd of f, and the factor of any learned noise: (training rows, outputs, 3).
@@ -104,25 +106,42 @@ class LeftOutLayer:
         X may give the rows other inputs.
         """
         working, sample = self._working, self._search.sample
-        means = self._means if X is None else self._means + self._at(X) - self._at_own
-        factors = np.ones(means.shape)
-        for rows, _, _, spreads in self._folds:
-            view = sample.inputs.view((sample.X if X is None else X)[sample.rows[rows]])
-            for output, spread in enumerate(spreads):
-                factors[rows, output] = spread(view, sample.inputs.measured, means[rows, output])
+        means, factors = (values.copy() for values in self._as_observed)
+        if X is not None:
+            changed = np.flatnonzero((X != sample.X).any(axis=1))
+            means[changed], factors[changed] = self._at(changed, X)
         variances = self._doubts[sample.codes] + working.get("imputed", 0) - working.get("white", 0)
-        means = working["offset"] + working["unit"] * means[sample.codes]
         sds = working["unit"] * np.sqrt(variances.clip(0))
-        return np.stack([means, sds, factors[sample.codes]], axis=-1)
+        return np.stack([working["offset"] + working["unit"] * means, sds, factors], axis=-1)
 
     @cached_property
-    def _at_own(self) -> np.ndarray:
-        return self._at(self._search.sample.X)
+    def _as_observed(self) -> list[np.ndarray]:
+        sample = self._search.sample
+        return [values[sample.codes] for values in self._at(sample.rows, sample.X)]
 
-    def _at(self, X: np.ndarray) -> np.ndarray:
-        """What the other rows predict for each row, if it has these inputs."""
-        sample, view, found = self._search.sample, self._search.pairs.view, 0 * self._means
-        for rows, kernel, weights, _ in self._folds:
-            own = sample.inputs.view(X[sample.rows[rows]])
-            found[rows] = np.vecdot(kernel.between(own, view, sample.inputs.measured), weights).T
+    @cached_property
+    def _of_groups(self) -> np.ndarray:
+        """The part of each left-out mean that its inputs do not change."""
+        found, sample = self._means.copy(), self._search.sample
+        for fold in self._folds:
+            view = sample.inputs.view(sample.X[sample.rows[fold.rows]])
+            found[fold.rows] -= self._by_kernel(fold, np.arange(len(fold.rows)), view)
         return found
+
+    def _by_kernel(self, fold: _Fold, places: np.ndarray, view: View) -> np.ndarray:
+        pairs = self._search.pairs
+        between = fold.kernel.between(view, pairs.view, pairs.inputs.measured)
+        return np.vecdot(between, fold.weights[:, places]).T
+
+    def _at(self, rows: np.ndarray, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The means and the factors of some training rows, if they have the inputs in X."""
+        sample = self._search.sample
+        codes = sample.codes[rows]
+        means, factors = self._of_groups[codes], np.ones((len(rows), self._means.shape[1]))
+        for fold in self._folds:
+            own = np.isin(codes, fold.rows)
+            view = sample.inputs.view(X[rows[own]])
+            means[own] += self._by_kernel(fold, fold.rows.searchsorted(codes[own]), view)
+            for output, spread in enumerate(fold.spreads):
+                factors[own, output] = spread(view, sample.inputs.measured, means[own, output])
+        return means, factors

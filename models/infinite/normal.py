@@ -59,7 +59,8 @@ class NormalSearch:
             means = self.search.means(self.kernel, self.weights, sample.rows)
         squares = self.errors**2 / (self.model / self.own + self.noises)
         self.spreads = [
-            Spread.fit(inputs, view, *columns) for columns in zip(means.T, squares.T, strict=True)
+            Spread.fit(inputs, view, *columns)
+            for columns in zip(means.T, self.model.T, squares.T, strict=True)
         ]
         self.own, self.factors = self._factors(sample.rows, means, self.errors, self.model)
         self.factors += np.mean(self.gaps / self.noises, axis=1)

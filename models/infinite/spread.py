@@ -31,12 +31,17 @@ class Spread(NamedTuple):
         return np.exp(np.clip(logs, *self.limits))
 
     @classmethod
-    def fit(cls, inputs: Inputs, view: View, means: np.ndarray, squares: np.ndarray) -> Self:
+    def fit(
+        cls, inputs: Inputs, view: View, means: np.ndarray, doubts: np.ndarray, squares: np.ndarray
+    ) -> Self:
         """From `squares`, each the row's variance times a χ²₁. The factors have a mean of 1.
 
         Each term's amplitude is averaged by its marginal likelihood, with zero as the likeliest, so
         that even noise stays even.
         """
+        # Where f is flat, a left-out mean is low just because the row's own y is high. So each is
+        # drawn from its posterior, whose variance is in `doubts`.
+        means = means + np.sqrt(doubts) * np.random.default_rng(0).normal(size=len(means))
         quantiles = np.quantile(means, np.linspace(0, 1, _QUANTILES))
         raw = _basis(view, inputs.measured, means, quantiles)
         basis, count = raw - raw.mean(axis=0), inputs.columns.max() + 1

@@ -8,8 +8,10 @@ import pandas as pd
 import pymc as pm
 import pytest
 from scipy import special, stats
+from sklearn.metrics import roc_auc_score
 
 from bayesmlp import BayesianMLPClassifier, BayesianMLPRegressor, load
+from bayesmlp.evaluation.comparison import make_folds
 from bayesmlp.fit import inference_data, left_out
 from bayesmlp.models.fitting.building import Columns
 from bayesmlp.models.infinite.kernel import Kernel
@@ -155,14 +157,15 @@ def test_the_log_likelihood_holds_every_row_or_none(monkeypatch):
     assert model.loo().elpd == pytest.approx(expected, abs=10)
 
 
-@pytest.mark.parametrize("times", [1, 10])
-def test_a_frequency_is_so_many_rows(times):
+@pytest.mark.parametrize(("times", "layers"), [(1, None), (10, None), (10, ())])
+def test_a_frequency_is_so_many_rows(times, layers):
     X, y = pd.DataFrame({"dose": np.repeat(np.arange(4.0), 2)}), np.tile([0, 1], 4)
     counts = times * np.array([160, 40, 120, 80, 90, 110, 40, 160])
-    model = BayesianMLPClassifier(weight_kind="frequency", **SHORT).fit(X, y, counts)
+    model = BayesianMLPClassifier(layers, weight_kind="frequency", **RUN).fit(X, y, counts)
     saturated = special.xlogy(counts, counts / (200 * times)).sum()
     assert model.idata_.log_likelihood.sizes["row"] == counts.sum()
-    assert saturated - 8 < az.loo(model.idata_).elpd < saturated
+    assert saturated - (8 if layers is None else 20) < az.loo(model.idata_).elpd < saturated
+    assert model.loo().elpd == pytest.approx(az.loo(model.idata_).elpd, abs=0.5)
 
 
 def test_the_coefficient_draws_are_the_tables(weak):
@@ -197,5 +200,60 @@ def test_one_wild_row_of_a_rare_level_does_not_take_all_the_noise():
     X = np.column_stack([rng.normal(size=300), np.eye(300)[:, :40]])
     inputs = Sample(Columns.plain(X), X[:, 0]).inputs
     squares, view = rng.chisquare(1, 300) * np.r_[400, 400, np.ones(298)], inputs.view(X)
-    factors = Spread.fit(inputs, view, X[:, 0], squares)(view, inputs.measured, X[:, 0])
+    factors = Spread.fit(inputs, view, X[:, 0], np.zeros(300), squares)(
+        view, inputs.measured, X[:, 0]
+    )
     assert np.median(factors) > 0.25
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_noise_of_a_table_of_two_arms_is_even(seed):
+    rng = np.random.default_rng(seed)
+    X = pd.DataFrame({"arm": rng.choice(["drug", "placebo"], 1120)})
+    y = (X["arm"] == "drug") + rng.normal(size=1120)
+    model = BayesianMLPRegressor(**SHORT).fit(X[:120], y[:120])
+    lower, upper = model.predict_interval(X[120:]).T
+    assert 0.83 < np.mean((lower < y[120:]) & (y[120:] < upper)) < 0.96
+    assert model.loo().elpd / 120 == pytest.approx(-1.42, abs=0.2)
+
+
+@pytest.fixture(scope="module")
+def repeating():
+    """Three binary columns, of which the first moves the risk from 25% to 65%."""
+    rng = np.random.default_rng(0)
+    X = rng.integers(0, 2, (300, 3))
+    return X, rng.random(300) < 0.25 + 0.4 * X[:, 0]
+
+
+@pytest.mark.parametrize("edit", [(), ('"features": 1,', '"features": 0.99,')])
+def test_rows_that_repeat_by_nature_leave_one_at_a_time(edited, repeating, edit):
+    path = edited(*edit, task="classification")
+    model = BayesianMLPClassifier(model_file=path, **SHORT).fit(*repeating)
+    # The entropies are 0.605 with the column, and 0.688 without it.
+    assert model.loo().elpd / 300 == pytest.approx(-0.605, abs=0.05)
+    gains = model.importance()["gain"].sort_index()
+    np.testing.assert_allclose(gains, [0.1, 0, 0], atol=0.06)
+    assert gains[1:].abs().max() < 0.02
+
+
+def test_evaluate_does_not_hold_out_all_of_a_patterns_events(repeating):
+    X, y = repeating
+    for train, test in make_folds(X, y, stratify=True).splits:
+        risks = pd.Series(y[train]).groupby(X[train] @ [1, 2, 4]).mean()
+        assert roc_auc_score(y[test], risks[X[test] @ [1, 2, 4]]) > 0.55
+
+
+def test_the_only_row_of_a_class_is_not_scored_as_certain():
+    X, f = table(30, 2)
+    y, tiny = np.r_[2, f[1:] > 0], {"chains": 2, "tune": 10, "draws": 10, **RUN}
+    found = BayesianMLPClassifier((), **tiny).fit(X, y).loo()
+    assert found.warning
+    assert found.elpd_i[0] < -0.5
+
+
+def test_a_penalty_on_f_rules_out_the_closed_form(edited):
+    path = edited(
+        "    return model", '        pm.Potential("flat", -200 * (f**2).sum())\n    return model'
+    )
+    model = BayesianMLPRegressor(model_file=path, chains=1, tune=5, draws=5, **RUN)
+    assert not left_out._is_its_gaussian_process(model.fit(*table(30, 2))._posterior.blueprint)
