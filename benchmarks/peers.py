@@ -14,6 +14,7 @@ from bayesmlp.evaluation.datasets import load_dataset, split_rows
 from bayesmlp.families.regression import Regression
 from bayesmlp.features import TableEncoder
 from bayesmlp.fit.monitoring import Monitor
+from bayesmlp.fit.noise import Noise
 from bayesmlp.inference import Hamiltonian, JointMetropolis, Langevin, RandomWalk
 from bayesmlp.inference.collapsing import CollapsedMetropolis
 from bayesmlp.inference.convergence import MAX_RHAT, diagnose
@@ -26,7 +27,6 @@ from bayesmlp.models.reductions.output_layer import output_layer
 from bayesmlp.specification.blueprint import Blueprint
 from bayesmlp.specification.choosing import draw_up
 from bayesmlp.specification.model_file import ModelFile
-from bayesmlp.specification.noise import Noise
 from bayesmlp.specification.request import Request
 
 OPTIONS = {"hidden_layer_sizes": (16,), "prior_scale": 1.0, "noise_prior": (2.0, 0.2)}

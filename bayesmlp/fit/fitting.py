@@ -8,6 +8,7 @@ import xarray as xr
 
 from bayesmlp.fit.hints import hints
 from bayesmlp.fit.monitoring import Monitor
+from bayesmlp.fit.noise import Noise
 from bayesmlp.fit.posterior import Posterior
 from bayesmlp.fit.result import Fit, joint_log_density
 from bayesmlp.inference.backend.compiled import in_doubles
@@ -20,7 +21,6 @@ from bayesmlp.models.reductions.output_layer import output_layer
 from bayesmlp.specification.blueprint import Blueprint
 from bayesmlp.specification.choosing import draw_up
 from bayesmlp.specification.contract import check_predicts
-from bayesmlp.specification.noise import Noise
 from bayesmlp.specification.request import Request
 
 

@@ -6,10 +6,10 @@ import numpy as np
 import xarray as xr
 
 from bayesmlp.features.rows import FREED
+from bayesmlp.fit.noise import Noise
 from bayesmlp.inference.convergence import bulk_ess
 from bayesmlp.models.sparse.prior import inclusion
 from bayesmlp.specification.blueprint import Blueprint
-from bayesmlp.specification.noise import Noise
 
 _ROWS, _PREDICTIONS, _SHOWN = 100, 300, 12
 _DOUBTFUL = 0.05  # a column is monitored if it is in, and also out, in this share of the draws
@@ -80,15 +80,18 @@ class Monitor:
         return monitored.assign(self._inclusions(posterior))
 
     def _inclusions(self, posterior: xr.Dataset) -> dict[str, xr.DataArray]:
-        """Whether each draw holds each of the inputs that are most in doubt, if any are."""
+        """Whether each draw holds each of the columns that are most in doubt, if any are.
+
+        A category counts as one column, so that a report's diagnostics name none of its levels.
+        """
         if self._sparse is None:
             return {}
-        labels, slots = self._blueprint.recipe.encoder.input_labels, posterior["slots"].values
-        inputs = self._sparse.held(slots)
-        shares = inclusion(inputs.reshape(-1, slots.shape[-1]), len(labels))
+        encoder, slots = self._blueprint.recipe.encoder, posterior["slots"].values
+        labels, columns = encoder.columns_, np.r_[encoder.owners_, -1][self._sparse.held(slots)]
+        shares = inclusion(columns.reshape(-1, slots.shape[-1]), len(labels))
         doubt = np.minimum(shares, 1 - shares)
         places = np.argsort(-doubt, kind="stable")[: min(_SHOWN, np.sum(doubt >= _DOUBTFUL))]
-        held = (inputs[..., None] == places).any(axis=2).astype(float)
+        held = (columns[..., None] == places).any(axis=2).astype(float)
         coords = {"column": [str(labels[place]) for place in places]}
         inclusions = xr.DataArray(held, coords, ("chain", "draw", "column"))
         return {"inclusion": inclusions} if len(places) else {}

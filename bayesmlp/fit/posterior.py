@@ -18,6 +18,7 @@ from bayesmlp.evaluation.arguments import Target
 from bayesmlp.families import Family
 from bayesmlp.families.predictions import Predictions
 from bayesmlp.features.rows import Rows
+from bayesmlp.fit.noise import Noise
 from bayesmlp.fit.priors import prior_variables
 from bayesmlp.inference.parameters import for_each_draw
 from bayesmlp.inference.predictive import BLOCK_ROWS, Data, Predictor
@@ -26,7 +27,6 @@ from bayesmlp.models.parts.groups import Groups, group_variables
 from bayesmlp.pickling import Rebuilt
 from bayesmlp.specification.blueprint import Blueprint
 from bayesmlp.specification.gaps import IMPUTATIONS
-from bayesmlp.specification.noise import Noise
 
 _BLOCK_NUMBERS = 4_000_000
 _MOST_NUMBERS = 400_000_000

@@ -6,10 +6,10 @@ import xarray as xr
 from pytensor.graph.replace import graph_replace
 
 from bayesmlp.fit.monitoring import in_user_units
+from bayesmlp.fit.noise import Noise
 from bayesmlp.inference.backend.compiled import in_doubles
 from bayesmlp.inference.parameters import for_each_draw, seeded
 from bayesmlp.specification.blueprint import Blueprint
-from bayesmlp.specification.noise import Noise
 
 # The shipped scales whose first axis runs over the inputs. Weights are left with numbers, since
 # under a column's name they would look like its coefficient.

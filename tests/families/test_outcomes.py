@@ -99,7 +99,10 @@ def test_the_negative_binomial_is_scipys():
     means = model.sample_mean(X).values
     size = 1 / (1e-6 + model.idata_.posterior["dispersion"].values[..., None] ** 2)
     exact = stats.nbinom(size, size / (size + means))
-    np.testing.assert_allclose(model.idata_.log_likelihood["y"], exact.logpmf(COUNTS), rtol=1e-6)
+    mixed = np.log(exact.pmf(COUNTS).mean(axis=(0, 1)))
+    np.testing.assert_allclose(model.log_predictive_density(X, COUNTS), mixed, rtol=1e-6)
+    added = model.idata_.log_likelihood["y"].values - exact.logpmf(COUNTS)  # a constant for a row
+    np.testing.assert_allclose(added - added[0, 0], 0, atol=1e-5)
     np.testing.assert_allclose(model.uncertainty(X)["noise"], exact.var().mean(axis=(0, 1)))
 
 
@@ -139,7 +142,7 @@ def test_each_is_saved_explained_and_reported(fits, task, tmp_path):
     assert model.importance().index[0] == "dose"
     assert len(model.explain(X[:1])) == X.shape[1]
     html = model.report(None, X, y).html
-    assert "Clear average effects: dose" in html
+    assert "Clear effects: dose" in html
     assert {"counts": "Poisson deviance", "ordinal": "ranked probability", "survival": "Brier"}[
         task
     ] in html

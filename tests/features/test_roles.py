@@ -34,7 +34,7 @@ def test_a_role_of_several_columns_reaches_every_part(monkeypatch, edited, tmp_p
     monkeypatch.chdir(tmp_path)
     path = edited(
         *("STANDARDIZE_Y = True", "STANDARDIZE_Y = False"),
-        *(") -> pm.Model:", "    offsets=None,\n) -> pm.Model:"),
+        *("    **options: Any,", "    offsets=None,\n    **options: Any,"),
         *(
             "        sigma2 = ",
             "        f += pm.Data('offsets', offsets).sum(1)\n        sigma2 = ",

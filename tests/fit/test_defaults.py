@@ -96,7 +96,7 @@ def test_a_constant_target_gives_that_constant():
 
 
 def test_an_effect_is_the_average_change_in_the_prediction_within_each_subgroup(fitted):
-    chosen = clone(fitted).set_params(prior="infinite").fit(X, Y)  # so that nothing is freed
+    chosen = clone(fitted).set_params(prior="normal").fit(X, Y)  # so that nothing is freed
     rows = X.dropna().reset_index(drop=True)
     found = chosen.effect("age", [-1, 1], by="site", X=rows)
     change = chosen.predict(rows.assign(age=1)) - chosen.predict(rows.assign(age=-1))
@@ -191,7 +191,7 @@ def test_the_report_opens_with_effects_and_left_out_scores():
     )
     ends, html = model.predict_interval(X), model.report().html
     assert ((ends[..., 0] < model.predict_proba(X)) & (model.predict_proba(X) < ends[..., 1])).all()
-    assert "Clear average effects: dose" in html
+    assert "Clear effects: dose" in html
     assert html.index("Leaving each row out in turn, the AUC is") < html.index("<h2>Sampling")
 
 

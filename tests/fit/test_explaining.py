@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from bayesmlp import BayesianMLPClassifier, BayesianMLPRegressor
-from bayesmlp.answers import explaining
+from bayesmlp.answers import importance
 from bayesmlp.models.parts.priors import PRIORS
 
 SHORT = {"chains": 2, "draws": 100, "tune": 100, "thin": 1, "n_jobs": 1, "random_state": 0}
@@ -23,7 +23,7 @@ def fitted():
 
 def test_importance_is_the_rms_change_when_a_column_is_shuffled(fitted):
     table = fitted.importance()
-    assert list(table.columns) == ["mean", "lower", "upper", "prior"]
+    assert list(table) == ["mean", "lower", "upper", "prior", "gain", "gain_lower", "gain_upper"]
     assert list(table.index[:2]) == ["dose", "site"]
     assert table.loc["dose", "mean"] == pytest.approx(20 * np.sqrt(2) * X["dose"].std(), rel=0.1)
     assert table.loc["idle", "upper"] < 0.3 * table.loc["idle", "prior"]
@@ -32,7 +32,7 @@ def test_importance_is_the_rms_change_when_a_column_is_shuffled(fitted):
 def test_the_cheaper_measure_for_wide_tables_means_the_same(monkeypatch):
     fitted = BayesianMLPRegressor(prior="normal", **SHORT).fit(X, Y)  # wide tables have no curves
     shuffled = fitted.importance()["mean"]
-    monkeypatch.setattr(explaining, "_SHUFFLED_UP_TO_COLUMNS", 0)
+    monkeypatch.setattr(importance, "_SHUFFLED_UP_TO_COLUMNS", 0)
     np.testing.assert_allclose(
         fitted.importance()["mean"][shuffled.index], shuffled, atol=0.05 * shuffled.max()
     )

@@ -52,7 +52,7 @@ def test_an_effect_and_its_difference_by_sex_agree_with_least_squares(tmp_path):
 
 def test_under_a_chosen_prior_an_effect_is_that_models_own():
     X, y = trial(60)
-    model = fit(X, y, prior="infinite")
+    model = fit(X, y, prior="normal")
     found = model.effect("treated")
     change = model.predict(X.assign(treated=1)) - model.predict(X.assign(treated=0))
     assert found["mean"].item() == pytest.approx(change.mean(), abs=0.01)
@@ -79,12 +79,15 @@ def test_a_blank_cell_or_a_new_level_widens_the_interval_of_that_row_alone():
 
 
 def test_training_rows_with_gaps_do_not_blur_the_complete_ones():
-    rng = np.random.default_rng(0)
-    X = pd.DataFrame(rng.normal(size=(200, 2)), columns=["a", "b"])
-    y = 3 * X.a + X.b + 0.3 * rng.normal(size=200)
-    model = fit(X.assign(a=X.a.mask(X.index % 4 == 0)), y)
-    assert 0.85 < width(model.predict_interval(X)) < 1.4  # the truth is 0.99
-    assert 8 < width(model.predict_interval(X.assign(a=np.nan))) < 12.5  # and 9.9
+    with_a_gap = []
+    for rng in map(np.random.default_rng, range(5)):
+        X = pd.DataFrame(rng.normal(size=(200, 2)), columns=["a", "b"])
+        y = 3 * X.a + X.b + 0.3 * rng.normal(size=200)
+        model = fit(X.assign(a=X.a.mask(X.index % 4 == 0)), y)
+        assert 0.85 < width(model.predict_interval(X)) < 1.4  # the truth is 0.99
+        with_a_gap.append(width(model.predict_interval(X.assign(a=np.nan))))
+    # One table's width rests on its 40 donors, and so varies by about 15%.
+    assert np.mean(with_a_gap) == pytest.approx(9.9, rel=0.12)
 
 
 def test_rows_with_gaps_that_proved_alike_in_training_are_predicted_as_such():

@@ -34,7 +34,7 @@ INFINITE = {"prior": "infinite", "likelihood": "learned"}
 @pytest.mark.parametrize(
     ("extras", "options", "drawn", "dense"),
     [
-        (GROUPS | WEIGHTS, {"prior": "adaptive"}, "slopes curves W2 b2 group_effects", None),
+        (GROUPS | WEIGHTS, {"prior": "adaptive"}, "line_raw curves W2 b2 group_effects", None),
         ({}, INFINITE, "W1 b1", 0),
         (GROUPS, INFINITE, "W1 b1 group_effects", 5),
         (GROUPS, INFINITE | {"y": Y[:, 0] + X[:, 0]}, "W1 b1 group_effects", 5),
