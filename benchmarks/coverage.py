@@ -11,10 +11,10 @@ import numpy as np
 import pandas as pd
 
 from bayesmlp.studies.jobs import fingerprint, run_jobs
-from benchmarks import diagnostics, situations
+from benchmarks import diagnostics, outcomes, situations
 from benchmarks.situations import Answer
 
-SITUATIONS = situations.SITUATIONS | diagnostics.SITUATIONS
+SITUATIONS = situations.SITUATIONS | diagnostics.SITUATIONS | outcomes.SITUATIONS
 
 
 def scores(answer: Answer | float) -> dict[str, float]:

@@ -56,6 +56,27 @@ def three_genes(rng: Generator, X: pd.DataFrame, y: pd.Series) -> Figures:
     return errors | _found(model, planted)
 
 
+def _beside_the_lasso(rng: Generator, rows: int, weights: np.ndarray) -> Figures:
+    """300 independent columns, of which the first have these weights. The noise's variance is 1."""
+    X = pd.DataFrame(rng.normal(size=(rows + 500, 300))).add_prefix("x")
+    y = X.iloc[:, : len(weights)] @ weights + rng.normal(size=len(X))
+    model, lasso = _fit(rng, X[:rows], y[:rows]), LassoCV().fit(X[:rows], y[:rows])
+    errors = {
+        f"MSE of {name}": np.mean((each.predict(X[rows:]) - y[rows:]) ** 2)
+        for name, each in {"the default": model, "the lasso": lasso}.items()
+    }
+    sigma = float(model.monitored_.posterior["sigma"].mean())
+    return errors | {"sigma": sigma} | _found(model, X.columns[: len(weights)].tolist())
+
+
+def many_signals(rng: Generator, X: pd.DataFrame, y: pd.Series) -> Figures:
+    return _beside_the_lasso(rng, 150, rng.choice([-1, 1], 15) * rng.uniform(0.5, 1.2, 15))
+
+
+def dominant_column(rng: Generator, X: pd.DataFrame, y: pd.Series) -> Figures:
+    return _beside_the_lasso(rng, 70, np.array([100, 1.5, 1.5]))
+
+
 def two_classes(rng: Generator, X: pd.DataFrame, y: pd.Series) -> Figures:
     """One gene, whose log odds ratio is 3 a standard deviation."""
     planted = str(rng.choice(X.columns))
@@ -140,7 +161,7 @@ def repeat(job: tuple[Callable[..., Figures], int]) -> Figures:
 def run(repeats: int, checkpoint: Path) -> None:
     """Print the means over the repeats of each study, with their standard errors."""
     effects = treatment, uneven_noise, gaps, repeated_measures, weak_gene
-    for study in (three_genes, two_classes, shuffled, *effects):
+    for study in (three_genes, two_classes, shuffled, many_signals, dominant_column, *effects):
         jobs = [(fingerprint(study.__name__, number), (study, number)) for number in range(repeats)]
         found = pd.DataFrame(run_jobs(repeat, jobs, n_jobs=-1, checkpoint=checkpoint))
         print(f"{study.__name__}, {repeats} repeats", flush=True)

@@ -37,6 +37,10 @@ _INTERVAL_DRAWS = 2000  # the fewest values of y behind an interval
 # Gauss–Hermite nodes on the probability scale: exact moments for a Normal, close for others.
 _Z, _WEIGHTS = special.roots_hermitenorm(12)
 _NODES, _WEIGHTS = special.ndtr(_Z), _WEIGHTS / _WEIGHTS.sum()
+_INNER = (
+    special.ndtr(special.roots_hermitenorm(7)[0]),
+    special.roots_hermitenorm(7)[1] / np.sqrt(2 * np.pi),
+)
 
 
 class Predictor:
@@ -113,14 +117,26 @@ class Predictor:
         return self.run("mean", lambda _: self._mean, draws, data)
 
     def log_density(self, draws: np.ndarray, data: Data, y: np.ndarray) -> np.ndarray:
-        """log p(y | draw): (draws, rows)."""
+        """log p(y | draw): (draws, rows).
 
-        def graph(_: Variable) -> Variable:
-            logp = pm.logp(self._y, self._model.rvs_to_values[self._model["y"]])
-            by_row = logp.sum(axis=tuple(range(1, logp.ndim)))
-            return stabilised(by_row, shipped=self._standing.shipped)
+        Where `data["censored"]` is −1 or 1, it is the probability of at most or at least y.
+        """
+        value = self._model.rvs_to_values[self._model["y"]]
+        data = {**data, self._targets: y}
+        sides = data.pop("censored", None)
 
-        return self.run("log_density", graph, draws, {**data, self._targets: y}, tail=())
+        def graph(log_of: Callable, _: Variable) -> Variable:
+            logs = log_of(self._y, value)
+            logs = logs.sum(axis=tuple(range(1, logs.ndim))) if sides is None else logs
+            return stabilised(logs, shipped=self._standing.shipped)
+
+        if sides is None:
+            return self.run("log_density", partial(graph, pm.logp), draws, data, tail=())
+        logs = np.zeros((len(draws), *sides.shape))
+        for side, log_of in {-1: pm.logcdf, 0: pm.logp, 1: pm.logccdf}.items():
+            if (own := sides == side).any():
+                logs[:, own] = self.run(f"side {side}", partial(graph, log_of), draws, data)[:, own]
+        return logs.reshape(*logs.shape[:2], -1).sum(axis=-1)
 
     def spread(self, draws: np.ndarray, data: Data) -> np.ndarray:
         """Values of y, (many, rows, ...), whose quantiles are the posterior predictive's.
@@ -177,6 +193,30 @@ class Predictor:
             return (values * pt.shape_padright(_WEIGHTS, self._y.ndim)).sum(axis=0)
 
         return self.run("expected", graph, draws, data)
+
+    def expected_within(
+        self, draws: np.ndarray, data: Data, of: Callable, ends: np.ndarray, power: int = 1
+    ) -> np.ndarray:
+        """The mean of a power of `of`, which is level beyond its two `ends`, under each draw.
+
+        The nodes lie between the ends, since a quadrature across a corner would be coarse.
+        """
+        if not self._has_quantiles:
+            return self.expected(draws, data, lambda y, at: of(y, at) ** power, light_tails=False)
+
+        def graph(_: Variable) -> Variable:
+            y, shares, outside = self._y, [0.0, 1.0], 0.0
+            for side, end in enumerate(ends):
+                if (finite := np.isfinite(end)).any():
+                    end = np.where(finite, end, 0)
+                    shares[side] = pt.where(finite, pt.exp(pm.logcdf(y, end)), side)
+                    outside += abs(shares[side] - side) * of(end, np) ** power
+            nodes, weights = (pt.shape_padright(each, y.ndim) for each in _INNER)
+            at = pt.clip(shares[0] + (shares[1] - shares[0]) * nodes, 1e-15, 1 - 1e-15)
+            inside = (weights * of(pm.icdf(y, at), pt) ** power).sum(axis=0)
+            return outside + (shares[1] - shares[0]) * inside
+
+        return self.run(f"within {power}", graph, draws, data)
 
     def whole_quantiles(self, draws: np.ndarray, data: Data, tails: np.ndarray) -> np.ndarray:
         """Exact predictive quantiles of a y that counts from 0, by bisection: (rows, tails)."""

@@ -4,7 +4,9 @@ from bayesmlp.models.defaults.network import choose_network
 from bayesmlp.models.defaults.settings import choose_settings, class_codes
 from bayesmlp.models.fitting.beforehand import fitted
 from bayesmlp.models.parts.adaptive import learned_scale
+from bayesmlp.models.parts.censoring import with_censoring
 from bayesmlp.models.parts.coefficients import own_coefficients
+from bayesmlp.models.parts.departures import is_classical, varying_gaps
 from bayesmlp.models.parts.groups import with_groups
 from bayesmlp.models.parts.hazards import (
     baseline_shapes,
@@ -41,6 +43,7 @@ __all__ = [
     "counts_model",
     "fitted",
     "hazard_steps",
+    "is_classical",
     "learned_scale",
     "noise_factor",
     "ordinal_model",
@@ -49,6 +52,8 @@ __all__ = [
     "regression_model",
     "survival_model",
     "usual_activation",
+    "varying_gaps",
+    "with_censoring",
     "with_groups",
     "with_likelihood",
     "with_prior",

@@ -1,6 +1,6 @@
 """A Bayesian neural network for successes out of trials.
 
-    θ ~ N(0, τ₀² I),   logit p = the overall log odds + f(x; θ),   y ~ Binomial(trials, p)
+    θ ~ N(0, τ₀² I),   logit p = the overall log odds + f(x; θ),   y ~ BetaBinomial(trials, p)
 
 Edit a copy, and pass it as `model_file=` or `--model-file`. docs/models.md has the rules.
 """
@@ -51,5 +51,10 @@ def build(
 
         overall = np.log((np.sum(y) + 0.5) / (np.sum(trials) - np.sum(y) + 0.5))
         n = pm.Data("trials", np.asarray(trials, dtype="int64"))
-        pm.Binomial("y", n=n, logit_p=overall + f, observed=targets, shape=f.shape)
+        if bm.is_classical(network) or np.max(trials) == 1:
+            pm.Binomial("y", n=n, logit_p=overall + f, observed=targets, shape=f.shape)
+        else:  # a row's own chance has a variance of about dispersion² p (1 − p)
+            size = 1 / (1e-6 + bm.learned_scale("dispersion", 0.3) ** 2)
+            a, b = (size * pm.math.sigmoid(sign * (overall + f)) for sign in (1, -1))
+            pm.BetaBinomial("y", n=n, alpha=a, beta=b, observed=targets, shape=f.shape)
     return model

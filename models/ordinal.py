@@ -48,8 +48,9 @@ def build(
         cutpoints = np.zeros(1)
         if cuts > 1:  # they are centred, since f has an intercept
             gaps = bm.learned_scale("gaps", 5, shape=cuts - 1)
+            gaps = bm.varying_gaps(gaps, network, 0.04)  # delete this for proportional odds
             sums = np.tri(cuts, cuts - 1, -1)
-            cutpoints = pm.math.dot(sums - sums.mean(axis=0), gaps)
+            cutpoints = pm.math.dot(gaps, (sums - sums.mean(axis=0)).T)
 
         pm.OrderedLogistic("y", f, cutpoints, compute_p=False, observed=targets, shape=f.shape)
     return model

@@ -36,6 +36,7 @@ def build(
     likelihood: str = "normal",
     noise_floor: bool = True,
     groups: np.ndarray | None = None,
+    censored: np.ndarray | None = None,
     **options: Any,
 ) -> pm.Model:
     with pm.Model() as model:
@@ -56,4 +57,5 @@ def build(
             pm.Normal("y", f, sigma, observed=targets, shape=f.shape)
         else:  # the option likelihood names another
             bm.with_likelihood(likelihood, f, sigma, targets, network, noise_floor)
+        bm.with_censoring(censored)  # of targets such as "<0.05", or in a pile at either end
     return model

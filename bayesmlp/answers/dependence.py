@@ -9,6 +9,7 @@ import pandas as pd
 
 from bayesmlp.answers.effects import Effects
 from bayesmlp.answers.explaining import average_means, labelled, with_inputs
+from bayesmlp.evaluation.censoring import split_limits
 from bayesmlp.fit.posterior import Posterior
 from bayesmlp.fit.result import Fit
 
@@ -63,6 +64,8 @@ def residuals(posterior: Posterior, seen: pd.Series) -> tuple | None:
     """Those of the subsample's rows that have a value, if the outcome is a single number."""
     family, rows = posterior.family, posterior.blueprint.rows[posterior.subsample]
     if not family.takes_warp or family.outputs:
+        return None
+    if split_limits(family.observed(rows))[1].any():  # a censored row has no residual
         return None
     errors = family.decode(rows.y) - posterior.mean(replace(rows, gaps=None))
     return tuple(errors[seen.notna().to_numpy()])

@@ -1,6 +1,7 @@
 """Scores with intervals on new rows, for each kind of outcome."""
 
 from collections.abc import Hashable
+from functools import partial
 from typing import cast
 
 import numpy as np
@@ -10,6 +11,7 @@ from bayesmlp.answers.explaining import described
 from bayesmlp.answers.subgroups import as_list, subgroups
 from bayesmlp.evaluation import metrics, outcome_metrics
 from bayesmlp.evaluation.arguments import Table, Target, check_order
+from bayesmlp.evaluation.censoring import as_seen, seen_mean
 from bayesmlp.evaluation.validation import Scorer, bootstrapped, calibration, risk_scores
 from bayesmlp.families import Regression
 from bayesmlp.families.predictions import SurvivalPredictions
@@ -140,9 +142,11 @@ def _classes(posterior: Posterior, rows: Rows, y: Target, positive: int | None) 
 def _numbers(posterior: Posterior, rows: Rows, y: Target, prob: float) -> Scorer:
     family = cast(Regression, posterior.family)
     family.check_extras(y, rows.extras)
-    observed = family.read(y).reshape(len(rows), -1)
-    means = posterior.mean(rows).reshape(observed.shape)
-    ends = posterior.interval(rows, prob).reshape(*observed.shape, 2)
+    cells = family.cells(y)
+    observed = as_seen(cells).reshape(len(rows), -1)
+    means = seen_mean(cells, posterior.mean(rows), partial(posterior.quantiles, rows))
+    means = means.reshape(observed.shape)
+    ends = as_seen(cells, posterior.interval(rows, prob)).reshape(*observed.shape, 2)
     densities = posterior.log_density(rows, y)
 
     def of_output(some: np.ndarray, output: int) -> dict[str, float]:

@@ -18,7 +18,7 @@ _TASKS = "regression, classification, counts, binomial, ordinal or survival"
 ESTIMATOR_OPTIONS = (
     *("hidden_layer_sizes", "activation", "prior", "prior_scale", "noise_prior", "fan_in"),
     *("likelihood", "target_transform", "scaling", "model_file", "weight_kind"),
-    "coefficient_priors",
+    *("coefficient_priors", "bounds"),
     *("cause", "censored", "horizon"),
     *("sampler", "chains", "draws", "tune", "thin"),
 )
@@ -346,6 +346,13 @@ def _add_regression(parser: argparse.ArgumentParser) -> None:
     add(
         "--horizon", type=_positive, metavar="TIME", help="survival: the end of the restricted mean"
     )
+    add(
+        "--bounds",
+        type=_bound,
+        nargs=2,
+        metavar=("LOW", "HIGH"),
+        help="the least and the greatest possible target; either may be none",
+    )
     add("--target-transform", choices=("log",), help="model the logarithm of a positive target")
     add(
         "--log-target",
@@ -459,6 +466,11 @@ _coefficient_prior = _checked(_read_prior, lambda pair: len(pair[1]) == 2, "such
 _layer_sizes = _checked(_read_sizes, lambda sizes: min(sizes, default=1) > 0, "sizes such as 16,8")
 _positive = _checked(float, lambda value: 0 < value < math.inf, "a positive number")
 _probability = _checked(float, lambda value: 0 < value < 1, "a number between 0 and 1, such as 0.9")
+_bound = _checked(
+    lambda text: None if text.casefold() == "none" else float(text),
+    lambda value: value == value,
+    "a number, or none",
+)
 _times = _checked(
     lambda text: [float(time) for time in text.split(",")],
     lambda times: all(0 <= time < math.inf for time in times),

@@ -288,8 +288,7 @@ def _training_rows(arguments: Namespace) -> Input:
 
 def _estimator_options(arguments: Namespace) -> dict[str, Any]:
     given = {name: getattr(arguments, name, None) for name in ESTIMATOR_OPTIONS}
-    if noise_prior := given["noise_prior"]:
-        given["noise_prior"] = tuple(noise_prior)
+    given |= {name: tuple(pair) for name in ("noise_prior", "bounds") if (pair := given[name])}
     if priors := given["coefficient_priors"]:
         given["coefficient_priors"] = dict(priors)
     options = {name: value for name, value in given.items() if value is not None}

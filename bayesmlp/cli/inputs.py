@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 from bayesmlp.evaluation.arguments import Target
+from bayesmlp.evaluation.censoring import split_limits
 from bayesmlp.families import FAMILIES, Family
 from bayesmlp.features import TableEncoder
 from bayesmlp.features.codings import Category
@@ -371,14 +372,22 @@ def _guess_task(y: pd.DataFrame, arguments: Namespace, notes: list[str]) -> str:
     column = y.iloc[:, 0]
     if y.shape[1] > 1 or column.dtype.kind in "Mm":
         return "regression"
-    n_values = column.nunique()
+    n_values, (limits, sides) = column.nunique(), split_limits(column)
+    numbers = pd.to_numeric(limits, errors="coerce")  # <1, 1, 2 and >2 may well be classes
+    if sides.any() and numbers.notna().all() and (n_values > _FEW_VALUES or (numbers % 1).any()):
+        return "regression"
     if column.dtype.kind not in "iuf":
         notes.append(f"Task: classification, since {quote(column.name)} holds labels.")
         return "classification"
     if n_values == 1 or (column % 1 != 0).any():
         return "regression"
     classify = n_values <= min(_FEW_VALUES, max(2, len(column) / 2))
-    if arguments.likelihood or arguments.target_transform or arguments.noise_prior:
+    if (
+        arguments.likelihood
+        or arguments.target_transform
+        or arguments.noise_prior
+        or arguments.bounds
+    ):
         classify = False
     elif file := _model_file(arguments):
         from bayesmlp.specification.model_file import ModelFile

@@ -11,6 +11,7 @@ import pandas as pd
 
 from bayesmlp.answers import validating
 from bayesmlp.evaluation.arguments import Table, Target, check_order
+from bayesmlp.evaluation.censoring import as_seen, quantiles_of, seen_mean
 from bayesmlp.families import FAMILIES
 from bayesmlp.labels import quote_some
 
@@ -57,12 +58,12 @@ class Plots:
         name = model.target_names_[0] if output is None else output
         if name not in model.target_names_:
             raise ValueError(f"output={output!r} is none of the targets {model.target_names_}.")
-        i, values = model.target_names_.index(name), model._posterior.family.read(y)
-        n = len(values)
-        ends = model.predict_interval(X).reshape(n, -1, 2)[:, i]
+        i, cells = model.target_names_.index(name), model._posterior.family.cells(y)
+        n, means = len(cells), seen_mean(cells, model.predict(X), quantiles_of(model, X))
+        ends = as_seen(cells, model.predict_interval(X)).reshape(n, -1, 2)[:, i]
         return (
-            pd.Series(values.reshape(n, -1)[:, i], name=name),
-            model.predict(X).reshape(n, -1)[:, i],
+            pd.Series(as_seen(cells).reshape(n, -1)[:, i], name=name),
+            means.reshape(n, -1)[:, i],
             ends,
         )
 

@@ -133,8 +133,10 @@ class Questions:
     def coefficient_draws(self) -> xr.DataTree:
         """The draws behind `coefficients()`, as the variable `coefficient` of a `posterior`."""
         self._fitted.warn_if_unconverged()
-        draws = coefficient_draws(self._effects).rename(coefficient="column")
-        draws = draws.assign_coords(column=list(map(str, draws["column"].values)))
+        draws = coefficient_draws(self._effects).rename(
+            coefficient="term"
+        )  # ArviZ reserves "column"
+        draws = draws.assign_coords(term=list(map(str, draws["term"].values)))
         return xr.DataTree.from_dict({"posterior": draws.to_dataset(name="coefficient")})
 
     def loo(self) -> "ELPDData":

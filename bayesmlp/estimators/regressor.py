@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Hashable, Sequence
+from typing import cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,6 +12,7 @@ from sklearn.utils import Tags
 from bayesmlp.estimators.base import ARGUMENTS, BayesianMLP, Groupings
 from bayesmlp.estimators.questions import RandomState
 from bayesmlp.evaluation.arguments import Table, Target
+from bayesmlp.evaluation.censoring import as_seen, quantiles_of, seen_mean
 from bayesmlp.families import Binomial, Counts, Regression
 from bayesmlp.fit.hints import LOG_HINT
 from bayesmlp.fit.posterior import checked_quantiles
@@ -26,7 +28,9 @@ _REGRESSION = """
         out of trials.
     trials : the name or position of the column that holds a binomial's numbers of trials.
     exposure : the name or position of a column to which a count's mean is proportional.
-    target_transform : None or "log". Results stay in the target's own units."""
+    target_transform : None or "log". Results stay in the target's own units.
+    bounds : the target's least and greatest possible values, such as (0, 100); either may be None.
+        By default the fit looks for a pile at either end, and (None, None) turns that off."""
 
 
 class BayesianMLPRegressor(RegressorMixin, BayesianMLP):
@@ -64,6 +68,7 @@ class BayesianMLPRegressor(RegressorMixin, BayesianMLP):
         missing: ArrayLike | None = None,
         trials: Hashable | None = None,
         coefficient_priors: CoefficientPriors | None = None,
+        bounds: tuple[float | None, float | None] | None = None,
         **roles: object,
     ) -> None:
         self._keep(locals())
@@ -87,8 +92,12 @@ class BayesianMLPRegressor(RegressorMixin, BayesianMLP):
 
     def score(self, X: Table, y: Target, sample_weight: Target | None = None) -> float:
         """R², averaged over the outputs. A DataFrame's outputs are matched by name."""
+        from sklearn.metrics import r2_score  # which a fit can spare
+
         weights = self._score_weights(X, y, sample_weight)
-        return super().score(X, self._posterior.family.read(y), weights)  # type: ignore[attr-defined]
+        cells = cast(Regression, self._posterior.family).cells(y)
+        predicted = seen_mean(cells, self.predict(X), quantiles_of(self, X))
+        return r2_score(as_seen(cells), predicted, sample_weight=weights)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -108,7 +108,8 @@ def _of_number(effects: Effects, values: pd.Series, slopes: np.ndarray, prob: fl
     curve = pd.DataFrame(fit.posterior.summary(means, prob), index, _PARTS).assign(trend=line)
     curve = np.exp(curve) if trend.is_ratio else curve
     curve.attrs = attrs | {"ratio": trend.is_ratio}
-    if "observed" in attrs and not getattr(fit.posterior.family, "log", False):
+    family = fit.posterior.family
+    if "observed" in attrs and not any(getattr(family, own, False) for own in ("log", "of_latent")):
         marks = np.ones((1, len(training)), bool)
         answering = effects.answering(column, marks, [], None, marks)[0]
         seen_values = fit.values(column, training[fit.posterior.subsample])

@@ -74,6 +74,11 @@ class Family(ABC):
         """What else y says of each row. A model file asks for each by naming it as an argument."""
         return {}
 
+    @staticmethod
+    def for_other_models(y: Target) -> Target:
+        """A training target for a baseline, or for another library's estimator."""
+        return y
+
     def check_extras(self, y: Target, extras: Extras) -> None:
         """Refuse a target that its rows' other values, such as their trials, rule out."""
         return

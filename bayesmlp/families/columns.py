@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from bayesmlp.evaluation.censoring import split_limits
 from bayesmlp.features.cells import WORDS
 from bayesmlp.features.codings import Category
 from bayesmlp.labels import quote, quote_some
@@ -21,12 +22,12 @@ class Columns:
     def target(self, y: pd.DataFrame) -> pd.Series | pd.DataFrame:
         """A file's target columns as a training target."""
         for name, column in y.items():
-            if column.dtype.kind not in "biuf":
+            if column.dtype.kind not in "biuf" and not split_limits(column)[1].any():
                 raise ValueError(
                     f"The target {quote(name)} holds {quote(column.iloc[0])}, and regression needs "
                     "numbers. For labels, give one target and --task classification."
                 )
-        return y.astype(float).squeeze(axis=1)
+        return (y if split_limits(y)[1].any() else y.astype(float)).squeeze(axis=1)
 
     def new_target(self, model: BaseEstimator, y: pd.DataFrame) -> pd.Series | pd.DataFrame:
         """The same for the targets of new rows."""

@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from scipy import special
 
+from bayesmlp.families.dispersion import binomial_hints, count_hints
+
 if TYPE_CHECKING:
     from pytensor.graph import Variable
 
@@ -95,7 +97,7 @@ class Predictions:
         """How far `means` move when the mean of the model's y moves by 1."""
         return np.ones_like(means)
 
-    def hints(self, draws: np.ndarray, rows: Rows, as_data: Callable[[Rows], Data]) -> list[str]:
+    def hints(self, draws: np.ndarray, rows: Rows, data: Data) -> list[str]:
         """Signs, in some training rows, that another likelihood would suit them better."""
         return []
 
@@ -123,7 +125,7 @@ class NumberPredictions(Predictions):
 
     def linear(self, draws: np.ndarray, data: Data) -> np.ndarray:
         """A transform that the fit chose is undone, and one that the user chose is kept."""
-        if self.family.log:
+        if self.family.log or self.family.of_latent:
             return self.family.center + self.family.scale * self.predictor.mean(draws, data)
         return self.means(draws, data)
 
@@ -133,19 +135,29 @@ class NumberPredictions(Predictions):
     @property
     def linear_scale(self) -> tuple[str, list | None]:
         target = "the target" if self.family.outputs else self.family.names[0]
-        return f"the mean of {'log ' * self.family.log}{target}", self.family.outputs
+        return f"the mean of {self._scale}{target}", self.family.outputs
 
     def measure(self, output: Hashable) -> str:
         target = self.family.names[0] if output is None else output
-        return f"difference in the mean of {'log ' * self.family.log}{target}"
+        return f"difference in the mean of {self._scale}{target}"
+
+    @property
+    def _scale(self) -> str:
+        latent = self.family.of_latent or (self.family.log and self.family.bounds is not None)
+        return "latent " * latent + "log " * self.family.log
 
     def means(self, draws: np.ndarray, data: Data) -> np.ndarray:
+        if self.family.bounds is not None:
+            return self.predictor.expected_within(draws, data, self.family.decode, self.family.ends)
         if not self.family.transformed:
             return self.family.decode(self.predictor.mean(draws, data))
         return self.predictor.expected(draws, data, self.family.decode, light_tails=True)
 
     def uncertainty(self, draws: np.ndarray, data: Data) -> tuple[np.ndarray, np.ndarray]:
-        means = self.means(draws, data)
+        means, family = self.means(draws, data), self.family
+        if family.bounds is not None:
+            squares = self.predictor.expected_within(draws, data, family.decode, family.ends, 2)
+            return np.maximum(squares - means**2, 0).mean(axis=0), means.var(axis=0)
         weights, values = self.predictor.nodes(draws, data, light_tails=self.family.transformed)
         squares = (self.family.decode(values) - means[:, None]) ** 2
         return np.tensordot(weights, squares.mean(axis=0), 1), means.var(axis=0)
@@ -179,7 +191,7 @@ class CountPredictions(NumberPredictions):
     def quantiles(self, draws: np.ndarray, data: Data, tails: np.ndarray) -> np.ndarray:
         try:
             return self.predictor.whole_quantiles(draws, data, tails)
-        except NotImplementedError:  # an edited file's distribution may have no logcdf
+        except (NotImplementedError, TypeError):  # PyMC has no logcdf, or one for a single value
             return super().quantiles(draws, data, tails)
 
     def uncertainty(self, draws: np.ndarray, data: Data) -> tuple[np.ndarray, np.ndarray]:
@@ -190,22 +202,8 @@ class CountPredictions(NumberPredictions):
         p = 1 if predictor.distribution == "poisson" else predictor.parameters(draws, data)[1]
         return (means / p).mean(axis=0), means.var(axis=0)
 
-    def hints(self, draws: np.ndarray, rows: Rows, as_data: Callable[[Rows], Data]) -> list[str]:
-        found, name, seen = [], self.predictor.distribution, np.sum(rows.y == 0)
-        if name in ("poisson", "negative_binomial"):
-            zeros = np.sum(self.predictor.simulate(draws, as_data(rows), 0) == 0, axis=1)
-            if seen > zeros.mean() + 2 * zeros.std() + 2:
-                found.append(
-                    f"There are {seen:,} zeros where the model expects {zeros.mean():,.0f}: try "
-                    f"likelihood='zero_inflated_{name}'."
-                )
-        most = rows.extras.get("exposure", np.zeros(1))
-        if not (most % 1).any() and (rows.y <= most).all() and np.any(rows.y > most / 2):
-            found.append(
-                "No count exceeds its exposure. If that counts trials, try likelihood='binomial' "
-                "with `trials`."
-            )
-        return found
+    def hints(self, draws: np.ndarray, rows: Rows, data: Data) -> list[str]:
+        return count_hints(self.predictor, draws, rows, data)
 
 
 class BinomialPredictions(CountPredictions):
@@ -228,16 +226,8 @@ class BinomialPredictions(CountPredictions):
     def measure(self, output: Hashable) -> str:
         return f"odds ratio of {self.family.names[0]}"
 
-    def hints(self, draws: np.ndarray, rows: Rows, as_data: Callable[[Rows], Data]) -> list[str]:
-        means = self.predictor.mean(draws, as_data(rows)).mean(axis=0)
-        variances = np.maximum(means * (1 - means / rows.extras["trials"]), 0.1)
-        if np.mean((rows.y - means) ** 2 / variances) > 1.3 + 3 / np.sqrt(len(rows)):
-            return [
-                "The successes vary more than binomial ones do, so the intervals will be too "
-                "narrow: give `random_effects` a column of the rows' groups, or one that names "
-                "each row."
-            ]
-        return []
+    def hints(self, draws: np.ndarray, rows: Rows, data: Data) -> list[str]:
+        return binomial_hints(self.predictor, draws, rows, data)
 
 
 class SurvivalPredictions(Predictions):

@@ -8,33 +8,48 @@ import numpy as np
 import pandas as pd
 
 from bayesmlp.evaluation.arguments import Target
+from bayesmlp.evaluation.censoring import as_seen, split_limits, with_marks
 from bayesmlp.families.base import Family
 from bayesmlp.families.columns import Columns
 from bayesmlp.families.predictions import NumberPredictions
 from bayesmlp.families.scoring import Scoring
-from bayesmlp.families.targets import numbers, target_names
-from bayesmlp.features.warps import Warp
+from bayesmlp.families.targets import checked_bounds, numbers, target_names
+from bayesmlp.features.rows import CENSORED, Rows
+from bayesmlp.features.warps import Logit, Warp
+from bayesmlp.labels import quote
 
 
 @dataclass(frozen=True)
 class Regression(Family):
-    """Numeric targets. The model sees (y − center) / scale, or that of log y or `warp`(y)."""
+    """Numeric targets. The model sees (y − center) / scale, or that of log y or `warp`(y).
+
+    With `bounds`, (2, ...), the model's number is latent, and is seen only between those ends. With
+    `of_latent`, its coefficients concern the latent number.
+    """
 
     center: np.ndarray
     scale: np.ndarray
     log: bool
     positive: bool
-    warp: Warp | None = None
+    warp: Warp | Logit | None = None
+    bounds: np.ndarray | None = None
+    of_latent: bool = False
 
-    task = "regression"
+    task, options = "regression", ("bounds",)
     predictions, scoring, columns = NumberPredictions, Scoring(), Columns()
 
     @classmethod
-    def learn(cls, y: Target, transform: str | None = None, standardize: bool = True) -> Self:
+    def learn(
+        cls,
+        y: Target,
+        transform: str | None = None,
+        standardize: bool = True,
+        bounds: object = None,
+    ) -> Self:
         if transform not in (None, "log"):
             raise ValueError(f"target_transform={transform!r} is unknown. Use None or 'log'.")
-        values = numbers(y)
-        positive = bool((values > 0).all())
+        values = numbers(split_limits(y)[0])
+        positive, ends = bool((values > 0).all()), checked_bounds(bounds, y, values)
         if transform and not positive:
             raise ValueError(
                 f"target_transform='log' needs a positive target, and its least value is "
@@ -47,7 +62,12 @@ class Regression(Family):
             center = np.where(constant, values[0], values.mean(axis=0))
             # A constant comes back as itself, to within rounding, whatever the draws.
             scale = np.where(constant, 1e-13 * np.where(center, abs(center), 1), values.std(axis=0))
-        return cls(target_names(y, center.size), center, scale, bool(transform), positive)
+        names = target_names(y, center.size)
+        return cls(names, center, scale, bool(transform), positive, bounds=ends)
+
+    @staticmethod
+    def for_other_models(y: Target) -> Target:
+        return as_seen(y) if split_limits(y)[1].any() else y
 
     @property
     def transformed(self) -> bool:
@@ -59,7 +79,7 @@ class Regression(Family):
 
     @property
     def may_take_log(self) -> bool:
-        return self.positive and not self.transformed
+        return self.positive and not self.transformed and self.bounds is None
 
     @property
     def link_units(self) -> np.ndarray:
@@ -67,39 +87,101 @@ class Regression(Family):
 
     @property
     def notes(self) -> list[str]:
-        if self.warp is None:
-            return []
-        return [f"The model sees the target's {self.warp.name}, which fits better."]
+        notes = (
+            [f"The model sees the target's {self.warp.name}, which fits better."]
+            if self.warp
+            else []
+        )
+        if self.bounds is not None:
+            for name, (low, high) in zip(self.names, self.bounds.reshape(2, -1).T, strict=True):
+                ends = [
+                    f"{word} {end:g}"
+                    for word, end in (("below", low), ("above", high))
+                    if np.isfinite(end)
+                ]
+                if ends:
+                    notes.append(
+                        f"{quote(name)} never goes {' or '.join(ends)}, and may pile up there, as "
+                        "in Tobit's model. To change that, set `bounds`."
+                    )
+        return notes
 
-    def read(self, y: Target) -> np.ndarray:
-        """The user's targets as an array of the training shape."""
+    def _in_order(self, y: Target) -> Target:
         y = y.to_pandas() if hasattr(y, "to_pandas") and hasattr(y, "columns") else y
         if isinstance(y, pd.DataFrame) and set(self.names) <= set(y.columns):
-            y = y[self.names]
-        values = numbers(y)
+            return y[self.names]
+        return y
+
+    def read(self, y: Target) -> np.ndarray:
+        """The user's targets as an array of the training shape. A censored cell gives its limit."""
+        values = numbers(split_limits(self._in_order(y))[0])
         if values[0].size != self.center.size:
             raise ValueError(f"y has {values[0].size} columns, and the model {self.center.size}.")
         return values.reshape(-1, *self.center.shape)
 
+    def cells(self, y: Target) -> np.ndarray:
+        """The same, but a censored cell stays text."""
+        values = self.read(y)
+        return with_marks(values, split_limits(self._in_order(y))[1].reshape(values.shape))
+
+    def sides(self, y: Target) -> np.ndarray:
+        """−1 where the model's number is at most the target, 1 where at least, and otherwise 0."""
+        values = self.read(y)
+        sides = split_limits(self._in_order(y))[1].reshape(values.shape)
+        if self.bounds is None:
+            return sides
+        return np.select([values <= self.bounds[0], values >= self.bounds[1]], [-1.0, 1.0], sides)
+
+    def extras(self, y: Target) -> dict[str, np.ndarray]:
+        return {CENSORED: sides} if (sides := self.sides(y)).any() else {}
+
+    def observed(self, rows: Rows) -> Target:
+        values = self.decode(rows.y)
+        if (sides := rows.extras.get(CENSORED)) is None:
+            return values
+        if self.bounds is not None:
+            for side, bound, end in zip((-1, 1), self.bounds, self.ends, strict=True):
+                piled = (sides == side) & np.isclose(rows.y, end)
+                values, sides = np.where(piled, bound, values), np.where(piled, 0, sides)
+        return with_marks(values, sides)
+
+    @property
+    def ends(self) -> np.ndarray:
+        """The `bounds` on the model's scale."""
+        assert self.bounds is not None
+        with np.errstate(divide="ignore"):
+            ends = np.log(self.bounds.clip(0)) if self.log else self.bounds
+        ends = np.where(np.isfinite(ends), self.warp(ends), ends) if self.warp else ends
+        return (ends - self.center) / self.scale
+
     def encode(self, y: Target) -> tuple[np.ndarray, np.ndarray]:
         values = self.read(y)
         jacobian = np.broadcast_to(-np.log(self.scale), values.shape)
+        possible = np.ones(values.shape, bool)
+        if self.bounds is not None:
+            possible = (self.bounds[0] <= values) & (values <= self.bounds[1])
         if self.log:
-            possible, values = values > 0, np.log(np.where(values > 0, values, 1))
-            jacobian = np.where(possible, jacobian - values, -np.inf)
+            possible, values = possible & (values > 0), np.log(np.where(values > 0, values, 1))
+            jacobian = jacobian - values
+        if isinstance(self.warp, Logit):
+            possible = possible & (self.warp.low <= values) & (values <= self.warp.high)
         if self.warp:
             values, jacobian = self.warp(values), jacobian + np.log(self.warp.slope(values))
+        # A censored target has a probability, which no transform changes.
+        jacobian = np.where(possible, np.where(self.sides(y), 0, jacobian), -np.inf)
         return (values - self.center) / self.scale, jacobian.reshape(len(values), -1).sum(axis=1)
 
     def decode(self, values: np.ndarray, library: ModuleType = np) -> np.ndarray:
         """With PyTensor as the `library`, this gives a graph."""
-        if not (self.transformed or self.center.any() or (self.scale != 1).any()):
-            return values  # counts stay integers
-        values = values * self.scale + self.center
+        if self.transformed or self.center.any() or (self.scale != 1).any():  # counts stay whole
+            values = values * self.scale + self.center
         with np.errstate(over="ignore"):
-            if self.warp:  # of a target that is never negative, but its tangent goes below zero
-                return library.maximum(self.warp.inverse(values, library), 0)
-            return library.exp(values) if self.log else values
+            if self.warp:
+                values = self.warp.inverse(values, library)
+            if isinstance(self.warp, Warp):  # whose tangent goes below zero, as no target did
+                values = library.maximum(values, 0)
+            values = library.exp(values) if self.log else values
+        return values if self.bounds is None else library.clip(values, *self.bounds)
 
     def doubts(self, y: Target) -> list[str]:
         values = self.read(y).reshape(len(self.read(y)), -1)
@@ -130,5 +212,6 @@ class Regression(Family):
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
         arrays = {name: np.array(state[name]) for name in ("center", "scale")}
-        warp = Warp(*state["warp"]) if state.get("warp") else None
+        kinds = {len(kind._fields): kind for kind in (Warp, Logit)}
+        warp = kinds[len(state["warp"])](*state["warp"]) if state.get("warp") else None
         return super().from_state(state | arrays | {"warp": warp})

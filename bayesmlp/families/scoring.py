@@ -13,6 +13,7 @@ import pandas as pd
 
 from bayesmlp import evaluation
 from bayesmlp.evaluation.arguments import Table, Target
+from bayesmlp.evaluation.censoring import as_seen, quantiles_of, seen_mean, split_limits
 from bayesmlp.evaluation.validation import risk_scores
 
 if TYPE_CHECKING:
@@ -42,17 +43,20 @@ class Scoring:
 
     def scores(self, model: BaseEstimator, X: Table, y: Target, y_train: Target) -> Scores:
         """Every score that a fitted model allows on the rows X, given `Family.scored` targets."""
-        mean, targets = np.asarray(model.predict(X)), pd.DataFrame(y).astype(float)
+        mean = seen_mean(y, model.predict(X), quantiles_of(model, X))
         interval = model.predict_interval(X) if hasattr(model, "predict_interval") else None
-        if interval is not None and np.isnan(interval).all():  # as from an optimum
-            interval = None
+        # An optimum gives no interval.
+        interval = None if interval is None or np.isnan(interval).all() else as_seen(y, interval)
         knows_density = hasattr(model, "log_predictive_density")
+        if split_limits(y)[1].any():  # which only our estimators can score
+            knows_density &= hasattr(model, "convergence_")
         density = model.log_predictive_density(X, y) if knows_density else None
+        targets = pd.DataFrame(as_seen(y), columns=pd.DataFrame(y).columns)
         score = evaluation.metrics.regression_scores
-        scores = score(y, mean, interval=interval, log_density=density)
+        scores = score(as_seen(y), mean, interval=interval, log_density=density)
         if targets.shape[1] > 1:
             # Outputs may differ in units, so the measure that pools them is a ratio.
-            variances, ratios = np.asarray(y_train, dtype=float).var(axis=0), []
+            variances, ratios = as_seen(y_train).var(axis=0), []
             for i, name in enumerate(targets.columns):
                 ends = None if interval is None else np.asarray(interval)[:, i]
                 own = score(targets.iloc[:, i], mean[:, i], interval=ends)

@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import Callable, Hashable
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bayesmlp.evaluation.arguments import Target, unmasked
+from bayesmlp.evaluation.censoring import split_limits
 from bayesmlp.features.codings import Category
 from bayesmlp.features.outliers import check_cells, without_codes
 from bayesmlp.labels import quote, quote_some, refuse
@@ -61,12 +63,34 @@ def numbers(y: Target) -> np.ndarray:
     try:
         values = values if values.dtype.kind == "c" else values.astype(float)
     except (TypeError, ValueError) as error:
+        fault = "The target holds a limit, which only a regression of plain numbers takes"
+        refuse(y, split_limits(y)[1] != 0, fault, "Give the value, or leave those rows out")
         raise ValueError(
-            f"The target must be numbers ({error}). For classes, use BayesianMLPClassifier."
+            f"The target must be numbers ({error}). Write a value below a detection limit with "
+            "that limit, as <0.05. For classes, use BayesianMLPClassifier."
         ) from None
     if values.dtype.kind == "f":
         refuse(y, np.isinf(values), "The target is infinite", "Replace infinity with a number")
     return check_array(values, ensure_2d=False, order="C", input_name="y")
+
+
+def checked_bounds(bounds: Any, y: Target, values: np.ndarray) -> np.ndarray | None:
+    """The user's two ends, for each output, with ∓∞ for None; or None if neither is given."""
+    if bounds is None:
+        return None
+    try:
+        low, high = bounds
+        ends = np.array([-np.inf if low is None else low, np.inf if high is None else high], float)
+    except (TypeError, ValueError):
+        ends = np.zeros(0)
+    if ends.shape != (2,) or not ends[0] < ends[1]:
+        raise ValueError(
+            f"bounds={bounds!r} must be a lower end and a higher one, such as (0, 100). Either may "
+            "be None."
+        )
+    fault = f"The target lies outside bounds={bounds!r}"
+    refuse(y, (values < ends[0]) | (values > ends[1]), fault, "Correct it, or widen the bounds")
+    return np.add.outer(ends, np.zeros(values.shape[1:])) if np.isfinite(ends).any() else None
 
 
 def times_and_status(y: Target) -> tuple[np.ndarray, pd.DataFrame]:
@@ -149,7 +173,7 @@ def check_not_censored(
     if not isinstance(y, pd.Series | pd.DataFrame):  # which alone have names
         return
     targets = pd.DataFrame(y)
-    if not _TIME.search(str(targets.columns[0])) or numbers(y).min() < 0:
+    if not _TIME.search(str(targets.columns[0])) or numbers(split_limits(y)[0]).min() < 0:
         return
     for name in filter(lambda name: _EVENT.search(str(name)), [*targets.columns[1:], *columns]):
         if (values(name) if name in columns else targets[name]).nunique() in (2, 3):

@@ -109,8 +109,8 @@ def remedy_for(cell: str) -> str:
     """What to do about a cell that stands among values, and is none."""
     if re.match(r"(?i)[<>≤≥]|(n\.?d\.?|b[dq]l|l?lo[dq])$", cell):
         return (
-            "It looks like a detection limit. An empty cell would get the column's mean, so put a "
-            "number in its place, such as half of a lower limit"
+            "It looks like a detection limit. Only a target can have one, written as <0.05. In a "
+            "feature, put a number in its place, and mark those rows in a further column"
         )
     return "Correct it or leave it empty"
 

@@ -7,6 +7,8 @@ import numpy as np
 
 # The extras that a model file need not know of
 WEIGHTS, FREED = "sample_weight", "freed"
+# −1 where a target is at most its value, and 1 where it is at least that
+CENSORED = "censored"
 MISSING, UNSEEN = 1, 2
 
 

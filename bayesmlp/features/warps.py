@@ -1,4 +1,4 @@
-"""Monotone maps that take the skew out of a positive column or target."""
+"""Monotone maps that take the skew out of a positive column or target, or out of shares."""
 
 from types import ModuleType
 from typing import NamedTuple, Self
@@ -57,3 +57,45 @@ class Warp(NamedTuple):
 
     def _curve(self, x: np.ndarray) -> np.ndarray:
         return special.boxcox((x + self.shift) / self.high, self.power)
+
+
+class Logit(NamedTuple):
+    """The log odds of a value's place between `low` and `high`, each moved out by a `margin`."""
+
+    low: float
+    high: float
+    margin: float
+
+    @classmethod
+    def candidates(cls, values: np.ndarray, ends: np.ndarray) -> list[Self]:
+        """Between these ends. Without them, within 1 or 100 if the values reach half that far."""
+        if not np.isfinite(ends).all():
+            top = 1.0 if values.max() <= 1 else 100.0
+            if values.min() < 0 or not top / 2 < values.max() <= top:
+                return []
+            ends = np.array([0, top])
+        if len(np.unique(values)) < 3:
+            return []
+        distances = np.minimum(values - ends[0], ends[1] - values)
+        margin = 0.0 if distances.min() else np.quantile(distances[distances > 0], 0.1)
+        return [cls(float(ends[0]), float(ends[1]), float(max(margin, distances.min() / 100)))]
+
+    @property
+    def name(self) -> str:
+        return f"logit between {self.low:g} and {self.high:g}"
+
+    def _distances(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        x = np.clip(x, self.low, self.high)
+        return x - self.low + self.margin, self.high - x + self.margin
+
+    def __call__(self, x: np.ndarray) -> np.ndarray:
+        return np.log(np.divide(*self._distances(x)))
+
+    def slope(self, x: np.ndarray) -> np.ndarray:
+        below, above = self._distances(x)
+        return 1 / below + 1 / above
+
+    def inverse(self, z: np.ndarray, library: ModuleType = np) -> np.ndarray:
+        width = self.high - self.low + 2 * self.margin
+        x = self.low - self.margin + width / (1 + library.exp(-z))
+        return library.clip(x, self.low, self.high)

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+from scipy import linalg
 
 from bayesmlp.evaluation.arguments import Target, unmasked
 from bayesmlp.labels import quote, refuse
@@ -53,15 +54,42 @@ def _are_cells(X: np.ndarray, y: np.ndarray) -> bool:
     return inputs >= 0.2 and targets >= 0.4 and both == 0
 
 
-def weighted_rows(weights: np.ndarray, kind: str) -> tuple[np.ndarray, np.ndarray | None]:
+def effective_weights(weights: np.ndarray, X: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """Sampling weights on the scale at which a posterior is as wide as the sandwich estimator's.
+
+    They are divided by the mean design effect of a regression's slopes (Rao and Scott, 1981). That
+    comes from the scores of a rough weighted fit of y, (rows, columns), to X and its squares. Where
+    the scores are unrelated to the weights, the weights add up to Kish's effective number of rows.
+    """
+    shares, some = weights / weights.sum(), weights > 0
+    if not np.ptp(weights[some]):
+        return 1.0 * some
+    effective, lines = 1 / (shares @ shares), _standardised(X, shares)
+    if not 0 < 4 * lines.shape[1] < effective:  # too few rows to show the scores
+        return shares * effective
+    design = np.column_stack([np.ones(len(X)), lines, _standardised(lines**2, shares) / 4])
+    penalty = np.diag(np.r_[0, np.ones(design.shape[1] - 1)]) / effective
+    inverse = linalg.pinvh(design.T @ (shares[:, None] * design) + penalty)
+    leverages = shares * np.vecdot(design @ inverse, design)
+    errors = _standardised(y - design @ (inverse @ (design.T @ (shares[:, None] * y))), shares)
+    squares = np.sum(errors**2, axis=1) / (1 - leverages) * np.vecdot(lines, lines)
+    squares = np.where(some, squares + 1e-12, 0)
+    return shares * (shares @ squares) / (shares**2 @ squares)
+
+
+def _standardised(columns: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """Those that vary."""
+    centred = columns - shares @ columns
+    sds = np.sqrt(shares @ centred**2)
+    varies = sds > 1e-12 * np.abs(columns).max(axis=0)
+    return centred[:, varies] / sds[varies]
+
+
+def weighted_rows(weights: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
     """The rows to fit, and their weights if they still need any.
 
-    Sampling weights are scaled to add up to the effective number of rows (Kish, 1965). Where whole
-    frequencies allow it the rows are simply repeated, so that scaling counts them too.
+    Where whole frequencies allow it the rows are simply repeated, so that scaling counts them too.
     """
-    if kind == "sampling":
-        weights = weights / weights.max()
-        weights = weights * weights.sum() / (weights @ weights)
     if not (weights % 1).any() and weights.sum() <= max(_REPEATED_UP_TO_ROWS, len(weights)):
         kept, rest = np.repeat(np.arange(len(weights)), weights.astype(int)), None
     else:

@@ -17,7 +17,8 @@ _NOISE_HINT = (
 def hints(posterior: Posterior) -> list[str]:
     family, rows = posterior.family, posterior.blueprint.rows
     draws = posterior.draws[:: max(1, len(posterior.draws) // 200)]
-    found = posterior.predictions.hints(draws, rows[posterior.subsample], posterior.blueprint.data)
+    some = rows[posterior.subsample]
+    found = posterior.predictions.hints(draws, some, posterior.blueprint.data(some))
     if rows.y[0].size > 1 and posterior.noise.shared:
         some = rows[posterior.subsample[:200]]
         means = posterior.predictor.mean(posterior.draws[::10], posterior.blueprint.data(some))

@@ -31,7 +31,7 @@ class Noise:
     def find(cls, blueprint: Blueprint, point: xr.Dataset) -> Self:
         """Read the graph, and nudge each variable of one draw to see whether the mean moves."""
         bound = blueprint.sampled
-        model, y = bound.model, bound.model["y"]
+        model, y = bound.model, getattr(bound.model["y"].tag, "latent", bound.model["y"])
         nudged = [point, *(point.assign({v.name: 0.9 * point[v.name]}) for v in model.free_RVs)]
         draws = np.vstack([bound.predictor.stack(each) for each in nudged])
         before, *after = bound.predictor.mean(draws, blueprint.data(blueprint.rows[:50]))

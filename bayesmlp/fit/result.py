@@ -27,6 +27,7 @@ from bayesmlp.inference.convergence import Convergence
 from bayesmlp.inference.parameters import interpreted
 from bayesmlp.pickling import Rebuilt
 from bayesmlp.specification.blueprint import Blueprint
+from bayesmlp.specification.contract import observed_log_density
 from bayesmlp.specification.recipe import Recipe
 
 _PACKAGE = str(Path(__file__).parents[1])
@@ -176,8 +177,8 @@ def joint_log_density(blueprint: Blueprint, points: list[dict[str, np.ndarray]])
     """The sampled model's log prior and log likelihood at untransformed points: (points, 2)."""
     model = blueprint.sampled.model
     values = {rv: rv.type(rv.name) for rv in model.free_RVs}
-    given = values | {model["y"]: model.rvs_to_values[model["y"]]}
-    *terms, likelihood = (pm.logp(rv, value, warn_rvs=False).sum() for rv, value in given.items())
+    terms = [pm.logp(rv, value, warn_rvs=False) for rv, value in values.items()]
+    likelihood = observed_log_density(model).sum()
     prior = sum(term.sum() for term in [*terms, *model.potentials])
     prior, likelihood = graph_replace([prior, likelihood], values, strict=False)
     density = interpreted(list(values.values()), [prior, likelihood])

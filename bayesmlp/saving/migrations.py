@@ -1,6 +1,7 @@
 """Open the earlier formats. The numbers here are theirs: never change them.
 
-Formats 1 and 2 held no recipe. In format 3, the default priors had neither an offset nor a scale.
+Formats 1 and 2 held no recipe. In format 3, the default priors had neither an offset nor a scale,
+and counts, successes and grades had their classical distributions.
 """
 
 from collections.abc import Mapping
@@ -86,7 +87,7 @@ def with_every_part(blueprint: Blueprint, version: int) -> Blueprint:
     if version > 3:
         return blueprint
     recipe, build = blueprint.recipe, blueprint.new_build()
-    build.parts |= Parts.from_arrays({"line": {"name": np.array("slopes")}})
+    build.parts |= Parts.from_arrays({"line": {"name": np.array("slopes")}, "classical": {}})
     if version < 3:
         recipe.encoder.learn_ranges(recipe.scaler.inverse_transform(blueprint.rows.X))
     blueprint.file.build(blueprint.rows, recipe.options, replace(build, constants=_CONSTANTS))

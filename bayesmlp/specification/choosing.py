@@ -4,10 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from bayesmlp.evaluation.censoring import split_limits
 from bayesmlp.families import Family, Regression
 from bayesmlp.features import TableEncoder
 from bayesmlp.features.robust import RobustScaler
-from bayesmlp.features.rows import WEIGHTS, Rows
+from bayesmlp.features.rows import CENSORED, WEIGHTS, Rows
 from bayesmlp.features.scaling import Scaler
 from bayesmlp.inference.runs.budget import CHAIN, affords, gradient_work
 from bayesmlp.models.defaults.random_slopes import choose_slopes
@@ -17,6 +18,7 @@ from bayesmlp.models.infinite.sample import Sample
 from bayesmlp.models.infinite.search import Search
 from bayesmlp.models.parts.coefficients import Coefficients
 from bayesmlp.models.parts.groups import RandomSlopes
+from bayesmlp.models.parts.likelihoods import NORMAL_LIKELIHOODS
 from bayesmlp.models.parts.priors import Prior, prior_named
 from bayesmlp.models.sparse.prior import MOST_ROWS as MOST_SPARSE_ROWS
 from bayesmlp.specification.blueprint import Blueprint
@@ -25,7 +27,7 @@ from bayesmlp.specification.contract import bind
 from bayesmlp.specification.gaps import Donors
 from bayesmlp.specification.recipe import Recipe
 from bayesmlp.specification.request import Checked, Options, Request, check_table
-from bayesmlp.specification.target import choose_target
+from bayesmlp.specification.target import choose_target, piles
 from bayesmlp.specification.terms import coefficient_part
 
 _OF_FINITE_LAYERS = {"hidden_layer_sizes", "activation"}
@@ -43,7 +45,9 @@ def draw_up(request: Request) -> Blueprint:
 
     # A linear model, and a coefficient with a prior, are linear in the user's own units.
     automatic = prior.transforms and request.scaling == "auto"
-    warps = automatic and not (_is_linear(file.defaults | options) or request.coefficient_priors)
+    in_own_units = bool(_is_linear(file.defaults | options) or request.coefficient_priors)
+    warps = automatic and not in_own_units
+    table = _with_limits(request, table, prior.learns_scales, in_own_units)
     if prior.transforms and not automatic:
         table.remarks.append(
             "Since `scaling` is set, gaps get the mean and the target no transform."
@@ -66,7 +70,7 @@ def draw_up(request: Request) -> Blueprint:
     )
     blueprint = Blueprint(file, recipe, rows)
     if table.family.takes_warp and file.standardize_y and (warps or not prior.may_be_linear):
-        blueprint = _with_target(blueprint, table, warps)
+        blueprint = _with_target(blueprint, table, warps, _chooses_limits(request))
     if priors := request.coefficient_priors:
         own = coefficient_part(priors, rows.X, encoder, scaler, blueprint.family)
         recipe.parts[own.name] = own
@@ -84,6 +88,31 @@ def draw_up(request: Request) -> Blueprint:
             request.options, blueprint.rows, blueprint.recipe.options, blueprint.new_build()
         )
     return blueprint
+
+
+def _with_limits(request: Request, table: Checked, by_default: bool, in_own_units: bool) -> Checked:
+    """With the ends at which a numeric target piles up, unless the user has stated its bounds."""
+    family, file = table.family, request.file
+    if not (isinstance(family, Regression) and family.takes_warp):
+        return table
+    if family.bounds is not None:
+        family = replace(family, of_latent=in_own_units)
+    elif by_default and not in_own_units and _chooses_limits(request):
+        family = replace(family, bounds=piles(family, table.y))
+    if split_limits(table.y)[1].all(axis=0).any():
+        raise ValueError("Every target is censored. A fit needs some that were measured.")
+    if family.extras(table.y) and CENSORED not in file.defaults:
+        raise file.error(
+            "some targets are censored, or lie on a bound, and build does not take `censored`. "
+            "`bayesmlp template regression` shows the two lines that do"
+        )
+    return table._replace(family=family)
+
+
+def _chooses_limits(request: Request) -> bool:
+    file, bounds = request.file, (request.family_options or {}).get("bounds")
+    is_normal = request.options.get("likelihood", "normal") in NORMAL_LIKELIHOODS
+    return bounds is None and is_normal and file.standardize_y and CENSORED in file.defaults
 
 
 def _training_rows(
@@ -112,7 +141,7 @@ def _training_rows(
     return replace(rows, X=donors.filled(replace(rows, gaps=rows.gaps * encoder.marked_)))
 
 
-def _with_target(blueprint: Blueprint, table: Checked, warps: bool) -> Blueprint:
+def _with_target(blueprint: Blueprint, table: Checked, warps: bool, shares: bool) -> Blueprint:
     """With y standardised by its bulk, and transformed if that `warps` and fits better."""
     family, rows = blueprint.family, blueprint.rows
     assert isinstance(family, Regression)
@@ -121,7 +150,7 @@ def _with_target(blueprint: Blueprint, table: Checked, warps: bool) -> Blueprint
         weights, groups = (rows.extras.get(name) for name in (WEIGHTS, "groups"))
         return Search(Sample(blueprint.new_build().columns, rows.y, weights=weights, groups=groups))
 
-    family = choose_target(family, table.y, new_search if warps else None)
+    family = choose_target(family, table.y, new_search if warps else None, shares)
     rows = replace(rows, y=family.encode(table.y)[0])
     return replace(blueprint, recipe=replace(blueprint.recipe, family=family), rows=rows)
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pymc as pm
 from pytensor.graph import Variable
+from pytensor.graph.replace import graph_replace
 from pytensor.graph.traversal import ancestors
 
 from bayesmlp.families import Family
@@ -102,12 +103,21 @@ def bind(
         )
     if WEIGHTS in rows.extras:
         with model:  # each row is counted once already
-            logp = pm.logp(model["y"], model[targets[0]], warn_rvs=False)
+            logp = observed_log_density(model)
             further = pm.Data(WEIGHTS, rows.extras[WEIGHTS]) - 1
             pm.Potential("weighting", further * logp.sum(axis=tuple(range(1, logp.ndim))))
     declare(model, shipped=file.unedited)
     unreduced = holding(options.get("unreduced_X"), model["y"])
     return BoundModel(model, inputs, unreduced, targets[0], list(rows.extras), family, build)
+
+
+def observed_log_density(model: pm.Model) -> Variable:
+    """That of each target, as a graph of the model's free variables."""
+    # PyMC copies the graph of a censored y, and any random variables in it.
+    held = {rv: rv.type() for rv in model.free_RVs}
+    y = graph_replace(model["y"], held, strict=False)
+    logp = pm.logp(y, model.rvs_to_values[model["y"]], warn_rvs=False)
+    return graph_replace(logp, {value: rv for rv, value in held.items()}, strict=False)
 
 
 def check_no_rows(file: ModelFile, bound: BoundModel, one_more_row: pm.Model) -> None:

@@ -24,6 +24,8 @@ def formulas(blueprint: Blueprint) -> list[str]:
         if name == "Mixture":  # as of extra zeros. Its inputs are a generator, weights and parts
             weights, *parts = rv.owner.inputs[1:]
             parameters = [weights]
+        elif hasattr(rv.tag, "latent"):
+            parameters, parts = [], [rv.tag.latent]
         else:
             parameters, parts = op.dist_params(rv.owner) if hasattr(op, "dist_params") else [], []
 

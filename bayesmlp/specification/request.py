@@ -11,7 +11,12 @@ from bayesmlp.families.targets import check_not_censored, check_target_codes
 from bayesmlp.features import TableEncoder
 from bayesmlp.features.identifiers import check_idle
 from bayesmlp.features.rows import WEIGHTS, Rows, take
-from bayesmlp.features.weights import checked_weights, weight_kind_of, weighted_rows
+from bayesmlp.features.weights import (
+    checked_weights,
+    effective_weights,
+    weight_kind_of,
+    weighted_rows,
+)
 from bayesmlp.specification.model_file import ModelFile
 from bayesmlp.specification.terms import CoefficientPriors
 
@@ -76,7 +81,9 @@ def check_table(request: Request) -> Checked:
         return Checked(np.arange(len(rows)), y, family, rows.extras, None, remarks)
     weights = checked_weights(weights, len(rows))
     kind = weight_kind_of(weights, rows.X, rows.y, request.weight_kind)
-    kept, rest = weighted_rows(weights, kind)
+    if kind == "sampling":
+        weights = effective_weights(weights, rows.X, family.as_columns(rows.y))
+    kept, rest = weighted_rows(weights)
     count = len(kept) if rest is None else rest.sum()
     remarks.append(f"With their {kind} weights, the rows count as {count:,.6g}.")
     if rest is not None:

@@ -75,7 +75,8 @@ def run_fold(fold: Fold) -> dict[str, Any]:
         warnings.simplefilter("always", UserWarning)
         if isinstance(model, Baseline):
             (X_train, X_test), y_train = _encoded(fold, X_train, X_test), seen
-        model.fit(X_train, y_train)
+        ours = hasattr(final_step(model), "_family")
+        model.fit(X_train, y_train if ours else fold.family.for_other_models(y_train))
         result: dict[str, Any] = {"scores": score_model(fold.family, model, X_test, unseen, seen)}
         if fold.details:
             result["predictions"] = getattr(model, "predict_proba", model.predict)(X_test).tolist()

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 from pandas.api.extensions import ExtensionArray
 
+from bayesmlp.evaluation.censoring import with_marks
 from bayesmlp.features import cells
 from bayesmlp.features.codings import Category, Coding, Date
 from bayesmlp.labels import quote_some
@@ -17,6 +18,7 @@ from bayesmlp.tables.grid import Grid
 from bayesmlp.tables.options import FileOptions, option
 
 _UNITS = "%$€£¥₹"
+_LIMIT = "^[<>≤≥]=? *"
 _BLOCK = 1_000_000
 
 
@@ -111,11 +113,20 @@ def convert_columns(
     if readings.percent.any():
         values[readings.percent] /= 100
         notes.append(f"Percentages, read as fractions: {readings.named(readings.percent)}.")
+    censored = numeric & readings.sides.any(axis=1)
+    if censored.any():
+        notes.append(
+            f"Numbers with limits, which only a target may be: {readings.named(censored)}."
+        )
+    plain = numeric & ~censored
     parts = [
         pd.DataFrame(values[chosen].T.astype(dtype), columns=np.flatnonzero(chosen))
-        for chosen, dtype in ((whole, np.int64), (numeric & ~whole, np.float64))
+        for chosen, dtype in ((plain & whole, np.int64), (plain & ~whole, np.float64))
     ]
     others = {i: as_labels(grid, i, options).astype("category") for i in coded}
+    for position in np.flatnonzero(censored).tolist():
+        sides = readings.sides[position] * ~np.isnan(values[position])
+        others[position] = pd.Series(with_marks(values[position], sides))
     for position in np.flatnonzero(wanted & ~numeric).tolist():
         readings.refuse_strays(position)
         others[position] = _convert_other(grid, position, options, trained.get(position), notes)
@@ -129,7 +140,8 @@ class _Readings:
         self.grid, self.wanted, self.options = grid, wanted.copy(), options
         self.missing = cells.is_missing(grid.text, among_numbers=True).reshape(grid.stored.shape)
         self.percent = np.zeros(len(wanted), bool)
-        self.text = self._without_units()
+        self.sides = np.zeros(self.missing.shape, np.int8)
+        self.text = self._without_units(self._without_limits())
         self.point = self._parse(".", ",")
         doubtful = grid.semicolons or options.decimal or self._matches(r",|\..*\.").any()
         self.comma = self._parse(",", ".") if doubtful else self.point
@@ -249,9 +261,31 @@ class _Readings:
         found = cells.as_mask(pc.match_substring_regex(self.grid.text, pattern))
         return found.reshape(self.missing.shape) & ~self.missing & self.wanted[:, None]
 
-    def _without_units(self) -> pa.Array:
+    def _without_limits(self) -> pa.Array:
+        """Strip the < and > of censored cells, from columns whose other cells are measurements."""
+        marked = self._matches(_LIMIT)
+        for position in np.flatnonzero(marked.any(axis=1)).tolist():
+            column, missing = self.grid.column(position), self.missing[position]
+            bare = pc.replace_substring_regex(column, f"{_LIMIT}|[{_UNITS}]", "")
+            bare = pc.utf8_trim_whitespace(bare)
+            numbers = missing | ~np.isnan(
+                np.fmin(*(cells.parse_numbers(bare, *marks) for marks in (".,", ",.")))
+            )
+            exact = ~marked[position] & ~missing
+            fractions = pc.any(pc.match_substring_regex(column, r"[.,]\d")).as_py()
+            measured = cells.words_are_strays(column, exact, marked[position]) or (
+                fractions and exact.any()
+            )
+            marked[position] &= numbers.all() and measured
+        if not marked.any():
+            return self.grid.text
+        self.sides[marked] = np.where(self._matches("^[<≤]")[marked], -1, 1)
+        mask = pa.array(marked.ravel())
+        bare = pc.replace_substring_regex(self.grid.text.filter(mask), _LIMIT, "")
+        return pc.replace_with_mask(self.grid.text, mask, bare)
+
+    def _without_units(self, text: pa.Array) -> pa.Array:
         """Strip a currency sign, or a percent sign that every cell has, from whole columns."""
-        text = self.grid.text
         marked = self._matches(f"[{_UNITS}٪]")
         for position in np.flatnonzero(marked.any(axis=1)).tolist():
             spelled = cells.to_ascii(self.grid.column(position)).to_pylist()

@@ -101,6 +101,7 @@ class Findings:
     sampling: Any  # an estimator's `convergence_`
     monitored: xr.DataTree
     training: Predictions
+    observed: pd.DataFrame | None = None  # the training targets, with any limits as text
     held_out: Predictions | None = None
     left_out: Predictions | None = None  # each training row, as predicted without it
     by_folds: bool = False  # whether that was by fitting again, or by weighting the draws

@@ -85,7 +85,8 @@ def _gather(
         leading = first["gain"].sort_values(ascending=False, kind="stable").index
     training = predicted_rows(estimator, parts, X, y)
     found = optional("Left-out scores", folds) if held_out is None and folds else None
-    left_out = _left_out(parts, training, found) if found else None
+    targets = parts.frame(y, list(training.y)).set_axis(training.y.columns, axis=1)
+    left_out = _left_out(parts, training, targets, found) if found else None
     count, prob, trends = len(leading), parts.prob, None
     leading = leading[: 8 if count <= 100 else 3]
     if signals is None and count:
@@ -109,6 +110,7 @@ def _gather(
         sampling=estimator.convergence_,
         monitored=estimator.monitored_,
         training=training,
+        observed=targets,
         left_out=left_out,
         by_folds=len(found or ()) > 1,
         trends=trends or [],
@@ -128,10 +130,10 @@ def _gather(
     )
 
 
-def _left_out(parts: Parts, training: Predictions, folds: list) -> Predictions:
+def _left_out(parts: Parts, training: Predictions, y: pd.DataFrame, folds: list) -> Predictions:
     with warnings.catch_warnings(action="ignore"):  # a fold's rows may well be unfamiliar to it
         found = [
-            parts.predict(fitted, X, training.y.iloc[places])
+            parts.predict(fitted, X, y.iloc[places])
             if weights is None
             else parts.left_out(fitted, X, training, weights)
             for fitted, X, places, weights in folds

@@ -12,6 +12,7 @@ from scipy import stats
 from sklearn.base import BaseEstimator
 
 from bayesmlp.evaluation import arguments, plots
+from bayesmlp.evaluation.censoring import as_seen, quantiles_of, seen_mean, seen_range, split_limits
 from bayesmlp.evaluation.outcome_metrics import binomial_deviance, poisson_deviance
 from bayesmlp.evaluation.plots.explanations import split_outputs
 from bayesmlp.evaluation.report.findings import (
@@ -36,9 +37,9 @@ class RegressionParts(Parts):
     def predict(self, estimator: BaseEstimator, X: arguments.Table, y: pd.DataFrame) -> Predictions:
         interval = np.reshape(estimator.predict_interval(X, prob=self.prob), (*y.shape, 2))
         return Predictions(
-            y.astype(float),
-            np.reshape(estimator.predict(X), y.shape),
-            None if np.isnan(interval).all() else interval,
+            pd.DataFrame(as_seen(y), y.index, y.columns),
+            seen_mean(y, estimator.predict(X), quantiles_of(estimator, X)).reshape(y.shape),
+            None if np.isnan(interval).all() else as_seen(y, interval),
             np.asarray(estimator.log_predictive_density(X, y)),
         )
 
@@ -59,7 +60,27 @@ class RegressionParts(Parts):
         spread = np.broadcast_to(weights[..., None], simulated.shape)
         ends = np.quantile(simulated, self.tails, axis=0, weights=spread, method="inverted_cdf")
         mean = weighted_mean(estimator.sample_mean(X), weights)
-        return replace(rows, mean=mean, interval=np.moveaxis(ends, 0, -1), log_density=None)
+        y = estimator.training_data()[1]
+        if split_limits(y)[1].any():
+            mean = np.einsum("sr,sro->ro", weights, simulated.clip(*seen_range(y)))
+        interval = as_seen(y, np.moveaxis(ends, 0, -1))
+        return replace(rows, mean=mean, interval=interval, log_density=None)
+
+    def check(
+        self,
+        draws: xr.DataArray,
+        y: pd.DataFrame,
+        extra: np.ndarray | None,
+        source: str,
+        ax: Axes | None,
+    ) -> Axes | np.ndarray:
+        """Simulated targets are censored as the observed ones were."""
+        draws = draws.copy(
+            data=np.clip(
+                draws.to_numpy(), *(end[: draws.sizes.get("output", 1)] for end in seen_range(y))
+            )
+        )
+        return super().check(draws, pd.DataFrame(as_seen(y), y.index, y.columns), extra, source, ax)
 
     def predicted(self, targets: list, output: Hashable = None) -> str:
         return str(

@@ -257,7 +257,8 @@ def _checks(fit: Findings) -> list[Block]:
         if draws is not None:
             shown = draws[..., :MOST_OUTPUTS] if draws.ndim == 4 else draws
             count = shown.shape[3] if draws.ndim == 4 else 1
-            draw = partial(fit.parts.check, shown, fit.training.y, fit.training.extra, source)
+            observed = fit.training.y if fit.observed is None else fit.observed
+            draw = partial(fit.parts.check, shown, observed, fit.training.extra, source)
             blocks.append(Chart(title, caption, draw, count, _size(count)))
     return blocks
 

@@ -81,7 +81,8 @@ def choose_settings(
         noise_prior = (rows, rows) if isinstance(noise_prior, str) else noise_prior
     if (needs := prior_named(prior)).learns_scales:
         if isinstance(noise_prior, str):
-            noise_prior = (needs.noise_prior[0], _rounded(needs.noise_prior[1] * y.var()))
+            variance = y.var() * (build.parts.network.rest**2 if build else 1)
+            noise_prior = (needs.noise_prior[0], _rounded(needs.noise_prior[1] * variance))
         hidden_layer_sizes = (16,) if hidden_layer_sizes is None else hidden_layer_sizes
         known = {"tau": 1.0 if regression else needs.class_scale, "gain": 1.0} | known
 

@@ -84,7 +84,7 @@ def fit_baseline(density: Density, counts: np.ndarray) -> Baseline:
     def shift_that_costs(loss: float) -> float:
         """How far the leading output must move, either way, to cost each row so much."""
         low, high = np.log([1e-12, 1e12])
-        for _ in range(11):
+        for _ in range(16):
             middle = (low + high) / 2
             f = np.vstack([constant(offset + s * np.exp(middle) * leading) for s in (-1, 1)])
             losses = (best - density.logs(f, others)) @ counts / counts.sum()

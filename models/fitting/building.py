@@ -41,8 +41,8 @@ class Columns(NamedTuple):
 
     @classmethod
     def plain(cls, X: np.ndarray) -> "Columns":
-        none = np.zeros(X.shape[-1], bool)
-        return cls(X, np.arange(len(none)), none, none)
+        every = np.ones(X.shape[-1], bool)
+        return cls(X, np.arange(len(every)), indicators=~every, clinical=every)
 
 
 class StandIn(NamedTuple):

@@ -67,7 +67,8 @@ class Density:
         self.data = [v.get_value(borrow=True) for v in self._data]
         targets = set(ancestors(graphs[1:]))
         self.y = next(v.get_value() for v in self._data if v in targets)
-        self.covariates = [v.get_value(borrow=True) for v in self._data if v not in targets]
+        of_y = {*targets, model.named_vars.get("censored")}
+        self.covariates = [v.get_value(borrow=True) for v in self._data if v not in of_y]
         """What else the density reads of each row, such as an exposure."""
         self.log_noise = np.zeros((count, self.outputs))
         self._functions: dict[str, Callable] = {}

@@ -92,6 +92,11 @@ class NetworkPart(Part):
         """The unit of f(x) in which weak priors are stated."""
         return float(self.arrays.get("scale", 1))
 
+    @property
+    def rest(self) -> float:
+        """A factor on σ's default prior: under 1 where a few columns explain nearly all of y."""
+        return float(self.arrays.get("rest", 1))
+
     def view(self, X: np.ndarray) -> np.ndarray:
         """The table's inputs on the scales on which the prior sees them."""
         return X

@@ -56,13 +56,14 @@ class LearnedNoise(Part):
 
     def finish(self, model: pm.Model) -> None:
         """Give y the distribution of a new row, as its `tag.for_new_rows`."""
-        arrays, y = self.arrays, model.observed_RVs[0]
+        arrays, observed = self.arrays, model.observed_RVs[0]
+        y = getattr(observed.tag, "latent", observed)
         factor = next((v for v in ancestors([y]) if hasattr(v.tag, "new_rows")), None)
         if factor is None:  # the file has asked for the factor, and not used it
             return
         terms = factor.tag.new_rows
         if "degrees" not in arrays:
-            y.tag.for_new_rows = graph_replace(y, {factor: pt.sqrt(terms[..., 0])})
+            observed.tag.for_new_rows = graph_replace(y, {factor: pt.sqrt(terms[..., 0])})
             return
         if LeftOut.name in model:  # whose factors have not seen their own rows
             terms = arrays["sizes"][:, None] * model[LeftOut.name][:, :, 2:]
@@ -80,9 +81,9 @@ class LearnedNoise(Part):
                 shares = pm.Normal("scale_draws", 0, 1, shape=draws) / np.sqrt(draws)
                 f = f + (terms[..., 1:] * (1 / draws + shares - shares.mean())).sum(axis=-1)
         if np.isfinite(degrees := float(arrays["degrees"])):
-            y.tag.for_new_rows = pm.StudentT.dist(degrees, mu=f, sigma=scale, shape=f.shape)
+            observed.tag.for_new_rows = pm.StudentT.dist(degrees, mu=f, sigma=scale, shape=f.shape)
         else:
-            y.tag.for_new_rows = pm.Normal.dist(f, scale, shape=f.shape)
+            observed.tag.for_new_rows = pm.Normal.dist(f, scale, shape=f.shape)
 
     def notes(self, names: Names) -> list[str]:
         lowest, highest = np.exp(self.arrays["spread_limits"].T / 2)

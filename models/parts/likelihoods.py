@@ -20,6 +20,7 @@ from bayesmlp.models.fitting.graphs import value_of
 from bayesmlp.models.fitting.parts import Arrays
 from bayesmlp.models.infinite.noise import learned_factor
 from bayesmlp.models.parts.adaptive import learned_scale
+from bayesmlp.models.parts.departures import departure
 from bayesmlp.models.parts.network import Network, lookup
 from bayesmlp.models.parts.uneven import uneven_factor
 
@@ -78,7 +79,7 @@ def poisson(terms: Terms) -> Tensor:
 
 
 def zero_inflated_poisson(terms: Terms) -> Tensor:
-    """The same, but a share of the rows is zero whatever their inputs."""
+    """The same, but a share of the rows is zero whatever their rate."""
     return terms.observe(pm.ZeroInflatedPoisson, **_with_extra_zeros(terms))
 
 
@@ -91,6 +92,8 @@ def zero_inflated_negative_binomial(terms: Terms) -> Tensor:
 def _with_extra_zeros(terms: Terms) -> dict[str, Tensor]:
     """exp f stays the mean of all rows, so that the share and the intercept hardly correlate."""
     others = 1 - pm.Beta("zero_share", 1, 1)
+    if (line := departure(terms.network, 0.15)) is not None:
+        others = pt.sigmoid(pm.math.logit(others) - line)
     return {"psi": others, "mu": pt.exp(terms.f) / others}
 
 

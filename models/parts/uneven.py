@@ -1,6 +1,6 @@
 """Noise whose log sd is linear in a few inputs, such as a treatment beside genes."""
 
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 import pymc as pm
@@ -14,59 +14,78 @@ from bayesmlp.models.fitting.parts import Arrays, Names, Part, Question
 from bayesmlp.models.parts.network import Network
 
 _MOST_INPUTS = 24
-_ASKED = 2.5  # how much wider the prior is for the input whose effect is the question
 _GAPS_TO_LEARN = 2
 
 
-def uneven_factor(network: Network) -> Tensor | float:
-    """Each row's factor on σ. Beyond the training rows it stays level."""
-    X = network.inputs
-    arrays = derived(UnevenNoise.name, lambda: _usual_arrays(X))
-    if not len(places := arrays["inputs"]):
-        return 1.0
-    shape = (len(places), *network.outputs)
-    slopes = pm.Normal("noise_slopes", 0, 0.8 / np.sqrt(len(places)), shape=shape)
-    within = pt.clip(X[:, places], *arrays["limits"])
-    return pt.exp(pt.dot((within - arrays["centres"]) / arrays["units"], slopes))
+class FollowedInputs(Part):
+    """The few `inputs` that a parameter of y follows, with their centres, units and limits."""
 
+    variable: ClassVar[str]
+    """The name of the slopes."""
+    subject: ClassVar[str]
+    widening: ClassVar[float]
+    """How much wider the prior is for the input whose effect is the question."""
 
-class UnevenNoise(Part):
-    """The `inputs` that the noise follows, with their centres, units and limits."""
+    @staticmethod
+    def usual(inputs: Tensor) -> Arrays:
+        """Under the sparse prior they are the clinical inputs, and otherwise all, if few."""
+        X = value_of(inputs)
+        if (build := current()) and build.calls["sparse"]:
+            return _arrays(X, NetworkInputs.behind(inputs).marks(build.columns.clinical))
+        return _arrays(X, np.ones(X.shape[1], bool))
 
-    name = "uneven"
+    @property
+    def count(self) -> int:
+        return len(self.arrays["inputs"])
+
+    def standardised(self, X: Tensor) -> Tensor:
+        """Beyond the training rows they stay level."""
+        within = pt.clip(X[:, self.arrays["inputs"]], *self.arrays["limits"])
+        return (within - self.arrays["centres"]) / self.arrays["units"]
 
     def _followed(self, names: Names) -> list[str]:
         return [names.network_inputs[place] for place in self.arrays["inputs"]]
 
     def notes(self, names: Names) -> list[str]:
         listed = ", ".join(dict.fromkeys(self._followed(names)))
-        return [f"The size of the noise may vary with {listed}."] if listed else []
+        return [f"{self.subject} may vary with {listed}."] if listed else []
 
     def labels(self, names: Names) -> dict[str, list[str]]:
-        return {"noise_slopes": self._followed(names)}
+        return {self.variable: self._followed(names)}
 
     def freed(self, question: Question) -> Self:
         followed = np.isin(np.arange(len(question.asked)), self.arrays["inputs"])
         arrays = _arrays(question.X, followed, question.asked)
-        arrays["units"] /= np.where(question.asked[arrays["inputs"]], _ASKED, 1)
+        arrays["units"] /= np.where(question.asked[arrays["inputs"]], self.widening, 1)
         return type(self)(arrays)
+
+
+class UnevenNoise(FollowedInputs):
+    name, variable, subject, widening = "uneven", "noise_slopes", "The size of the noise", 2.5
 
     def imputed_share(self, missing: np.ndarray) -> np.ndarray | float:
         """The noise follows the mark of a gap, and learns the rest from the rows that have it."""
-        return _GAPS_TO_LEARN / (_GAPS_TO_LEARN + missing) if len(self.arrays["inputs"]) else 1.0
+        return _GAPS_TO_LEARN / (_GAPS_TO_LEARN + missing) if self.count else 1.0
 
 
-def _usual_arrays(inputs: Tensor) -> Arrays:
-    """Under the sparse prior the noise follows the clinical inputs, and otherwise all."""
-    X = value_of(inputs)
-    if (build := current()) and build.calls["sparse"]:
-        return _arrays(X, NetworkInputs.behind(inputs).marks(build.columns.clinical))
-    if X.shape[1] > _MOST_INPUTS:
+def uneven_factor(network: Network) -> Tensor | float:
+    """Each row's factor on σ."""
+    part = UnevenNoise(derived(UnevenNoise.name, lambda: _usual_noise(network.inputs)))
+    if not part.count:
+        return 1.0
+    shape = (part.count, *network.outputs)
+    slopes = pm.Normal(part.variable, 0, 0.8 / np.sqrt(part.count), shape=shape)
+    return pt.exp(pt.dot(part.standardised(network.inputs), slopes))
+
+
+def _usual_noise(inputs: Tensor) -> Arrays:
+    count, build = value_of(inputs).shape[1], current()
+    if count > _MOST_INPUTS and not (build and build.calls["sparse"]):
         raise ValueError(
             f"likelihood='uneven' follows at most {_MOST_INPUTS} inputs, and there are "
-            f"{X.shape[1]:,}. Leave it out, or use 'heteroscedastic'."
+            f"{count:,}. Leave it out, or use 'heteroscedastic'."
         )
-    return _arrays(X, np.ones(X.shape[1], bool))
+    return UnevenNoise.usual(inputs)
 
 
 def _arrays(X: np.ndarray, *wanted: np.ndarray) -> Arrays:

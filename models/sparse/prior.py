@@ -8,6 +8,7 @@ Each slot is empty or holds one column, whose weight can then be large. This is 
 model of Zhou, Carbonetto and Stephens (2013), in the slots of Wang and others (2020).
 """
 
+import math
 from dataclasses import dataclass, field
 from typing import Self
 
@@ -22,11 +23,15 @@ from bayesmlp.models.fitting.beforehand import Draft
 from bayesmlp.models.fitting.building import required
 from bayesmlp.models.fitting.inputs import NetworkInputs
 from bayesmlp.models.fitting.parts import Arrays, NetworkPart
+from bayesmlp.models.fitting.propagation import MOST_OUTPUTS
 from bayesmlp.models.parts.freed import freed_terms
 from bayesmlp.models.parts.network import Network, Weights
 from bayesmlp.models.sparse.dense import column_factors, dense_arrays, dense_features
+from bayesmlp.models.sparse.screening import screen
 
 SLOTS, EMPTY = 8, 0.6
+_FILLING = 5  # so many strong columns get SLOTS slots, twice as many get twice that, and so on
+_USUALLY_LEFT = 0.25  # where strong columns leave less of y's sd, the other priors shrink with it
 MOST_ROWS = 2000  # the features cost their cube
 _SPECIAL_EACH, _SPECIAL_ALL = 0.02, 0.2  # their shares of a filled slot's chances
 _FAINT_CHANCE, _FAINT_SIZE = 0.7, 0.06  # that the amplitude is faint, and then its share of the sd
@@ -54,11 +59,11 @@ def sparse(network: Network, weights: Weights, tau: Tensor) -> Tensor:
     W1 = weights("W1", (arrays["mix"].shape[1] + arrays["signs"].shape[1], *own))
     f = pt.dot(features, amplitude * W1) + intercept * weights("b1", own)
 
-    slots = pm.Categorical("slots", arrays["chances"], shape=SLOTS)
+    slots = pm.Categorical("slots", arrays["chances"], shape=part.slots)
     held = pt.clip(slots - 1, 0, len(arrays["means"]) - 1)
     sizes = network.scale("slots") * arrays["scales"][1] * arrays["inverse_sds"]
     z = (X[:, held] - pt.constant(arrays["means"])[held]) * pt.constant(sizes)[held] * (slots > 0)
-    f += pt.dot(z, strength * weights("slot_weights", (SLOTS, *own)))
+    f += pt.dot(z, strength * weights("slot_weights", (part.slots, *own)))
 
     fixed = {"b1": intercept * pt.ones_like(X[:, :1])}
     if (terms := freed_terms()) is not None:
@@ -94,15 +99,26 @@ class Sparse(NetworkPart):
         spread, slab, strength_sd = _OF_NUMBERS if density.is_continuous else _OF_OTHERS
         # Of more than two classes, a log odds is the difference of two outputs.
         share = 0.5**0.5 if density.is_softmax else 1.0
+        is_number = density.is_continuous and density.y.size == scores.size
+        targets = (density.y.reshape(scores.shape) if is_number else scores).T[:MOST_OUTPUTS]
+        Z = (X - arrays["means"]) * arrays["inverse_sds"]
+        counts, lefts = zip(*(screen(Z, own) for own in targets), strict=True)
+        rest = np.clip(max(lefts) / _USUALLY_LEFT, 1e-3, 1) if is_number else 1.0
         arrays |= guess_arrays(density, others, sds[density.outputs :]) | {
             "offset": offset,
             "scale": np.array(weak_scale(unit)),
-            "scales": share * unit * np.array([spread, slab]),
+            "scales": share * unit * np.array([rest * spread, slab]),
+            "rest": np.array(rest),
+            "slots": np.array(SLOTS * math.ceil(max(*counts, 1) / _FILLING)),
             "shapes": np.array([_FAINT_CHANCE, _FAINT_SIZE, strength_sd]),
             "chances": _chances(arrays["inverse_sds"] > 0, clinical),
             "places": inputs.places(build.columns.X.shape[1]),
         }
         return cls(arrays)
+
+    @property
+    def slots(self) -> int:
+        return int(self.arrays.get("slots", SLOTS))
 
     def held(self, slots: np.ndarray) -> np.ndarray:
         """The table's input in each of these slots, or −1."""
@@ -121,7 +137,7 @@ class Sparse(NetworkPart):
 
     def formula(self, inputs: int, outputs: int) -> str:
         layers = " → ∞" if self.arrays["bias"] else ""
-        return f"{inputs:,}{layers} → {outputs}, plus up to {SLOTS} strong columns"
+        return f"{inputs:,}{layers} → {outputs}, plus up to {self.slots} strong columns"
 
 
 def _learned_scales(arrays: Arrays, outputs: tuple[int, ...]) -> tuple[Tensor, Tensor | float]:

@@ -9,6 +9,7 @@ from scipy import stats
 from bayesmlp import BayesianMLPRegressor, load
 from bayesmlp.inference import SlotMetropolis
 from bayesmlp.models import counts_model
+from benchmarks import planted
 
 RUN = {"random_state": 0, "n_jobs": 1}
 SHORT = {"chains": 2, "tune": 100, "draws": 150, **RUN}
@@ -113,3 +114,17 @@ def test_of_many_columns_with_gaps_only_the_clinical_are_marked(tmp_path):
     assert "The model sees where cells are missing, in 'age', 'smoker'." in model.notes_
     model.save(tmp_path / "gaps.nc")
     np.testing.assert_allclose(load(tmp_path / "gaps.nc").predict(X), model.predict(X))
+
+
+def test_a_dominant_column_hides_neither_the_others_nor_the_noise():
+    found = planted.dominant_column(np.random.default_rng(0), None, None)
+    assert found["MSE of the default"] < found["MSE of the lasso"]
+    assert found["planted genes over 0.5"] == found["converged"] == 1
+    assert found["sigma"] == pytest.approx(1, abs=0.25)
+
+
+@pytest.mark.slow
+def test_the_slots_are_as_many_as_the_strong_columns_need():
+    found = planted.many_signals(np.random.default_rng(0), None, None)
+    assert found["MSE of the default"] < found["MSE of the lasso"]
+    assert found["planted genes over 0.5"] == found["converged"] == 1
