@@ -71,7 +71,7 @@ def steps(arguments: argparse.Namespace) -> None:
 
 
 def waiting(arguments: argparse.Namespace) -> None:
-    for name in ("processes", "long_tables"):
+    for name in ("processes", "long_tables", "answers"):
         show(name, apart("waiting", name))
 
 

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from sklearn.datasets import make_friedman1
+from sklearn.datasets import load_diabetes, make_friedman1
 
 from bayesmlp import BayesianMLPRegressor, models
 
@@ -91,7 +91,23 @@ def long_tables() -> dict:
     return {"forward pass, s": unit} | found
 
 
+def answers() -> dict:
+    """A first report of the diabetes table, and one explanation of 200 × 50, each over its fit."""
+    tables = load_diabetes(return_X_y=True), make_friedman1(200, 50, noise=1.0, random_state=0)
+    questions = {
+        "report": lambda bnn, _: bnn.report(),
+        "explain": lambda bnn, X: bnn.explain(X[:1]),
+    }
+    found = {}
+    for (name, ask), (X, y) in zip(questions.items(), tables, strict=True):
+        ask(BayesianMLPRegressor(draws=20).fit(X[:30, :2], y[:30]), X[:, :2])  # for the imports
+        bnn = BayesianMLPRegressor(random_state=0)
+        found[f"the {name}'s fit, s"] = unit = seconds(partial(bnn.fit, X, y))
+        found[name] = seconds(partial(ask, bnn, X)) / unit
+    return found
+
+
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    for part in (processes, long_tables):
+    for part in (processes, long_tables, answers):
         print("; ".join(f"{name} {value:.2f}" for name, value in part().items()), flush=True)

@@ -36,7 +36,18 @@ def table(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize(
     "page",
-    ["api", "evaluation", "input", "outcomes", "questions", "samplers", "saving", "arviz", "wide"],
+    [
+        "api",
+        "evaluation",
+        "input",
+        "outcomes",
+        "questions",
+        "samplers",
+        "saving",
+        "arviz",
+        "wide",
+        "limits",
+    ],
 )
 def test_the_python_examples_run(page, table, dataset):
     X, y = table[["dose", "years", "smoker", "sex"]], table["cost"]

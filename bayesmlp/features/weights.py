@@ -8,6 +8,7 @@ from bayesmlp.evaluation.arguments import Target, unmasked
 from bayesmlp.labels import quote, refuse
 
 _REPEATED_UP_TO_ROWS = 5000
+_MOST_INPUTS = 200
 _LIKE_A_SURVEY = 10  # the median of whole weights
 
 
@@ -65,7 +66,7 @@ def effective_weights(weights: np.ndarray, X: np.ndarray, y: np.ndarray) -> np.n
     if not np.ptp(weights[some]):
         return 1.0 * some
     effective, lines = 1 / (shares @ shares), _standardised(X, shares)
-    if not 0 < 4 * lines.shape[1] < effective:  # too few rows to show the scores
+    if not 0 < lines.shape[1] <= min(effective / 4, _MOST_INPUTS):  # then Kish's number serves
         return shares * effective
     design = np.column_stack([np.ones(len(X)), lines, _standardised(lines**2, shares) / 4])
     penalty = np.diag(np.r_[0, np.ones(design.shape[1] - 1)]) / effective
