@@ -142,8 +142,12 @@ def extra_zeros(rng: Generator, follow: bool = True) -> dict[str, Answer]:
     return _answers(name, model, X, new, thetas, mean, simulate, "ratio")
 
 
-def grades(rng: Generator, proportional: bool = False) -> dict[str, Answer]:
-    """The treatment turns shares near 10, 80 and 10 into 30, 40 and 30, or it shifts them all."""
+def grades(rng: Generator, narrowing: float = 0.95) -> dict[str, Answer]:
+    """The treatment turns shares near 10, 80 and 10 into 30, 40 and 30, or it shifts them all.
+
+    `narrowing` is how much it lowers the log of the middle grade's width.
+    """
+    proportional = not narrowing
 
     def chances(theta: np.ndarray, X: pd.DataFrame) -> np.ndarray:
         change = 0 if proportional else theta[..., 5:6] * X.treated.to_numpy()
@@ -156,13 +160,13 @@ def grades(rng: Generator, proportional: bool = False) -> dict[str, Answer]:
         return change.mean(axis=-2)
 
     X, new = trial(rng, 300), trial(rng, NEW_ROWS)
-    truth = np.array([0, 0.6, 0.3, *([0.8, 0.2] if proportional else [0, 0.79, -0.95])])
+    truth = np.array([0, 0.6, 0.3, *([0.8, 0.2] if proportional else [0, 0.79, -narrowing])])
     y = np.sum(rng.random((len(X), 1)) > chances(truth, X).cumsum(axis=1), axis=1)
     model = _fit(rng, X, y, BayesianMLPClassifier, likelihood="ordinal")
     draws = likeliest(lambda theta: np.log(chances(theta, X)[np.arange(len(y)), y]), truth, rng)
     ours = model.effect("treated").iloc[0].unstack()[["lower", "upper"]].to_numpy()
     theirs = np.moveaxis(np.quantile(chances(draws, new), TAILS, axis=0), 0, -1)
-    name = "Proportional odds" if proportional else "Odds that are not proportional"
+    name = "Proportional odds" if proportional else f"A middle grade that narrows by {narrowing}"
     return {
         f"{name}: an effect on each grade": Answer(
             ours, np.quantile(effects(draws), TAILS, axis=0).T, effects(truth)
@@ -217,6 +221,7 @@ SITUATIONS: dict[str, Situation] = {
     **{each.__name__: each for each in (detection_limits, pile, percentages, extra_zeros)},
     **{each.__name__: each for each in (grades, successes, informative_weights)},
     "constant_zeros": partial(extra_zeros, follow=False),
-    "proportional_odds": partial(grades, proportional=True),
+    "proportional_odds": partial(grades, narrowing=0),
+    "nearly_proportional_odds": partial(grades, narrowing=0.25),
     "binomial_successes": partial(successes, dispersed=False),
 }

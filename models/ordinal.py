@@ -48,7 +48,7 @@ def build(
         cutpoints = np.zeros(1)
         if cuts > 1:  # they are centred, since f has an intercept
             gaps = bm.learned_scale("gaps", 5, shape=cuts - 1)
-            gaps = bm.varying_gaps(gaps, network, 0.04)  # delete this for proportional odds
+            gaps = bm.varying_gaps(gaps, network, 0.007)  # delete this for proportional odds
             sums = np.tri(cuts, cuts - 1, -1)
             cutpoints = pm.math.dot(gaps, (sums - sums.mean(axis=0)).T)
 

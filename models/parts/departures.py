@@ -25,7 +25,7 @@ class Classical(Part):
 
 class Departures(FollowedInputs):
     name = variable = "departures"
-    subject, widening = "The shape of y's distribution", 6.0
+    subject, widening = "The shape of y's distribution", 2.0
 
 
 def is_classical(network: Network) -> bool:
@@ -43,7 +43,7 @@ def departure(network: Network, scale: float, shape: tuple[int, ...] = ()) -> Te
     part = Departures(derived(Departures.name, lambda: Departures.usual(network.inputs)))
     if not part.count:
         return None
-    slopes = pm.StudentT(part.variable, nu=3, sigma=1, shape=(part.count, *shape))
+    slopes = pm.Cauchy(part.variable, 0, 1, shape=(part.count, *shape))
     return pt.dot(part.standardised(network.inputs), scale * slopes)
 
 

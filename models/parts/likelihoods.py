@@ -92,7 +92,7 @@ def zero_inflated_negative_binomial(terms: Terms) -> Tensor:
 def _with_extra_zeros(terms: Terms) -> dict[str, Tensor]:
     """exp f stays the mean of all rows, so that the share and the intercept hardly correlate."""
     others = 1 - pm.Beta("zero_share", 1, 1)
-    if (line := departure(terms.network, 0.15)) is not None:
+    if (line := departure(terms.network, 0.02)) is not None:
         others = pt.sigmoid(pm.math.logit(others) - line)
     return {"psi": others, "mu": pt.exp(terms.f) / others}
 
