@@ -94,7 +94,7 @@ def read_training_rows(arguments: Namespace) -> Input:
         y = _ordered(y, arguments.order) if arguments.order else y
         family = family or FAMILIES[_guess_task(y, arguments, notes)]
         rows = Input(table.iloc[:, : len(features)], notes, family, family.columns.target(y))
-        family.learn(rows.y, **{name: getattr(arguments, name) for name in family.options})
+        family.learn(rows.y, **family.options_of(arguments))
         rows.X.attrs["task_given"] = bool(arguments.task)
         for name, positions in in_table.items():
             names = [file.names[position] for position in positions]

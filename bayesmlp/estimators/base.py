@@ -223,7 +223,7 @@ class BayesianMLP(Questions, BaseEstimator):
             weight_kind=self.weight_kind,
             scaling=self.scaling,
             sampler=file.sampler if self.sampler is None else self.sampler,
-            family_options={name: getattr(self, name) for name in family.options},
+            family_options=family.options_of(self),
             coefficient_priors=self.coefficient_priors,
         )
 

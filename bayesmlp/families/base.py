@@ -47,6 +47,11 @@ class Family(ABC):
         FAMILIES[cls.task] = cls
 
     @classmethod
+    def options_of(cls, holder: object) -> dict[str, Any]:
+        """The `options` that an estimator, or the command line, has set."""
+        return {name: own for name in cls.options if (own := getattr(holder, name)) is not None}
+
+    @classmethod
     def model_path(cls) -> Path:
         """The model file that applies unless the user gives one."""
         return Path(__file__).parents[1] / "models" / f"{cls.task}.py"

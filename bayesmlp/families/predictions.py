@@ -11,6 +11,7 @@ import numpy as np
 from scipy import special
 
 from bayesmlp.families.dispersion import binomial_hints, count_hints
+from bayesmlp.features.rows import CENSORED
 
 if TYPE_CHECKING:
     from pytensor.graph import Variable
@@ -146,16 +147,20 @@ class NumberPredictions(Predictions):
         latent = self.family.of_latent or (self.family.log and self.family.bounds is not None)
         return "latent " * latent + "log " * self.family.log
 
+    @property
+    def _piles_up(self) -> bool:
+        return self.family.bounds is not None and CENSORED in self.predictor.extras
+
     def means(self, draws: np.ndarray, data: Data) -> np.ndarray:
-        if self.family.bounds is not None:
+        if self._piles_up:
             return self.predictor.expected_within(draws, data, self.family.decode, self.family.ends)
-        if not self.family.transformed:
+        if not self.family.transformed and self.family.bounds is None:
             return self.family.decode(self.predictor.mean(draws, data))
         return self.predictor.expected(draws, data, self.family.decode, light_tails=True)
 
     def uncertainty(self, draws: np.ndarray, data: Data) -> tuple[np.ndarray, np.ndarray]:
         means, family = self.means(draws, data), self.family
-        if family.bounds is not None:
+        if self._piles_up:
             squares = self.predictor.expected_within(draws, data, family.decode, family.ends, 2)
             return np.maximum(squares - means**2, 0).mean(axis=0), means.var(axis=0)
         weights, values = self.predictor.nodes(draws, data, light_tails=self.family.transformed)

@@ -68,10 +68,10 @@ class Logit(NamedTuple):
 
     @classmethod
     def candidates(cls, values: np.ndarray, ends: np.ndarray) -> list[Self]:
-        """Between these ends. Without them, within 1 or 100 if the values reach half that far."""
+        """Between these ends. Without them, within 1 or 100 if 5% of values pass half of that."""
         if not np.isfinite(ends).all():
             top = 1.0 if values.max() <= 1 else 100.0
-            if values.min() < 0 or not top / 2 < values.max() <= top:
+            if values.min() < 0 or values.max() > top or np.mean(values > top / 2) < 0.05:
                 return []
             ends = np.array([0, top])
         if len(np.unique(values)) < 3:

@@ -134,7 +134,7 @@ def _roles(candidates: Models) -> dict[str, object]:
 def _family_options(candidates: Models, family: type[Family]) -> dict[str, Any]:
     """What the candidates say of the target. They must be scored on the same one."""
     ours = [step for step in map(final_step, candidates.values()) if hasattr(step, "_family")]
-    given = [{name: getattr(each, name) for name in family.options} for each in ours] or [{}]
+    given = [family.options_of(each) for each in ours] or [{}]
     if any(own.get("cause") != given[0].get("cause") for own in given):
         raise ValueError(
             "Models of different causes cannot be compared. Give all the same `cause`."

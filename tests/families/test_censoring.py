@@ -171,6 +171,12 @@ def test_percentages_get_the_logit_and_stated_bounds_hold():
         assert 0 <= ends.min() < ends.max() <= np.ceil(y.max())
 
 
+def test_a_skewed_target_that_happens_to_end_below_100_is_no_percentage():
+    level = np.exp(TRUE)
+    model = BayesianMLPRegressor(**SHORT).fit(X, 95 * level / level.max())
+    assert np.isfinite(model.log_predictive_density(X[:1], [150]))
+
+
 @pytest.mark.parametrize(
     "options",
     [{"likelihood": "heteroscedastic_t"}, {"hidden_layer_sizes": (4,)}, {"prior": "sparse"}],

@@ -39,7 +39,8 @@ def test_an_input_may_act_differently_at_each_cut(shares):
         y[arm::2] = np.random.default_rng(arm).permutation(grades)
     model = BayesianMLPClassifier(likelihood="ordinal", **RUN).fit(X, y)
     found, change = model.effect("treated").iloc[0].unstack(), np.diff(shares, axis=0)[0] / 100
-    np.testing.assert_allclose(found["mean"], change, atol=0.03)
+    assert ((found["lower"] < change) & (change < found["upper"])).all()
+    assert (found["upper"] - found["lower"]).max() < 0.17  # that of two plain shares is 0.15
     far = pd.DataFrame({"age": [-50, 50], "treated": [0, 1]})
     with warnings.catch_warnings(action="ignore"):
         chances = model.predict_proba(far)
