@@ -3,6 +3,7 @@
 import argparse
 import time
 import warnings
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -16,6 +17,7 @@ from bayesmlp.evaluation.comparison import make_folds
 from bayesmlp.evaluation.outcome_metrics import aalen_johansen
 from bayesmlp.features import TableEncoder
 from bayesmlp.studies.folds import Fold, family_of, run_fold
+from benchmarks.tables import interval_scores
 
 RUN = {"random_state": 0, "n_jobs": 1}
 WEAK = {"hidden_layer_sizes": (), "prior_scale": 10.0, "draws": 2000, **RUN}
@@ -197,6 +199,24 @@ def defaults() -> None:
         )
 
 
+def piles() -> None:
+    """Real tables with many zeros, in three folds: with Tobit's limit, and without it."""
+    for name, target, columns in (
+        ("Affairs", "affairs", slice("gender", "rating")),
+        ("PSID1976", "hours", slice("youngkids", "education")),
+    ):
+        table = data("AER", name)
+        X, y, found = table.loc[:, columns], table[target].to_numpy(), []
+        folds = np.random.default_rng(0).permutation(len(y)) % 3
+        for bounds, fold in product((None, (None, None)), range(3)):
+            test, bnn = folds == fold, BayesianMLPRegressor(bounds=bounds, **RUN)
+            scores = interval_scores(bnn.fit(X[~test], y[~test]).predict_interval(X[test]), y[test])
+            zeros = float((bnn.sample_predictive(X[test], 0) == 0).mean())
+            found.append(scores | {"bounds": str(bounds), "zeros": zeros})
+        print(f"{name}, of which {np.mean(y == 0):.3f} is zero")
+        print(pd.DataFrame(found).groupby("bounds").mean().round(3).to_string())
+
+
 def groups() -> None:
     covered = []
     for seed in range(8):
@@ -254,7 +274,9 @@ def answers() -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (classical, defaults, follow_up, groups, answers)}
+    parts = {
+        part.__name__: part for part in (classical, defaults, piles, follow_up, groups, answers)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", choices=parts, help="default: all")
     chosen = parser.parse_args()

@@ -114,8 +114,10 @@ def _of_number(effects: Effects, values: pd.Series, slopes: np.ndarray, prob: fl
         answering = effects.answering(column, marks, [], None, marks)[0]
         seen_values = fit.values(column, training[fit.posterior.subsample])
         curve.attrs["residuals"] = residuals(answering, seen_values)
-    nearest = values.iloc[np.abs(seen - x[:, None]).argmin(axis=1)].tolist()
-    departure = "" if fit.posterior.at_mode else _departure(means, line, nearest)
+    nearest = values.iloc[np.abs(seen - x[:, None]).argmin(axis=1)]
+    if nearest.dtype.kind == "f" and values.nunique() > MOST_LEVELS:
+        nearest = nearest.round(2 - int(np.floor(np.log10(values.std()))))
+    departure = "" if fit.posterior.at_mode else _departure(means, line, nearest.tolist())
     return replace(trend, curve=curve, departure=departure)
 
 

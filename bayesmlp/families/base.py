@@ -103,6 +103,10 @@ class Family(ABC):
         """The targets of some `Rows`, as the user would give them."""
         return self.decode(rows.y)
 
+    def remarks(self, y: Target) -> list[str]:
+        """What a reader of this target's scores must know."""
+        return []
+
     def doubts(self, y: Target) -> list[str]:
         """Signs, in a training target, that it is of another kind."""
         return []

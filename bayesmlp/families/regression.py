@@ -16,7 +16,7 @@ from bayesmlp.families.scoring import Scoring
 from bayesmlp.families.targets import checked_bounds, numbers, target_names
 from bayesmlp.features.rows import CENSORED, Rows
 from bayesmlp.features.warps import Logit, Warp
-from bayesmlp.labels import quote
+from bayesmlp.labels import counted, quote
 
 
 @dataclass(frozen=True)
@@ -182,6 +182,14 @@ class Regression(Family):
                 values = library.maximum(values, 0)
             values = library.exp(values) if self.log else values
         return values if self.bounds is None else library.clip(values, *self.bounds)
+
+    def remarks(self, y: Target) -> list[str]:
+        if not (count := np.count_nonzero(split_limits(y)[1])):
+            return []
+        return [
+            f"Censored at a limit: {counted(count, 'target')}. Predictions concern the true value, "
+            "and errors and coverage concern that value clipped to the strictest limits."
+        ]
 
     def doubts(self, y: Target) -> list[str]:
         values = self.read(y).reshape(len(self.read(y)), -1)

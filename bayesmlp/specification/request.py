@@ -74,7 +74,7 @@ def check_table(request: Request) -> Checked:
     settled = "likelihood" in request.options or not request.file.unedited
     if family.takes_warp and not (settled or getattr(X, "attrs", {}).get("task_given")):
         check_not_censored(y, encoder.columns_, lambda name: encoder.values(name, encoded))
-    remarks = family.doubts(y)
+    remarks = family.remarks(y) + family.doubts(y)
     if (first := np.min(rows.extras.get("entry", 0))) > 0:
         remarks.append(f"Nobody is seen before {first:g}, so risks are for those who reach it.")
     if weights is None:

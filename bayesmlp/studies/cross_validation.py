@@ -158,6 +158,7 @@ def _prepare_rows(
     learned.check_extras(y, encoder.extras(X))
     check_idle(encoder.guessed_ids(X), encoded, learned.as_columns(learned.encode(y)[0]))
     X, notes = _for_folds(X, encoder)
+    notes += learned.remarks(y)
     if groups is None and encoder.roles_.guessed:
         groups = encoder.extras(X)["groups"].reshape(len(y), -1)[:, 0]
         grouping = quote_some(encoder.roles_.names["random_effects"][:1])
