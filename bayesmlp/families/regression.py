@@ -184,7 +184,7 @@ class Regression(Family):
         return values if self.bounds is None else library.clip(values, *self.bounds)
 
     def remarks(self, y: Target) -> list[str]:
-        if not (count := np.count_nonzero(split_limits(y)[1])):
+        if not (count := int(np.count_nonzero(split_limits(y)[1]))):
             return []
         return [
             f"Censored at a limit: {counted(count, 'target')}. Predictions concern the true value, "

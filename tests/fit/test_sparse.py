@@ -49,13 +49,19 @@ def kernel(X, linear, power):
     return centring @ K @ centring / np.mean(np.diag(centring @ K @ centring))
 
 
-def chosen_power(X, y, task="regression", **extras):
+def fitted_beforehand(X, y, task="regression", **extras):
+    """The arrays that the prior takes as given."""
+
     def build(X, y):
         return getattr(models, task).build(X, y, prior="sparse", **extras)
 
     start = Build(Parts(), Columns.plain(X))
     parts = fit_parts(start, lambda each: each.run(lambda: build(X, y))).parts
-    return float(parts["sparse"].arrays["power"])
+    return parts["sparse"].arrays
+
+
+def chosen_power(X, y, task="regression", **extras):
+    return float(fitted_beforehand(X, y, task, **extras)["power"])
 
 
 @pytest.fixture(scope="module")
@@ -65,23 +71,27 @@ def enumerated():
     X = rng.normal(size=(25, 10))
     X[:, 1] = 0.95 * X[:, 0] + 0.3 * X[:, 1]
     y = stats.zscore(X[:, 0] + 0.45 * X[:, 5] + 0.7 * rng.normal(size=25))
-    values, axes = np.linalg.eigh(kernel(X, False, chosen_power(X, y)))
+    arrays = fitted_beforehand(X, y)
+    # The unit of f is the likeliest σ under a constant f, with its InverseGamma(2, 0.2) prior.
+    unit = float(arrays["scale"])
+    assert unit == pytest.approx(np.sqrt((25 + 0.4) / (25 + 4)), rel=0.02)
+    values, axes = np.linalg.eigh(kernel(X, False, float(arrays["power"])))
     a, v, s = np.meshgrid(*np.geomspace([3e-4, 0.03, 0.15], [4, 3, 7], 24).T, indexing="ij")
     a, v, s = a[..., :1], v[..., :1], s[:1, :1]
-    halves = 0.7 * stats.halfnorm(scale=0.06).pdf(a) + 0.3 * stats.halfnorm.pdf(a)
+    halves = 0.7 * stats.halfnorm.pdf(a, 0, 0.06 * unit) + 0.3 * stats.halfnorm.pdf(a, 0, unit)
     prior = halves * stats.invgamma(2, scale=0.2).pdf(v) * stats.lognorm(0.5).pdf(s) * a * v * s
     precisions, targets = 1 / (a**2 * values + v), axes.T @ y
     logs, found = [], []
     for filling in itertools.combinations_with_replacement(range(11), 4):
         counts, own = np.bincount(filling, minlength=11), [k - 1 for k in filling if k]
         # y and the columns are centred, so the intercept's axis only needs its variance.
-        design = 0.45 * axes.T @ stats.zscore(X)[:, own]
+        design = 0.45 * unit * axes.T @ stats.zscore(X)[:, own]
         gains, turn = np.linalg.eigh(np.einsum("ri,avr,rj->avij", design, precisions, design))
         pulls = np.einsum("avi,avij->avj", precisions * targets @ design, turn)
         spread = 1 + s[..., None] ** 2 * gains[:, :, None]
         fit = (s[..., None] ** 2 * pulls[:, :, None] ** 2 / spread - np.log(spread)).sum(axis=-1)
         fit += (np.log(precisions) - precisions * targets**2).sum(axis=-1, keepdims=True)
-        fit += np.log(v / (v + 9 * len(y)))
+        fit += np.log(v / (v + 9 * unit**2 * len(y)))
         weights = prior * np.exp(fit / 2)
         logs.append(
             stats.multinomial(4, [0.6, *[0.04] * 10]).logpmf(counts) + np.log(weights.sum())
@@ -161,17 +171,21 @@ def test_uneven_noise_matches_importance_sampling_from_the_prior():
     rng = np.random.default_rng(2)
     X, count = np.column_stack([np.arange(16) % 2, rng.normal(size=16)]), 200_000
     y = stats.zscore(0.5 * X[:, 1] + (0.3 + 1.2 * X[:, 0]) * rng.normal(size=16))
-    Z, K = stats.zscore(X), kernel(X, False, chosen_power(X, y))
+    arrays = fitted_beforehand(X, y, likelihood="uneven")
+    unit, centred = float(arrays["scale"]), y - arrays["offset"]
+    Z, K = stats.zscore(X), kernel(X, False, float(arrays["power"]))
     held = rng.multinomial(8, [0.2, 0.2, 0.6], count)[:, :2]
-    amplitude = abs(rng.normal(size=count)) * rng.choice([0.06, 1], count, p=[0.7, 0.3])
-    slab, variance = 0.45 * rng.lognormal(0, 0.5, count), 0.2 / rng.gamma(2, size=count)
+    amplitude = abs(rng.normal(0, unit, count)) * rng.choice([0.06, 1], count, p=[0.7, 0.3])
+    slab, variance = 0.45 * unit * rng.lognormal(0, 0.5, count), 0.2 / rng.gamma(2, size=count)
     slopes = 0.8 / np.sqrt(2) * rng.normal(size=(count, 2))
     logs = []
     for part in np.split(np.arange(count), 20):
         noise = variance[part, None] * np.exp(2 * slopes[part] @ Z.T)
-        covariance = amplitude[part, None, None] ** 2 * K + noise[..., None] * np.eye(16) + 9
+        covariance = amplitude[part, None, None] ** 2 * K + noise[..., None] * np.eye(16)
+        covariance += 9 * unit**2
         covariance += np.einsum("ic,dc,jc->dij", Z, held[part] * slab[part, None] ** 2, Z)
-        logs.append(-(np.linalg.slogdet(covariance)[1] + np.linalg.solve(covariance, y) @ y) / 2)
+        squares = np.linalg.solve(covariance, centred) @ centred
+        logs.append(-(np.linalg.slogdet(covariance)[1] + squares) / 2)
     weights = special.softmax(np.concatenate(logs))
     exact = weights @ np.column_stack([held > 0, slopes, np.log(variance)])
     assert 1 / np.sum(weights**2) > 1000  # so the answer is sharp

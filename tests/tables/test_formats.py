@@ -16,6 +16,7 @@ import xlsxwriter
 import xlwt
 
 from bayesmlp import limits, read_table
+from bayesmlp.features import TableEncoder
 from bayesmlp.tables import delimited, write_table
 
 CODED = pd.DataFrame({"sex": [1.0, 2, 1], "dose": [0.5, 99, 2]})
@@ -117,8 +118,10 @@ def test_leading_zeros_declared_codes_and_detection_limits(tmp_path):
     assert list(table["zip"].cat.categories) == ["00501", "02134"]
     np.testing.assert_array_equal(table["a"], [np.nan, 1.5, np.nan])
     path.write_text("a,b\n0.3,1\n<0.05,2\n0.7,3\n")
+    table = read_table(path)
+    assert table["a"].astype(str).tolist() == ["0.3", "<0.05", "0.7"]
     with pytest.raises(ValueError, match="detection limit"):
-        read_table(path)
+        TableEncoder().fit(table)
 
 
 @pytest.mark.parametrize("word", ["Müller", "é", "naïve café", "€5", "Ærø"])
