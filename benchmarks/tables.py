@@ -174,7 +174,8 @@ def summarise(fits: pd.DataFrame) -> None:
         if not classes:
             least, most = kind["coverage"].agg(["min", "max"])
             print(
-                f"  90% intervals cover {least:.1%} to {most:.1%}"
+                f"  90% intervals cover {least:.1%} to {most:.1%}, {kind['coverage'].mean():.1%} "
+                "on average"
                 f"; interval score ratio {geometric_mean(kind['interval'], 0.7):.3f}"
             )
 
