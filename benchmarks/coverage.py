@@ -11,10 +11,11 @@ import numpy as np
 import pandas as pd
 
 from bayesmlp.studies.jobs import fingerprint, run_jobs
-from benchmarks import diagnostics, outcomes, situations
+from benchmarks import designs, diagnostics, outcomes, series, situations
 from benchmarks.situations import Answer
 
 SITUATIONS = situations.SITUATIONS | diagnostics.SITUATIONS | outcomes.SITUATIONS
+SITUATIONS |= series.SITUATIONS | designs.SITUATIONS
 
 
 def scores(answer: Answer | float) -> dict[str, float]:

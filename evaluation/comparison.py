@@ -43,9 +43,8 @@ def make_folds(
     Copies of a row, and rows that share a group, go into the same fold. With `stratify`,
     each class is spread evenly, and no training set lacks a class.
     """
-    for name, value, least in [("folds", folds, 2), ("repeats", repeats, 1)]:
-        if not isinstance(value, Integral) or value < least:
-            raise ValueError(f"{name} is {value!r}. Use a whole number, {least} or more.")
+    _check_count("folds", folds, 2)
+    _check_count("repeats", repeats, 1)
     n = len(np.asarray(y))
     if n < max(folds, 4):
         raise ValueError(f"{n} rows are too few for {folds} folds. Use fewer folds or more rows.")
@@ -81,6 +80,39 @@ def make_folds(
     manner = ", stratified by class" if stratify else ""
     times = "once" if repeats == 1 else f"{repeats} times"
     return Folds(splits, [f"{folds}-fold cross-validation of {n:,} rows, {times}{manner}.", *notes])
+
+
+def forward_folds(times: np.ndarray, classes: ArrayLike | None, folds: int, name: str) -> Folds:
+    """Cut the later half of the distinct times into stretches, and train on each one's past.
+
+    A row is not tested if its past lacks its class.
+    """
+    _check_count("folds", folds, 2)
+    order = np.unique(times, return_inverse=True)[1]
+    if (count := order.max() + 1) < 2 * folds:
+        raise ValueError(
+            f"{name} has {count} distinct values, and {folds} forward folds need {2 * folds}."
+        )
+    stratum = 0 * order if classes is None else pd.factorize(np.ravel(np.array(classes, object)))[0]
+    splits = []
+    for stretch in np.array_split(np.arange(count // 2, count), folds):
+        train = order < stretch[0]
+        test = np.isin(order, stretch) & np.isin(stratum, stratum[train])
+        if test.any() and (classes is None or len(set(stratum[train])) > 1):
+            splits.append((np.flatnonzero(train), np.flatnonzero(test)))
+    if len(splits) < 2:
+        raise ValueError(f"The earlier rows by {name} lack the classes of the later ones.")
+    tested = sum(len(test) for _, test in splits)
+    note = (
+        f"{len(splits)} forward folds: the last {tested:,} of {len(order):,} rows by {name} are "
+        "predicted a stretch at a time, from earlier rows alone."
+    )
+    return Folds(splits, [note])
+
+
+def _check_count(name: str, value: int, least: int) -> None:
+    if not isinstance(value, Integral) or value < least:
+        raise ValueError(f"{name} is {value!r}. Use a whole number, {least} or more.")
 
 
 def _inseparable_rows(

@@ -22,7 +22,10 @@ KERNEL = {
     "smooth": {"amplitude": (-0.3, 1.2), "inverse_length": (-0.7, 1.0)},  # Matérn 3/2
     "stepped": {"amplitude": (-0.7, 1.2), "inverse_length": (-0.7, 1.0)},  # exponential, of ranks
     "line": {"amplitude": (-1.0, 1.5)},
+    "wandering": {"step": (-2.0, 4.0), "inverse_length": (-4.0, 2.0)},  # AR(1), along a date
     "columns": {"scale": (0.0, 0.7)},  # one for each column, in every part
+    # In a designed experiment, a quadratic and a Gaussian kernel take the place of the first two.
+    "design": {"quadratic": (0.0, 1.0), "amplitude": (0.0, 0.3), "inverse_length": (0.3, 0.1)},
 }
 SCALES = {"features": 1, "intercept": 3}  # factors on the fitted layer's prior sds
 

@@ -14,9 +14,11 @@ from scipy import linalg
 
 from bayesmlp.answers.effects import Effects, draws_for
 from bayesmlp.answers.explaining import described, labelled, row_shares, weighted_sums, with_inputs
+from bayesmlp.answers.freeing.aliases import determining_columns
 from bayesmlp.features.rows import Rows
 from bayesmlp.fit.posterior import LINEAR, Posterior, tail_probabilities
 from bayesmlp.fit.result import per_draw
+from bayesmlp.labels import quote_some
 from bayesmlp.models.parts.coefficients import Coefficients
 from bayesmlp.specification.terms import terms
 
@@ -27,12 +29,17 @@ _PROBE_SHARE = 1e-12
 def coefficients(effects: Effects, prob: float) -> pd.DataFrame:
     """`mean`, `lower` and `upper` for each number, and for each level against the first."""
     tail_probabilities(prob)
-    draws, posterior = coefficient_draws(effects), effects.fit.posterior
+    draws, fit, posterior = coefficient_draws(effects), effects.fit, effects.fit.posterior
     summary = posterior.summary(draws.to_numpy().reshape(-1, *draws.shape[2:]), prob)
     what, outputs = posterior.predictions.linear_scale
     index = pd.Index(draws["coefficient"].to_numpy().tolist(), name="column", tupleize_cols=False)
     table = labelled(summary, index, outputs, ["mean", "lower", "upper"])
-    return described(table, f"change in {what}, per unit", basis=effects.basis)
+    found = {name: determining_columns(fit, name) for name in fit.encoder.columns_}
+    related = {name: others for name, others in found.items() if others}
+    meaning = f"change in {what}, per unit"
+    if related:
+        meaning += f". Other columns nearly determine {quote_some(related)}"
+    return described(table, meaning, basis=effects.basis, determined_by=related)
 
 
 def coefficient_draws(effects: Effects, columns: Sequence[Hashable] | None = None) -> xr.DataArray:
@@ -52,7 +59,7 @@ def coefficient_draws(effects: Effects, columns: Sequence[Hashable] | None = Non
     if part:  # a coefficient with a prior of its own takes no share of the network's curves
         variants.insert(1, with_inputs(rows, np.flatnonzero(part.hidden), centres[part.hidden]))
     marks, subsets = np.ones((1, len(training)), bool), np.ones((1, len(rows)), bool)
-    posterior, variants = effects._replace(together=columns).answering(
+    posterior, variants = effects._replace(together=columns, along="trend").answering(
         columns[0], marks, variants, rows, subsets
     )
     shares = np.r_[

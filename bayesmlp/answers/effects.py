@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -10,12 +9,13 @@ import pandas as pd
 from sklearn.exceptions import ConvergenceWarning
 
 from bayesmlp.answers.explaining import average_means, described, labelled, with_inputs
-from bayesmlp.answers.freeing.terms import Freed, free, in_network
+from bayesmlp.answers.freeing.aliases import determining_columns, subgroup_aliases
+from bayesmlp.answers.freeing.terms import Along, Freed, free, in_network, trend_inputs
 from bayesmlp.answers.scales import scale_named
 from bayesmlp.answers.subgroups import MOST_LEVELS, as_list, row_weights, subgroups
 from bayesmlp.evaluation.arguments import Table, Target
 from bayesmlp.features import TableWarning
-from bayesmlp.features.rows import FREED, Rows
+from bayesmlp.features.rows import Rows
 from bayesmlp.fit.posterior import Posterior, tail_probabilities
 from bayesmlp.fit.result import Fit
 from bayesmlp.labels import quote, quote_some
@@ -32,12 +32,13 @@ _AS_FITTED = "This is the posterior of the model that you chose, whose prior may
 class Effects(NamedTuple):
     """`sample` fits a blueprint as the fit was sampled. Without it, no column is freed.
 
-    The columns that are listed in `together` are freed in one run.
+    The columns that are listed in `together` are freed in one run. `along` concerns dates.
     """
 
     fit: Fit
     sample: Callable[[Blueprint], Fit] | None
     together: Sequence[Hashable] = ()
+    along: Along = "everything"
 
     def __call__(
         self,
@@ -66,8 +67,15 @@ class Effects(NamedTuple):
         used = subsets
         if own_slopes or len(levels) > _MOST_SUBGROUPS or not marks.any():
             _, used, marks = subgroups(fit, [], X, rows)
+        if aliases := subgroup_aliases(fit, column, splits, marks):
+            raise ValueError(
+                f"These rows cannot show how the effect of {quote(column)} differs by "
+                f"{quote_some(splits)}: that interaction is aliased with {', '.join(aliases)}. "
+                "Add runs that tell them apart, or drop a column that is known to have no effect."
+            )
         variants = [with_inputs(rows, group, setting) for setting in settings]
-        posterior, variants = self.answering(
+        along: Along = "trend" if values is None else "seasons"
+        posterior, variants = self._replace(along=along).answering(
             column, marks, variants, None if X is None else rows, used
         )
         count = draws_for(posterior, rows)
@@ -86,11 +94,16 @@ class Effects(NamedTuple):
         table = labelled(summary.reshape(len(index), -1), index, chosen.outputs, parts)
         between = f", {'over' if chosen.ratio else 'less'} that in the first subgroup" * compare
         meaning = chosen.meaning + between + counting
+        if self.sample and trend_inputs(fit.posterior.blueprint)[group].any():
+            meaning += ", along the trend" + " and the seasons" * (along == "seasons")
+        if related := determining_columns(fit, column):
+            meaning += f". {quote_some(related)} nearly determine{'s' * (len(related) == 1)} it"
         return described(
             table,
             meaning,
             basis=self.basis if self._frees([column]) else _AS_FITTED,
             ratio=chosen.ratio,
+            determined_by=related,
         )
 
     @property
@@ -111,8 +124,7 @@ class Effects(NamedTuple):
             return self.fit.posterior, variants
         freed = self._freed(column, marks, self.sample)
         return freed.fit.posterior, [
-            replace(each, extras=each.extras | {FREED: freed.design(observed, each, subsets)})
-            for each in variants
+            freed.variant(observed, each, subsets, self.along) for each in variants
         ]
 
     def _frees(self, columns: Sequence[Hashable]) -> bool:

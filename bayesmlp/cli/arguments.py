@@ -184,6 +184,9 @@ def _evaluate(parser: argparse.ArgumentParser) -> None:
     folds.add_argument("--repeats", type=_at_least(1), default=2, metavar="N", help="default: 2")
     _add_columns(folds, "--group", "keep rows with the same value here in one fold")
     folds.add_argument(
+        "--forward", metavar="COLUMN", help="train only on rows that are earlier here"
+    )
+    folds.add_argument(
         "--checkpoint",
         metavar="DIR",
         help="keep finished fits here, so that an interrupted run resumes (default with -o: "

@@ -3,6 +3,7 @@
 import re
 import sys
 from argparse import Namespace
+from collections.abc import Hashable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -203,6 +204,8 @@ def evaluate(arguments: Namespace) -> None:
         folds=arguments.folds,
         repeats=arguments.repeats,
         groups=rows.groups,
+        forward=arguments.forward
+        and _named([*rows.X, *filter(None, rows.X.index.names)], arguments.forward),
         sample_weight=rows.weights,
         random_state=arguments.seed,
         n_jobs=arguments.jobs,
@@ -262,6 +265,11 @@ def paper(arguments: Namespace) -> None:
         overwrite=arguments.overwrite,
         **_estimator_options(arguments),
     )
+
+
+def _named(names: list, given: str) -> Hashable:
+    """The one of these columns that the user has typed."""
+    return names[ColumnNames(list(map(str, names))).locate([given])[0]]
 
 
 def _check_output(arguments: Namespace, kind: Kind, *inputs: str | None) -> None:

@@ -298,6 +298,13 @@ class Questions:
 
         return rare_levels(self._fitted, column)
 
+    def _dates(self, X: Table) -> pd.Series | None:
+        """The rows' first column of dates, if there is one."""
+        fit, encoder = self._fitted, self._fitted.encoder
+        if "date" not in encoder.kinds_:
+            return None
+        return fit.values(encoder.columns_[encoder.kinds_.index("date")], fit.rows(X))
+
     def _extra(self, X: Table, name: str, absent: float) -> np.ndarray:
         """Each row's exposure, trials or entry, in the user's units."""
         rows = self._fitted.rows(X)

@@ -5,16 +5,17 @@ from collections.abc import Callable
 import numpy as np
 from scipy import linalg
 
-_REFERENCE_ROWS = 1000
+_MOST_ROWS, _MOST_CELLS = 1000, 3e6  # of the rows whose principal axes are found
+_RIDGES = np.array([1e-2, 1e-5])  # as shares of the columns' mean variance
 
 
 class TrainingRegion:
     """The region of some scaled training rows, with a generous margin.
 
-    With three rows or more for each column, a row is outside if one column exceeds its range by
-    half of that range, or if its Mahalanobis distance is twice the largest in training. Otherwise
-    it is outside if its nearest training row is twice as far as any training row's is.
-    `view` first transforms each column, as the model does.
+    A row is outside if its Mahalanobis distance is twice the largest of a training row from the
+    others. The smaller of two ridges makes that the distance from the span of the training rows.
+    With three rows or more for each column, it is also outside if one column exceeds its range by
+    half of that range. `view` first transforms each column, as the model does.
     """
 
     def __init__(
@@ -24,26 +25,29 @@ class TrainingRegion:
         self._long = len(X) >= 3 * X.shape[1]
         margin = np.ptp(X, axis=0) * max(0.5, 10 / len(X)) + 1e-9
         self._low, self._high = X.min(axis=0) - margin, X.max(axis=0) + margin
-        if self._long:
-            self._centre = X.mean(axis=0)
-            covariance = np.atleast_2d(np.cov(X.T))
-            variances, axes = linalg.eigh(covariance)
-            self._whiten = axes / np.sqrt(np.abs(variances) + 0.01 * variances.mean() + 1e-12)
-            self._reach = 2 * self._distances(X).max()
-        else:
-            self._reference = X[:: -(-len(X) // _REFERENCE_ROWS)]
-            self._reach = 2 * self._distances(self._reference, nearest=1).max()
+        most = int(np.clip(_MOST_CELLS / X.shape[1], 60, _MOST_ROWS))
+        reference = X[:: -(-len(X) // most)]
+        self._centre, count = reference.mean(axis=0), len(reference)
+        _, values, self._axes = linalg.svd(reference - self._centre, full_matrices=False)
+        self._ridges = _RIDGES * (values @ values / X.shape[1] + 1e-12)
+        self._scatter = values[:, None] ** 2 + self._ridges
+        own = self._leverages(reference)
+        left_out = own / np.maximum(1 - 1 / count - own, 1e-12)
+        self._reach = 4 * np.vstack([left_out, self._leverages(X)]).max(axis=0) + 1e-9
 
-    def _distances(self, X: np.ndarray, nearest: int = 0) -> np.ndarray:
-        if self._long:
-            return np.linalg.norm((X - self._centre) @ self._whiten, axis=1)
-        squares = (self._reference**2).sum(axis=1) - 2 * X @ self._reference.T
-        return np.sqrt(np.abs(np.partition(squares, nearest)[:, nearest] + (X**2).sum(axis=1)))
+    def _leverages(self, X: np.ndarray) -> np.ndarray:
+        """Squared distances, up to a constant: (rows, ridges)."""
+        found = []
+        for block in np.array_split(X, -(-len(X) // 2000)):
+            centred = block - self._centre
+            along = (centred @ self._axes.T) ** 2
+            across = np.maximum(np.vecdot(centred, centred) - along.sum(axis=1), 0)
+            found.append(along @ (1 / self._scatter) + across[:, None] / self._ridges)
+        return np.vstack(found)
 
     def outside(self, X: np.ndarray) -> np.ndarray:
         """A boolean for each scaled row."""
-        blocks = np.array_split(self._view(X), -(-len(X) // 2000))
-        far = np.concatenate([self._distances(block) for block in blocks]) > self._reach + 1e-6
+        far = np.any(self._leverages(self._view(X)) > self._reach, axis=1)
         return far | self.beyond(slice(None), X) if self._long else far
 
     def beyond(self, columns: slice | np.ndarray, values: np.ndarray) -> np.ndarray:

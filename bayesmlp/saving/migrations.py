@@ -71,6 +71,13 @@ def arrays_of_format_3(parts: dict[str, Arrays], task: str, sizes: Mapping) -> d
     parts = {"random_slopes" if name == "slopes" else name: own for name, own in parts.items()}
     outputs, plain = sizes.get("b1_dim_0", 1), {"offset": np.zeros(()), "scale": np.ones(())}
     for name, arrays in parts.items():
+        if "inputs_lowest" in arrays:  # ranks stopped at the ends, and dates were plain numbers
+            zeros = np.zeros(len(arrays["inputs_lowest"]))
+            arrays |= {"inputs_rank_offsets": zeros, "inputs_onward": np.zeros(())}
+            arrays |= {"inputs_days": zeros, "inputs_seasons": np.zeros((0, 2), int)}
+            arrays["inputs_designed"] = np.array(False)
+            arrays["kernel_gaussian"] = np.zeros(arrays["kernel_variances"].shape[:-1], bool)
+            arrays["kernel_wandering"] = np.zeros(arrays["kernel_variances"].shape)
         if name.startswith("layer"):
             arrays |= plain | {"conjugate": np.array(task == "regression")}
             arrays["start"] = np.zeros((len(arrays["curvatures"]), outputs))

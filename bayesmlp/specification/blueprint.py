@@ -98,7 +98,7 @@ class Blueprint(Rebuilt):
 
         rows, encoder = self.rows, self.recipe.encoder
         known = encoder.owners_, encoder.indicators_, self.clinical
-        return Columns(rows.X, *known, None if rows.gaps is None else impute)
+        return Columns(rows.X, *known, None if rows.gaps is None else impute, self.recipe.days)
 
     def fitted(self) -> Self:
         """With the parts that the recipe lacks, fitted to the model that the file builds."""

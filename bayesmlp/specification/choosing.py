@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+from scipy import linalg
 
 from bayesmlp.evaluation.censoring import split_limits
 from bayesmlp.families import Family, Regression
@@ -31,13 +32,14 @@ from bayesmlp.specification.target import choose_target, piles
 from bayesmlp.specification.terms import coefficient_part
 
 _OF_FINITE_LAYERS = {"hidden_layer_sizes", "activation"}
+_MOST_CHANNELS = 400
 
 
 def draw_up(request: Request) -> Blueprint:
     """The recipe, with the training rows and the model that follow from it."""
     file, encoder, table = request.file, request.encoder, check_table(request)
     options, reasons = (file.defaults if file.shipped else {}) | request.options, {}
-    if choice := _choose_prior(request, len(table.kept), len(encoder.owners_)):
+    if choice := _choose_prior(request, table):
         options["prior"], reasons["prior"] = choice
     prior = prior_named((file.defaults | options).get("prior", ""))
     if not prior.finite and (named := _finite_options(request.options, prior.may_be_linear)):
@@ -148,7 +150,8 @@ def _with_target(blueprint: Blueprint, table: Checked, warps: bool, shares: bool
 
     def new_search() -> Search:
         weights, groups = (rows.extras.get(name) for name in (WEIGHTS, "groups"))
-        return Search(Sample(blueprint.new_build().columns, rows.y, weights=weights, groups=groups))
+        columns = blueprint.new_build().columns
+        return Search(Sample(columns, rows.y, weights=weights, groups=groups, may_be_designed=True))
 
     family = choose_target(family, table.y, new_search if warps else None, shares)
     rows = replace(rows, y=family.encode(table.y)[0])
@@ -190,7 +193,7 @@ def _random_slopes(encoder: TableEncoder, family: Family, rows: Rows) -> Parts:
     return Parts({RandomSlopes.name: RandomSlopes(arrays)} if arrays else {})
 
 
-def _choose_prior(request: Request, rows: int, inputs: int) -> tuple[str, str] | None:
+def _choose_prior(request: Request, table: Checked) -> tuple[str, str] | None:
     """The prior and the reason for it, unless the user or their model file has settled it."""
     file, asked = request.file, request.file.defaults | request.options
     if not file.prior or "prior" in request.options or asked.get("prior", "normal") != "normal":
@@ -203,7 +206,8 @@ def _choose_prior(request: Request, rows: int, inputs: int) -> tuple[str, str] |
         return "normal", f"the paper's, with this sampler. Or set prior={file.prior!r}"
     needs, default = prior_named(file.prior), "For the paper's model, set prior='normal'"
     usual = file.defaults.get("hidden_layer_sizes") in (None, (16,)) and not asked.get("activation")
-    if needs.learns_scales and inputs > rows:
+    rows, inputs = len(table.kept), len(request.encoder.owners_)
+    if needs.learns_scales and _is_wide(table.encoded):
         layers = not usual or _finite_options(request.options, may_be_linear=True)
         if layers or request.sampler != "auto" or rows > MOST_SPARSE_ROWS:
             return "normal", "the paper's, since the table is wide"
@@ -216,6 +220,15 @@ def _choose_prior(request: Request, rows: int, inputs: int) -> tuple[str, str] |
     if needs.learns_scales and not affords(gradient_work(rows, 16 * inputs + 400), CHAIN):
         return "normal", "the paper's, since the table is very large"
     return file.prior if needs.finite else "adaptive", f"a finite network. {default}"
+
+
+def _is_wide(X: np.ndarray) -> bool:
+    """Whether inputs outnumber rows; unless not by far, and they move together as spectra do."""
+    rows, inputs = X.shape
+    if not rows < inputs <= min(2 * rows, _MOST_CHANNELS):
+        return inputs > rows
+    variances = linalg.svdvals((X - X.mean(axis=0)) / (X.std(axis=0) + 1e-300)) ** 2
+    return variances[: rows // 4].sum() < 0.99 * variances.sum()
 
 
 def _finite_options(given: Options, may_be_linear: bool) -> set[str]:

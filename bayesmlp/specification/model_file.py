@@ -20,7 +20,7 @@ from bayesmlp.families import FAMILIES, Family, Regression
 from bayesmlp.features.rows import FREED, WEIGHTS, Rows
 from bayesmlp.models.fitting.building import Build, Columns
 from bayesmlp.models.fitting.parts import Parts
-from bayesmlp.models.parts.freed import LeftOut
+from bayesmlp.models.parts.freed import LAGS, LeftOut
 from bayesmlp.models.parts.likelihoods import LIKELIHOODS
 from bayesmlp.outputs import FilePath
 from bayesmlp.text import encoding_of
@@ -137,7 +137,7 @@ class ModelFile:
         extras = {
             name: rows.extras[name]
             for name in rows.extras
-            if name not in (WEIGHTS, FREED, LeftOut.name)
+            if name not in (WEIGHTS, FREED, LAGS, LeftOut.name)
         }
         for name in [*options, *extras]:
             if not self.takes(name):

@@ -4,9 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
 
+import numpy as np
+
 from bayesmlp.evaluation.arguments import Table
 from bayesmlp.families import FAMILIES, Family
 from bayesmlp.features import TableEncoder
+from bayesmlp.features.codings import Date
 from bayesmlp.features.robust import RobustScaler
 from bayesmlp.features.rows import MISSING, Rows
 from bayesmlp.features.scaling import Scaler
@@ -48,6 +51,13 @@ class Recipe:
             gaps[(gaps == MISSING) & self.encoder.marked_] = 0
         extras = self.family.encode_extras(self.encoder.extras(X))
         return Rows(self.scaler.transform(encoded), None, extras, gaps)
+
+    @property
+    def days(self) -> np.ndarray:
+        """How many days a scaled unit of each input is: 0 unless it is a date, scaled evenly."""
+        dates = (np.array(self.encoder.kinds_) == Date.kind)[self.encoder.owners_]
+        evenly = not isinstance(self.scaler, RobustScaler)
+        return self.scaler.scale_ * (dates & ~self.encoder.indicators_ & evenly)
 
     @property
     def notes(self) -> list[str]:

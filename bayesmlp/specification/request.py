@@ -50,6 +50,7 @@ class Checked(NamedTuple):
     """The positions of the rows to fit, which their weights may repeat, and what goes with them."""
 
     kept: np.ndarray
+    encoded: np.ndarray
     y: Target
     family: Family
     extras: dict[str, np.ndarray]
@@ -78,7 +79,7 @@ def check_table(request: Request) -> Checked:
     if (first := np.min(rows.extras.get("entry", 0))) > 0:
         remarks.append(f"Nobody is seen before {first:g}, so risks are for those who reach it.")
     if weights is None:
-        return Checked(np.arange(len(rows)), y, family, rows.extras, None, remarks)
+        return Checked(np.arange(len(rows)), rows.X, y, family, rows.extras, None, remarks)
     weights = checked_weights(weights, len(rows))
     kind = weight_kind_of(weights, rows.X, rows.y, request.weight_kind)
     if kind == "sampling":
@@ -89,4 +90,4 @@ def check_table(request: Request) -> Checked:
     if rest is not None:
         remarks[-1] += " Scaling, and the report's scores and plots, ignore the weights."
     extras, y = rows[kept].extras | ({} if rest is None else {WEIGHTS: rest}), take(y, kept)
-    return Checked(kept, y, request.learn(y), extras, kind, remarks)
+    return Checked(kept, rows.X[kept], y, request.learn(y), extras, kind, remarks)

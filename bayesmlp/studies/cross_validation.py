@@ -1,6 +1,6 @@
 """Is the network worth it here? Cross-validation beside the baselines."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from functools import partial
 from numbers import Integral
 from typing import Any, NamedTuple
@@ -13,12 +13,13 @@ from bayesmlp.evaluation import comparison
 from bayesmlp.evaluation.arguments import Table, Target, check_order, unmasked
 from bayesmlp.families import Family
 from bayesmlp.features import cells
+from bayesmlp.features.codings import Category, Date, choose_coding
 from bayesmlp.features.encoder import TableEncoder
 from bayesmlp.features.identifiers import check_idle
 from bayesmlp.features.roles import ROLES
 from bayesmlp.features.rows import take
 from bayesmlp.features.weights import checked_weights, weight_kind_of
-from bayesmlp.labels import quote_some
+from bayesmlp.labels import quote, quote_some
 from bayesmlp.limits import MAX_ROWS
 from bayesmlp.outputs import FilePath
 from bayesmlp.studies.folds import Fold, family_of, final_step, prepare, run_fold
@@ -38,6 +39,7 @@ def evaluate(
     folds: int = 5,
     repeats: int = 2,
     groups: Target | None = None,
+    forward: Hashable = None,
     random_state: int | np.random.Generator | None = 0,
     n_jobs: int | None = None,
     scheduler: str | None = None,
@@ -58,6 +60,9 @@ def evaluate(
         Each estimator is fitted `folds * repeats` times.
     groups
         A label for each row, such as its patient. A group is never split between folds.
+    forward
+        A column of dates or numbers. The later half of the rows is then predicted in `folds`
+        stretches, each from the rows that come before it, and `repeats` does not apply.
     random_state
         Seeds the folds, the baselines, and any estimator that has no seed of its own.
     n_jobs, scheduler
@@ -75,18 +80,26 @@ def evaluate(
     kinds = (getattr(each, "weight_kind", None) for each in candidates.values())
     encoder, kind = TableEncoder(**roles), next(filter(None, kinds), None)
     options = _family_options(candidates, family)
+    if forward is not None and groups is not None:
+        raise ValueError("Folds follow either `forward` or `groups`. Leave one of them out.")
+    labels = groups if forward is None else _times(X, forward)
     rows = _prepare_rows(
-        X, y, groups, sample_weight, encoder, partial(family.learn, **options), kind
+        X, y, labels, sample_weight, encoder, partial(family.learn, **options), kind
     )
-    plan = comparison.make_folds(
-        rows.encoded,
-        rows.y,
-        folds=folds,
-        repeats=repeats,
-        stratify=family.labelled,
-        groups=rows.groups,
-        random_state=seed,
-    )
+    if forward is None:
+        plan = comparison.make_folds(
+            rows.encoded,
+            rows.y,
+            folds=folds,
+            repeats=repeats,
+            stratify=family.labelled,
+            groups=rows.groups,
+            random_state=seed,
+        )
+        plan.notes.extend(_shuffled_dates(encoder))
+    else:
+        classes = rows.y if family.labelled else None
+        plan = comparison.forward_folds(np.asarray(rows.groups), classes, folds, quote(forward))
     baselines = _baselines(family, candidates, seed)
     data, jobs = fingerprint(family.task, rows.X, rows.y, roles, options), {}
     for name, estimator in (candidates | baselines).items():
@@ -119,6 +132,32 @@ class _Rows(NamedTuple):
     encoded: np.ndarray
     extras: dict[str, np.ndarray]
     notes: list[str]
+
+
+def _times(X: Table, name: Hashable) -> np.ndarray:
+    """The column, or the index, that puts the rows in order."""
+    table = X.to_pandas() if hasattr(X, "to_pandas") else X
+    if not isinstance(table, pd.DataFrame):
+        table = pd.DataFrame(_as_array(table)).add_prefix("x")
+    if name not in table.columns and name not in table.index.names:
+        raise ValueError(f"forward={name!r} is none of the columns {quote_some(table.columns)}.")
+    column = table[name] if name in table.columns else table.index.to_frame()[name]
+    if isinstance(coding := choose_coding(column), Category):
+        raise ValueError(f"forward={name!r} must hold dates or numbers, to put the rows in order.")
+    times = coding.encode(column)[:, 0]
+    if np.isnan(times).any():
+        row = quote(table.index[np.isnan(times)][0])
+        raise ValueError(f"{quote(name)} is missing in row {row}. Leave such rows out.")
+    return times
+
+
+def _shuffled_dates(encoder: TableEncoder) -> list[str]:
+    return [
+        f"The folds shuffle {quote(name)}, so these are not the scores of a forecast. For those, "
+        f"set forward={name!r} (--forward)."
+        for name, kind in zip(encoder.columns_, encoder.kinds_, strict=True)
+        if kind == Date.kind
+    ][:1]
 
 
 def _roles(candidates: Models) -> dict[str, object]:

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.dates import ConciseDateFormatter
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 from scipy import stats
@@ -67,6 +68,20 @@ def plot_residuals(
         ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     ax.set_xlabel("Row" if against == "row" else f"Predicted {target}")
     ax.set_ylabel(f"Residual of {target}\n(observed − predicted)")
+    return ax
+
+
+def plot_residuals_in_time(residuals: pd.Series, *, ax: Axes | None = None) -> Axes:
+    """Residuals along the dates of their index, with a running mean."""
+    ax, residuals = panel(ax), residuals[residuals.index.notna()].sort_index()
+    window = max(3, len(residuals) // 12)
+    ax.axhline(0, color=GREY, linewidth=1)
+    (points,) = ax.plot(residuals, "o", color=BLUE, markersize=3, alpha=0.6)
+    (line,) = ax.plot(residuals.rolling(window, center=True).mean(), color=VERMILION)
+    legend(ax, [(points, "rows"), (line, f"mean of {window} rows")])
+    ax.xaxis.set_major_formatter(ConciseDateFormatter(ax.xaxis.get_major_locator()))
+    ax.set_xlabel(name_of(residuals.index, "Date"))
+    ax.set_ylabel(f"Residual of {name_of(residuals, 'y')}\n(observed − predicted)")
     return ax
 
 

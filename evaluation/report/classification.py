@@ -45,6 +45,10 @@ class ClassificationParts(Parts):
     ) -> Predictions:
         return Predictions(rows.y, weighted_mean(estimator.sample_mean(X), weights))
 
+    def residuals(self, rows: Predictions) -> pd.Series:
+        y, last = rows.y.iloc[:, 0], self.classes[-1]
+        return ((y == last) - rows.mean[:, -1]).rename(f"{y.name} = {last}")
+
     def predicted(self, targets: list, output: Hashable = None) -> str:
         output = self.classes[1] if output is None and len(self.classes) == 2 else output
         return (

@@ -112,6 +112,7 @@ class Findings:
     importance: pd.DataFrame | None = None
     signals: pd.DataFrame | None = None  # under the sparse prior
     partial_dependence: Sequence[pd.DataFrame] = ()  # only where there are no trends
+    dates: pd.Series | None = None  # of the judged rows, by their positions
     uncertainty: pd.DataFrame | None = None  # of the held-out rows, if there are any
     parameters: pd.DataFrame | None = None  # the posterior of each variable that is one number
     omissions: Sequence[str] = ()  # why any of the above is missing
@@ -179,6 +180,10 @@ class Parts(ABC):
 
     def extra(self, estimator: BaseEstimator, X: Table) -> np.ndarray | None:
         """Each row's exposure, trials or entry, if this kind of outcome has one."""
+        return None
+
+    def residuals(self, rows: Predictions) -> pd.Series | None:
+        """Observed less predicted, for the first target, if this kind of outcome has that."""
         return None
 
     def event(self, targets: list) -> str | None:

@@ -124,6 +124,7 @@ def _gather(
         uncertainty=optional(
             "Uncertainty", lambda: estimator.uncertainty(X if X_test is None else X_test)
         ),
+        dates=estimator._dates(X if X_test is None else X_test),
         parameters=_parameters(sampled["posterior"], parts.tails),
         omissions=omissions,
         hints=[_KNOWN_GROUPS] if left_out is not None and "groups" in estimator.model_ else [],

@@ -100,6 +100,9 @@ class RegressionParts(Parts):
     def uninformed(self, training: Predictions, rows: Predictions) -> Predictions:
         return Predictions(rows.y, np.tile(training.y.mean(), (len(rows.y), 1)))
 
+    def residuals(self, rows: Predictions) -> pd.Series:
+        return rows.y.iloc[:, 0] - rows.mean[:, 0]
+
     def warnings(self, fit: Findings, rows: Predictions) -> list[str]:
         n, found = len(rows.y), []
         for i, target in enumerate(fit.targets[:MOST_OUTPUTS]):

@@ -17,6 +17,7 @@ from bayesmlp.evaluation.plots.explanations import (
     mark_ratios,
     split_outputs,
 )
+from bayesmlp.evaluation.plots.predictions import plot_residuals_in_time
 from bayesmlp.evaluation.report.findings import MOST_OUTPUTS, Findings, judge, score_table
 from bayesmlp.evaluation.report.page import (
     Block,
@@ -50,7 +51,7 @@ def fit_report(fit: Findings) -> Report:
         Section("What was found", _effects(fit) + _signals(fit)),
         Section(
             f"Predictions on {fit.judged[0]} rows",
-            [Table(scores, caption, fit.parts.prob), *fit.parts.performance(fit)],
+            [Table(scores, caption, fit.parts.prob), *fit.parts.performance(fit), *_in_time(fit)],
         ),
         Section("What the predictions rest on", _explanations(fit)),
         Section("Predictive checks", _checks(fit)),
@@ -99,6 +100,21 @@ def _effects(fit: Findings) -> list[Block]:
         f"The same model as each number varies, against its average, with a {fit.parts.percent} "
         "band. The dashed line is the trend in the table.",
     )
+
+
+def _in_time(fit: Findings) -> list[Block]:
+    word, rows = fit.judged
+    if fit.dates is None or (residuals := fit.parts.residuals(rows)) is None:
+        return []
+    residuals = residuals.set_axis(pd.Index(fit.dates[residuals.index]))
+    caption = "Long runs on one side of zero, or a changing spread, show what the model has missed."
+    if word != "held-out":
+        caption += (
+            " Each row is predicted with the help of its neighbours in time, so a forecast will "
+            "do worse. Score one with evaluate's forward."
+        )
+    draw = on_axes(plot_residuals_in_time, residuals)
+    return [Chart(f"Residuals in time, {word} rows", caption, draw, size=(7.0, 3.0))]
 
 
 def _capitalised(text: str) -> str:

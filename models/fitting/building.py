@@ -31,6 +31,7 @@ class Columns(NamedTuple):
     `owners` numbers the table's column that each input belongs to. `indicators` marks the inputs
     of categories, and `clinical` the few of a wide table that are not of its bulk. For the
     positions of some rows, `impute` gives (rows, imputations, inputs), if any cells are missing.
+    `days` is how many days a unit of each input is, if it is a date.
     """
 
     X: np.ndarray
@@ -38,6 +39,7 @@ class Columns(NamedTuple):
     indicators: np.ndarray
     clinical: np.ndarray
     impute: Callable[[np.ndarray], np.ndarray] | None = None
+    days: np.ndarray | float = 0.0
 
     @classmethod
     def plain(cls, X: np.ndarray) -> "Columns":

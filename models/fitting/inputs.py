@@ -86,12 +86,14 @@ class NetworkInputs(Part):
         if not np.isfinite(X).all():
             raise ValueError("the network's inputs are not all finite. X is centred and scaled")
         owners = np.where(places < 0, -1 - np.arange(len(places)), table.owners[places])
+        unchanged = np.all(table.X[:, places] == X, axis=0)
         return Columns(
             X,
             np.unique(owners, return_inverse=True)[1],
             self.marks(table.indicators),
             self.marks(table.clinical),
             table.impute and partial(_imputed, _as_function(inputs, build), table.impute),
+            np.broadcast_to(table.days, len(table.owners))[places] * unchanged,
         )
 
 

@@ -97,6 +97,11 @@ class NetworkPart(Part):
         """A factor on σ's default prior: under 1 where a few columns explain nearly all of y."""
         return float(self.arrays.get("rest", 1))
 
+    @property
+    def dates(self) -> np.ndarray:
+        """The network's inputs along which it can tell a trend from wandering, if any."""
+        return np.zeros(0, bool)
+
     def view(self, X: np.ndarray) -> np.ndarray:
         """The table's inputs on the scales on which the prior sees them."""
         return X
@@ -125,11 +130,15 @@ class Parts(dict[str, Part]):
     def of_targets(self) -> bool:
         return any(part.of_targets for part in self.values())
 
+    @property
+    def has_one_network(self) -> bool:
+        return "inputs_2" not in self
+
     def without_targets(self) -> Self:
         """Those that a fold can keep."""
         return type(self)({key: part for key, part in self.items() if not part.of_targets})
 
     def freed(self, question: Question) -> Self:
         """Of several networks, the first takes the terms as they are."""
-        alone = "inputs_2" not in self
+        alone = self.has_one_network
         return type(self)({key: own.freed(question) if alone else own for key, own in self.items()})

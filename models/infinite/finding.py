@@ -36,16 +36,19 @@ def search_for(draft: Draft, network: Network) -> Search:
     build, density = draft.build, draft.density
     slopes, event = build.parts.find(RandomSlopes), build.model.named_vars.get("event")
     strata = density.y if density.y.dtype.kind == "i" and density.y.ndim == 1 else None
+    columns = NetworkInputs.behind(network.inputs).columns(network.inputs, build)
+    hidden = hidden_inputs(build, network.inputs)
     sample = Sample(
-        NetworkInputs.behind(network.inputs).columns(network.inputs, build),
+        columns._replace(days=np.where(hidden, 0, columns.days)),
         density.y,
         weights=draft.weights,
         covariates=density.covariates,
         groups=build.groups,
         slopes=slopes.along(build.columns.X) if slopes and build.groups is not None else (),
         strata=strata if event is None else event.get_value(),
+        may_be_designed="design" in network.kernel,
     )
-    return Search(sample, network.kernel, hidden_inputs(build, network.inputs))
+    return Search(sample, network.kernel, hidden)
 
 
 def _found(draft: Draft, search: Search) -> Found:
@@ -68,7 +71,7 @@ class _Propagation:
     def __init__(self, search: Search, density: Density, learns_noise: bool) -> None:
         self.search, self.density, sample = search, density, search.sample
         self.baseline = fit_baseline(density.at(sample.rows), sample.counts[: len(sample.rows)])
-        self.logs, self.spreads = search.pairs.priors[:, 0], list[Spread]()
+        self.logs, self.spreads = search.pairs.start, list[Spread]()
         self._fit(search.few_pairs, _ROUNDS)
         if len(search.few) < len(sample.rows):
             self._fit(search.pairs, _LATER_ROUNDS)

@@ -5,11 +5,18 @@ With a scale sⱼ for each of the table's d columns, it is the sum of
     smooth    Matérn 3/2     a₁² (1 + r) exp(−r),  where r² = g₁² Σⱼ sⱼ² (xⱼ − x′ⱼ)² / d
     stepped   exponential    a₂² exp(−g₂ Σⱼ sⱼ^1.5 |uⱼ − u′ⱼ| / d),  where u is a rank
     line      linear         a₃² Σⱼ sⱼ² xⱼ x′ⱼ / d
+    wandering exponential    a₅² exp(−g₃ |t − t′|) / 2g₃,  for each date t
 
-A skewed column has one line in its log, and another in itself, with the amplitude a₄.
+A skewed column has one line in its log, and another in itself, with the amplitude a₄. The last part
+is the Ornstein-Uhlenbeck process: AR(1) noise, or a random walk as g₃ goes to 0.
+A designed experiment has too few levels to show whether f has corners, so it gets a smooth surface:
+
+    smooth    Gaussian       a₁² exp(−r² / 2)
+    line      linear         as above
+    quadratic                a₄² (Σⱼ sⱼ² xⱼ x′ⱼ / d)²
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from numbers import Real
 from typing import NamedTuple
 
@@ -25,13 +32,16 @@ USUAL_PRIORS: KernelPriors = {
     "smooth": {"amplitude": (-0.3, 1.2), "inverse_length": (-0.7, 1.0)},
     "stepped": {"amplitude": (-0.7, 1.2), "inverse_length": (-0.7, 1.0)},
     "line": {"amplitude": (-1.0, 1.5)},
+    "wandering": {"step": (-2.0, 4.0), "inverse_length": (-4.0, 2.0)},
     "columns": {"scale": (0.0, 0.7)},
+    "design": {"quadratic": (0.0, 1.0), "amplitude": (0.0, 0.3), "inverse_length": (0.3, 0.1)},
 }
-_SHARED = 6  # g₁, g₂, and a₁ to a₄
+_SHARED, _STEP = 8, 6  # the count of g₁, g₂, a₁ to a₅ and g₃; and the place of a₅
 _OF_GROUPS, _ABSENT = (-1.2, 1.5), (-14.0, 1e-3)
+_OF_FACTORS = 0.4  # the share of the sd of its log scale that a column keeps in a design
 
 
-def scale_priors(priors: KernelPriors, hidden: np.ndarray) -> np.ndarray:
+def scale_priors(priors: KernelPriors, hidden: np.ndarray, designed: bool = False) -> np.ndarray:
     """(scales, 2), for the shared scales and then each column's. `hidden` columns get none."""
     for part, scales in priors.items():
         if part not in USUAL_PRIORS or set(scales) != set(USUAL_PRIORS[part]):
@@ -41,39 +51,57 @@ def scale_priors(priors: KernelPriors, hidden: np.ndarray) -> np.ndarray:
             numbers = np.shape(prior) == (2,) and all(isinstance(v, Real) for v in prior)
             if not (numbers and np.isfinite(prior).all() and prior[1] >= 0):
                 raise ValueError(f"KERNEL's {part} {name} must be the mean and the sd of its log")
-    if not priors.keys() - {"columns"}:
+    if not priors.keys() - {"columns", "design", "wandering"}:
         raise ValueError("KERNEL needs one of the parts 'smooth', 'stepped' and 'line'")
     g1, g2 = (priors.get(part, {}).get("inverse_length", (0, 0)) for part in ("smooth", "stepped"))
     a1, a2, a3 = (priors.get(part, {}).get("amplitude", _ABSENT) for part in [*USUAL_PRIORS][:3])
     own = priors.get("columns", {}).get("scale", (0, 0))
+    a4, wandering = (a3[0] - 0.5, a3[1]), priors.get("wandering", {})
+    a5, g3 = wandering.get("step", _ABSENT), wandering.get("inverse_length", (0, 0))
+    if designed:
+        g1, a1, a4 = (priors["design"][k] for k in ("inverse_length", "amplitude", "quadratic"))
+        a2, own = _ABSENT, (own[0], _OF_FACTORS * own[1])
     columns = [_ABSENT if out else own for out in hidden]
-    table = np.array([g1, g2, a1, a2, a3, (a3[0] - 0.5, a3[1]), *columns], dtype=float)
+    table = np.array([g1, g2, a1, a2, a3, a4, a5, g3, *columns], dtype=float)
     return np.maximum(table, [-np.inf, _ABSENT[1]])
 
 
 class Kernel(NamedTuple):
-    """The factor of each input in each part, and the variances of the first two parts."""
+    """The factor of each input in each part, and the variances of the first two parts.
+
+    The smooth part is `gaussian`, or else Matérn's. `wandering` has that part's variance and rate.
+    """
 
     smooth: np.ndarray
     stepped: np.ndarray
     line: np.ndarray
     variances: np.ndarray
+    gaussian: np.ndarray
+    wandering: np.ndarray
 
     @classmethod
     def of(cls, logs: np.ndarray, inputs: Inputs) -> "Kernel":
         """From the logs of the shared scales, followed by those of the columns."""
-        (g1, g2, a1, a2, a3, a4), own = np.split(np.exp(logs), [_SHARED])
+        (g1, g2, a1, a2, a3, a4, a5, g3), own = np.split(np.exp(logs), [_SHARED])
         s, d = own[inputs.columns], inputs.columns.max() + 1
-        line = np.r_[a3 * s, a4 * s[inputs.offsets > 0]] / np.sqrt(d)
-        return cls(g1 * s / np.sqrt(d), g2 * s**1.5 / d, line, np.array([a1, a2]) ** 2)
+        first, second = inputs.products
+        products = s[first] * s[second] * np.sqrt((1 + (first != second)) / d)
+        line = np.r_[a3 * s, a4 * s[inputs.offsets > 0], a4 * products] / np.sqrt(d)
+        variances, wandering = np.array([a1, a2]) ** 2, np.array([a5**2 / (2 * g3), g3])
+        return cls(
+            g1 * s / np.sqrt(d), g2 * s**1.5 / d, line, variances, inputs.designed, wandering
+        )
 
     def times(self, factor: float) -> "Kernel":
         """That of f multiplied by a number."""
-        return self._replace(line=self.line * factor, variances=self.variances * factor**2)
+        return self._replace(
+            line=self.line * factor,
+            variances=self.variances * factor**2,
+            wandering=self.wandering * [factor**2, 1],
+        )
 
     def between(self, a: View, b: View, measured: np.ndarray) -> np.ndarray:
         """The covariances of the rows of a with those of b."""
-        r = np.sqrt(squared_distances(a.smooth * self.smooth, b.smooth * self.smooth))
         steps = self.indicator_steps(a, b, measured)
         if measured.any():
             scaled = ((view.ranks * self.stepped)[:, measured] for view in (a, b))
@@ -82,14 +110,34 @@ class Kernel(NamedTuple):
             )
         total = (a.line * self.line**2) @ b.line.T
         total += np.exp(np.log(self.variances[1]) - steps)
+        total += self.smooth_part(a, b)[0]
+        for part, _ in self.wandering_parts(a, b):
+            total += part
+        return total
+
+    def wandering_parts(self, a: View, b: View) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """For each date, the covariances and the distances in units of the length scale."""
+        variance, rate = self.wandering
+        for first, second in zip(a.dates.T, b.dates.T, strict=True):
+            distances = rate * np.abs(first[:, None] - second)
+            yield variance * np.exp(-distances), distances
+
+    def smooth_part(self, a: View, b: View) -> tuple[np.ndarray, np.ndarray]:
+        """Its covariances, and how fast they decay with r² / 2."""
+        squares = squared_distances(a.smooth * self.smooth, b.smooth * self.smooth)
+        if self.gaussian:
+            decay = self.variances[0] * np.exp(-squares / 2)
+            return decay, decay
+        r = np.sqrt(squares, out=squares)
         decay = np.exp(np.log(self.variances[0]) - r)
         r += 1
-        total += np.multiply(r, decay, out=r)
-        return total
+        return np.multiply(r, decay, out=r), decay
 
     def within(self, a: View) -> np.ndarray:
         """Each row's variance."""
-        return self.variances.sum() + a.line**2 @ self.line**2
+        return (
+            self.variances.sum() + self.wandering[0] * a.dates.shape[1] + a.line**2 @ self.line**2
+        )
 
     def indicator_steps(self, a: View, b: View, measured: np.ndarray) -> np.ndarray | float:
         """For values that differ by 0 or 1, a distance is its square, which one product gives."""
@@ -121,23 +169,30 @@ class Pairs:
         np.abs(self._gaps, out=self._gaps)
         self.priors = np.vstack([priors, *[_OF_GROUPS] * len(others)])
 
+    @property
+    def start(self) -> np.ndarray:
+        """The priors' means, but with much wandering: a search would hardly find that from none."""
+        logs = self.priors[:, 0].copy()
+        logs[_STEP] += 0.6 * self.priors[_STEP, 1] * self.view.dates.any()
+        return logs
+
     def covariance(self, logs: np.ndarray) -> np.ndarray:
         """It also sets the scales at which `slopes` are taken."""
         view, measured = self.view, self.inputs.measured
         self._kernel = kernel = Kernel.of(logs, self.inputs)
-        scaled = view.smooth * kernel.smooth
-        r = np.sqrt(squared_distances(scaled, scaled))
         steps = np.tensordot(kernel.stepped[measured].astype(np.float32), self._gaps, 1)
         self._stepped = kernel.variances[1] * np.exp(
             -kernel.indicator_steps(view, view, measured) - steps, dtype=float
         )
-        self._decay = kernel.variances[0] * np.exp(-r)
-        self._smooth = (1 + r) * self._decay
+        self._smooth, self._decay = kernel.smooth_part(view, view)
         line = view.line * kernel.line
         self._variances = np.exp(2 * logs[len(logs) - len(self.others) :])
         total = line @ line.T
         total += self._smooth
         total += self._stepped
+        self._wandering = list(kernel.wandering_parts(view, view))
+        for part, _ in self._wandering:
+            total += part
         # The ranks' gaps are in single precision, whose rounding could make the matrix indefinite.
         total[np.diag_indices_from(total)] += self.jitter
         for variance, other in zip(self._variances, self.others, strict=True):
@@ -161,15 +216,23 @@ class Pairs:
         by_steps[:, ~measured] = _weighted_squares(stepped, view.ranks[:, ~measured])
         by_steps *= -kernel.stepped
         by_line = 2 * view.line * (weights @ view.line) * kernel.line**2
-        by_line, by_unwarped = np.split(by_line, [len(measured)], axis=1)
+        by_line, by_further = np.split(by_line, [len(measured)], axis=1)
         by_input = by_smooth + 1.5 * by_steps + by_line
-        by_input[:, inputs.offsets > 0] += by_unwarped
+        for owners in inputs.products if inputs.designed else [np.flatnonzero(inputs.offsets)]:
+            np.add.at(by_input.T, owners, by_further.T)
         by_column = np.zeros((inputs.columns.max() + 1, len(weights)))
         np.add.at(by_column, inputs.columns, by_input.T)
         shared = [by_smooth, by_steps, 2 * np.vecdot(weights, self._smooth)[:, None], 2 * stepped]
+        by_wandering = np.zeros((2, len(weights)))
+        for part, distances in self._wandering:
+            by_wandering += [
+                2 * np.vecdot(weights, part),
+                -np.vecdot(weights, part * (1 + distances)),
+            ]
         return np.column_stack(
             [
-                *(part.sum(axis=1) for part in (*shared, by_line, by_unwarped)),
+                *(part.sum(axis=1) for part in (*shared, by_line, by_further)),
+                by_wandering.T,
                 by_column.T,
                 *(
                     2 * v * np.vecdot(weights, o)

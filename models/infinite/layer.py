@@ -30,13 +30,15 @@ from bayesmlp.models.infinite.finding import find
 from bayesmlp.models.infinite.kernel import Kernel
 from bayesmlp.models.infinite.sample import Sample, row_codes
 from bayesmlp.models.infinite.search import Found
+from bayesmlp.models.infinite.seasons import SEASONS
 from bayesmlp.models.infinite.views import Inputs, View
-from bayesmlp.models.parts.freed import freed_terms
+from bayesmlp.models.parts.freed import LAGS, freed_terms
 from bayesmlp.models.parts.network import Network, Weights
 from bayesmlp.models.reductions import softmax
 
 _UNITS, _UNSPANNED = 96, 32  # random units of each layer, and the features that they are mixed into
 _WEAKEST = 0.02  # the share of its prior precision that the rows must add to a feature's weight
+_FREQUENCIES = np.geomspace(0.05, 500, 64)  # of a date's units. Saved models depend on them
 _GRADIENTS = 10_000  # that a chain needs
 
 
@@ -53,7 +55,10 @@ def infinite(network: Network, weights: Weights, tau: Tensor) -> Tensor:
         b1, W1 = softmax.rotated(arrays["joint_axes"], b1, W1, *outputs)
     if len(sds := arrays["amplitude_sds"]):
         W1 = W1 * pm.LogNormal("amplitude", 0, sds[0], shape=outputs if sds[1:].size else ())
-    features = OfEachRow(Features(arrays), (Features(arrays).count,))(network.inputs)
+    inputs = network.inputs
+    if "lags" in arrays:
+        inputs = pt.concatenate([inputs, pm.Data(LAGS, arrays["lags"])], axis=1)
+    features = OfEachRow(Features(arrays), (Features(arrays).count,))(inputs)
     if network.scale("features") != 1:
         features = network.scale("features") * features
     if "further_axes" in arrays:
@@ -130,8 +135,10 @@ class Layer(NetworkPart):
     def freed(self, question: Question) -> Self:
         """Where a chain moves the weights, the terms join the features, and all are rotated."""
         arrays, (X, y, _, terms) = self.arrays, question
+        if self.dates[question.asked].any():
+            arrays = arrays | {"lags": np.zeros((len(X), 2 * X.shape[1]))}
         if arrays["conjugate"]:
-            return self
+            return type(self)(arrays)
         rows = np.random.default_rng(0).permutation(len(X))[: 4 * softmax.MOST_ROWS]
         features = np.hstack([by_block(Features(arrays), X[rows]), terms[rows]])
         counts = np.full(len(rows), len(X) / len(rows))
@@ -145,6 +152,10 @@ class Layer(NetworkPart):
             arrays |= softmax.joint_rotation(features @ axes, values, y[rows], counts, classes)
         return type(self)(arrays)
 
+    @property
+    def dates(self) -> np.ndarray:
+        return self.arrays["inputs_days"] > 0
+
     def view(self, X: np.ndarray) -> np.ndarray:
         return unpacked(Inputs, self.arrays).warped(X)
 
@@ -153,14 +164,23 @@ class Layer(NetworkPart):
         return f"{inputs:,} → ∞ → {outputs}, a Gaussian process, as {count:,} fixed features"
 
     def notes(self, names: Names) -> list[str]:
+        inputs, notes = unpacked(Inputs, self.arrays), []
+        for place in np.unique(inputs.seasons[:, 0]):
+            own = [[*SEASONS][kind] for date, kind in inputs.seasons if date == place]
+            notes.append(f"{names.network_inputs[place]} also gives {' and '.join(own)}.")
+        if inputs.designed:
+            notes.append(
+                "The rows look like a designed experiment, so f is smooth, with a quadratic part."
+            )
         return [
+            *notes,
             "Fitted beforehand, by empirical Bayes: the scales of the kernel, which has "
-            f"{len(self.arrays['centres']):,} rows as its centres. The weights are sampled."
+            f"{len(self.arrays['centres']):,} rows as its centres. The weights are sampled.",
         ]
 
 
 class Features:
-    """Φ, from the arrays of `find_features`."""
+    """Φ, from the arrays of `find_features`. A row's inputs may be followed by their two lags."""
 
     def __init__(self, arrays: Arrays) -> None:
         self.arrays = arrays
@@ -175,12 +195,15 @@ class Features:
         return self.inputs.view(self.arrays["centres"])
 
     def __call__(self, X: np.ndarray) -> np.ndarray:
-        arrays, view = self.arrays, self.inputs.view(X)
+        arrays, (X, *lags) = self.arrays, np.hsplit(X, X.shape[1] // len(self.inputs.days))
+        view = self.inputs.lagging(X, *lags) if lags else self.inputs.view(X)
         covariances = self.kernel.between(view, self.centres, self.inputs.measured)
         spanned = covariances @ arrays["mix"] - arrays["means"]
         # The features are centred on the training rows, and so is the variance that they leave.
         variance = self.kernel.within(view) - 2 * covariances @ arrays["middle"] + arrays["level"]
-        rest = variance - np.vecdot(spanned, spanned) - arrays["left_in_training"]
+        # A lagging row keeps its wandering, so none of what is left of it can be noise.
+        as_noise = arrays["left_in_training"] * (~lags[0].any(axis=1) if lags else 1)
+        rest = variance - np.vecdot(spanned, spanned) - as_noise
         unspanned, new = np.zeros((len(X), arrays["unit_mix"].shape[1])), rest > 0
         if new.any():
             # Draws of f from its prior, less what the other features make of those draws
@@ -195,14 +218,22 @@ class Features:
 def prior_draws(arrays: Arrays, view: View) -> np.ndarray:
     """Sums of random units, whose covariance is the kernel (Rahimi and Recht, 2007)."""
     angles = [view.smooth @ arrays["smooth_units"], view.ranks @ arrays["stepped_units"]]
-    return np.hstack([np.cos(np.hstack(angles) + arrays["phases"]), view.line]) @ arrays["unit_mix"]
+    units = [np.cos(np.hstack(angles) + arrays["phases"]), view.line]
+    for date in view.dates.T:
+        turns = np.outer(date, _FREQUENCIES)
+        units += [np.sin(turns), np.cos(turns)]
+    return np.hstack(units) @ arrays["unit_mix"]
 
 
-def _random_units(kernel: Kernel) -> Arrays:
-    """The spectrum of the smooth layer is a t with 3 degrees, and of the stepped one a Cauchy."""
+def _random_units(kernel: Kernel, dates: int) -> Arrays:
+    """The spectrum of the smooth layer is a Normal or a t, and that of the stepped one a Cauchy."""
     rng, shape = np.random.default_rng(0), (len(kernel.smooth), _UNITS)
-    smooth = rng.normal(size=shape) / np.sqrt(rng.chisquare(3, _UNITS))
-    sds = np.r_[np.repeat(np.sqrt(2 * kernel.variances / _UNITS), _UNITS), kernel.line]
+    smooth = rng.normal(size=shape) / (1 if kernel.gaussian else np.sqrt(rng.chisquare(3, _UNITS)))
+    # Random frequencies would miss the fine steps of a slow wandering, so its spectrum is binned.
+    variance, rate = kernel.wandering
+    waves = np.sqrt(variance * np.diff(np.arctan(_FREQUENCIES / rate), prepend=0) * 2 / np.pi)
+    sds = np.repeat(np.sqrt(2 * kernel.variances / _UNITS), _UNITS)
+    sds = np.r_[sds, kernel.line, np.tile(waves, 2 * dates)]
     return {
         "smooth_units": kernel.smooth[:, None] * smooth,
         "stepped_units": kernel.stepped[:, None] * rng.standard_cauchy(shape),
@@ -219,7 +250,7 @@ def find_features(
     kernel, curvatures = found.kernel.times(unit), found.curvatures / unit**2
     X = sample.X[sample.order]
     within = by_block(lambda rows: kernel.within(inputs.view(rows)), X)
-    centres = X[_centres(X, within, ~inputs.measured, most_centres)]
+    centres = X[_centres(X, within, ~inputs.measured[: X.shape[1]], most_centres)]
     view = inputs.view(centres)
     K = kernel.between(view, view, inputs.measured)
     root = linalg.cholesky(K + np.diag(1e-7 * np.diag(K)), lower=True, check_finite=False)
@@ -243,7 +274,7 @@ def find_features(
     moments = kept.T @ (features.T @ (np.sqrt(curvatures)[:, None] * unit * found.means))
     start = np.pad(moments / np.maximum(held, _WEAKEST)[:, None], [(0, _UNSPANNED), (0, 0)])
 
-    arrays = packed(inputs, kernel) | _random_units(kernel)
+    arrays = packed(inputs, kernel) | _random_units(kernel, view.dates.shape[1])
     draws = linalg.solve_triangular(root, prior_draws(arrays, view), lower=True)
     return arrays | {
         "centres": centres,

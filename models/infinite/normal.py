@@ -137,9 +137,10 @@ class NormalSearch:
         # New rows then have that much more noise, and the error in the scales adds to it.
         # The factor of 4 is what simulated tables with linear and curved truths asked for.
         spent = self.posterior.degrees_of_freedom(self.logs) / len(sample.order)
-        # Variance that the kernel has in all or most directions could as well be noise.
+        # Variance that the kernel has in all or most directions could as well be noise. In a
+        # designed experiment it cannot: the kernel is smooth, and the runs are just far apart.
         values = linalg.eigvalsh(self.posterior.covariance(self.logs), check_finite=False)
-        share = with_layer * len(sample.rows) / len(sample.order)
+        share = (with_layer and not sample.inputs.designed) * len(sample.rows) / len(sample.order)
         white, nearly_white = share * np.quantile(values, [0, 0.25]).clip(0)
         noise = packed(sample.inputs, stacked([self.kernel]), stacked(self.spreads)) | {
             "rows": sample.X[sample.rows],

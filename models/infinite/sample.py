@@ -38,11 +38,14 @@ class Sample:
         groups: np.ndarray | None = None,
         slopes: Sequence[tuple[int, np.ndarray]] = (),
         strata: np.ndarray | None = None,
+        may_be_designed: bool = False,
     ) -> None:
         X = self.X = columns.X
         self.impute, self._slopes = columns.impute, slopes
         self._groups = np.empty((len(X), 0)) if groups is None else groups.reshape(len(X), -1)
-        self.inputs = Inputs.learn(X, columns.owners, columns.indicators)
+        self.inputs = Inputs.learn(
+            X, columns.owners, columns.indicators, columns.days, may_be_designed
+        )
         own = np.ones(len(X)) if weights is None else weights
 
         self.cells = row_codes(X, self._groups, *covariates)

@@ -120,7 +120,7 @@ class ScalePosterior:
     def mode(self, start: np.ndarray | None = None, steps: int = 20) -> Scales:
         """By L-BFGS, in coordinates in which the posterior is nearly round."""
         if start is None:
-            start = np.where(np.arange(len(self.sds)) < self.count, self.centres, -1.0)
+            start = np.r_[self.pairs.start, np.full(len(self._repeats), -1.0)]
         best = first = self.at(start)
         slopes, stretch = self._slopes(first), linalg.inv(linalg.cholesky(self.curvature(first)))
         bounds = self.centres - 6 * self.sds, self.centres + 6 * self.sds

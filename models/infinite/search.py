@@ -50,8 +50,11 @@ class Search:
     def __init__(
         self, sample: Sample, priors: KernelPriors = USUAL_PRIORS, hidden: np.ndarray | bool = False
     ) -> None:
-        self.sample, self.few, columns = sample, sample.rows[:_QUICK_ROWS], sample.inputs.columns
-        self.priors = scale_priors(priors, np.bincount(columns, np.zeros(len(columns)) + hidden))
+        self.sample, self.few, inputs = sample, sample.rows[:_QUICK_ROWS], sample.inputs
+        hidden = np.r_[np.broadcast_to(hidden, inputs.days.shape), np.zeros(inputs.seasons.size)]
+        self.priors = scale_priors(
+            priors, np.bincount(inputs.columns, hidden), bool(inputs.designed)
+        )
         self._start: np.ndarray | None = None
 
     @cached_property

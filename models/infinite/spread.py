@@ -79,7 +79,7 @@ def _basis(
 ) -> np.ndarray:
     share = np.interp(means, quantiles, np.linspace(0, 1, len(quantiles)))
     scaled = (means - quantiles.mean()) / (quantiles.std() or 1)
-    lines, shares = np.clip(view.smooth, -3, 3), view.ranks[:, measured] / 3
+    lines, shares = np.clip(view.smooth, -3, 3), np.clip(view.ranks[:, measured] / 3, 0, 1)
     return np.column_stack(
         [
             scaled / 2,

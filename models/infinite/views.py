@@ -5,23 +5,34 @@ from typing import NamedTuple, Self
 import numpy as np
 import scipy  # whose `stats` is slow to import, and loads on first use
 
+from bayesmlp.models.infinite.seasons import find_seasons, waves
+
 _SKEWED, _BENT_FROM, _QUANTILES = 0.75, 3.0, 65
-_OFFSETS = np.geomspace(0.02, 5, 12)  # of a log, in the column's interquartile ranges
+_OFFSETS = np.geomspace(0.02, 5, 12)  # of a log, as multiples of the column's median
+_MAGNITUDES = 100  # the ratio of large values to small ones, from which a log is taken of them all
+_MOST_LEVELS, _MOST_RUNS, _MOST_IMBALANCE = 5, 100, 0.25  # of a designed experiment
 
 
 class View(NamedTuple):
-    """Some rows: (n, inputs) for the two layers, and for the line also the warped inputs again."""
+    """Some rows: (n, inputs) for the two layers, and for the line also its further terms.
+
+    Those are the warped inputs as they were, or in a designed experiment the inputs' products.
+    `dates` has the standardised dates, along which f wanders.
+    """
 
     smooth: np.ndarray
     ranks: np.ndarray
     line: np.ndarray
+    dates: np.ndarray
 
 
 class Inputs(NamedTuple):
     """What was learned of each input from the training rows.
 
-    `columns` numbers the table's column that each belongs to. Those that are not `measured` are
-    indicators. A skewed input is warped to log(x − `lowest` + `offsets`).
+    The given inputs are followed by two for each of their `seasons`. `columns` numbers the table's
+    column, or the season, that each belongs to. Those that are not `measured` are indicators.
+    A skewed input is warped to log(x − `lowest` + `offsets`). Between its `quantiles`, a rank is
+    linear in the log with `rank_offsets`. Beyond them it goes `onward` by so much for each range.
     """
 
     columns: np.ndarray
@@ -33,41 +44,104 @@ class Inputs(NamedTuple):
     quantiles: np.ndarray
     shares: np.ndarray
     bent_from: np.ndarray
+    rank_offsets: np.ndarray
+    onward: np.ndarray
+    days: np.ndarray
+    seasons: np.ndarray
+    designed: np.ndarray
 
     @classmethod
-    def learn(cls, X: np.ndarray, columns: np.ndarray, indicators: np.ndarray) -> Self:
+    def learn(
+        cls,
+        X: np.ndarray,
+        columns: np.ndarray,
+        indicators: np.ndarray,
+        days: np.ndarray | float = 0.0,
+        may_be_designed: bool = False,
+    ) -> Self:
+        """`days` is how many days a unit of each input is, if it is a date."""
+        days = np.zeros(X.shape[1]) + days
+        seasons = find_seasons(X, days)
+        X, given = np.hstack([X, waves(X, days, seasons)]), len(days)
+        columns = np.r_[columns, columns.max() + 1 + np.arange(2 * len(seasons)) // 2]
         lowest, highest = X.min(axis=0), X.max(axis=0)
-        measured = ~indicators & ((lowest < X) & (highest > X)).any(axis=0)
-        offsets = np.zeros(X.shape[1])
-        some = X[:: max(1, len(X) // 5000)]
-        offsets[measured] = [log_offset(x) for x in (some - lowest)[:, measured].T]
-        both = np.hstack([_warped(some, lowest, offsets), some[:, offsets > 0]])
-        bulk = clipped_to_bulk(both)
+        measured = ((lowest < X) & (highest > X)).any(axis=0)
+        measured[:given] &= ~indicators
+        measured[given:] = True
+
+        offsets, some = np.zeros(X.shape[1]), X[:: max(1, len(X) // 5000)]
+        for place in np.flatnonzero(measured[:given] & (days == 0)):
+            offsets[place] = log_offset(some[:, place] - lowest[place])
+        bulk = clipped_to_bulk(np.hstack([_warped(some, lowest, offsets), some[:, offsets > 0]]))
         spreads = bulk.std(axis=0)
         spreads[: X.shape[1]][~measured] = (highest - lowest)[~measured]
-        quantiles = np.quantile(X[:, measured], np.linspace(0, 1, _QUANTILES), 0, method="nearest")
-        shares = (scipy.stats.rankdata(quantiles, axis=0) - 0.5) / _QUANTILES
+        spreads[given : X.shape[1]] = np.sqrt(0.5)  # that of a whole wave
+
+        steps = np.linspace(0, 1, _QUANTILES)
+        quantiles = np.quantile(X[:, measured], steps, axis=0, method="nearest")
+        designed = may_be_designed and not (offsets.any() or days.any()) and _is_design(X, measured)
         return cls(
             *(columns, measured, lowest, offsets, bulk.mean(axis=0)),
-            *(np.where(spreads > 0, spreads, 1), quantiles, shares, np.array(_BENT_FROM)),
+            spreads=np.where(spreads > 0, spreads, 1),
+            quantiles=_warped(quantiles, lowest[measured], offsets[measured]),
+            shares=(scipy.stats.rankdata(quantiles, axis=0) - 0.5) / _QUANTILES,
+            bent_from=np.array(_BENT_FROM),
+            rank_offsets=offsets,
+            onward=np.array(1.0),
+            days=days,
+            seasons=seasons,
+            designed=np.array(designed),
         )
 
+    @property
+    def products(self) -> tuple[np.ndarray, ...]:
+        """The first and the second input of each square and product, in a designed experiment."""
+        return np.triu_indices(len(self.columns) if self.designed else 0)
+
     def warped(self, X: np.ndarray) -> np.ndarray:
-        """Each input standardised, and in its log if it is skewed."""
-        count = X.shape[1]
-        return (_warped(X, self.lowest, self.offsets) - self.centres[:count]) / self.spreads[:count]
+        """Each given input standardised, and in its log if it is skewed."""
+        given = slice(X.shape[1])
+        warped = _warped(X, self.lowest[given], self.offsets[given])
+        return (warped - self.centres[given]) / self.spreads[given]
 
     def view(self, X: np.ndarray) -> View:
+        return self._view(np.hstack([X, waves(X, self.days, self.seasons)]))
+
+    def lagging(self, X: np.ndarray, wandering: np.ndarray, seasons: np.ndarray) -> View:
+        """The view in which the wandering, and the seasons, lag behind X's dates by so much."""
+        view = self._view(np.hstack([X, waves(X - seasons, self.days, self.seasons)]))
+        return view._replace(dates=self.warped(X - wandering)[:, self.days > 0])
+
+    def _view(self, X: np.ndarray) -> View:
         both = np.hstack([_warped(X, self.lowest, self.offsets), X[:, self.offsets > 0]])
         line = (both - self.centres) / self.spreads
         plain = line[:, : X.shape[1]]
         beyond = plain - np.clip(plain, -self.bent_from, self.bent_from)
-        ranks = plain.copy()
+        ranks, values = plain.copy(), _warped(X, self.lowest, self.rank_offsets)
         for place, knots, shares in zip(
             np.flatnonzero(self.measured), self.quantiles.T, self.shares.T, strict=True
         ):
-            ranks[:, place] = 3 * np.interp(X[:, place], knots, shares)
-        return View(plain - beyond + np.arcsinh(beyond), ranks, line)
+            x = values[:, place]
+            outside = (x - np.clip(x, knots[0], knots[-1])) / (np.ptp(knots) or 1)
+            ranks[:, place] = 3 * (np.interp(x, knots, shares) + self.onward * outside)
+        dates = plain[:, np.flatnonzero(self.days)]
+        if self.designed:
+            first, second = self.products
+            line = np.hstack([line, plain[:, first] * plain[:, second]])
+        return View(plain - beyond + np.arcsinh(beyond), ranks, line, dates)
+
+
+def _is_design(X: np.ndarray, measured: np.ndarray) -> bool:
+    """Whether there are few runs, at a few levels that are nearly symmetric and uncorrelated."""
+    planned = X[:, measured]
+    if not planned.size or any(len(np.unique(x)) > _MOST_LEVELS for x in planned.T):
+        return False
+    if not X.shape[1] < len(np.unique(X, axis=0)) <= _MOST_RUNS:
+        return False
+    Z = (X - X.mean(axis=0)) / (X.std(axis=0) + 1e-12)
+    correlations = (Z.T @ Z / len(Z) - np.eye(len(measured)))[measured]
+    skews = np.mean(Z[:, measured] ** 3, axis=0)
+    return max(np.abs(correlations).max(), np.abs(skews).max() / 2) <= _MOST_IMBALANCE
 
 
 def _warped(X: np.ndarray, lowest: np.ndarray, offsets: np.ndarray) -> np.ndarray:
@@ -89,7 +163,9 @@ def log_offset(x: np.ndarray) -> float:
     x = np.minimum(x, np.quantile(x, 0.995))
     if not np.ptp(x) or not scipy.stats.skew(x) > _SKEWED:
         return 0.0
-    # Where many values are the lowest, a small offset would only mark them.
-    least = np.quantile(x[x > 0], 0.25) if np.mean(x == 0) > 0.05 else 0
-    offsets = np.maximum(_OFFSETS * np.median(x[x > 0]), least)
+    small, quartile, median, large = np.quantile(x[x > 0], [0.05, 0.25, 0.5, 0.95])
+    if large >= _MAGNITUDES * small:  # as dilutions are, whose zero dose is then one more step
+        x, offsets = np.unique(x), np.geomspace(small / 20, median, 40)
+    else:  # where many values are the lowest, a small offset would only mark them
+        offsets = np.maximum(_OFFSETS * median, quartile if np.mean(x == 0) > 0.05 else 0)
     return offsets[np.argmin(np.abs(scipy.stats.skew(np.log1p(x[:, None] / offsets))))]

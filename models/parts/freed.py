@@ -7,6 +7,9 @@ from pytensor.tensor import TensorVariable as Tensor
 from bayesmlp.models.fitting.building import kept, zeros_by_row
 from bayesmlp.models.fitting.parts import Part
 
+LAGS = "freed_lags"
+"""The data by which a changed date's wandering, and then its seasons, stay as they were."""
+
 
 class FreedTerms(Part):
     """The `terms` of each training row, already multiplied by the sds of their weights."""

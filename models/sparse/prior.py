@@ -86,7 +86,8 @@ class Sparse(NetworkPart):
     def fit(cls, draft: Draft, network: Network) -> Self:
         build, density = draft.build, draft.density
         inputs = NetworkInputs.behind(network.inputs)
-        X, _, _, clinical, _ = inputs.columns(network.inputs, build)
+        columns = inputs.columns(network.inputs, build)
+        X = columns.X
         if len(X) > MOST_ROWS:
             raise ValueError(f"prior='sparse' takes at most {MOST_ROWS:,} rows. Leave `prior` out.")
         if inputs.mixes:
@@ -111,7 +112,7 @@ class Sparse(NetworkPart):
             "rest": np.array(rest),
             "slots": np.array(SLOTS * math.ceil(max(*counts, 1) / _FILLING)),
             "shapes": np.array([_FAINT_CHANCE, _FAINT_SIZE, strength_sd]),
-            "chances": _chances(arrays["inverse_sds"] > 0, clinical),
+            "chances": _chances(arrays["inverse_sds"] > 0, columns.clinical),
             "places": inputs.places(build.columns.X.shape[1]),
         }
         return cls(arrays)

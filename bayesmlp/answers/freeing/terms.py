@@ -9,11 +9,15 @@ Carvalho (2020), f(x) gains
 where t is the column, h a smooth curve, and g marks the subgroups. p = q + r is the
 propensity, which is what the other columns predict of t: q by least squares, and r of the rest,
 with each row left out. The kernel's scales stay as they were.
+
+A series wanders, and neither that nor a season is a trend. So as a date is changed, those parts of
+the layer can lag behind, at the date that was observed. This is generalised least squares, with the
+wandering as the noise. A date gets no curve h, which would take some of that noise for a trend.
 """
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 from scipy import linalg
@@ -25,7 +29,7 @@ from bayesmlp.models.fitting.graphs import value_of
 from bayesmlp.models.fitting.parts import Question
 from bayesmlp.models.infinite.views import Inputs
 from bayesmlp.models.parts.coefficients import Coefficients
-from bayesmlp.models.parts.freed import FreedTerms
+from bayesmlp.models.parts.freed import LAGS, FreedTerms
 from bayesmlp.specification.blueprint import Blueprint
 
 # Prior sds, for a standardised column and target
@@ -33,16 +37,41 @@ _LINE, _CURVE, _SUBGROUPS, _OVERLAP = 2.0, 0.5, 1.0, 0.5
 _CURVE_LENGTH, _KNOTS = 0.9, 15
 _MOST_CURVES = 24  # of more inputs at once, only the lines are freed
 
+type Along = Literal["trend", "seasons", "everything"]
+"""What changes with a date: its trend alone, its seasons too, or also the series' wandering."""
+
 
 class Freed(NamedTuple):
     """The fit with the further terms. `design` gives those for any rows.
 
     Its arguments are the rows as they were observed, or None for the training rows; the same with
-    the columns set; and a boolean (subgroups, rows).
+    the columns set; and a boolean (subgroups, rows). `dates` has the table's input behind each of
+    the network's that is a freed date, and −1 for the others.
     """
 
     fit: Fit
     design: Callable[[Rows | None, Rows, np.ndarray], np.ndarray]
+    dates: np.ndarray
+
+    def variant(
+        self, observed: Rows | None, changed: Rows, marks: np.ndarray, along: Along
+    ) -> Rows:
+        """The changed rows, as this fit takes them."""
+        extras = {FREED: self.design(observed, changed, marks)}
+        if np.any(self.dates >= 0):
+            before = self.fit.posterior.blueprint.rows if observed is None else observed
+            moved = (changed.X - before.X)[:, self.dates] * (self.dates >= 0)
+            extras[LAGS] = np.hstack([moved * (along != "everything"), moved * (along == "trend")])
+        return replace(changed, extras=changed.extras | extras)
+
+
+def trend_inputs(blueprint: Blueprint) -> np.ndarray:
+    """The inputs that are dates, along which the model can tell a trend from wandering."""
+    given, count = blueprint.network_inputs, blueprint.rows.X.shape[1]
+    dates = np.flatnonzero(blueprint.recipe.parts.network.dates)
+    if given is None or not blueprint.recipe.parts.has_one_network:
+        return np.zeros(count, bool)
+    return np.isin(np.arange(count), given.places(count)[dates])
 
 
 def in_network(blueprint: Blueprint) -> np.ndarray:
@@ -69,10 +98,11 @@ def free(
     asked = seen & np.isin(encoder.owners_, [encoder.place(column) for column in columns])
     others = seen & ~asked
     places = np.flatnonzero(asked & (np.ptp(rows.X, axis=0) > 0))
+    dates, curves = asked & trend_inputs(blueprint), not network.is_linear
     terms = _Terms(
         rows.X[:, places],
         encoder.indicators_[places],
-        curves=not network.is_linear and len(places) <= _MOST_CURVES,
+        curves=~dates[places] & (curves and len(places) <= _MOST_CURVES),
     )
     adjusted = others & blueprint.clinical if blueprint.sparse else others
     straight = ByLeastSquares(rows, adjusted, terms.lines(rows.X[:, places]))
@@ -98,15 +128,19 @@ def free(
     question = Question(value_of(network.inputs), rows.y, given.marks(asked), training - centre)
     parts = recipe.parts.freed(question)
     parts[FreedTerms.name] = FreedTerms({"terms": question.terms})
-    rows = replace(rows, extras=rows.extras | {FREED: question.terms})
+    extras, lagging = {FREED: question.terms}, given.places(len(asked))
+    if dates.any():
+        extras[LAGS] = np.zeros((len(rows), 2 * len(lagging)))
+    rows = replace(rows, extras=rows.extras | extras)
     freed = replace(blueprint, recipe=replace(recipe, parts=parts), rows=rows)
-    return Freed(sample(freed), lambda *arguments: raw(*arguments) - centre)
+    lagging = np.where(given.marks(dates), lagging, -1)
+    return Freed(sample(freed), lambda *arguments: raw(*arguments) - centre, lagging)
 
 
 class _Terms:
     """The standardised lines of some inputs, and the basis of a smooth curve along each."""
 
-    def __init__(self, X: np.ndarray, indicators: np.ndarray, curves: bool) -> None:
+    def __init__(self, X: np.ndarray, indicators: np.ndarray, curves: np.ndarray) -> None:
         self._inputs = Inputs.learn(X, np.arange(X.shape[1]), indicators)
         self._centres, self._sds = X.mean(axis=0), X.std(axis=0)
         # A rare level's effect is no larger than a common one's.
