@@ -85,12 +85,17 @@ def grid(
 
 
 def _fine_grid(seen: np.ndarray, count: int = 32) -> tuple[np.ndarray, str]:
-    """Even steps over the bulk of some values: in their log, if they are spread as doses are."""
-    low, middle, high = np.quantile(seen, [0.01, 0.5, 0.99], method="nearest")
-    low, high = (low, high) if low < high else (seen.min(), seen.max())
-    least = seen[seen >= low][seen[seen >= low] > 0].min(initial=np.inf)
-    if seen.min() < 0 or high < 30 * least or middle > high / 6:
+    """Steps over the bulk of some values."""
+    low, high = np.quantile(seen, [0.01, 0.99], method="nearest")
+    return spaced(seen, *((low, high) if low < high else (seen.min(), seen.max())), count)
+
+
+def spaced(seen: np.ndarray, low: float, high: float, count: int) -> tuple[np.ndarray, str]:
+    """Even steps, and their axis: in the log, if the values `seen` are spread as doses are."""
+    least = seen[(seen >= low) & (seen > 0)].min(initial=np.inf)
+    if min(seen.min(), low) < 0 or high < 30 * least or np.median(seen) > high / 6:
         return np.linspace(low, high, count), "linear"
     if low > 0:
         return np.geomspace(low, high, count), "log"
-    return np.r_[np.arange(4) / 4 * least, np.geomspace(least, high, count - 4)], "symlog"
+    first = np.linspace(0, least, count // 8, endpoint=False)
+    return np.r_[first, np.geomspace(least, high, count - len(first))], "symlog"

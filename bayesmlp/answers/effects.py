@@ -32,12 +32,14 @@ _AS_FITTED = "This is the posterior of the model that you chose, whose prior may
 class Effects(NamedTuple):
     """`sample` fits a blueprint as the fit was sampled. Without it, no column is freed.
 
-    The columns that are listed in `together` are freed in one run. `along` concerns dates.
+    The columns that are listed in `together` are freed in one run, and if `paired` so are their
+    interactions. `along` concerns dates.
     """
 
     fit: Fit
     sample: Callable[[Blueprint], Fit] | None
     together: Sequence[Hashable] = ()
+    paired: bool = False
     along: Along = "everything"
 
     def __call__(
@@ -135,10 +137,10 @@ class Effects(NamedTuple):
         self, column: Hashable, marks: np.ndarray, sample: Callable[[Blueprint], Fit]
     ) -> Freed:
         columns, kept = tuple(self.together) or (column,), self.fit.freed
-        if (key := (columns, marks.tobytes())) not in kept:
+        if (key := (columns, self.paired, marks.tobytes())) not in kept:
             if len(kept) >= _KEPT_FITS:
                 del kept[next(iter(kept))]
-            kept[key] = free(self.fit, columns, marks, sample)
+            kept[key] = free(self.fit, columns, marks, sample, self.paired)
             run = kept[key].fit.convergence
             if self.fit.convergence.converged and not run.converged:
                 message = f"The run for the effect of {quote_some(columns)} says: {run.verdict}"

@@ -26,10 +26,10 @@ def main(argv: Sequence[str] | None = None) -> int:
             arguments = build_parser().parse_args(argv)
             if arguments.command == "predict":  # which leaves next to nothing to collect
                 gc.set_threshold(1_000_000)
-            from bayesmlp.cli import commands  # Not before, so that --help is instant.
+            from bayesmlp.cli import commands, laboratory  # Not before, so that --help is instant.
 
-            name = arguments.command + "_" * keyword.iskeyword(arguments.command)
-            getattr(commands, name)(arguments)
+            name = arguments.command.replace("-", "_") + "_" * keyword.iskeyword(arguments.command)
+            getattr(commands if hasattr(commands, name) else laboratory, name)(arguments)
             sys.stdout.flush()
     except KeyboardInterrupt:
         complain("Interrupted.")

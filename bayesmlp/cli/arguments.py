@@ -25,7 +25,7 @@ ESTIMATOR_OPTIONS = (
 
 
 def build_parser() -> argparse.ArgumentParser:
-    """The parser. It sets `command` to the name of a function in `bayesmlp.cli.commands`."""
+    """The parser. It sets `command` to the name of a function in `commands` or `laboratory`."""
     parser = argparse.ArgumentParser(
         prog="bayesmlp",
         description="Bayesian neural networks for small and wide tables.",
@@ -41,6 +41,10 @@ def build_parser() -> argparse.ArgumentParser:
         (_coefficients, "print a regression table", "model.nc --prob 0.95"),
         (_importance, "show how much each column matters", "model.nc"),
         (_signals, "show which columns of a wide table stand out", "model.nc"),
+        (_dose_for, "find the dose for a response, such as an EC50", "model.nc dose --by drug"),
+        (_optimum, "find the setting with the best outcome", "model.nc --limits heat=20,90"),
+        (_suggest, "propose the next runs", "model.nc -n 4 -o next.csv"),
+        (_interactions, "show which pairs of columns interact", "model.nc"),
         (_validate, "score a saved model on new rows, with intervals", "model.nc new.csv --by sex"),
         (_continue, "sample a saved model's chains further", "model.nc"),
         (_evaluate, "cross-validate beside the baselines", "data.csv --target yield -o cv.html"),
@@ -49,7 +53,7 @@ def build_parser() -> argparse.ArgumentParser:
         (_demo, "run a regression and a classification on bundled data", "--out demo"),
         (_paper, "reproduce the paper's tables and figures", "--out paper --splits 10"),
     ):
-        name = declare.__name__.removeprefix("_")
+        name = declare.__name__.removeprefix("_").replace("_", "-")
         command = commands.add_parser(
             name,
             help=summary,
@@ -58,7 +62,7 @@ def build_parser() -> argparse.ArgumentParser:
             formatter_class=argparse.RawDescriptionHelpFormatter,
         )
         declare(command)
-        if declare not in (_effect, _coefficients, _importance, _signals, _validate, _template):
+        if declare in (_fit, _predict, _suggest, _continue, _evaluate, _report, _demo, _paper):
             meaning = "replace an existing file even if it is not this command's kind of output"
             command.add_argument("--overwrite", action="store_true", help=meaning)
     return parser
@@ -137,6 +141,47 @@ def _importance(parser: argparse.ArgumentParser) -> None:
 
 def _signals(parser: argparse.ArgumentParser) -> None:
     _coefficients(parser)
+
+
+def _dose_for(parser: argparse.ArgumentParser) -> None:
+    _coefficients(parser)
+    parser._negative_number_matcher, add = re.compile(r"-\.?\d"), parser.add_argument
+    add("column", metavar="COLUMN", help="the dose")
+    add("--response", type=_numbers, metavar="R[,R...]", help="default: half way between the ends")
+    _add_columns(parser, "--by", "within each level of this column; repeat for more")
+    add("--compare", action="store_true", help="each later level's dose over the first's")
+    add("--replicates", type=_at_least(1), metavar="N", help="a response is a sample's mean of N")
+    add("--limits", type=_numbers, metavar="LOW,HIGH", help="default: the doses that were tested")
+    add("--table", help="the rows to average over (default: the training rows)")
+    _add_reading(parser)
+
+
+def _optimum(parser: argparse.ArgumentParser) -> None:
+    _coefficients(parser)
+    _add_choices(parser, "max (the default), min, or a value to hit")
+
+
+def _suggest(parser: argparse.ArgumentParser) -> None:
+    _add_saved_model(parser)
+    add = parser.add_argument
+    add("-n", "--n", type=_at_least(1), default=1, help="how many runs (default: 1)")
+    add("-o", "--out", metavar="FILE", help="a .csv, .tsv, .xlsx or .parquet (default: print CSV)")
+    _add_choices(parser, "max (the default), min, a value to hit, or learn")
+
+
+def _add_choices(parser: argparse.ArgumentParser, goals: str) -> None:
+    _add_columns(parser, "--columns", "a column to choose; repeat for more (default: all)")
+    parser.add_argument("--goal", type=_goal, default="max", help=goals)
+    for flag, form, meaning in (
+        ("--limits", "COLUMN=LOW,HIGH", "or its levels; repeat for more (default: as in training)"),
+        ("--fixed", "COLUMN=VALUE", "hold a column at a value; repeat for more"),
+    ):
+        parser.add_argument(flag, action="append", type=_assignment, metavar=form, help=meaning)
+
+
+def _interactions(parser: argparse.ArgumentParser) -> None:
+    _coefficients(parser)
+    _add_columns(parser, "--columns", "pair these; repeat for more (default: the leading eight)")
 
 
 def _validate(parser: argparse.ArgumentParser) -> None:
@@ -478,5 +523,16 @@ _times = _checked(
     lambda text: [float(time) for time in text.split(",")],
     lambda times: all(0 <= time < math.inf for time in times),
     "times such as 12,60",
+)
+_numbers = _checked(lambda text: list(map(float, text.split(","))), bool, "numbers such as 1,10")
+_goal = _checked(
+    lambda text: text if text in ("max", "min", "learn") else float(text),
+    lambda goal: goal == goal,
+    "max, min, learn or a number",
+)
+_assignment = _checked(
+    lambda text: [part.strip() for part in text.split("=", 1)],
+    lambda pair: len(pair) == 2,
+    "a column, an equals sign and its values",
 )
 _jobs = _checked(int, lambda value: value != 0, "a number of processes, or -1")

@@ -1,9 +1,7 @@
 """One function for each command. Each checks its paths before PyMC is imported."""
 
 import re
-import sys
 from argparse import Namespace
-from collections.abc import Hashable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,15 +9,14 @@ import pandas as pd
 
 import bayesmlp
 from bayesmlp.cli.arguments import ESTIMATOR_OPTIONS
-from bayesmlp.cli.console import complain, say, shows_progress
-from bayesmlp.cli.inputs import Input, blaming, read_new_rows, read_training_rows
+from bayesmlp.cli.console import complain, print_exactly, print_table, say, show, shows_progress
+from bayesmlp.cli.inputs import Input, blaming, named, read_new_rows, read_training_rows
 from bayesmlp.families import FAMILIES
 from bayesmlp.features import TableEncoder
 from bayesmlp.labels import counted
 from bayesmlp.outputs import MODEL, REPORT, Kind, check_output
-from bayesmlp.tables.names import ColumnNames
 from bayesmlp.tables.replacing import table_kind
-from bayesmlp.tables.writing import check_table_path, defuse_formulas, write_table
+from bayesmlp.tables.writing import check_table_path, write_table
 
 if TYPE_CHECKING:
     from bayesmlp.estimators.base import BayesianMLP
@@ -56,10 +53,9 @@ def predict(arguments: Namespace) -> None:
         notes = write_table(table, arguments.out, arguments.overwrite)
         say([*rows.notes, *notes, f"Wrote {counted(len(table), 'row')} to {arguments.out}."])
         return
-    table, notes = defuse_formulas(table)
-    for note in rows.notes + notes:
+    for note in rows.notes:
         complain(note)
-    _print_exactly(table.to_csv(index=False, lineterminator="\n"))
+    print_table(table)
 
 
 def _with_risks(
@@ -91,8 +87,7 @@ def _with_shares(table: pd.DataFrame, explained: pd.DataFrame) -> pd.DataFrame:
 
 def effect(arguments: Namespace) -> None:
     model = bayesmlp.load(arguments.model, model_file=arguments.model_file)
-    names = model.encoder_.input_names_
-    locate, X, weights = ColumnNames(list(map(str, names))).locate, None, None
+    names, X, weights = model.encoder_.input_names_, None, None
     if arguments.table:
         weighting = [arguments.sample_weight] if arguments.sample_weight else []
         further = {"by": [*weighting, *(arguments.by or [])]}
@@ -103,10 +98,10 @@ def effect(arguments: Namespace) -> None:
     elif arguments.sample_weight:
         raise ValueError("--sample-weight names a column of --table. Give that too.")
     else:
-        by = [names[i] for i in locate(arguments.by or [])]
+        by = [named(names, name) for name in arguments.by or []]
     values = arguments.values and [value.strip() for value in arguments.values.split(",")]
     table = model.effect(
-        names[locate([arguments.column])[0]],
+        named(names, arguments.column),
         values,
         by=by or None,
         X=X,
@@ -116,13 +111,13 @@ def effect(arguments: Namespace) -> None:
         scale=arguments.scale,
         time=arguments.time,
     )
-    _show(model, table, f"The {table.attrs['meaning']}", arguments.prob)
+    show(model, table, f"The {table.attrs['meaning']}", arguments.prob)
 
 
 def coefficients(arguments: Namespace) -> None:
     model = bayesmlp.load(arguments.model, model_file=arguments.model_file)
     table = model.coefficients(arguments.prob)
-    _show(model, table, f"The {table.attrs['meaning']}", arguments.prob)
+    show(model, table, f"The {table.attrs['meaning']}", arguments.prob)
 
 
 def importance(arguments: Namespace) -> None:
@@ -133,7 +128,7 @@ def importance(arguments: Namespace) -> None:
         return
     leading = table.head(arguments.top)
     title = f"How much {len(leading)} of the {len(table):,} columns move the prediction"
-    _show(model, leading, title, arguments.prob)
+    show(model, leading, title, arguments.prob)
 
 
 def signals(arguments: Namespace) -> None:
@@ -142,7 +137,7 @@ def signals(arguments: Namespace) -> None:
         say(["No column stands out."])
         return
     title = f"Each signal's columns, and if one holds it the {table.attrs['meaning']}"
-    _show(model, table, title, arguments.prob)
+    show(model, table, title, arguments.prob)
 
 
 def validate(arguments: Namespace) -> None:
@@ -158,17 +153,7 @@ def validate(arguments: Namespace) -> None:
             prob=arguments.prob,
             positive=arguments.positive,
         )
-    _show(model, table, f"Scores {table.attrs['meaning']}", arguments.prob)
-
-
-def _show(model: "BayesianMLP", table: pd.DataFrame, title: str, prob: float) -> None:
-    from bayesmlp.evaluation.report.page import format_cell
-
-    cells = table.rename_axis(columns=[None] * table.columns.nlevels).map(format_cell)
-    say([f"{title}, with {100 * prob:g}% intervals:", cells.to_string()])
-    say([table.attrs["basis"]] if "basis" in table.attrs else [])
-    if model.convergence_.approximate:
-        complain(model.convergence_.verdict)
+    show(model, table, f"Scores {table.attrs['meaning']}", arguments.prob)
 
 
 def continue_(arguments: Namespace) -> None:
@@ -205,7 +190,7 @@ def evaluate(arguments: Namespace) -> None:
         repeats=arguments.repeats,
         groups=rows.groups,
         forward=arguments.forward
-        and _named([*rows.X, *filter(None, rows.X.index.names)], arguments.forward),
+        and named([*rows.X, *filter(None, rows.X.index.names)], arguments.forward),
         sample_weight=rows.weights,
         random_state=arguments.seed,
         n_jobs=arguments.jobs,
@@ -238,7 +223,7 @@ def template(arguments: Namespace) -> None:
     text = templates.get(prior, templates[None]).read_text("utf-8")
     if prior not in templates:
         text = re.sub("^PRIOR = .*", f'PRIOR = "{prior}"', text, flags=re.M)
-    _print_exactly(text)
+    print_exactly(text)
 
 
 def demo(arguments: Namespace) -> None:
@@ -265,11 +250,6 @@ def paper(arguments: Namespace) -> None:
         overwrite=arguments.overwrite,
         **_estimator_options(arguments),
     )
-
-
-def _named(names: list, given: str) -> Hashable:
-    """The one of these columns that the user has typed."""
-    return names[ColumnNames(list(map(str, names))).locate([given])[0]]
 
 
 def _check_output(arguments: Namespace, kind: Kind, *inputs: str | None) -> None:
@@ -315,12 +295,3 @@ def _estimator(rows: Input, **options: Any) -> "BayesianMLP":
         flag = name.replace("_", "-")
         raise ValueError(f"--{flag} does not apply to {family.task}. Leave it out, or set --task.")
     return estimator.set_params(**options)
-
-
-def _print_exactly(text: str) -> None:
-    """Write UTF-8 whatever the console's encoding, since this output is meant for a file."""
-    if not hasattr(sys.stdout, "buffer"):  # As in a notebook.
-        sys.stdout.write(text)
-        return
-    sys.stdout.flush()
-    sys.stdout.buffer.write(text.encode())

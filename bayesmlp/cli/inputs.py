@@ -20,6 +20,7 @@ from bayesmlp.features.codings import Category
 from bayesmlp.features.roles import ROLES
 from bayesmlp.features.weights import checked_weights
 from bayesmlp.labels import counted, quote, quote_some
+from bayesmlp.tables.names import ColumnNames
 from bayesmlp.tables.options import FileOptions
 from bayesmlp.tables.reading import TableFile
 
@@ -52,6 +53,11 @@ def blaming(path: str) -> Iterator[None]:
         yield
     except ValueError as error:
         raise ValueError(f"{Path(path)}: {error}") from None
+
+
+def named(names: list, given: str) -> Hashable:
+    """The one of these columns that the user has typed."""
+    return names[ColumnNames(list(map(str, names))).locate([given])[0]]
 
 
 def read_training_rows(arguments: Namespace) -> Input:

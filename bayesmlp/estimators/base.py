@@ -17,7 +17,8 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 from threadpoolctl import threadpool_limits
 
-from bayesmlp.estimators.questions import Questions, RandomState, as_seed
+from bayesmlp.estimators.laboratory import Laboratory
+from bayesmlp.estimators.questions import RandomState, as_seed
 from bayesmlp.estimators.summary import summary_html
 from bayesmlp.evaluation.arguments import Table, Target
 from bayesmlp.families import Family
@@ -87,7 +88,7 @@ ARGUMENTS = """
     """
 
 
-class BayesianMLP(Questions, BaseEstimator):
+class BayesianMLP(Laboratory, BaseEstimator):
     """Fitting and saving, for any family."""
 
     _families: ClassVar[tuple[type[Family], ...]]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, cast
 
@@ -10,6 +10,10 @@ import numpy as np
 import pandas as pd
 
 from bayesmlp.answers import validating
+from bayesmlp.answers.laboratory import doses
+from bayesmlp.answers.laboratory.optimum import surface
+from bayesmlp.answers.laboratory.settings import Columns, Goal
+from bayesmlp.answers.subgroups import as_list
 from bayesmlp.evaluation.arguments import Table, Target, check_order
 from bayesmlp.evaluation.censoring import as_seen, quantiles_of, seen_mean
 from bayesmlp.families import FAMILIES
@@ -90,6 +94,89 @@ class Plots:
         frame = self._model.effect(column, values, **options)
         label = frame.attrs["meaning"]
         return self._draw.plot_contrasts(frame, xlabel=label[0].upper() + label[1:], ax=ax)
+
+    def dose_for(
+        self,
+        column: Hashable,
+        response: float | Sequence[float] | None = None,
+        *,
+        ax: Axes | None = None,
+        **options: Any,
+    ) -> Panels:
+        """The dose-response curve, its points, and what `dose_for` gives for these arguments."""
+        model, splits = self._model, as_list(options.get("by"))
+        found = model.dose_for(column, response, **options | {"compare": False})
+        curves = doses.dose_curves(
+            model._effects, column, splits, options.get("limits"), options.get("X")
+        )
+        points, index = (
+            doses.observed_points(model._fitted, column, splits),
+            pd.Index(curves.doses, name=column),
+        )
+        bands = {
+            ", ".join(map(str, level)): pd.DataFrame(
+                curves.posterior.summary(draws, options.get("prob", 0.9)),
+                index,
+                ["mean", "lower", "upper"],
+            )
+            for level, draws in zip(curves.levels, curves.draws, strict=True)
+        }
+        return self._draw.plot_dose_response(
+            bands,
+            [points.get(level) for level in curves.levels],
+            found.to_numpy()[:, :3].reshape(len(bands), -1, 3),
+            axis=curves.axis,
+            label=model._posterior.family.predicted(None).meaning,
+            ax=ax,
+        )
+
+    def optimum(
+        self,
+        columns: Columns = None,
+        *,
+        goal: Goal = "max",
+        limits: Mapping | None = None,
+        fixed: Mapping | None = None,
+        prob: float = 0.9,
+        along: list[Hashable] | None = None,
+        ax: Axes | None = None,
+    ) -> Panels:
+        """The outcome `along` one or two numbers, with the runs, the optimum and its doubt.
+
+        By default those are the first two. The other `columns` are at their best.
+        """
+        settings = self._model._settings("optimum", columns, limits, fixed)
+        return self._draw.plot_surface(**surface(settings, goal, along, prob), ax=ax)
+
+    def suggest(
+        self,
+        n: int = 1,
+        *,
+        along: list[Hashable] | None = None,
+        ax: Axes | None = None,
+        **options: Any,
+    ) -> Panels:
+        """The same, with the runs that `suggest` gives for these arguments."""
+        runs, goal = self._model.suggest(n, **options), options.get("goal", "max")
+        settings = self._model._settings(
+            "suggest", *map(options.get, ("columns", "limits", "fixed"))
+        )
+        found = surface(settings, "max" if goal == "learn" else goal, along, 0.9)
+        return self._draw.plot_surface(**found, suggested=runs, ax=ax)
+
+    def interactions(
+        self, columns: Columns = None, prob: float = 0.9, top: int = 15, *, ax: Axes | None = None
+    ) -> Panels:
+        """The strongest pairs of `interactions`, with their intervals."""
+        frame = self._model.interactions(columns, prob).head(top)
+        labels = [
+            f"{first} × {second}" + f" = {aliases}" * bool(aliases)
+            for (first, second), aliases in frame["aliases"].items()
+        ]
+        what = self._model._posterior.family.predicted(None).meaning
+        return self._draw.plot_contrasts(
+            frame.iloc[:, :3].set_axis(labels), xlabel=f"Difference of differences in {what}", ax=ax
+        )
 
     def explain(self, row: Table, top: int = 15, *, ax: Axes | None = None) -> Panels:
         """Each column's share of the prediction for a table of one row."""

@@ -47,6 +47,8 @@ class TableEncoder:
         Whether those names are the user's, so that DataFrames are matched by them.
     columns_, id_columns_ : list
         The columns that are features, and those that only name rows.
+    whole_ : list
+        The columns of an integer type.
     index_names_ : list of str
         The names of the training frame's index, which identify new rows too.
     kinds_ : list of str
@@ -80,6 +82,7 @@ class TableEncoder:
             table = table.set_axis([f"x{i}" for i in range(table.shape[1])], axis=1)
         _refuse_repeats(table.columns)
         self.input_names_ = table.columns.tolist()
+        self.whole_ = [name for name, dtype in table.dtypes.items() if dtype.kind in "iu"]
         self.index_names_ = [str(name) for name in table.index.names if name is not None]
         if self.missing is None and "missing" in (reading := table.attrs.get("reading", {})):
             self.missing = list(filter(None, reading["missing"]))
@@ -277,6 +280,7 @@ class TableEncoder:
         places = zip(self._positions, self._codings, strict=True)
         return {
             "names": to_json_labels(self.input_names_),
+            "whole": to_json_labels(self.whole_),
             "by_name": self.by_name_,
             "index_names": list(self.index_names_),
             "ids": sorted(set(range(len(self.input_names_))) - set(self._positions)),
@@ -301,6 +305,7 @@ class TableEncoder:
         encoder = cls(state["missing"])
         encoder._ranges = np.array(state["ranges"])
         encoder.input_names_ = list(from_json_labels(state["names"]))
+        encoder.whole_ = list(from_json_labels(state["whole"])) if "whole" in state else []
         encoder.by_name_ = state["by_name"]
         encoder.roles_ = RoleColumns.from_state(state["roles"], encoder.input_names_)
         encoder.index_names_ = list(state["index_names"])

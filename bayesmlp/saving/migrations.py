@@ -95,8 +95,11 @@ def with_every_part(blueprint: Blueprint, version: int) -> Blueprint:
         return blueprint
     recipe, build = blueprint.recipe, blueprint.new_build()
     build.parts |= Parts.from_arrays({"line": {"name": np.array("slopes")}, "classical": {}})
+    encoder, X = recipe.encoder, recipe.scaler.inverse_transform(blueprint.rows.X)
+    whole = np.isclose(X, X.round(), rtol=0, atol=1e-6).all(axis=0)  # the types were not saved
+    encoder.whole_ = [encoder.columns_[i] for i in encoder.owners_[whole & ~encoder.indicators_]]
     if version < 3:
-        recipe.encoder.learn_ranges(recipe.scaler.inverse_transform(blueprint.rows.X))
+        encoder.learn_ranges(X)
     blueprint.file.build(blueprint.rows, recipe.options, replace(build, constants=_CONSTANTS))
     if (given := build.parts.find(NetworkInputs)) and "sparse" in build.parts:
         build.parts["sparse"].arrays["places"] = given.places(blueprint.rows.X.shape[1]).clip(0)

@@ -91,12 +91,13 @@ def _candidates(
 def _left_out(search: Search, z: np.ndarray, sides: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The mean and the sd of each of the search's few rows, given the others.
 
-    Censored rows get values beyond their limits, by stochastic EM.
+    In a dated table, the later rows are forecast instead, since a series can be filled in about as
+    well on any scale. Censored rows get values beyond their limits, by stochastic EM.
     """
     filled, side, limits = z.copy(), sides[search.few], z[search.few]
     shares = np.random.default_rng(0).uniform(0.01, 0.99, len(side))
     for _ in range(1 + _IMPUTATION_ROUNDS * side.any()):
-        means, variances = search.quick(filled).marginals[0].left_out()
+        means, variances = search.unseen(filled)
         sds = np.sqrt(variances)
         log_beyond = special.log_ndtr(side * (means - limits) / sds)
         drawn = means - side * sds * special.ndtri_exp(log_beyond + np.log(shares))

@@ -18,6 +18,7 @@ from bayesmlp.evaluation.plots.explanations import (
     plot_partial_dependence,
     plot_uncertainty,
 )
+from bayesmlp.evaluation.plots.laboratory import plot_dose_response, plot_surface
 from bayesmlp.evaluation.plots.outcomes import (
     plot_decision_curve,
     plot_kaplan_meier,
@@ -40,6 +41,7 @@ __all__ = [
     "plot_confusion",
     "plot_contrasts",
     "plot_decision_curve",
+    "plot_dose_response",
     "plot_importance",
     "plot_inclusion",
     "plot_intervals",
@@ -51,6 +53,7 @@ __all__ = [
     "plot_residuals",
     "plot_roc",
     "plot_rootogram",
+    "plot_surface",
     "plot_survival",
     "plot_trace",
     "plot_uncertainty",

@@ -106,6 +106,7 @@ class Findings:
     left_out: Predictions | None = None  # each training row, as predicted without it
     by_folds: bool = False  # whether that was by fitting again, or by weighting the draws
     trends: Sequence[Trend] = ()  # of the leading columns
+    interactions: pd.DataFrame | None = None  # the clear ones among those
     basis: str = ""  # which columns those are, and which model they come from
     posterior_predictive: xr.DataArray | None = None
     prior_predictive: xr.DataArray | None = None
@@ -308,7 +309,12 @@ def _found(fit: Findings) -> tuple[str, list[str]]:
     ]
     effects, curves = (", ".join(str(trend.column) for trend in own) for own in (clear, bent))
     headline = f"Clear effects: {effects}." if clear else "No column has a clear trend."
-    return headline + f" Not a straight trend: {curves}." * bool(bent), lines
+    headline += f" Not a straight trend: {curves}." * bool(bent)
+    if fit.interactions is not None and len(fit.interactions):
+        pairs = ", ".join(f"{first} × {second}" for first, second in fit.interactions.index)
+        headline += f" Clear interactions: {pairs}."
+        lines.append("Where two columns interact, the effect of each is an average over the other.")
+    return headline, lines
 
 
 def _signalled(fit: Findings, signals: pd.DataFrame) -> tuple[str, list[str]]:

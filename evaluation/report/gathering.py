@@ -91,6 +91,8 @@ def _gather(
     leading = leading[: 8 if count <= 100 else 3]
     if signals is None and count:
         trends = optional("Effects", lambda: estimator._trends(list(leading), prob))
+    paired = list(leading) if trends else []
+    pairs = optional("Interactions", lambda: estimator._clear_interactions(paired, prob))
     named = [*leading, *(() if signals is None else signals.attrs["columns"])]
     rare = {column: own for column in named if (own := estimator._rare_levels(column))}
     omissions += [_rare_note(rare)] if rare else []
@@ -114,6 +116,7 @@ def _gather(
         left_out=left_out,
         by_folds=len(found or ()) > 1,
         trends=trends or [],
+        interactions=pairs,
         basis=some + estimator._effects.basis,
         signals=signals if signals is None else _unnamed(signals, rare),
         held_out=held_out,

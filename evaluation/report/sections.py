@@ -27,6 +27,7 @@ from bayesmlp.evaluation.report.page import (
     Section,
     Table,
     Text,
+    format_cell,
     on_axes,
     render,
 )
@@ -48,7 +49,7 @@ def fit_report(fit: Findings) -> Report:
     if event := fit.parts.event(fit.targets):
         caption += f" The risk is that of {event}."
     sections = [
-        Section("What was found", _effects(fit) + _signals(fit)),
+        Section("What was found", _effects(fit) + _interactions(fit) + _signals(fit)),
         Section(
             f"Predictions on {fit.judged[0]} rows",
             [Table(scores, caption, fit.parts.prob), *fit.parts.performance(fit), *_in_time(fit)],
@@ -100,6 +101,27 @@ def _effects(fit: Findings) -> list[Block]:
         f"The same model as each number varies, against its average, with a {fit.parts.percent} "
         "band. The dashed line is the trend in the table.",
     )
+
+
+def _interactions(fit: Findings) -> list[Block]:
+    if (found := fit.interactions) is None or found.empty:
+        return []
+    names, values = (
+        dict.fromkeys(name for pair in found.index for name in pair),
+        found.attrs["values"],
+    )
+    ends = "; ".join(
+        "{} from {} to {}".format(name, *map(format_cell, values[name])) for name in names
+    )
+    caption = (
+        f"Interactions that are clear, even among the pairs of five leading columns: the "
+        f"{found.attrs['meaning']}. The columns go: {ends}."
+    )
+    labels = pd.Index([f"{first} × {second}" for first, second in found.index])
+    table = pd.DataFrame(
+        found.to_numpy()[:, :3].astype(float), labels, ["difference", "lower", "upper"]
+    )
+    return [Table(table, caption, fit.parts.prob)]
 
 
 def _in_time(fit: Findings) -> list[Block]:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesmlp.models.fitting.graphs import by_block
+from bayesmlp.models.fitting.marginal import Marginal
 from bayesmlp.models.fitting.parts import Arrays
 from bayesmlp.models.fitting.propagation import MOST_OUTPUTS
 from bayesmlp.models.infinite.kernel import USUAL_PRIORS, Kernel, KernelPriors, Pairs, scale_priors
@@ -75,6 +76,26 @@ class Search:
         scales = ScalePosterior(self.few_pairs, targets).mode(self._start)
         self._start = scales.logs
         return scales
+
+    def unseen(self, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The mean and the variance of each of the `few` rows, given the others.
+
+        Along a date, each of the last four eighths of the rows is given only the earlier ones.
+        """
+        scales, dates = self.quick(y), self.few_pairs.view.dates
+        fit, count = scales.marginals[0], len(self.few_pairs.priors)
+        means, variances = fit.left_out()
+        if dates.size and len(dates) >= 16:
+            K = self.few_pairs.covariance(scales.logs[:count]) + INTERCEPT_VARIANCE
+            order = np.argsort(dates[:, 0])
+            for later in np.array_split(np.arange(len(order) // 2, len(order)), 4):
+                past, rows = order[: later[0]], order[later]
+                known = Marginal(K[np.ix_(past, past)], fit.y[past], fit.variances[past])
+                between = K[np.ix_(rows, past)]
+                means[rows] = between @ known.weights
+                explained = np.vecdot(between @ known.precision, between)
+                variances[rows] = np.maximum(K[rows, rows] - explained, 0) + fit.variances[rows]
+        return means, variances
 
     def solved(self, logs: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """At these scales, the sample's weights and left-out means for each column of y.

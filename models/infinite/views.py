@@ -79,7 +79,11 @@ class Inputs(NamedTuple):
 
         steps = np.linspace(0, 1, _QUANTILES)
         quantiles = np.quantile(X[:, measured], steps, axis=0, method="nearest")
-        designed = may_be_designed and not (offsets.any() or days.any()) and _is_design(X, measured)
+        designed = (
+            may_be_designed
+            and not (offsets.any() or days.any())
+            and _is_design(X, columns, measured)
+        )
         return cls(
             *(columns, measured, lowest, offsets, bulk.mean(axis=0)),
             spreads=np.where(spreads > 0, spreads, 1),
@@ -131,16 +135,18 @@ class Inputs(NamedTuple):
         return View(plain - beyond + np.arcsinh(beyond), ranks, line, dates)
 
 
-def _is_design(X: np.ndarray, measured: np.ndarray) -> bool:
+def _is_design(X: np.ndarray, columns: np.ndarray, measured: np.ndarray) -> bool:
     """Whether there are few runs, at a few levels that are nearly symmetric and uncorrelated."""
-    planned = X[:, measured]
-    if not planned.size or any(len(np.unique(x)) > _MOST_LEVELS for x in planned.T):
+    planned = (
+        measured if measured.any() else np.full(len(columns), columns.max() + 1 == len(columns) > 2)
+    )
+    if not planned.any() or any(len(np.unique(x)) > _MOST_LEVELS for x in X.T[planned]):
         return False
     if not X.shape[1] < len(np.unique(X, axis=0)) <= _MOST_RUNS:
         return False
     Z = (X - X.mean(axis=0)) / (X.std(axis=0) + 1e-12)
-    correlations = (Z.T @ Z / len(Z) - np.eye(len(measured)))[measured]
-    skews = np.mean(Z[:, measured] ** 3, axis=0)
+    correlations = (Z.T @ Z / len(Z) * ~np.eye(len(planned), dtype=bool))[planned]
+    skews = np.mean(Z[:, planned] ** 3, axis=0)
     return max(np.abs(correlations).max(), np.abs(skews).max() / 2) <= _MOST_IMBALANCE
 
 

@@ -21,11 +21,23 @@ def subgroup_aliases(
     `marks` is a boolean (subgroups, training rows). A pair with the column itself is no rival,
     since its effect then does differ between the subgroups.
     """
-    if len(marks) < 2 or len(fit.encoder.owners_) > _MOST_INPUTS:
+    return _aliases(fit, column, splits, marks.T) if len(marks) > 1 else []
+
+
+def pair_aliases(fit: Fit, first: Hashable, second: Hashable) -> list[str]:
+    """The same for the interaction of two columns."""
+    inputs = fit.encoder.groups_[fit.encoder.place(second)]
+    return _aliases(fit, first, [second], fit.posterior.blueprint.rows.X[:, inputs])
+
+
+def _aliases(
+    fit: Fit, column: Hashable, splits: Sequence[Hashable], partner: np.ndarray
+) -> list[str]:
+    if len(fit.encoder.owners_) > _MOST_INPUTS:
         return []
     (X, rows), encoder = _some_inputs(fit), fit.encoder
     owners = [encoder.columns_[place] for place in encoder.owners_]
-    own, groups = X[:, encoder.groups_[encoder.place(column)]], marks[:, rows].T
+    own, groups = X[:, encoder.groups_[encoder.place(column)]], partner[rows]
     free = [place for place, name in enumerate(owners) if name != column]
     rivals: list[tuple[int, ...]] = [(place,) for place in free if owners[place] not in splits]
     rivals += [(a, b) for a, b in combinations(free, 2) if owners[a] != owners[b]]

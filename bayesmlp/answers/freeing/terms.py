@@ -83,9 +83,16 @@ def in_network(blueprint: Blueprint) -> np.ndarray:
 
 
 def free(
-    fit: Fit, columns: Sequence[Hashable], subgroups: np.ndarray, sample: Callable[[Blueprint], Fit]
+    fit: Fit,
+    columns: Sequence[Hashable],
+    subgroups: np.ndarray,
+    sample: Callable[[Blueprint], Fit],
+    paired: bool,
 ) -> Freed:
-    """`subgroups` marks the training rows of each, and `sample` fits a blueprint."""
+    """`subgroups` marks the training rows of each, and `sample` fits a blueprint.
+
+    Columns that are `paired` also get the products of their lines.
+    """
     blueprint, encoder = fit.posterior.blueprint, fit.encoder
     rows, recipe = blueprint.rows, blueprint.recipe
     network, given, seen = (
@@ -112,6 +119,8 @@ def free(
     # With nothing to find, a left-out row is predicted as a little of its own opposite. That would
     # pass for the column itself, so r counts only as far as it does predict.
     skill = np.sum(rest.training * left, axis=0) / (np.sum(rest.training**2, axis=0) + 1e-12)
+    owners = encoder.owners_[places]
+    first, second = np.nonzero(paired & (owners[:, None] < owners))
 
     def raw(observed: Rows | None, changed: Rows, marks: np.ndarray) -> np.ndarray:
         X, q = changed.X[:, places], straight(changed)
@@ -119,6 +128,7 @@ def free(
         lines, p, g = terms.lines(X), q + r, marks.T - subgroups.mean(axis=1)
         parts = [_LINE * lines, _CURVE * terms.curves(X), _LINE * r, _OVERLAP * (lines - p) * p]
         parts += [_LINE * q] if straight.used else []
+        parts += [_SUBGROUPS * lines[:, first] * lines[:, second]]
         if len(subgroups) > 1:
             parts += [_LINE * g, *(2 * _SUBGROUPS * (lines - p) * own[:, None] for own in g.T)]
         return recipe.parts.network.scale * np.column_stack(parts)

@@ -1,0 +1,1 @@
+"""The laboratory's questions: a dose, the best setting, the next runs, and interactions."""
