@@ -74,7 +74,9 @@ class LearnedNoise(Part):
         with model:
             # Copies of rows would drive σ to zero, so it is held near the distinct rows' estimate.
             ratio, weight = arrays["variances"] / sigma**2, 0.5 + 5 * arrays["copies"]
-            pm.Potential("noise_estimate", weight * (pt.log(ratio) - ratio).sum())
+            # Its first degree of freedom replaces the prior's, which stands for an error of zero.
+            power = weight - 0.5 * ("spent" in arrays)
+            pm.Potential("noise_estimate", (power * pt.log(ratio) - weight * ratio).sum())
             if "spent" in arrays:
                 pm.Normal("sigma_doubt", 0, 1).tag.guess = Guess(np.zeros(()), np.ones(()))
             if draws := len(arrays["weights"]) - 1:  # saved in format 3, with draws of the scales
