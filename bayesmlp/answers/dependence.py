@@ -13,7 +13,7 @@ from bayesmlp.evaluation.censoring import split_limits
 from bayesmlp.fit.posterior import Posterior
 from bayesmlp.fit.result import Fit
 
-_DRAWS = 400
+_DRAWS, _MOST_DATES = 400, 250
 
 
 def partial_dependence(
@@ -80,6 +80,8 @@ def grid(
     if smooth and kind == "number" and seen.nunique() > 4:
         values, axis = _fine_grid(seen.dropna().to_numpy())
         return values, {"observed": tuple(seen.dropna()), "axis": axis}
+    if kind == "date" and smooth:  # a coarse grid would alias its seasons
+        count = _MOST_DATES
     known = seen.notna().to_numpy() | seen.isna().all()  # a filled cell is no value of the column
     return encoder.grid(column, fit.scaler.inverse_transform(table.X[known]), count)[0], {}
 

@@ -195,7 +195,8 @@ def usual_values(column: pd.Series) -> list:
     if isinstance(column.dtype, pd.CategoricalDtype):
         values = list(column.cat.categories)
     else:
-        few = column.nunique() <= MOST_LEVELS  # then only values that occur are compared
+        # Of these, only values that occur are compared.
+        few = column.nunique() <= MOST_LEVELS or column.dtype.kind == "M"
         values = column.quantile([0.25, 0.75], "nearest" if few else "linear").tolist()
         if column.dtype.kind == "f" and not few and values[0] < values[1]:
             digits = 2 - int(np.floor(np.log10(values[1] - values[0])))

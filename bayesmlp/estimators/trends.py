@@ -17,7 +17,7 @@ from bayesmlp.fit.posterior import LINEAR
 from bayesmlp.fit.result import Fit
 from bayesmlp.specification.terms import terms
 
-_CURVE_DRAWS, _CURVE_ROWS = 400, 128
+_CURVE_DRAWS, _CURVE_ROWS, _MOST_STRETCHES = 400, 128, 4
 _SURE = 0.99  # of a band around a whole curve, since a page judges several
 _PARTS = ["mean", "lower", "upper"]
 
@@ -130,4 +130,6 @@ def _departure(means: np.ndarray, line: np.ndarray, points: list) -> str:
         first, last, side = shown(points[run[0]]), shown(points[run[-1]]), sides[run[0]]
         where = f"at {first}" if first == last else f"from {first} to {last}"
         stretches += [f"{'above' if side > 0 else 'below'} it {where}"] if side else []
+    if len(stretches) > _MOST_STRETCHES:
+        return f"above or below it in {len(stretches)} stretches"
     return ", ".join(stretches)

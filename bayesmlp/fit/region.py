@@ -6,14 +6,14 @@ import numpy as np
 from scipy import linalg
 
 _MOST_ROWS, _MOST_CELLS = 1000, 3e6  # of the rows whose principal axes are found
-_RIDGES = np.array([1e-2, 1e-5])  # as shares of the columns' mean variance
+_RIDGES = np.array([1e-2, 1e-6])  # as shares of the columns' mean variance
 
 
 class TrainingRegion:
     """The region of some scaled training rows, with a generous margin.
 
-    A row is outside if its Mahalanobis distance is twice the largest of a training row from the
-    others. The smaller of two ridges makes that the distance from the span of the training rows.
+    A row is outside if its Mahalanobis distance is twice that of any training row, and of nearly
+    any that is left out. The smaller of two ridges makes that the distance from the span of the training rows.
     With three rows or more for each column, it is also outside if one column exceeds its range by
     half of that range. `view` first transforms each column, as the model does.
     """
@@ -33,7 +33,8 @@ class TrainingRegion:
         self._scatter = values[:, None] ** 2 + self._ridges
         own = self._leverages(reference)
         left_out = own / np.maximum(1 - 1 / count - own, 1e-12)
-        self._reach = 4 * np.vstack([left_out, self._leverages(X)]).max(axis=0) + 1e-9
+        usual = np.quantile(left_out, 0.95, axis=0, method="higher")
+        self._reach = 4 * np.maximum(usual, self._leverages(X).max(axis=0)) + 1e-9
 
     def _leverages(self, X: np.ndarray) -> np.ndarray:
         """Squared distances, up to a constant: (rows, ridges)."""

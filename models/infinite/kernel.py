@@ -41,7 +41,7 @@ _OF_GROUPS, _ABSENT = (-1.2, 1.5), (-14.0, 1e-3)
 _OF_FACTORS = 0.4  # the share of the sd of its log scale that a column keeps in a design
 
 
-def scale_priors(priors: KernelPriors, hidden: np.ndarray, designed: bool = False) -> np.ndarray:
+def scale_priors(priors: KernelPriors, hidden: np.ndarray, inputs: Inputs) -> np.ndarray:
     """(scales, 2), for the shared scales and then each column's. `hidden` columns get none."""
     for part, scales in priors.items():
         if part not in USUAL_PRIORS or set(scales) != set(USUAL_PRIORS[part]):
@@ -58,9 +58,10 @@ def scale_priors(priors: KernelPriors, hidden: np.ndarray, designed: bool = Fals
     own = priors.get("columns", {}).get("scale", (0, 0))
     a4, wandering = (a3[0] - 0.5, a3[1]), priors.get("wandering", {})
     a5, g3 = wandering.get("step", _ABSENT), wandering.get("inverse_length", (0, 0))
-    if designed:
-        g1, a1, a4 = (priors["design"][k] for k in ("inverse_length", "amplitude", "quadratic"))
-        a2, own = _ABSENT, (own[0], _OF_FACTORS * own[1])
+    if inputs.designed:
+        a2, a4, own = _ABSENT, priors["design"]["quadratic"], (own[0], _OF_FACTORS * own[1])
+        if inputs.measured.any():  # the rows cannot show what f does between their levels
+            g1, a1 = priors["design"]["inverse_length"], priors["design"]["amplitude"]
     columns = [_ABSENT if out else own for out in hidden]
     table = np.array([g1, g2, a1, a2, a3, a4, a5, g3, *columns], dtype=float)
     return np.maximum(table, [-np.inf, _ABSENT[1]])

@@ -53,9 +53,7 @@ class Search:
     ) -> None:
         self.sample, self.few, inputs = sample, sample.rows[:_QUICK_ROWS], sample.inputs
         hidden = np.r_[np.broadcast_to(hidden, inputs.days.shape), np.zeros(inputs.seasons.size)]
-        self.priors = scale_priors(
-            priors, np.bincount(inputs.columns, hidden), bool(inputs.designed)
-        )
+        self.priors = scale_priors(priors, np.bincount(inputs.columns, hidden), inputs)
         self._start: np.ndarray | None = None
 
     @cached_property

@@ -51,9 +51,12 @@ class Spread(NamedTuple):
             inputs.columns,
             np.tile(inputs.columns[inputs.measured], 3),
         ]
+        # The errors of a design's runs are mostly those of f, unless the runs are replicated.
+        informed = not inputs.designed or len(means) >= 2 * len(np.unique(view.line, axis=0))
         terms = [
             _Term(basis, owners == owner, chance=0.5 if owner < 0 else min(0.2, 0.5 / count))
             for owner in np.unique(owners)
+            if informed
         ]
         squares = squares + 1e-12  # a target without noise has errors of zero
         weights, level = np.zeros(len(owners)), np.log(np.median(squares) / 0.455)

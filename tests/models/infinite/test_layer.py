@@ -24,7 +24,7 @@ ALL = np.column_stack([RNG.normal(size=(90, 2)), RNG.lognormal(size=90), RNG.ran
 X, NEW = ALL[:60], 1.5 * ALL[60:]
 Y = stats.zscore(np.sin(2 * X[:, 0]) + X[:, 3] + 0.2 * RNG.normal(size=60))
 INPUTS = Inputs.learn(X, np.arange(4), np.zeros(4, bool))
-PRIORS = scale_priors(USUAL_PRIORS, np.zeros(4, bool))
+PRIORS = scale_priors(USUAL_PRIORS, np.zeros(4, bool), INPUTS)
 
 
 def test_the_views_are_a_bent_log_a_rank_and_two_straight_lines():
