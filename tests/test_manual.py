@@ -47,6 +47,8 @@ def table(tmp_path, monkeypatch):
         "arviz",
         "wide",
         "limits",
+        "time",
+        "laboratory",
     ],
 )
 def test_the_python_examples_run(page, table, dataset):
@@ -60,6 +62,11 @@ def test_the_python_examples_run(page, table, dataset):
     )
     names |= {"visits": y.round(), "grade": pd.qcut(y, 3, ["low", "mid", "high"]).astype(str)}
     if page in ("evaluation", "questions", "saving", "arviz"):
+        names["bnn"] = bayesmlp.BayesianMLPRegressor(random_state=0).fit(X, y)
+    if page == "time":
+        X = names["X"] = pd.DataFrame({"month": pd.date_range("2015", periods=len(y), freq="MS")})
+    if page == "laboratory":
+        X = names["X"] = table[["dose", "years", "sex"]].set_axis(["dose", "hours", "drug"], axis=1)
         names["bnn"] = bayesmlp.BayesianMLPRegressor(random_state=0).fit(X, y)
     if page == "evaluation":
         dataset("riboflavin")  # skips where the data are absent, so that nothing is downloaded

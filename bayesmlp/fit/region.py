@@ -13,9 +13,9 @@ class TrainingRegion:
     """The region of some scaled training rows, with a generous margin.
 
     A row is outside if its Mahalanobis distance is twice that of any training row, and of nearly
-    any that is left out. The smaller of two ridges makes that the distance from the span of the training rows.
-    With three rows or more for each column, it is also outside if one column exceeds its range by
-    half of that range. `view` first transforms each column, as the model does.
+    any that is left out. The smaller of two ridges makes that the distance from the span of the
+    training rows. With three rows or more for each column, it is also outside if one column exceeds
+    its range by half of that range. `view` first transforms each column, as the model does.
     """
 
     def __init__(

@@ -82,17 +82,17 @@ class Search:
         """
         scales, dates = self.quick(y), self.few_pairs.view.dates
         fit, count = scales.marginals[0], len(self.few_pairs.priors)
-        means, variances = fit.left_out()
+        (means, variances), noise = fit.left_out(), np.asarray(fit.variances)
         if dates.size and len(dates) >= 16:
             K = self.few_pairs.covariance(scales.logs[:count]) + INTERCEPT_VARIANCE
             order = np.argsort(dates[:, 0])
             for later in np.array_split(np.arange(len(order) // 2, len(order)), 4):
                 past, rows = order[: later[0]], order[later]
-                known = Marginal(K[np.ix_(past, past)], fit.y[past], fit.variances[past])
+                known = Marginal(K[np.ix_(past, past)], fit.y[past], noise[past])
                 between = K[np.ix_(rows, past)]
                 means[rows] = between @ known.weights
                 explained = np.vecdot(between @ known.precision, between)
-                variances[rows] = np.maximum(K[rows, rows] - explained, 0) + fit.variances[rows]
+                variances[rows] = np.maximum(K[rows, rows] - explained, 0) + noise[rows]
         return means, variances
 
     def solved(self, logs: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -9,6 +9,7 @@ from bayesmlp.models.infinite.seasons import find_seasons, waves
 
 _SKEWED, _BENT_FROM, _QUANTILES = 0.75, 3.0, 65
 _OFFSETS = np.geomspace(0.02, 5, 12)  # of a log, as multiples of the column's median
+_WIDE_GAP = 0.2  # as a share of the range
 _MAGNITUDES = 100  # the ratio of large values to small ones, from which a log is taken of them all
 _MOST_LEVELS, _MOST_RUNS, _MOST_IMBALANCE = 5, 100, 0.25  # of a designed experiment
 
@@ -79,6 +80,7 @@ class Inputs(NamedTuple):
 
         steps = np.linspace(0, 1, _QUANTILES)
         quantiles = np.quantile(X[:, measured], steps, axis=0, method="nearest")
+        knots = _warped(quantiles, lowest[measured], offsets[measured])
         designed = (
             may_be_designed
             and not (offsets.any() or days.any())
@@ -87,8 +89,8 @@ class Inputs(NamedTuple):
         return cls(
             *(columns, measured, lowest, offsets, bulk.mean(axis=0)),
             spreads=np.where(spreads > 0, spreads, 1),
-            quantiles=_warped(quantiles, lowest[measured], offsets[measured]),
-            shares=(scipy.stats.rankdata(quantiles, axis=0) - 0.5) / _QUANTILES,
+            quantiles=knots,
+            shares=_ranks(knots),
             bent_from=np.array(_BENT_FROM),
             rank_offsets=offsets,
             onward=np.array(1.0),
@@ -133,6 +135,14 @@ class Inputs(NamedTuple):
             first, second = self.products
             line = np.hstack([line, plain[:, first] * plain[:, second]])
         return View(plain - beyond + np.arcsinh(beyond), ranks, line, dates)
+
+
+def _ranks(knots: np.ndarray) -> np.ndarray:
+    """From 0 to 1, plus the width of any wide gap: the rows on its two sides are no neighbours."""
+    shares = (scipy.stats.rankdata(knots, axis=0) - 0.5) / len(knots)
+    widths = np.diff(knots, axis=0) / (np.ptp(knots, axis=0) + 1e-300)
+    shares[1:] += np.maximum(widths - np.diff(shares, axis=0) - _WIDE_GAP, 0).cumsum(axis=0)
+    return shares
 
 
 def _is_design(X: np.ndarray, columns: np.ndarray, measured: np.ndarray) -> bool:

@@ -223,7 +223,7 @@ NOT_SET = (
 def test_every_distribution_and_constant_of_a_template_counts(write, task):
     model, X, y = small_study(task)
 
-    def result(text):
+    def result(text, X=X):
         try:
             return model.set_params(model_file=write(text)).fit(X, y).log_predictive_density(X, y)
         except ValueError:
@@ -233,7 +233,14 @@ def test_every_distribution_and_constant_of_a_template_counts(write, task):
     assert np.isfinite(before).all()
     tried = [(line, text) for line, text in changes(template(task)) if not re.search(NOT_SET, line)]
     assert len(tried) > 15
-    assert [line for line, text in tried if np.array_equal(result(text), before)] == []
+    idle = [(line, text) for line, text in tried if np.array_equal(result(text), before)]
+    assert {line.split(":")[0] for line, _ in idle} == {'"wandering"', '"design"'}
+    if task == "regression":  # each of those two lines counts in its own kind of table
+        dated = pd.DataFrame({"day": pd.date_range("2020", periods=40)})
+        for part, own in (('"wandering"', dated), ('"design"', np.argwhere(np.ones((5, 4, 2))))):
+            before = result(template(task), own)
+            edits = [text for line, text in idle if line.startswith(part)]
+            assert not any(np.array_equal(result(text, own), before) for text in edits)
 
 
 @pytest.fixture(scope="module")

@@ -39,11 +39,12 @@ def test_the_views_are_a_bent_log_a_rank_and_two_straight_lines():
         (far.line - view.line)[:, [0, 4]], [100 / INPUTS.spreads[[0, 4]]] * 60
     )
     np.testing.assert_allclose(far.smooth[:, 0], 3 + np.arcsinh(far.line[:, 0] - 3))
-    assert np.ptp(far.ranks[:, 0]) == 0
+    beyond = (X[:, 0] + 100 - X[:, 0].max()) / np.ptp(X[:, 0])
+    np.testing.assert_allclose(far.ranks[:, 0], view.ranks[:, 0].max() + 3 * beyond)
 
 
 def test_the_kernel_is_its_formula():
-    g1, g2, a1, a2, a3, a4, *s = scales = RNG.uniform(0.5, 2, 10)
+    g1, g2, a1, a2, a3, a4, _, _, *s = scales = RNG.uniform(0.5, 2, 12)
     view, s = INPUTS.view(X), np.array(s)
     r = g1 * np.sqrt(np.mean(s**2 * (view.smooth[:, None] - view.smooth) ** 2, axis=-1))
     steps = g2 * np.mean(s**1.5 * np.abs(view.ranks[:, None] - view.ranks), axis=-1)
@@ -75,6 +76,43 @@ def test_the_slopes_of_the_marginal_likelihood_are_its_differences(response):
         for h in steps
     ]
     np.testing.assert_allclose(slopes, differences, rtol=0.02, atol=0.03)
+
+
+DATED = Inputs.learn(X[:, :2], np.arange(2), np.zeros(2, bool), days=np.array([300.0, 0]))
+PLAN = np.array(np.meshgrid(*[[-1.0, 0, 1]] * 3)).reshape(3, -1).T
+PLANNED = Inputs.learn(PLAN, np.arange(3), np.zeros(3, bool), may_be_designed=True)
+
+
+def test_a_date_adds_an_ornstein_uhlenbeck_process():
+    logs, view = np.r_[np.zeros(6), np.log([2, 3]), np.zeros(3)], DATED.view(X[:, :2])
+    whole, without = (
+        Kernel.of(own, DATED).between(view, view, DATED.measured)
+        for own in (logs, logs - 50 * np.eye(11)[6])
+    )
+    gaps = np.abs(view.line[:, :1] - view.line[:, 0])
+    np.testing.assert_allclose(whole - without, 4 / 6 * np.exp(-3 * gaps), atol=1e-9)
+    np.testing.assert_allclose(Kernel.of(logs, DATED).within(view), np.diag(whole))
+
+
+def test_a_designs_kernel_is_a_gaussian_a_line_and_a_quadratic():
+    g1, _, a1, _, a3, a4, _, _, *s = scales = np.r_[1.3, 1, 0.7, 1e-9, 0.5, 2, 1, 1, 0.8, 1, 1.5]
+    z, view = stats.zscore(PLAN) * s / np.sqrt(3), PLANNED.view(PLAN)
+    squares = np.sum((z[:, None] - z) ** 2, axis=-1)
+    expected = a1**2 * np.exp(-(g1**2) * squares / 2) + a3**2 * z @ z.T + a4**2 * (z @ z.T) ** 2
+    found = Kernel.of(np.log(scales), PLANNED).between(view, view, PLANNED.measured)
+    np.testing.assert_allclose(found, expected, atol=1e-9)
+
+
+@pytest.mark.parametrize(("inputs", "rows"), [(DATED, X[:, :2]), (PLANNED, PLAN)])
+def test_so_are_the_slopes_with_dates_and_in_a_design(inputs, rows):
+    priors = np.tile([0.0, 1], (9 + inputs.columns.max(), 1))
+    targets = Targets(Y[: len(rows)], np.full(len(rows), 0.3))
+    posterior, logs = ScalePosterior(Pairs(inputs, rows, priors), [targets]), np.full(11, -0.3)
+    differences = [
+        (posterior.at(logs + h).log_density - posterior.at(logs - h).log_density) / 0.02
+        for h in 0.01 * np.eye(11)
+    ]
+    np.testing.assert_allclose(posterior._slopes(posterior.at(logs)), differences, 0.01, 0.01)
 
 
 def centred_covariance(arrays, rows):
@@ -138,10 +176,7 @@ def test_the_default_regression_is_scipys_density_also_in_plain_pymc():
     sd = np.sqrt(noise * kept["noise"]["factors"][:, 0])
     f = kept["layer"]["offset"] + features @ w["W1"] + 3 * kept["layer"]["scale"] * w["b1"]
     expected = stats.norm.logpdf(Y, f, sd).sum()
-    expected += (
-        stats.invgamma.logpdf(noise, 3, scale=0.5)
-        + (np.log(estimate / noise) - estimate / noise) / 2
-    )
+    expected += stats.invgamma.logpdf(noise, 3, scale=0.5) - estimate / noise / 2
     assert rest == pytest.approx(expected + stats.norm.logpdf(w["sigma_doubt"]))
     assert regression_model(X, Y, **options)["W1"].type.shape == w["W1"].shape
 
@@ -162,5 +197,5 @@ def test_three_classes_have_a_softmax_of_rotated_weights():
 def test_the_marginal_likelihood_exists_at_the_largest_scales_and_the_least_noise():
     """A search tries those where y has no noise, as a treatment of whole patients has none."""
     posterior = ScalePosterior(Pairs(INPUTS, X, PRIORS), [Targets.of(Y, np.ones(60))])
-    signs = np.array([-1, -1, -1, -1, 1, 1, 1, 1, 1, 1, -1])
+    signs = np.array([-1, -1, -1, -1, 1, 1, 1, -1, 1, 1, 1, 1, -1])
     assert np.isfinite(posterior.at(posterior.centres + 6 * signs * posterior.sds).log_density)
