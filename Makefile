@@ -6,7 +6,7 @@ UV := .tools/uv/bin/uv
 BIN := $(VENV)/bin
 INSTALL = $(UV) pip install --quiet --python $(BIN)/python --constraint constraints.txt
 
-.PHONY: demo install test test-slow test-lowest test-latest lint paper notebooks bench bench-accuracy bench-tables bench-families bench-coverage bench-calibration wheel-check
+.PHONY: demo install test test-slow test-lowest test-latest lint paper notebooks bench bench-accuracy bench-tables bench-families bench-coverage bench-laboratory bench-calibration wheel-check
 
 demo: install
 	$(BIN)/bayesmlp demo --out out/demo
@@ -54,6 +54,10 @@ bench-families: $(VENV)/.tables
 
 bench-coverage: install
 	$(BIN)/python -m benchmarks.coverage $(ARGS)
+
+bench-laboratory: $(VENV)/.tables
+	$(INSTALL) --group searches || echo "BoTorch did not install, so it is left out."
+	$(BIN)/python -m benchmarks.laboratory $(ARGS)
 
 bench-calibration: install
 	$(BIN)/python -m benchmarks.calibration

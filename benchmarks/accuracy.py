@@ -101,7 +101,7 @@ def lung(arguments: argparse.Namespace) -> None:
 
 
 def genes(arguments: argparse.Namespace) -> None:
-    planted.run(arguments.repeats, OUT / "genes")
+    planted.run(arguments.studies, arguments.repeats, OUT / "genes")
 
 
 def generated(arguments: argparse.Namespace) -> None:
@@ -127,6 +127,7 @@ if __name__ == "__main__":
     parser.add_argument("--tables", nargs="+", choices=UCI_SPLITS, default=list(UCI_SPLITS))
     parser.add_argument("--validate", action="store_true", help="touch no test rows")
     parser.add_argument("--repeats", type=int, default=100, help="of each study of planted genes")
+    parser.add_argument("--studies", nargs="+", choices=planted.STUDIES, default=[*planted.STUDIES])
     chosen = parser.parse_args()
     for part in chosen.parts or parts:
         parts[part](chosen)

@@ -158,10 +158,18 @@ def repeat(job: tuple[Callable[..., Figures], int]) -> Figures:
     return {name: float(value) for name, value in study(rng, *load_dataset("riboflavin")).items()}
 
 
-def run(repeats: int, checkpoint: Path) -> None:
+STUDIES = {
+    study.__name__: study
+    for study in (
+        *(three_genes, two_classes, shuffled, many_signals, dominant_column),
+        *(treatment, uneven_noise, gaps, repeated_measures, weak_gene),
+    )
+}
+
+
+def run(studies: list[str], repeats: int, checkpoint: Path) -> None:
     """Print the means over the repeats of each study, with their standard errors."""
-    effects = treatment, uneven_noise, gaps, repeated_measures, weak_gene
-    for study in (three_genes, two_classes, shuffled, many_signals, dominant_column, *effects):
+    for study in (STUDIES[name] for name in studies):
         jobs = [(fingerprint(study.__name__, number), (study, number)) for number in range(repeats)]
         found = pd.DataFrame(run_jobs(repeat, jobs, n_jobs=-1, checkpoint=checkpoint))
         print(f"{study.__name__}, {repeats} repeats", flush=True)

@@ -12,7 +12,7 @@ from scipy import linalg
 
 from bayesmlp import BayesianMLPClassifier, BayesianMLPRegressor, load
 from bayesmlp.features import robust, warps
-from bayesmlp.models.infinite import views
+from bayesmlp.models.infinite.covariance import views
 from bayesmlp.models.parts import adaptive
 
 SAVED = Path(__file__).parent / "saved"

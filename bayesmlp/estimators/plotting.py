@@ -42,6 +42,12 @@ class Plots:
 
         return plots
 
+    @property
+    def _laboratory(self) -> ModuleType:
+        from bayesmlp.evaluation.plots import laboratory
+
+        return laboratory
+
     def _rows(self, X: Table | None, y: Target | None, task: str | None = None) -> tuple:
         """The rows to draw, for a plot that suits this `task` or any."""
         model, family = self._model, self._model._posterior.family
@@ -121,7 +127,7 @@ class Plots:
             )
             for level, draws in zip(curves.levels, curves.draws, strict=True)
         }
-        return self._draw.plot_dose_response(
+        return self._laboratory.plot_dose_response(
             bands,
             [points.get(level) for level in curves.levels],
             found.to_numpy()[:, :3].reshape(len(bands), -1, 3),
@@ -146,7 +152,7 @@ class Plots:
         By default those are the first two. The other `columns` are at their best.
         """
         settings = self._model._settings("optimum", columns, limits, fixed)
-        return self._draw.plot_surface(**surface(settings, goal, along, prob), ax=ax)
+        return self._laboratory.plot_surface(**surface(settings, goal, along, prob), ax=ax)
 
     def suggest(
         self,
@@ -162,7 +168,7 @@ class Plots:
             "suggest", *map(options.get, ("columns", "limits", "fixed"))
         )
         found = surface(settings, "max" if goal == "learn" else goal, along, 0.9)
-        return self._draw.plot_surface(**found, suggested=runs, ax=ax)
+        return self._laboratory.plot_surface(**found, suggested=runs, ax=ax)
 
     def interactions(
         self, columns: Columns = None, prob: float = 0.9, top: int = 15, *, ax: Axes | None = None

@@ -18,7 +18,6 @@ from bayesmlp.evaluation.plots.explanations import (
     plot_partial_dependence,
     plot_uncertainty,
 )
-from bayesmlp.evaluation.plots.laboratory import plot_dose_response, plot_surface
 from bayesmlp.evaluation.plots.outcomes import (
     plot_decision_curve,
     plot_kaplan_meier,
@@ -41,7 +40,6 @@ __all__ = [
     "plot_confusion",
     "plot_contrasts",
     "plot_decision_curve",
-    "plot_dose_response",
     "plot_importance",
     "plot_inclusion",
     "plot_intervals",
@@ -53,7 +51,6 @@ __all__ = [
     "plot_residuals",
     "plot_roc",
     "plot_rootogram",
-    "plot_surface",
     "plot_survival",
     "plot_trace",
     "plot_uncertainty",

@@ -10,7 +10,7 @@ from pytensor.tensor import TensorVariable as Tensor
 from bayesmlp.models.defaults.settings import choose_settings
 from bayesmlp.models.fitting.building import current
 from bayesmlp.models.fitting.graphs import value_of
-from bayesmlp.models.infinite.kernel import USUAL_PRIORS, KernelPriors
+from bayesmlp.models.infinite.covariance.kernel import USUAL_PRIORS, KernelPriors
 from bayesmlp.models.parts.network import Network, Outcome
 from bayesmlp.models.parts.priors import usual_activation
 

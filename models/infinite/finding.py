@@ -9,7 +9,7 @@ from bayesmlp.models.fitting.inputs import NetworkInputs
 from bayesmlp.models.fitting.packing import packed, stacked
 from bayesmlp.models.fitting.parts import Arrays
 from bayesmlp.models.fitting.propagation import Sites
-from bayesmlp.models.infinite.kernel import Kernel, Pairs
+from bayesmlp.models.infinite.covariance.kernel import Kernel, Pairs
 from bayesmlp.models.infinite.normal import NormalSearch
 from bayesmlp.models.infinite.sample import Sample
 from bayesmlp.models.infinite.scales import INTERCEPT_VARIANCE, ScalePosterior, Targets

@@ -1,7 +1,7 @@
 """The default prior: a hidden layer of infinitely many units, as a fixed set of features.
 
 With Normal output weights such a layer is a Gaussian process (Neal, 1996), whose covariance k is in
-kernel.py. Given some training rows Z as centres, it is a linear model again:
+covariance/. Given some training rows Z as centres, it is a linear model again:
 
     f(x) = offset + Φ(x) W1 + 3 b1,   where Φ(x) = k(x, Z) k(Z, Z)^(−½)
 
@@ -26,12 +26,12 @@ from bayesmlp.models.fitting.graphs import OfEachRow, by_block
 from bayesmlp.models.fitting.packing import packed, unpacked
 from bayesmlp.models.fitting.parts import Arrays, Guess, Names, NetworkPart, Question
 from bayesmlp.models.fitting.propagation import MOST_OUTPUTS
+from bayesmlp.models.infinite.covariance.kernel import Kernel
+from bayesmlp.models.infinite.covariance.seasons import SEASONS
+from bayesmlp.models.infinite.covariance.views import Inputs, View
 from bayesmlp.models.infinite.finding import find
-from bayesmlp.models.infinite.kernel import Kernel
 from bayesmlp.models.infinite.sample import Sample, row_codes
 from bayesmlp.models.infinite.search import Found
-from bayesmlp.models.infinite.seasons import SEASONS
-from bayesmlp.models.infinite.views import Inputs, View
 from bayesmlp.models.parts.freed import LAGS, freed_terms
 from bayesmlp.models.parts.network import Network, Weights
 from bayesmlp.models.reductions import softmax

@@ -13,11 +13,11 @@ import numpy as np
 from bayesmlp.models.fitting.marginal import Marginal
 from bayesmlp.models.fitting.parts import Arrays
 from bayesmlp.models.fitting.propagation import LEAST_NOISE
-from bayesmlp.models.infinite.kernel import Kernel
+from bayesmlp.models.infinite.covariance.kernel import Kernel
+from bayesmlp.models.infinite.covariance.views import View
 from bayesmlp.models.infinite.scales import ScalePosterior, Targets
 from bayesmlp.models.infinite.search import Search
 from bayesmlp.models.infinite.spread import Spread
-from bayesmlp.models.infinite.views import View
 
 FOLDS = 5
 

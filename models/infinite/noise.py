@@ -25,10 +25,10 @@ from bayesmlp.models.fitting.building import required, zeros_by_row
 from bayesmlp.models.fitting.graphs import OfEachRow
 from bayesmlp.models.fitting.packing import unpacked, unstacked
 from bayesmlp.models.fitting.parts import Arrays, Guess, Names, Part
+from bayesmlp.models.infinite.covariance.kernel import Kernel
+from bayesmlp.models.infinite.covariance.views import Inputs, View
 from bayesmlp.models.infinite.finding import find
-from bayesmlp.models.infinite.kernel import Kernel
 from bayesmlp.models.infinite.spread import Spread
-from bayesmlp.models.infinite.views import Inputs, View
 from bayesmlp.models.parts.freed import LeftOut
 from bayesmlp.models.parts.network import Network
 

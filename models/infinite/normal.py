@@ -9,7 +9,7 @@ from scipy import linalg
 from bayesmlp.models.fitting.marginal import Marginal
 from bayesmlp.models.fitting.packing import packed, stacked
 from bayesmlp.models.fitting.propagation import LEAST_NOISE, MOST_OUTPUTS
-from bayesmlp.models.infinite.kernel import Kernel
+from bayesmlp.models.infinite.covariance.kernel import Kernel
 from bayesmlp.models.infinite.scales import INTERCEPT_VARIANCE, ScalePosterior, Targets
 from bayesmlp.models.infinite.search import Found, Search, bulk
 from bayesmlp.models.infinite.spread import Spread, tails

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from bayesmlp.models.fitting.building import Columns
-from bayesmlp.models.infinite.kernel import Pairs
-from bayesmlp.models.infinite.views import Inputs
+from bayesmlp.models.infinite.covariance.kernel import Pairs
+from bayesmlp.models.infinite.covariance.views import Inputs
 
 _MOST_ROWS, _MOST_PAIRS = 1200, 1.5e8  # of the sample: its cost is their cube, and its memory
 

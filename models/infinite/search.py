@@ -9,7 +9,13 @@ from bayesmlp.models.fitting.graphs import by_block
 from bayesmlp.models.fitting.marginal import Marginal
 from bayesmlp.models.fitting.parts import Arrays
 from bayesmlp.models.fitting.propagation import MOST_OUTPUTS
-from bayesmlp.models.infinite.kernel import USUAL_PRIORS, Kernel, KernelPriors, Pairs, scale_priors
+from bayesmlp.models.infinite.covariance.kernel import (
+    USUAL_PRIORS,
+    Kernel,
+    KernelPriors,
+    Pairs,
+    scale_priors,
+)
 from bayesmlp.models.infinite.sample import Sample
 from bayesmlp.models.infinite.scales import INTERCEPT_VARIANCE, ScalePosterior, Scales, Targets
 

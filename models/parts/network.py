@@ -12,7 +12,7 @@ from pytensor.tensor import TensorVariable
 
 from bayesmlp.models.fitting.building import current
 from bayesmlp.models.fitting.graphs import value_of
-from bayesmlp.models.infinite.kernel import USUAL_PRIORS, KernelPriors
+from bayesmlp.models.infinite.covariance.kernel import USUAL_PRIORS, KernelPriors
 
 Weights = Callable[[str, tuple[int, ...]], TensorVariable]
 """Makes the random variable of a given name and shape."""

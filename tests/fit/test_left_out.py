@@ -14,7 +14,7 @@ from bayesmlp import BayesianMLPClassifier, BayesianMLPRegressor, load
 from bayesmlp.evaluation.comparison import make_folds
 from bayesmlp.fit import inference_data, left_out
 from bayesmlp.models.fitting.building import Columns
-from bayesmlp.models.infinite.kernel import Kernel
+from bayesmlp.models.infinite.covariance.kernel import Kernel
 from bayesmlp.models.infinite.left_out import LeftOutLayer
 from bayesmlp.models.infinite.sample import Sample
 from bayesmlp.models.infinite.search import Search

@@ -11,7 +11,7 @@ from bayesmlp.features.rows import Rows
 from bayesmlp.fit.result import Fit
 from bayesmlp.models.fitting.building import Columns
 from bayesmlp.models.fitting.marginal import Marginal
-from bayesmlp.models.infinite.kernel import Kernel
+from bayesmlp.models.infinite.covariance.kernel import Kernel
 from bayesmlp.models.infinite.sample import Sample
 from bayesmlp.models.infinite.search import Search
 from bayesmlp.models.sparse.prior import Sparse

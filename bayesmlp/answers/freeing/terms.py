@@ -27,7 +27,7 @@ from bayesmlp.features.rows import FREED, Rows
 from bayesmlp.fit.result import Fit
 from bayesmlp.models.fitting.graphs import value_of
 from bayesmlp.models.fitting.parts import Question
-from bayesmlp.models.infinite.views import Inputs
+from bayesmlp.models.infinite.covariance.views import Inputs
 from bayesmlp.models.parts.coefficients import Coefficients
 from bayesmlp.models.parts.freed import LAGS, FreedTerms
 from bayesmlp.specification.blueprint import Blueprint

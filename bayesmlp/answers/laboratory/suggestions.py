@@ -11,6 +11,7 @@ from bayesmlp.answers.laboratory.outcome import is_probability
 from bayesmlp.answers.laboratory.settings import Goal, Settings, utility
 
 _MOST_RUNS, _TARGETS = 200, 256
+_NEAREST = 0.02  # as a share of the ranges: nearer runs of a batch are as good as the same
 
 
 def suggest(settings: Settings, count: int, goal: Goal) -> pd.DataFrame:
@@ -47,7 +48,7 @@ def _most_promising(settings: Settings, points: np.ndarray, count: int, goal: Go
         # Where nothing is left to gain, the runs spread out.
         apart = scipy.spatial.distance.cdist(points, chosen).min(axis=1)
         repeated = settings.table(np.vstack([*chosen, points])).duplicated()[len(chosen) :]
-        return np.where(repeated, -np.inf, expected + 1e-9 * apart)
+        return np.where(repeated, -np.inf, expected * (apart > _NEAREST) + 1e-9 * apart)
 
     for _ in range(count):
         more, outcomes = settings.climb(points, draws, improvement)

@@ -11,13 +11,13 @@ from bayesmlp.models.fitting.beforehand import fit_parts
 from bayesmlp.models.fitting.building import Build, Columns
 from bayesmlp.models.fitting.packing import unpacked
 from bayesmlp.models.fitting.parts import Parts
-from bayesmlp.models.infinite.kernel import USUAL_PRIORS, Kernel, Pairs, scale_priors
+from bayesmlp.models.infinite.covariance.kernel import USUAL_PRIORS, Kernel, Pairs, scale_priors
+from bayesmlp.models.infinite.covariance.views import Inputs
 from bayesmlp.models.infinite.layer import Features, find_features
 from bayesmlp.models.infinite.normal import NormalSearch
 from bayesmlp.models.infinite.sample import Sample
 from bayesmlp.models.infinite.scales import ScalePosterior, Targets
 from bayesmlp.models.infinite.search import Search
-from bayesmlp.models.infinite.views import Inputs
 
 RNG = np.random.default_rng(0)
 ALL = np.column_stack([RNG.normal(size=(90, 2)), RNG.lognormal(size=90), RNG.random(90) < 0.5])

@@ -23,7 +23,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy  # whose `spatial` loads on first use
 
-from bayesmlp.models.infinite.views import Inputs, View
+from bayesmlp.models.infinite.covariance.views import Inputs, View
 
 type KernelPriors = Mapping[str, Mapping[str, tuple[float, float]]]
 """For each part of the kernel, the mean and sd of the Normal prior on the log of each scale."""

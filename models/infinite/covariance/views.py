@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 import numpy as np
 import scipy  # whose `stats` is slow to import, and loads on first use
 
-from bayesmlp.models.infinite.seasons import find_seasons, waves
+from bayesmlp.models.infinite.covariance.seasons import find_seasons, waves
 
 _SKEWED, _BENT_FROM, _QUANTILES = 0.75, 3.0, 65
 _OFFSETS = np.geomspace(0.02, 5, 12)  # of a log, as multiples of the column's median

@@ -1,0 +1,1 @@
+"""The kernel of the Gaussian process, and how it sees the inputs."""
