@@ -152,7 +152,7 @@ class NormalSearch:
             "variances": self.noises * self.unit**2,
             "white": np.array(white * self.unit**2),
             "nearly_white": np.array(nearly_white * self.unit**2),
-            "spent": np.array(spent * with_layer),
+            "spent": np.array(spent * (with_layer and not self.search.pairs.has_pure_error)),
             "gap_share": np.array(self.gap_share),
             "copies": np.array(sample.copies),
         }

@@ -75,14 +75,15 @@ class ScalePosterior:
 
         At a short length the stepped part is white noise, and the rows cannot tell it from σ. So σ²
         has an exponential prior, of mean 1 on a standardised target, which prefers noise there.
+        A few replicates would lose against that prior, so with those it is weaker.
         """
         own, sds = logs[: self.count] - self.centres[: self.count], self.sds[: self.count]
         log_variances = 2 * logs[self.count :]
-        variances = np.exp(log_variances)
-        value = np.sum(log_variances - variances) - np.sum((own / sds) ** 2) / 2
+        variances, power = np.exp(log_variances), 0.2 if self.pairs.has_pure_error else 1
+        value = np.sum(power * log_variances - variances) - np.sum((own / sds) ** 2) / 2
         return (
             value,
-            np.r_[-own / sds**2, 2 - 2 * variances],
+            np.r_[-own / sds**2, 2 * power - 2 * variances],
             np.r_[sds**-2.0, 4 * variances + 0.25],
         )
 

@@ -17,6 +17,7 @@ A designed experiment has too few levels to show whether f has corners, so it ge
 """
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
 from numbers import Real
 from typing import NamedTuple
 
@@ -169,6 +170,12 @@ class Pairs:
         self._gaps = ranks[:, :, None] - ranks[:, None, :]
         np.abs(self._gaps, out=self._gaps)
         self.priors = np.vstack([priors, *[_OF_GROUPS] * len(others)])
+
+    @cached_property
+    def has_pure_error(self) -> bool:
+        """Whether the rows are a designed experiment with replicates, which tell σ from f."""
+        line = self.view.line
+        return bool(self.inputs.designed) and len(np.unique(line, axis=0)) + 2 <= len(line)
 
     @property
     def start(self) -> np.ndarray:
