@@ -9,7 +9,7 @@ from scipy.special import expit
 
 from bayesmlp import BayesianMLPRegressor, BayesianMLPSurvival, evaluate, load
 from bayesmlp.fit.refitting import fold_fits
-from benchmarks import coverage
+from benchmarks import coverage, designs, diagnostics, outcomes, series, situations
 
 RUN = {"n_jobs": 1, "random_state": 0}
 
@@ -192,6 +192,13 @@ def test_survival_tables_that_would_be_misread_are_refused():
 
 @pytest.mark.slow
 def test_the_benchmark_of_coverage_scores_every_situation():
-    found = coverage.summary([coverage.repeat((name, 0)) for name in coverage.SITUATIONS])
+    def scored(names):
+        return coverage.summary([coverage.repeat((name, 0)) for name in names])
+
+    # Some classical intervals rest on a few degrees of freedom, or know the true parameters.
+    further = scored(diagnostics.SITUATIONS | series.SITUATIONS | designs.SITUATIONS)
+    assert further["cover"].mean() > 0.7
+    assert further["width ratio"].dropna().between(0.2, 10).all()
+    found = scored(situations.SITUATIONS | outcomes.SITUATIONS)
     assert found["cover"].mean() > 0.7
-    assert found["width ratio"].dropna().between(0.5, 2.5).all()
+    assert found["width ratio"].between(0.5, 2.5).all()

@@ -213,6 +213,7 @@ def changes(text):
 # Lines that belong to an option that is not set, or to another kind of table
 NOT_SET = (
     r"own_coefficients|own\.times|trend|pm\.Categorical|cutpoints = np\.zeros|causes|cuts >|k else"
+    r"|y\.shape\[1:\]|is_classical|pm\.Binomial|drifts|max\(np\.sum\(event"
 )
 
 
@@ -229,18 +230,21 @@ def test_every_distribution_and_constant_of_a_template_counts(write, task):
         except ValueError:
             return np.nan
 
+    def same(first, second):  # any edit at all changes the rounding
+        return np.allclose(first, second, rtol=0, atol=1e-9)
+
     before = result(template(task))
     assert np.isfinite(before).all()
     tried = [(line, text) for line, text in changes(template(task)) if not re.search(NOT_SET, line)]
     assert len(tried) > 15
-    idle = [(line, text) for line, text in tried if np.array_equal(result(text), before)]
+    idle = [(line, text) for line, text in tried if same(result(text), before)]
     assert {line.split(":")[0] for line, _ in idle} == {'"wandering"', '"design"'}
     if task == "regression":  # each of those two lines counts in its own kind of table
         dated = pd.DataFrame({"day": pd.date_range("2020", periods=40)})
         for part, own in (('"wandering"', dated), ('"design"', np.argwhere(np.ones((5, 4, 2))))):
             before = result(template(task), own)
             edits = [text for line, text in idle if line.startswith(part)]
-            assert not any(np.array_equal(result(text, own), before) for text in edits)
+            assert not any(same(result(text, own), before) for text in edits)
 
 
 @pytest.fixture(scope="module")

@@ -147,10 +147,10 @@ def _ranks(knots: np.ndarray) -> np.ndarray:
 
 def _is_design(X: np.ndarray, columns: np.ndarray, measured: np.ndarray) -> bool:
     """Whether there are few runs, at a few levels that are nearly symmetric and uncorrelated."""
-    planned = (
-        measured if measured.any() else np.full(len(columns), columns.max() + 1 == len(columns) > 2)
-    )
-    if not planned.any() or any(len(np.unique(x)) > _MOST_LEVELS for x in X.T[planned]):
+    count = columns.max() + 1
+    two_levels = not measured.any() and count == len(columns) > 2
+    planned = measured | two_levels
+    if 2 * planned.sum() < count or any(len(np.unique(x)) > _MOST_LEVELS for x in X.T[planned]):
         return False
     if not X.shape[1] < len(np.unique(X, axis=0)) <= _MOST_RUNS:
         return False

@@ -26,6 +26,10 @@ def test_planned_levels_make_a_design_and_observed_ones_do_not():
     assert all(learned(X).designed for X in (BOX_BEHNKEN, BOX_BEHNKEN[1:], FACTORIAL.to_numpy()))
     ratings = np.clip(np.round(rng.normal(size=(60, 1)) + rng.normal(size=(60, 3))), -2, 2)
     assert not any(learned(X).designed for X in (ratings, rng.normal(size=(15, 3))))
+    cells = pd.DataFrame(product(range(4), "abc", "xyz"))  # a cross-table, with one code
+    inputs = pd.get_dummies(cells).to_numpy(float)
+    owners = np.repeat([0, 1, 2], [1, 3, 3])
+    assert not Inputs.learn(inputs, owners, owners > 0, may_be_designed=True).designed
 
 
 def test_a_response_surface_is_no_tent(edited):
