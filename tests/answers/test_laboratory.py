@@ -152,8 +152,11 @@ def test_limits_fixed_columns_and_other_goals(reaction):
 def test_coded_levels_are_not_whole_numbers():
     X = pd.DataFrame(product([-1, 0, 1], repeat=2), columns=["a", "b"])
     y = np.random.default_rng(0).normal(-((X.a - 0.4) ** 2) - (X.b + 0.5) ** 2, 0.01)
-    best = BayesianMLPRegressor(**RUN).fit(X, y).optimum()
-    np.testing.assert_allclose(best["value"], [0.4, -0.5], atol=0.1)
+    model = BayesianMLPRegressor(**RUN).fit(X, y)
+    np.testing.assert_allclose(model.optimum()["value"], [0.4, -0.5], atol=0.1)
+    centred = [*range(9), *[4] * 8]  # whose quartiles are both the centre
+    values = model.fit(X.iloc[centred], y[centred]).interactions().attrs["values"]
+    assert values == {"a": [-1, 1], "b": [-1, 1]}
 
 
 def test_the_next_runs_differ_and_seek_the_peak(reaction):

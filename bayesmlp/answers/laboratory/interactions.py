@@ -58,7 +58,9 @@ def interactions(
 
 
 def _low_and_high(fit: Fit, column: Hashable) -> list:
-    """A number's quartiles, or a category's two commonest levels in their own order."""
+    """A number's quartiles or the outer of its three levels; or a category's two commonest."""
     seen = fit.values(column, fit.posterior.blueprint.rows)
+    if seen.dtype.kind == "f" and seen.nunique() == 3:
+        return [float(seen.min()), float(seen.max())]
     values = usual_values(seen)
     return sorted(sorted(values, key=lambda level: -np.sum(seen == level))[:2], key=values.index)
