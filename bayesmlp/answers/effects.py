@@ -21,7 +21,7 @@ from bayesmlp.fit.result import Fit
 from bayesmlp.labels import quote, quote_some
 from bayesmlp.specification.blueprint import Blueprint
 
-_DRAWS, _MOST_SUBGROUPS, _KEPT_FITS = 2000, 60, 4
+_DRAWS, MOST_SUBGROUPS, _KEPT_FITS = 2000, 60, 4
 _FREED = (
     "The model was fitted again with a weak prior on each effect, so that it is not shrunk, and "
     "with adjustment for what the other columns predict of that column."
@@ -67,7 +67,7 @@ class Effects(NamedTuple):
         # Each group's own slope is the question only where the groups themselves are asked about.
         own_slopes = any(name in fit.encoder.roles_.groups for name in splits)
         used = subsets
-        if own_slopes or len(levels) > _MOST_SUBGROUPS or not marks.any():
+        if own_slopes or len(levels) > MOST_SUBGROUPS or not marks.any():
             _, used, marks = subgroups(fit, [], X, rows)
         if aliases := subgroup_aliases(fit, column, splits, marks):
             raise ValueError(
@@ -183,11 +183,16 @@ def _index(
         return pd.Index(contrasts, name=column)
     names: list = [name if name != column else None for name in splits]
     if compare:
-        first, *later = (", ".join(map(shown, level)) for level in levels)
-        levels = [(f"{level} vs {first}",) for level in later]
+        levels = against_first(levels)
         names = [", ".join(map(str, splits))] if splits[1:] else names
     pairs = [(contrast, *level) for contrast in contrasts for level in levels]
     return pd.MultiIndex.from_tuples(pairs, names=[column, *names])
+
+
+def against_first(levels: list[tuple]) -> list[tuple]:
+    """A label for each later subgroup's comparison with the first."""
+    first, *later = (", ".join(map(shown, level)) for level in levels)
+    return [(f"{level} vs {first}",) for level in later]
 
 
 def usual_values(column: pd.Series) -> list:

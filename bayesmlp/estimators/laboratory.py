@@ -86,14 +86,15 @@ class Laboratory(Questions):
         self._fitted.warn_if_unconverged()
         names = listed(self._fitted, columns)
         if columns is None and len(names) > _LEADING:
-            leading = [name for name in self._shuffled().index if name in set(names)][:_LEADING]
+            usable = set(names)
+            leading = [name for name in self._shuffled().index if name in usable][:_LEADING]
             names = [name for name in names if name in leading]
         return interactions(self._effects, names, prob)
 
     def _clear_interactions(self, columns: list[Hashable], prob: float) -> pd.DataFrame | None:
         """For the report: on the scale of its table, and clear even among so many pairs."""
-        fit = self._fitted
-        names = [name for name in columns if name in listed(fit, None)][:_REPORTED]
+        fit, usable = self._fitted, listed(self._fitted, None)
+        names = [name for name in columns if name in usable][:_REPORTED]
         if len(names) < 2 or fit.posterior.at_mode or fit.posterior.family.predicted(None).outputs:
             return None
         table = interactions(self._effects, names, prob, linear=True)

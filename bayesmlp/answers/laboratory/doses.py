@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bayesmlp.answers.dependence import spaced
-from bayesmlp.answers.effects import Effects, shown
+from bayesmlp.answers.effects import MOST_SUBGROUPS, Effects, against_first
 from bayesmlp.answers.explaining import average_means, described, with_inputs
 from bayesmlp.answers.laboratory.outcome import is_probability, single_outcome
 from bayesmlp.answers.laboratory.settings import checked_ends, representatives
@@ -19,7 +19,7 @@ from bayesmlp.fit.posterior import Posterior, tail_probabilities
 from bayesmlp.fit.result import Fit
 from bayesmlp.labels import counted, quote
 
-_POINTS, _DRAWS, _MOST_ROWS, _MOST_SUBGROUPS = 120, 2000, 64, 60
+_POINTS, _DRAWS, _MOST_ROWS = 120, 2000, 64
 _CLEAR = 0.99  # the probability with which a curve lies on one side of a level
 
 
@@ -63,7 +63,7 @@ def dose_curves(
     chosen, shares = representatives(rows, places, subsets * weights, _MOST_ROWS)
     # Each group's own slope is the question only where the groups themselves are asked about.
     own_slopes, used = any(name in encoder.roles_.groups for name in splits), shares > 0
-    if own_slopes or len(levels) > _MOST_SUBGROUPS or not marks.any():
+    if own_slopes or len(levels) > MOST_SUBGROUPS or not marks.any():
         used, marks = np.ones((1, len(chosen)), bool), np.ones((1, len(training)), bool)
     variants = [with_inputs(chosen, places, setting) for setting in settings]
     posterior, variants = effects.answering(column, marks, variants, chosen, used)
@@ -197,8 +197,7 @@ def _summary(draws: np.ndarray, tails: np.ndarray) -> list[float]:
 def _index(splits: list, levels: list[tuple], compare: bool, responses: list) -> pd.Index:
     names, labels = list(splits), ["half way" if each is None else each for each in responses]
     if compare:
-        first, *later = (", ".join(map(shown, level)) for level in levels)
-        levels = [(f"{level} vs {first}",) for level in later]
+        levels = against_first(levels)
         names = [", ".join(map(str, splits))] if splits[1:] else names
     if labels[1:] or not splits:
         levels = [(*level, label) for level, label in product(levels, labels)]
