@@ -1,12 +1,9 @@
-"""What the text of a cell means: nothing, a number or a date.
+"""What the text of a cell means: nothing, a number or a time of day. Dates are in dates/.
 
 Files and DataFrames share these rules. They work on Arrow arrays, so that a whole table can be
 judged in one call however many columns it has.
 """
 
-import calendar
-import contextlib
-import datetime
 import re
 import unicodedata
 from collections.abc import Iterable
@@ -97,12 +94,6 @@ def are_among(text: pa.Array, codes: pa.Array) -> NDArray[np.bool_]:
     for decimal in ".,":
         found |= np.isin(parse_numbers(text, decimal), parse_numbers(codes))
     return found
-
-
-def have_zones(text: pa.Array) -> NDArray[np.bool_]:
-    """Which cells are times with a time zone."""
-    form = r"(?i):\d\d([.,]\d+)? ?([AP]M)? ?(Z|UTC|GMT|[+-]\d\d(:?\d\d)?)$"
-    return as_mask(pc.match_substring_regex(text, form))
 
 
 def remedy_for(cell: str) -> str:
@@ -198,30 +189,6 @@ def words_are_strays(text: pa.Array, parsed: NDArray[np.bool_], words: NDArray[n
     return n_parsed > n_words and (measured or n_words <= max(1, 0.05 * n_parsed))
 
 
-_TIME = (
-    r"(?:(?:T|,? +)(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d(?:[.,]\d+)?))?"
-    r" ?(?P<half>[AP]M)? ?(?:Z|UTC|GMT|(?P<sign>[+-])(?P<hours>\d\d):?(?P<minutes>\d\d)?)?)?"
-)
-_DATE_FORMS = [
-    re.compile(form + _TIME, re.IGNORECASE)
-    for form in (
-        r"(?P<year>\d{4})[-/.](?P<month>\d\d?)[-/.](?P<day>\d\d?)",
-        r"(?P<first>\d\d?)[-/.](?P<next>\d\d?)[-/.](?P<year>\d{4})",
-        r"(?P<first>\d\d?)/(?P<next>\d\d?)/(?P<year>\d\d)",
-        r"(?P<first>\d\d)[-.](?P<next>\d\d)[-.](?P<year>\d\d)",
-        r"(?P<day>\d\d?)\.?[- ]?(?P<month>[a-z]{3,9})\.?,?[- ]?(?P<year>\d{4}|\d\d)",
-        r"(?P<month>[a-z]{3,9})\.? (?P<day>\d\d?),? (?P<year>\d{4})",
-    )
-]
-POSIX_YEARS = (1969, 2068)
-_NEAR_YEARS = 20
-_MONTHS = {
-    spelling: month.value
-    for month in calendar.Month
-    for spelling in (month.name, month.name[:3], month.name[:4])
-}
-
-
 _CLOCK = re.compile(
     r"(?:(\d+) days?,? )?(\d{1,4}):([0-5]\d)(?::([0-5]\d(?:[.,]\d+)?))? ?(?:([AP])\.?M\.?)?",
     re.IGNORECASE,
@@ -241,83 +208,3 @@ def _parse_time(cell: str) -> float:
     if half := found[5]:
         hours = hours % 12 + 12 * (half.upper() == "P")
     return 24 * days + hours + minutes / 60 + seconds / 3600
-
-
-def parse_dates(
-    text: pa.Array, *, dayfirst: bool, first_year: int = POSIX_YEARS[0]
-) -> NDArray[np.datetime64]:
-    """The date in each cell, or NaT. A time with a zone is given in UTC.
-
-    A year of two digits falls in the hundred years that start with `first_year`.
-    """
-    text = to_ascii(text)
-    dates = np.full(len(text), "NaT", dtype="datetime64[us]")
-    likely = pc.match_substring_regex(text, r"\d[-/.]\d+[-/.]\d|\d.*[A-Za-z]{3}.*\d\d|\d,? \d{4}")
-    codes, cells = pd.factorize(text.filter(likely).to_numpy(zero_copy_only=False))
-    distinct = np.array([_parse_date(cell, dayfirst, first_year) for cell in cells], dates.dtype)
-    dates[as_mask(likely)] = distinct[codes]
-    return dates
-
-
-def _parse_date(cell: str, dayfirst: bool, first_year: int) -> datetime.datetime | None:
-    for form in _DATE_FORMS:
-        if found := form.fullmatch(cell):
-            with contextlib.suppress(ValueError, OverflowError):
-                return _assemble(found.groupdict(), dayfirst, first_year)
-    return None
-
-
-def _assemble(parts: dict[str, str], dayfirst: bool, first_year: int) -> datetime.datetime:
-    if "first" in parts:
-        parts["day"], parts["month"] = (parts["first"], parts["next"])[:: 1 if dayfirst else -1]
-    year, hour = int(parts["year"]), int(parts["hour"] or 0)
-    if len(parts["year"]) == 2:
-        year = first_year + (year - first_year) % 100
-    if parts["half"]:
-        hour = hour % 12 + 12 * (parts["half"].upper() == "PM")
-    month = _MONTHS.get(parts["month"].upper()) or int(parts["month"])
-    zone = 60 * int(parts["hours"] or 0) + int(parts["minutes"] or 0)
-    start = datetime.datetime(year, month, int(parts["day"]), hour, int(parts["minute"] or 0))
-    return start + datetime.timedelta(
-        seconds=float((parts["second"] or "0").replace(",", ".")),
-        minutes=zone if parts["sign"] == "-" else -zone,
-    )
-
-
-def infer_dates(text: pa.Array) -> tuple[NDArray[np.datetime64], bool | None, NDArray[np.bool_]]:
-    """Read a column in the order of day and month that suits more of its cells.
-
-    Returns the dates, whether the day comes first (None if the column does not show it), and the
-    cells whose meaning is then in doubt.
-    """
-    day, month = parse_dates(text, dayfirst=True), parse_dates(text, dayfirst=False)
-    lead = int(np.isnat(month).sum() - np.isnat(day).sum())
-    if lead:
-        return (day if lead > 0 else month), lead > 0, np.zeros(len(text), bool)
-    return day, None, day.view(np.int64) != month.view(np.int64)
-
-
-def have_short_years(text: pa.Array) -> NDArray[np.bool_]:
-    """Which cells, if they are dates, give their year in two digits."""
-    return ~as_mask(pc.match_substring_regex(to_ascii(text), r"^[^:]*\d{4}"))
-
-
-def settled_years(known: NDArray[np.datetime64]) -> tuple[int, int]:
-    """The first and the last year for which two digits are enough, beside the `known` dates.
-
-    These years are near the known ones, as no year with the same digits is. Where no date is
-    known, they are the last fifty.
-    """
-    years = pd.DatetimeIndex(known).dropna().year
-    if years.empty:
-        today = datetime.date.today()
-        return today.year - 49, today.year
-    low, high = int(years.min()) - _NEAR_YEARS, int(years.max()) + _NEAR_YEARS
-    return max(low, high - 99), min(high, low + 99)
-
-
-def lack_a_century(
-    text: pa.Array, dates: NDArray[np.datetime64], last_year: int
-) -> NDArray[np.bool_]:
-    """Which dates have a year of two digits that was read as later than the last settled one."""
-    return have_short_years(text) & (dates >= np.datetime64(last_year + 1 - 1970, "Y"))

@@ -6,7 +6,7 @@ import numbers
 import unicodedata
 import warnings
 from collections.abc import Hashable
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -16,6 +16,8 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from bayesmlp.features import cells
+from bayesmlp.features.dates import spellings
+from bayesmlp.features.dates.clocks import Clock, zone_name
 from bayesmlp.labels import counted, from_json_labels, quote, quote_some, to_json_labels
 
 _EPOCH = np.datetime64("1970-01-01", "us")
@@ -102,31 +104,56 @@ class Time(Number):
 
 @dataclass
 class Date:
-    """A moment, in days since 1970. The fields say how training wrote it, where that is known."""
+    """A moment, in days since 1970. The fields say how training wrote it, where that is known.
+
+    A time with a zone is counted on the `clock`, or in UTC if there is none.
+    """
 
     dayfirst: bool | None = None
     zoned: bool | None = None
-    years: tuple[int, int] = cells.POSIX_YEARS  # The first and last that two digits can mean.
+    years: tuple[int, int] = spellings.POSIX_YEARS  # The first and last that two digits can mean.
+    clock: Clock | None = None
     kind: ClassVar[str] = "date"
     width: ClassVar[int] = 1
 
+    @classmethod
+    def learn(cls, column: pd.Series, dates: NDArray[np.datetime64], dayfirst: bool | None) -> Self:
+        """From a training column, and the dates that were found in it."""
+        offsets = np.where(np.isnat(dates), np.nan, _offsets(column))
+        clock = Clock.of(dates, offsets, zone_name(column))
+        if not _holds_dates(column):
+            dates = dates[~spellings.have_short_years(_spell_column(column))]
+        return cls(
+            dayfirst, bool(np.isfinite(offsets).any()), spellings.settled_years(dates), clock
+        )
+
     def encode(self, column: pd.Series) -> NDArray[np.float64]:
+        _refuse_numbers_as_nanoseconds(column)
         dates = _as_moments(column) if _holds_dates(column) else self._parse(column)
-        wrong = ~np.isnat(dates) & (_have_zones(column) != self.zoned)
+        present, offsets = ~np.isnat(dates), _offsets(column)
+        wrong = present & (np.isfinite(offsets) != self.zoned)
         if self.zoned is not None and wrong.any():
             raise ValueError(
                 f"{_point_at(column, wrong)}, {'without' if self.zoned else 'with'} a time zone, "
                 f"but times in training had {'one' if self.zoned else 'none'}, so its hour is in "
                 "doubt. Give every time a zone, or none; pandas does both with dt.tz_localize."
             )
+        if self.clock:
+            dates = self.clock.local(dates, offsets)
+        if (doubtful := present & np.isnat(dates)).any():
+            raise ValueError(
+                f"{_point_at(column, doubtful)}, in another time zone than the times in training, "
+                "so its local hour is in doubt. Write it in local time, with its offset; or fit "
+                "with a named zone, as from dt.tz_convert('Europe/Berlin')."
+            )
         return ((dates - _EPOCH) / _DAY)[:, None]
 
     def _parse(self, column: pd.Series) -> NDArray[np.datetime64]:
         text = _spell_column(column)
-        dates = cells.parse_dates(text, dayfirst=bool(self.dayfirst), first_year=self.years[0])
+        dates = spellings.parse_dates(text, dayfirst=bool(self.dayfirst), first_year=self.years[0])
         if self.dayfirst is None:
             # Judge each cell alone: its meaning must not depend on the rows beside it.
-            other = cells.parse_dates(text, dayfirst=True, first_year=self.years[0])
+            other = spellings.parse_dates(text, dayfirst=True, first_year=self.years[0])
             dates = np.where(np.isnat(dates), other, dates)
             if (doubtful := ~np.isnat(other) & (other != dates)).any():
                 raise ValueError(
@@ -134,7 +161,7 @@ class Date:
                     "first. Write dates as 2024-01-31, or convert them with pandas.to_datetime."
                 )
         _refuse_unread(column, text, ~np.isnat(dates), "a date")
-        if (doubtful := cells.lack_a_century(text, dates, self.years[1])).any():
+        if (doubtful := spellings.lack_a_century(text, dates, self.years[1])).any():
             raise ValueError(
                 f"{_point_at(column, doubtful)}, whose century is in doubt. Write years with four "
                 "digits, or read the file with read_table's last_year (--last-year)."
@@ -144,15 +171,18 @@ class Date:
     def decode(self, days: NDArray[np.float64]) -> np.ndarray:
         """The moments that these encoded values stand for, to the millisecond."""
         moments = _EPOCH + np.round(days * 86_400_000).astype("timedelta64[ms]")
+        if self.clock:
+            return self.clock.zoned(moments).to_numpy()
         return pd.DatetimeIndex(moments, tz="UTC").to_numpy() if self.zoned else moments
 
     def to_state(self) -> dict[str, Any]:
-        return {"dayfirst": self.dayfirst, "zoned": self.zoned, "years": list(self.years)}
+        return asdict(self) | {"years": list(self.years)}
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
-        first, last = state.get("years", cells.POSIX_YEARS)
-        return cls(state["dayfirst"], state.get("zoned"), (first, last))
+        first, last = state.get("years", spellings.POSIX_YEARS)
+        clock = Clock(**state["clock"]) if state.get("clock") else None
+        return cls(state["dayfirst"], state.get("zoned"), (first, last), clock)
 
 
 @dataclass
@@ -251,7 +281,7 @@ def choose_coding(column: pd.Series) -> Coding:
     if column.dtype.kind in "iufm":
         return Number()
     if _holds_dates(column):
-        return Date(None, bool(_have_zones(column).any()), cells.settled_years(_as_moments(column)))
+        return Date.learn(column, _as_moments(column), dayfirst=None)
 
     text = _spell_column(column)
     if cells.is_missing(text).all():
@@ -272,10 +302,9 @@ def choose_coding(column: pd.Series) -> Coding:
     ratios = cells.as_mask(pc.match_substring_regex(text, r"^1:\d\d$"))  # dilutions such as 1:40
     if suits(~np.isnan(hours)) and not ratios[~np.isnan(hours)].all():
         return Time()
-    dates, dayfirst, _ = cells.infer_dates(text)
-    if suits(~np.isnat(dates)):
-        years = cells.settled_years(dates[~cells.have_short_years(text)])
-        return Date(dayfirst, bool(cells.have_zones(text).any()), years)
+    dates, dayfirst, _ = spellings.infer_dates(text)
+    if suits(~np.isnat(dates)) and not spellings.only_resemble_months(text):
+        return Date.learn(column, dates, dayfirst)
     return categories(column)
 
 
@@ -289,10 +318,30 @@ def _as_moments(column: pd.Series) -> NDArray[np.datetime64]:
     return pd.to_datetime(column, utc=True).dt.tz_localize(None).to_numpy("datetime64[us]")
 
 
-def _have_zones(column: pd.Series) -> NDArray[np.bool_]:
-    if column.dtype.kind == "M":
-        return np.full(len(column), column.dt.tz is not None)
-    return cells.have_zones(_spell_column(column))
+def _offsets(column: pd.Series) -> NDArray[np.float64]:
+    """The minutes by which each time is ahead of UTC, or NaN if it has no zone."""
+    if not _holds_dates(column):
+        return spellings.written_offsets(_spell_column(column))
+    if getattr(column.dtype, "tz", None) is None:
+        return np.full(len(column), np.nan)
+    local = column.dt.tz_localize(None).to_numpy("datetime64[us]")
+    return (local - _as_moments(column)) / np.timedelta64(1, "m")
+
+
+def _refuse_numbers_as_nanoseconds(column: pd.Series) -> None:
+    """pandas.to_datetime puts a year, 20240131 or a Unix time into the first seconds of 1970."""
+    if column.dtype.kind != "M":
+        return
+    counts = pd.DatetimeIndex(column.dropna())
+    if counts.unit != "ns" or not len(numbers := counts.asi8):
+        return
+    if numbers.min() >= 0 and numbers.max() < 3e9 and (numbers % 1_000_000).any():
+        raise ValueError(
+            f"{_point_at(column, column.notna().to_numpy())}, as pandas.to_datetime makes of the "
+            f"number {numbers[0]}, which it takes for nanoseconds of 1970. Say what the numbers "
+            "mean: pandas.to_datetime(years.astype(str), format='%Y') for years, the same with "
+            "format='%Y%m%d' for 20240131, or pandas.to_datetime(seconds, unit='s')."
+        )
 
 
 def categories(column: pd.Series) -> Category | Empty:
@@ -347,7 +396,7 @@ def _spell_column(column: pd.Series, *, by_code: bool = False) -> pa.Array:
 def _meanings(text: pa.Array) -> list[str]:
     """Keys under which "3.0" meets "3", "TRUE" meets "1", and two spellings of a date meet."""
     quantities = cells.parse_numbers(cells.with_points(text))
-    dates, _, doubtful = cells.infer_dates(text)
+    dates, _, doubtful = spellings.infer_dates(text)
     keys = [_TRUTH.get(cell.lower(), cell) for cell in text.to_pylist()]
     # Past 2**53 a float no longer tells whole numbers apart.
     for place in np.flatnonzero(np.abs(quantities) < 2**53):

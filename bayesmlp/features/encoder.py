@@ -22,7 +22,13 @@ from bayesmlp.features.codings import (
     factorize,
 )
 from bayesmlp.features.identifiers import is_distinct_text, is_id_name, is_named_id
-from bayesmlp.features.outliers import check_cells, check_new_cells, spelled_codes, without_codes
+from bayesmlp.features.outliers import (
+    check_cells,
+    check_dates,
+    check_new_cells,
+    spelled_codes,
+    without_codes,
+)
 from bayesmlp.features.roles import RoleColumns
 from bayesmlp.features.rows import MISSING, UNSEEN
 from bayesmlp.labels import counted, from_json_labels, quote, quote_some, to_json_labels
@@ -98,6 +104,9 @@ class TableEncoder:
         numbers = np.flatnonzero(np.array(self.kinds_) == Number.kind)
         numeric = [self.columns_[place] for place in numbers]
         check_cells(encoded[:, self._starts[numbers]], numeric, features.index, self.missing == [])
+        for place in np.flatnonzero(np.array(self.kinds_) == Date.kind):
+            days = encoded[:, self._starts[place]]
+            check_dates(days, features.iloc[:, place], self.missing == [])
         self._fill = _column_means(encoded, gaps)
         np.copyto(encoded, self._fill, where=gaps)
         n_missing = gaps.sum(axis=0)[self._starts]

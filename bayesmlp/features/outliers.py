@@ -2,8 +2,9 @@
 
 import re
 import warnings
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -33,6 +34,15 @@ def without_codes(column: pd.Series, missing: Sequence[str]) -> pd.Series:
     return column.mask(cells.are_among(cells.as_text(column.astype(str).fillna("")), codes))
 
 
+class Outliers(NamedTuple):
+    """Some `values` at one end of a column, and their `distance` in ranges of its other values."""
+
+    place: int
+    values: list[float]
+    distance: float
+    bulk: tuple[float, float]
+
+
 def check_cells(
     values: np.ndarray, names: Sequence[Hashable], rows: Sequence[Hashable], all_real: bool = False
 ) -> None:
@@ -42,11 +52,36 @@ def check_cells(
     """
     if all_real:
         return
+    found: dict[tuple[int, float], None] = {}
+    for place, suspects, distance, bulk in _outliers(values):
+        is_far = distance > _FAR or any(map(_is_code, suspects))
+        if is_far and _is_bulk(values[:, place], *bulk):
+            found |= {(place, value): None for value in suspects}
+    for i, value in found:
+        _refuse_code(values[:, i], value, names[i], rows)
+    for i, value in list(found)[:_MOST_WARNINGS]:
+        _warn(_far(values[:, i], value, names[i], rows))
+
+
+def check_dates(days: np.ndarray, column: pd.Series, all_real: bool = False) -> None:
+    """Warn of up to three dates at each end that are far from the rest, as a mistyped year is."""
+    if all_real:
+        return
+    found: set[float] = set()
+    for _, suspects, distance, bulk in _outliers(days[:, None]):
+        if distance > 1 and _is_bulk(days, *bulk):
+            found.update(suspects)
+    for value in sorted(found)[:_MOST_WARNINGS]:
+        date = str(column.iloc[np.argmax(days == value)]).removesuffix(" 00:00:00")
+        _warn(_far(days, value, column.name, column.index, date))
+
+
+def _outliers(values: np.ndarray) -> Iterator[Outliers]:
+    """The extremes that are over one range from the rest, or are alone in being negative."""
     highs, lows = [np.fmax.reduce(values)], [np.fmin.reduce(values)]
     for _ in range(_MOST_VALUES):
         highs.append(values.max(axis=0, where=values < highs[-1], initial=-np.inf))
         lows.append(values.min(axis=0, where=values > lows[-1], initial=np.inf))
-    found: dict[tuple[int, float], None] = {}
     for sign, near, far in ((1, highs, lows), (-1, lows, highs)):
         for k, j in product(range(1, _MOST_VALUES + 1), range(_MOST_VALUES)):
             # The k most extreme values are suspects, and the other end may have j of its own.
@@ -54,16 +89,12 @@ def check_cells(
                 gap, span = sign * (near[k - 1] - near[k]), sign * (near[k] - far[j])
             lone_negative = (near[k - 1] < 0) & (near[k] >= 0)
             for i in np.flatnonzero((span > 0) & ((gap > span) | lone_negative)).tolist():
-                code = any(_is_code(end[i]) for end in near[:k])
-                if (code or gap[i] > _FAR * span[i]) and _is_bulk(
-                    values[:, i], near[k][i], far[j][i]
-                ):
-                    found |= {(i, end[i]): None for end in near[:k]}
-    for i, value in found:
-        _refuse_code(values[:, i], value, names[i], rows)
-    for i, value in list(found)[:_MOST_WARNINGS]:
-        message = _far(values[:, i], value, names[i], rows)
-        warnings.warn(f"{message} Correct it if it is a mistake.", TableWarning, stacklevel=3)
+                suspects = [end[i] for end in near[:k]]
+                yield Outliers(i, suspects, gap[i] / span[i], (near[k][i], far[j][i]))
+
+
+def _warn(finding: str) -> None:
+    warnings.warn(f"{finding} Correct it if it is a mistake.", TableWarning, stacklevel=4)
 
 
 def check_new_cells(
@@ -95,10 +126,17 @@ def _refuse_code(
         )
 
 
-def _far(column: np.ndarray, value: float, name: Hashable, rows: Sequence[Hashable]) -> str:
+def _far(
+    column: np.ndarray,
+    value: float,
+    name: Hashable,
+    rows: Sequence[Hashable] | pd.Index,
+    shown: str = "",
+) -> str:
     where = np.flatnonzero(column == value).tolist()
+    shown = shown or f"{value:.15g}"
     return (
-        f"Column {quote(name)} holds {value:.15g} in {counted(len(where), 'row')}, first in row "
+        f"Column {quote(name)} holds {shown} in {counted(len(where), 'row')}, first in row "
         f"{quote(rows[where[0]])}, far from its other values."
     )
 

@@ -13,6 +13,8 @@ from pandas.api.extensions import ExtensionArray
 from bayesmlp.evaluation.censoring import with_marks
 from bayesmlp.features import cells
 from bayesmlp.features.codings import Category, Coding, Date
+from bayesmlp.features.dates import spellings
+from bayesmlp.features.dates.clocks import with_offsets
 from bayesmlp.labels import quote_some
 from bayesmlp.tables.grid import Grid
 from bayesmlp.tables.options import FileOptions, option
@@ -318,16 +320,21 @@ def _convert_other(
     if (true | false | missing).all() and not missing.all():
         return pd.arrays.BooleanArray(true, missing) if missing.any() else true
 
+    if spellings.only_resemble_months(text):
+        return as_labels(grid, position, options)
     if (dayfirst := options.dayfirst) is None:
-        dates, dayfirst, doubtful = cells.infer_dates(text)
+        dates, dayfirst, doubtful = spellings.infer_dates(text)
     else:
-        dates, doubtful = cells.parse_dates(text, dayfirst=dayfirst), np.zeros(1, bool)
+        dates, doubtful = spellings.parse_dates(text, dayfirst=dayfirst), np.zeros(1, bool)
     parsed = ~np.isnat(dates)
     words = ~parsed & ~cells.is_missing(text, among_numbers=True)
     if cells.words_are_strays(text, parsed, words):
         raise ValueError(_describe_stray(grid, position, words, "a date like the others"))
     if words.any() or not parsed.any():
-        if options.dayfirst is not None and not np.isnat(cells.infer_dates(text)[0][words]).all():
+        if (
+            options.dayfirst is not None
+            and not np.isnat(spellings.infer_dates(text)[0][words]).all()
+        ):
             raise ValueError(
                 f"{grid.point_at(position, words)}, which is not a date under "
                 f"{option('dayfirst', options.dayfirst)}. Change the option, or correct the cell."
@@ -338,27 +345,30 @@ def _convert_other(
             f"{grid.point_at(position, doubtful)}, where the day or the month could come first. "
             f"Set {option('dayfirst', True)} or {option('dayfirst', False)}."
         )
-    if (short := parsed & cells.have_short_years(text)).any():
+    if (short := parsed & spellings.have_short_years(text)).any():
         first, last = (
-            trained.years if isinstance(trained, Date) else cells.settled_years(dates[~short])
+            trained.years if isinstance(trained, Date) else spellings.settled_years(dates[~short])
         )
         if options.last_year:
             first, last = options.last_year - 99, options.last_year
-        dates = cells.parse_dates(text, dayfirst=bool(dayfirst), first_year=first)
-        if (doubtful := cells.lack_a_century(text, dates, last) | (short & np.isnat(dates))).any():
+        dates = spellings.parse_dates(text, dayfirst=bool(dayfirst), first_year=first)
+        if (
+            doubtful := spellings.lack_a_century(text, dates, last) | (short & np.isnat(dates))
+        ).any():
             raise ValueError(
                 f"{grid.point_at(position, doubtful)}, whose century is in doubt. Set "
                 f"{option('last_year')} to the latest year that two digits can mean, such as this "
                 "year for births, or write years with four digits."
             )
         notes.append(f"Two-digit years in {grid.names[position]!r} are read as {first} to {last}.")
-    zoned = cells.have_zones(text)
+    offsets = spellings.written_offsets(text)
+    zoned = ~np.isnan(offsets)
     if zoned.any() and (parsed & ~zoned).any():
         raise ValueError(
             f"{grid.point_at(position, parsed & ~zoned)}, without the time zone that its other "
             "times have. Give every time a zone, or none."
         )
-    return pd.Series(dates).dt.tz_localize("UTC") if zoned.any() else dates
+    return with_offsets(dates, offsets) if zoned.any() else dates
 
 
 def _describe_stray(grid: Grid, position: int, words: NDArray[np.bool_], what: str) -> str:

@@ -19,6 +19,7 @@ import pandas as pd
 
 from bayesmlp.features import cells
 from bayesmlp.features.codings import Coding, TableWarning
+from bayesmlp.features.dates import spellings
 from bayesmlp.features.identifiers import is_distinct_text, is_id_name, is_named_id
 from bayesmlp.labels import quote, quote_some
 from bayesmlp.limits import check_size, check_unpacked
@@ -303,7 +304,7 @@ class TableFile:
             # Measurements and dates are often all different too. Codes such as 007 are neither.
             start = labels.dropna().astype(str).head(100)
             text = cells.as_text(start.tolist())
-            values = cells.look_like_values(text) | ~np.isnat(cells.infer_dates(text)[0])
+            values = cells.look_like_values(text) | ~np.isnat(spellings.infer_dates(text)[0])
             values |= ~np.isnan(cells.parse_times(text))
             values |= start.str.fullmatch(_WITH_UNIT).to_numpy(dtype=bool)
             if 2 * values.sum() > len(text):

@@ -18,7 +18,10 @@ def packed(*parts: NamedTuple) -> Arrays:
 
 
 def unpacked[Part: NamedTuple](kind: type[Part], arrays: Arrays) -> Part:
-    return kind._make(arrays[f"{kind.__name__.lower()}_{name}"] for name in kind._fields)
+    """A field that the arrays lack has its default."""
+    keys = {name: f"{kind.__name__.lower()}_{name}" for name in kind._fields}
+    values = kind._field_defaults | {name: arrays[k] for name, k in keys.items() if k in arrays}
+    return kind._make(values[name] for name in kind._fields)
 
 
 def stacked[Part: NamedTuple](parts: Sequence[Part]) -> Part:

@@ -7,8 +7,9 @@ With a scale sⱼ for each of the table's d columns, it is the sum of
     line      linear         a₃² Σⱼ sⱼ² xⱼ x′ⱼ / d
     wandering exponential    a₅² exp(−g₃ |t − t′|) / 2g₃,  for each date t
 
-A skewed column has one line in its log, and another in itself, with the amplitude a₄. The last part
-is the Ornstein-Uhlenbeck process: AR(1) noise, or a random walk as g₃ goes to 0.
+A skewed column has one line in its log, and another in itself, with the amplitude a₄, which is also
+that of the further line of stray dates. The last part is the Ornstein-Uhlenbeck process:
+AR(1) noise, or a random walk as g₃ goes to 0.
 A designed experiment has too few levels to show whether f has corners, so it gets a smooth surface:
 
     smooth    Gaussian       a₁² exp(−r² / 2)
@@ -88,7 +89,7 @@ class Kernel(NamedTuple):
         s, d = own[inputs.columns], inputs.columns.max() + 1
         first, second = inputs.products
         products = s[first] * s[second] * np.sqrt((1 + (first != second)) / d)
-        line = np.r_[a3 * s, a4 * s[inputs.offsets > 0], a4 * products] / np.sqrt(d)
+        line = np.r_[a3 * s, a4 * s[inputs.further], a4 * products] / np.sqrt(d)
         variances, wandering = np.array([a1, a2]) ** 2, np.array([a5**2 / (2 * g3), g3])
         return cls(
             g1 * s / np.sqrt(d), g2 * s**1.5 / d, line, variances, inputs.designed, wandering
@@ -226,7 +227,7 @@ class Pairs:
         by_line = 2 * view.line * (weights @ view.line) * kernel.line**2
         by_line, by_further = np.split(by_line, [len(measured)], axis=1)
         by_input = by_smooth + 1.5 * by_steps + by_line
-        for owners in inputs.products if inputs.designed else [np.flatnonzero(inputs.offsets)]:
+        for owners in inputs.products if inputs.designed else [inputs.further]:
             np.add.at(by_input.T, owners, by_further.T)
         by_column = np.zeros((inputs.columns.max() + 1, len(weights)))
         np.add.at(by_column, inputs.columns, by_input.T)

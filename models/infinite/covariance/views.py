@@ -6,6 +6,7 @@ import numpy as np
 import scipy  # whose `stats` is slow to import, and loads on first use
 
 from bayesmlp.models.infinite.covariance.seasons import find_seasons, waves
+from bayesmlp.models.infinite.covariance.strays import find_strays, with_stray_terms
 
 _SKEWED, _BENT_FROM, _QUANTILES = 0.75, 3.0, 65
 _OFFSETS = np.geomspace(0.02, 5, 12)  # of a log, as multiples of the column's median
@@ -17,7 +18,8 @@ _MOST_LEVELS, _MOST_RUNS, _MOST_IMBALANCE = 5, 100, 0.25  # of a designed experi
 class View(NamedTuple):
     """Some rows: (n, inputs) for the two layers, and for the line also its further terms.
 
-    Those are the warped inputs as they were, or in a designed experiment the inputs' products.
+    Those are the warped inputs as they were and the terms of stray dates, or in a designed
+    experiment the inputs' products.
     `dates` has the standardised dates, along which f wanders.
     """
 
@@ -50,6 +52,7 @@ class Inputs(NamedTuple):
     days: np.ndarray
     seasons: np.ndarray
     designed: np.ndarray
+    strays: np.ndarray = np.zeros((0, 3))
 
     @classmethod
     def learn(
@@ -97,7 +100,13 @@ class Inputs(NamedTuple):
             days=days,
             seasons=seasons,
             designed=np.array(designed),
+            strays=find_strays(X, days),
         )
+
+    @property
+    def further(self) -> np.ndarray:
+        """The input behind each of the line's further terms, apart from products."""
+        return np.r_[np.flatnonzero(self.offsets), self.strays[:, 0].astype(int)]
 
     @property
     def products(self) -> tuple[np.ndarray, ...]:
@@ -111,14 +120,18 @@ class Inputs(NamedTuple):
         return (warped - self.centres[given]) / self.spreads[given]
 
     def view(self, X: np.ndarray) -> View:
-        return self._view(np.hstack([X, waves(X, self.days, self.seasons)]))
+        return self._view(X, wandering=X, seasonal=X)
 
     def lagging(self, X: np.ndarray, wandering: np.ndarray, seasons: np.ndarray) -> View:
-        """The view in which the wandering, and the seasons, lag behind X's dates by so much."""
-        view = self._view(np.hstack([X, waves(X - seasons, self.days, self.seasons)]))
-        return view._replace(dates=self.warped(X - wandering)[:, self.days > 0])
+        """The view in which the wandering, and the seasons, lag behind X's dates by so much.
 
-    def _view(self, X: np.ndarray) -> View:
+        The slope of stray dates is no part of the trend, so it lags with the wandering.
+        """
+        return self._view(X, X - wandering, X - seasons)
+
+    def _view(self, X: np.ndarray, wandering: np.ndarray, seasonal: np.ndarray) -> View:
+        """The last two are X with the dates that the wandering and the seasons see."""
+        X = np.hstack([X, waves(seasonal, self.days, self.seasons)])
         both = np.hstack([_warped(X, self.lowest, self.offsets), X[:, self.offsets > 0]])
         line = (both - self.centres) / self.spreads
         plain = line[:, : X.shape[1]]
@@ -130,7 +143,10 @@ class Inputs(NamedTuple):
             x = values[:, place]
             outside = (x - np.clip(x, knots[0], knots[-1])) / (np.ptp(knots) or 1)
             ranks[:, place] = 3 * (np.interp(x, knots, shares) + self.onward * outside)
-        dates = plain[:, np.flatnonzero(self.days)]
+        standardised = plain if wandering is seasonal else self.warped(wandering)
+        dates = standardised[:, np.flatnonzero(self.days)]
+        if len(self.strays):
+            line = with_stray_terms(line, wandering, standardised, self.strays)
         if self.designed:
             first, second = self.products
             line = np.hstack([line, plain[:, first] * plain[:, second]])

@@ -1,0 +1,1 @@
+"""Dates: how people write them, and which clock they follow."""
