@@ -20,8 +20,8 @@ SAVED = Path(__file__).parent / "saved"
 
 def opened(name):
     kind, task = name.split("-")[:2]
-    prefix = {"own": "released", "edited": "edited", "narrow": "narrow", "gamma": "gamma"}.get(kind)
-    return load(SAVED / f"{name}.nc", prefix and SAVED / f"{prefix}_{task}.py")
+    file = SAVED / f"{'released' if kind == 'own' else kind}_{task}.py"
+    return load(SAVED / f"{name}.nc", file if file.exists() else None)
 
 
 def check_results(model, name):
