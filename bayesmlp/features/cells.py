@@ -37,6 +37,8 @@ _SIGNS = {
     "\u066a": "%",
 }
 _ARABIC_DECIMAL = "\u066b"
+_FORMULA = re.compile(r"\s*(=|[-+@].)|[\t\r]", re.DOTALL)
+_SIGNED_NUMBER = re.compile(r"[-+](\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 
 
 def as_text(values: Iterable[str]) -> pa.Array:
@@ -48,6 +50,20 @@ def as_text(values: Iterable[str]) -> pa.Array:
         for cell in text.filter(foreign).to_pylist()
     ]
     return pc.replace_with_mask(text, foreign, pa.array(joined, text.type)) if joined else text
+
+
+def guarded(cell: str) -> str:
+    """With an apostrophe in front, if a spreadsheet would run the cell as a formula.
+
+    A cell that only looks guarded gets one too, which lets `unguarded` restore every cell.
+    """
+    bare = cell.lstrip("'")
+    return f"'{cell}" if _FORMULA.match(bare) and not _SIGNED_NUMBER.fullmatch(bare) else cell
+
+
+def unguarded(cell: str) -> str:
+    """The inverse of `guarded`."""
+    return cell[1:] if cell.startswith("'") and guarded(cell[1:]) == cell else cell
 
 
 def as_mask(flags: pa.Array) -> NDArray[np.bool_]:

@@ -348,6 +348,10 @@ def categories(column: pd.Series) -> Category | Empty:
     _, values = factorize(column)
     spelled = cells.as_text([_spell(value) for value in values]).to_pylist()
     levels = {text: value for text, value in zip(spelled, values, strict=True) if text}
+    for text in list(levels):
+        # Other programs keep the apostrophe that guards a cell in the files that we write.
+        if (guarded := cells.guarded(text)) != text and not text.startswith("'"):
+            levels.pop(guarded, None)
     if isinstance(column.dtype, pd.CategoricalDtype):
         order = cells.as_text([_spell(value) for value in column.cat.categories]).to_pylist()
     else:
@@ -394,10 +398,13 @@ def _spell_column(column: pd.Series, *, by_code: bool = False) -> pa.Array:
 
 
 def _meanings(text: pa.Array) -> list[str]:
-    """Keys under which "3.0" meets "3", "TRUE" meets "1", and two spellings of a date meet."""
+    """Keys under which "3.0" meets "3", "TRUE" meets "1", and "'+S9" meets "+S9".
+
+    So do two spellings of a date.
+    """
     quantities = cells.parse_numbers(cells.with_points(text))
     dates, _, doubtful = spellings.infer_dates(text)
-    keys = [_TRUTH.get(cell.lower(), cell) for cell in text.to_pylist()]
+    keys = [_TRUTH.get(cell.lower(), cells.unguarded(cell)) for cell in text.to_pylist()]
     # Past 2**53 a float no longer tells whole numbers apart.
     for place in np.flatnonzero(np.abs(quantities) < 2**53):
         keys[place] = _spell(quantities[place])

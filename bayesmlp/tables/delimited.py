@@ -100,6 +100,8 @@ def _rows(lines: Iterable[str], sep: str, empty: list[int] | None = None) -> Ite
                 # A stray quotation mark swallows the rows after it; a strict reading shows that.
                 tight = [re.sub(r'" +(?=[,;|\t\n])', '"', line) for line in record]
                 list(csv.reader(tight, delimiter=sep, skipinitialspace=True, strict=True))
+            if any("'" in line for line in record):
+                fields = list(map(cells.unguarded, fields))
             if any(map(str.strip, fields)):
                 yield Row(start, fields, quoted=_are_quoted("".join(record), sep))
             elif empty is not None:

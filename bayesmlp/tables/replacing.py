@@ -9,6 +9,7 @@ from pathlib import Path
 import pandas as pd
 import pyarrow.parquet
 
+from bayesmlp.features.cells import unguarded
 from bayesmlp.outputs import Kind
 
 _PREDICTED = re.compile(
@@ -44,6 +45,6 @@ def _header(path: Path) -> list[str]:
                 sheets = pd.read_excel(path, sheet_name=None, nrows=0, engine="openpyxl")
             return list(map(str, sheets["table"].columns)) if list(sheets) == ["table"] else []
         names = pd.read_csv(path, sep="\t" if ".tsv" in endings else ",", nrows=0).columns
-        return [name.removeprefix("'") for name in names]
+        return [unguarded(name) for name in names]
     except (ValueError, OSError, KeyError, EOFError, zipfile.BadZipFile):
         return []

@@ -9,14 +9,12 @@ from pathlib import Path
 
 import pandas as pd
 
-from bayesmlp.features.cells import WORDLIKE, WORDS
+from bayesmlp.features.cells import WORDLIKE, WORDS, guarded
 from bayesmlp.labels import counted, quote, quote_some
 from bayesmlp.outputs import check_output, replacing
 from bayesmlp.tables.replacing import table_kind
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t", ".csv.gz": ",", ".tsv.gz": "\t"}
-_FORMULA = re.compile(r"\s*(=|[-+@].)|[\t\r]", re.DOTALL)
-_SIGNED_NUMBER = re.compile(r"[-+](\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 _LIKE_AN_ESCAPE = re.compile(r"_(?=x[0-9A-Fa-f]{4}_)")  # A workbook reads _x0041_ as "A".
 
 
@@ -37,8 +35,9 @@ def write_table(
     """Write CSV, TSV (either may end in .gz), xlsx or Parquet, whole or not at all.
 
     An index other than the default becomes the first columns. In CSV and TSV, text that a
-    spreadsheet would run as a formula gets a leading apostrophe. Returns a note if any did.
-    Without `overwrite`, an existing file is replaced only if it is a table with the same columns.
+    spreadsheet would run as a formula gets a leading apostrophe, which `read_table` takes off
+    again. Returns a note if any did. Without `overwrite`, an existing file is replaced only if it
+    is a table with the same columns.
     """
     ending = check_table_path(path)
     check_output(path, table_kind(list(_flatten(frame[:1]).columns)), overwrite)
@@ -70,9 +69,9 @@ def defuse_formulas(frame: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
     altered: list[str] = []
 
     def defuse(value: object) -> object:
-        if isinstance(value, str) and _FORMULA.match(value) and not _SIGNED_NUMBER.fullmatch(value):
+        if isinstance(value, str) and guarded(value) != value:
             altered.append(value)
-            return f"'{value}"
+            return guarded(value)
         return value
 
     safe = _flatten(frame)
@@ -85,7 +84,8 @@ def defuse_formulas(frame: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
         return safe, []
     return safe, [
         f"Put an apostrophe before {counted(len(altered), 'cell')} that a spreadsheet would run "
-        f"as a formula: {quote_some(dict.fromkeys(altered), 3)}. xlsx and Parquet keep them exact."
+        f"as a formula: {quote_some(dict.fromkeys(altered), 3)}. bayesmlp reads them without it, "
+        "and xlsx and Parquet keep them exact."
     ]
 
 

@@ -2,7 +2,8 @@ import openpyxl
 import pandas as pd
 import pytest
 
-from bayesmlp.tables import write_table
+from bayesmlp.features import TableEncoder
+from bayesmlp.tables import read_table, write_table
 
 
 @pytest.fixture
@@ -15,6 +16,23 @@ def test_csv_defuses_formulas_and_says_so(tmp_path, formulas):
     assert path.read_text().split() == ["'=name,n", "'=1+1,-1", "'@x,2", "-3,3", "<b>,4"]
     assert "3 cells" in notes[0]
     assert formulas.iloc[0, 0] == "=1+1"
+
+
+@pytest.mark.parametrize("ending", ["csv", "tsv.gz", "xlsx", "parquet"])
+def test_what_is_written_reads_back_the_same(tmp_path, ending):
+    levels = ["+S9", "-S9", "=1+1", "@x", "'+S9", "''=a", "'plain", "5'", "'-3"]
+    table = pd.DataFrame({"x": 1.5, "+mix": levels, "'=name": 2})
+    write_table(table, path := tmp_path / f"out.{ending}")
+    assert read_table(path).to_dict("list") == table.to_dict("list")
+
+
+def test_a_guard_that_another_program_kept_makes_no_new_level(tmp_path):
+    table = pd.DataFrame({"mix": ["+S9", "-S9", "none"]})
+    write_table(table, tmp_path / "out.csv")
+    again = pd.read_csv(tmp_path / "out.csv")
+    for training in (table, pd.concat([table, again])):
+        encoder = TableEncoder().fit(training)
+        assert encoder.transform(again).tolist() == [[1, 0, 0], [0, 1, 0], [0, 0, 1]]
 
 
 def test_a_workbook_keeps_formulas_as_exact_text(tmp_path, formulas):
