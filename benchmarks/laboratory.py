@@ -20,6 +20,7 @@ from benchmarks.designs import DESIGNS, NOISE, Surface, logistic
 from benchmarks.situations import TAILS, Answer, _fit
 
 DOSES, ASSAY_NOISE, REPLICATES = np.repeat(np.geomspace(0.1, 316, 8), 3), 4.0, 3
+DILUTIONS = np.repeat(np.geomspace(0.01, 100, 9), 3)
 ENDS = ["lower", "upper"]
 
 
@@ -80,9 +81,66 @@ def potency(rng: Generator) -> dict[str, Answer]:
     y = rng.normal(curves, ASSAY_NOISE)
     ours = _fit(rng, X, y).dose_for("dose", 52.5, by="compound", compare=True)
     first, second = (np.log(LogisticFit(DOSES, own, rng).dose(52.5)) for own in np.split(y, 2))
+    return {"A relative potency": Answer(np.log(ours[ENDS]), _difference(second, first), np.log(2))}
+
+
+def own_ranges(rng: Generator) -> dict[str, Answer]:
+    """Three drugs, whose ranges are 10, 100 and 1,000 times apart, in a random order.
+
+    Each is diluted around a guess at its EC50. The classical model fits each on its own.
+    """
+    centres = rng.permutation([0.03, 0.3, 30])
+    ec50s, slopes = centres * 10 ** rng.uniform(-0.3, 0.3, 3), rng.uniform(1, 1.5, (3, 1))
+    doses = np.outer(centres, DILUTIONS)
+    y = rng.normal(logistic(doses, 100, 5, ec50s[:, None], slopes), ASSAY_NOISE)
+    X = pd.DataFrame({"dose": doses.ravel(), "drug": np.repeat(list("abc"), len(DILUTIONS))})
+    model = _fit(rng, X, y.ravel())
+    ours = np.log(model.dose_for("dose", by="drug")[ENDS].to_numpy())
+    ratios = np.log(model.dose_for("dose", by="drug", compare=True)[ENDS].to_numpy())
+    # The classical fit expects a curve that rises.
+    told = np.log([LogisticFit(x, -own, rng).dose() for x, own in zip(doses, y, strict=True)])
+    found = {}
+    for rank, drug in zip(("lowest", "middle", "highest"), np.argsort(centres), strict=True):
+        name = f"Three ranges: the EC50 in the {rank}"
+        found[name] = Answer(ours[drug], told[drug], np.log(ec50s[drug]))
+    for rank, drug in (("second", 1), ("third", 2)):
+        name, truth = f"Three ranges: the {rank} drug's potency", np.log(ec50s[drug] / ec50s[0])
+        found[name] = Answer(ratios[drug - 1], _difference(told[drug], told[0]), truth)
+    return found
+
+
+def _difference(second: np.ndarray, first: np.ndarray) -> np.ndarray:
+    """Its interval, from those of two independent estimates."""
     reach = np.hypot(np.ptp(first), np.ptp(second)) / 2
-    classical = second.mean() - first.mean() + reach * np.array([-1, 1])
-    return {"A relative potency": Answer(np.log(ours[ENDS]), classical, np.log(2))}
+    return second.mean() - first.mean() + reach * np.array([-1, 1])
+
+
+def activity(rng: Generator) -> dict[str, float]:
+    found, X = {}, pd.DataFrame({"dose": DOSES})
+    for name, fall in {"an inactive compound": 0, "a fall of four sd": 4 * ASSAY_NOISE}.items():
+        middle, slope = np.exp(rng.uniform(1, 2.5)), rng.uniform(0.8, 1.5)
+        y = rng.normal(logistic(DOSES, 100, 100 - fall, middle, slope), ASSAY_NOISE)
+        ec50 = _fit(rng, X, y).dose_for("dose")["median"].item()
+        found[f"An EC50 is given for {name}"] = float(np.isfinite(ec50))
+    return found
+
+
+def mixture(rng: Generator) -> dict[str, float]:
+    """Four shares in thirds, with the centre and the four blends around it: 25 runs."""
+    lattice = [each for each in product(range(4), repeat=4) if sum(each) == 3]
+    X = np.vstack([np.divide(lattice, 3), np.full(4, 0.25), 0.125 + 0.5 * np.eye(4)])
+    found = {}
+    for shape in ("quadratic", "bell"):
+        peak, curvatures = rng.dirichlet(np.full(4, 2)), rng.uniform(0.5, 1.5, 4)
+        squares = (X - peak) ** 2 @ curvatures
+        means = 80 - 30 * squares if shape == "quadratic" else 50 + 30 * np.exp(-3 * squares)
+        best = _fit(rng, X, rng.normal(means, 1)).optimum()
+        held = (best["lower"] <= peak) & (peak <= best["upper"])
+        found[f"A mixture's range holds a share of the optimum: {shape}"] = held.mean()
+        found[f"It holds all four: {shape}"] = float(held.all())
+        found[f"Its width, of 1: {shape}"] = (best["upper"] - best["lower"]).mean()
+        found[f"The best blend's sum: {shape}"] = best["value"].sum()
+    return found
 
 
 def optimum_range(rng: Generator) -> dict[str, float]:
@@ -110,6 +168,7 @@ STUDIES = {
     "logistic": partial(assay, power=1),
     "lopsided": partial(assay, power=4),
     **{each.__name__: each for each in (potency, optimum_range, no_interactions)},
+    **{each.__name__: each for each in (own_ranges, activity, mixture)},
 }
 
 

@@ -11,6 +11,7 @@ from sklearn.exceptions import ConvergenceWarning
 from bayesmlp.answers.explaining import average_means, described, labelled, with_inputs
 from bayesmlp.answers.freeing.aliases import determining_columns, subgroup_aliases
 from bayesmlp.answers.freeing.terms import Along, Freed, free, in_network, trend_inputs
+from bayesmlp.answers.laboratory.mixtures import giving_way
 from bayesmlp.answers.scales import scale_named
 from bayesmlp.answers.subgroups import MOST_LEVELS, as_list, row_weights, subgroups
 from bayesmlp.evaluation.arguments import Table, Target
@@ -76,6 +77,7 @@ class Effects(NamedTuple):
                 "Add runs that tell them apart, or drop a column that is known to have no effect."
             )
         variants = [with_inputs(rows, group, setting) for setting in settings]
+        variants, others_give_way = giving_way(fit, column, variants)
         along: Along = "trend" if values is None else "seasons"
         posterior, variants = self._replace(along=along).answering(
             column, marks, variants, None if X is None else rows, used
@@ -95,10 +97,10 @@ class Effects(NamedTuple):
         parts = ["mean", "lower", "upper", "prob_positive"]
         table = labelled(summary.reshape(len(index), -1), index, chosen.outputs, parts)
         between = f", {'over' if chosen.ratio else 'less'} that in the first subgroup" * compare
-        meaning = chosen.meaning + between + counting
+        meaning = chosen.meaning + between + counting + others_give_way
         if self.sample and trend_inputs(fit.posterior.blueprint)[group].any():
             meaning += ", along the trend" + " and the seasons" * (along == "seasons")
-        if related := determining_columns(fit, column):
+        if related := [] if others_give_way else determining_columns(fit, column):
             meaning += f". {quote_some(related)} nearly determine{'s' * (len(related) == 1)} it"
         return described(
             table,

@@ -171,7 +171,7 @@ def _suggest(parser: argparse.ArgumentParser) -> None:
 
 def _add_choices(parser: argparse.ArgumentParser, goals: str) -> None:
     _add_columns(parser, "--columns", "a column to choose; repeat for more (default: all)")
-    parser.add_argument("--goal", type=_goal, default="max", help=goals)
+    parser.add_argument("--goal", type=_goal, help=f"{goals}. Survival must state it")
     for flag, form, meaning in (
         ("--limits", "COLUMN=LOW,HIGH", "or its levels; repeat for more (default: as in training)"),
         ("--fixed", "COLUMN=VALUE", "hold a column at a value; repeat for more"),

@@ -53,7 +53,8 @@ def suggest(arguments: Namespace) -> None:
         print_table(table)
         return
     notes = write_table(table, arguments.out, arguments.overwrite)
-    say([*notes, f"Wrote {counted(len(table), 'run')} to {arguments.out}."])
+    title = f"These are the {table.attrs['meaning']}."
+    say([title, *notes, f"Wrote {counted(len(table), 'run')} to {arguments.out}."])
 
 
 def interactions(arguments: Namespace) -> None:

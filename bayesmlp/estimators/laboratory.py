@@ -36,9 +36,10 @@ class Laboratory(Questions):
         By default that is half way between the predictions at the ends of the tested range, or of
         `limits`, as for an EC50. The columns are `median`, `lower`, `upper` and `prob_reached`,
         and a value beyond that range is NaN. The average is over the rows of X or of the training
-        table, within each level of `by`. With `compare`, each later level gives its dose over the
-        first level's. With `replicates`, a response is the mean of so many measurements of an
-        unknown sample, and the interval allows for their noise.
+        table, within each level of `by`, which is asked only within its own doses. With `compare`,
+        each later level gives its dose over the first level's. With `replicates`, a response is the
+        mean of so many measurements of an unknown sample, and the interval allows for their noise.
+        The title and `attrs["findings"]` say where the rows show no dose, or no plateau.
         """
         self._fitted.warn_if_unconverged()
         return dose_for(self._effects, column, response, by, compare, replicates, limits, X, prob)
@@ -47,16 +48,18 @@ class Laboratory(Questions):
         self,
         columns: Columns = None,
         *,
-        goal: Goal = "max",
+        goal: Goal = None,
         limits: Mapping | None = None,
         fixed: Mapping | None = None,
         prob: float = 0.9,
     ) -> pd.DataFrame:
         """The best `value` of each column, and the range of the true optimum: `lower` to `upper`.
 
-        `goal` is "max", "min" or a value to hit. `limits` maps a column to its two ends or to its
-        levels, which by default are those of training. `fixed` maps a column to a value, and any
-        other column is averaged over. `attrs["outcome"]` has the outcome to expect there.
+        `goal` is "max", "min" or a value to hit. By default it is "max", but survival must state
+        it. `limits` maps a column to its two ends or to its levels, which by default are those of
+        training. `fixed` maps a column to a value, and any other column is averaged over. Every
+        linear relation of the training rows is kept, such as the sum of a mixture.
+        `attrs["outcome"]` has the outcome to expect there.
         """
         return optimum(self._settings("optimum", columns, limits, fixed), goal, prob)
 
@@ -65,14 +68,15 @@ class Laboratory(Questions):
         n: int = 1,
         *,
         columns: Columns = None,
-        goal: Goal = "max",
+        goal: Goal = None,
         limits: Mapping | None = None,
         fixed: Mapping | None = None,
     ) -> pd.DataFrame:
-        """The next `n` runs, which all differ, as rows of the table.
+        """The next `n` runs, as rows of the table.
 
         They seek the `optimum`, which takes the same arguments. With `goal="learn"` they remove
-        the most doubt about the outcome within the limits.
+        the most doubt about the outcome within the limits. The runs all differ, unless nothing is
+        left but to repeat the few settings that may be best.
         """
         return suggest(self._settings("suggest", columns, limits, fixed), n, goal)
 
@@ -85,6 +89,8 @@ class Laboratory(Questions):
         """
         self._fitted.warn_if_unconverged()
         names = listed(self._fitted, columns)
+        if columns is None and len(alone := self._free_to_change(names)) > 1:
+            names = alone
         if columns is None and len(names) > _LEADING:
             usable = set(names)
             leading = [name for name in self._shuffled().index if name in usable][:_LEADING]
@@ -94,7 +100,7 @@ class Laboratory(Questions):
     def _clear_interactions(self, columns: list[Hashable], prob: float) -> pd.DataFrame | None:
         """For the report: on the scale of its table, and clear even among so many pairs."""
         fit, usable = self._fitted, listed(self._fitted, None)
-        names = [name for name in columns if name in usable][:_REPORTED]
+        names = self._free_to_change([name for name in columns if name in usable])[:_REPORTED]
         if len(names) < 2 or fit.posterior.at_mode or fit.posterior.family.predicted(None).outputs:
             return None
         table = interactions(self._effects, names, prob, linear=True)
@@ -103,6 +109,9 @@ class Laboratory(Questions):
         rare = {name: self._rare_levels(name) for name in names}
         hidden = [name for name, own in table.attrs["values"].items() if set(own) & set(rare[name])]
         return table[clear & ~table.index.to_frame().isin(hidden).any(axis=1)]
+
+    def _free_to_change(self, columns: list[Hashable]) -> list[Hashable]:
+        return [name for name in columns if not self._fitted.region.mixture(name)]
 
     def _settings(
         self, question: str, columns: Columns, limits: Mapping | None, fixed: Mapping | None

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from bayesmlp.answers import validating
-from bayesmlp.answers.laboratory import doses
+from bayesmlp.answers.laboratory.curves import dose_curves, for_a_plot
 from bayesmlp.answers.laboratory.optimum import surface
 from bayesmlp.answers.laboratory.settings import Columns, Goal
 from bayesmlp.answers.subgroups import as_list
@@ -112,27 +112,13 @@ class Plots:
         """The dose-response curve, its points, and what `dose_for` gives for these arguments."""
         model, splits = self._model, as_list(options.get("by"))
         found = model.dose_for(column, response, **options | {"compare": False})
-        curves = doses.dose_curves(
+        curves = dose_curves(
             model._effects, column, splits, options.get("limits"), options.get("X")
         )
-        points, index = (
-            doses.observed_points(model._fitted, column, splits),
-            pd.Index(curves.doses, name=column),
-        )
-        bands = {
-            ", ".join(map(str, level)): pd.DataFrame(
-                curves.posterior.summary(draws, options.get("prob", 0.9)),
-                index,
-                ["mean", "lower", "upper"],
-            )
-            for level, draws in zip(curves.levels, curves.draws, strict=True)
-        }
         return self._laboratory.plot_dose_response(
-            bands,
-            [points.get(level) for level in curves.levels],
-            found.to_numpy()[:, :3].reshape(len(bands), -1, 3),
-            axis=curves.axis,
-            label=model._posterior.family.predicted(None).meaning,
+            **for_a_plot(model._fitted, curves, column, splits, options.get("prob", 0.9)),
+            doses=found.to_numpy()[:, :3].reshape(len(curves.each), -1, 3),
+            findings=found.attrs["findings"],
             ax=ax,
         )
 
@@ -140,7 +126,7 @@ class Plots:
         self,
         columns: Columns = None,
         *,
-        goal: Goal = "max",
+        goal: Goal = None,
         limits: Mapping | None = None,
         fixed: Mapping | None = None,
         prob: float = 0.9,
@@ -163,11 +149,11 @@ class Plots:
         **options: Any,
     ) -> Panels:
         """The same, with the runs that `suggest` gives for these arguments."""
-        runs, goal = self._model.suggest(n, **options), options.get("goal", "max")
+        runs, goal = self._model.suggest(n, **options), options.get("goal")
         settings = self._model._settings(
             "suggest", *map(options.get, ("columns", "limits", "fixed"))
         )
-        found = surface(settings, "max" if goal == "learn" else goal, along, 0.9)
+        found = surface(settings, goal, along, 0.9)
         return self._laboratory.plot_surface(**found, suggested=runs, ax=ax)
 
     def interactions(

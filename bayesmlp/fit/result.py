@@ -60,9 +60,10 @@ class Fit(Rebuilt):
     @cached_property
     def region(self) -> TrainingRegion:
         blueprint = self.posterior.blueprint
+        table = blueprint.rows, self.encoder, self.scaler
         if (given := blueprint.network_inputs) and not given.is_the_table:
-            return TrainingRegion(blueprint.rows.X)
-        return TrainingRegion(blueprint.rows.X, self.recipe.parts.network.view)
+            return TrainingRegion(*table)
+        return TrainingRegion(*table, self.recipe.parts.network.view)
 
     def rows(self, X: Table | Rows) -> Rows:
         """A user's rows as the model sees them."""

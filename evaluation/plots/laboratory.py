@@ -25,9 +25,13 @@ def plot_dose_response(
     *,
     axis: str,
     label: str,
+    findings: Mapping[str, Sequence[str]] | None = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """Each subgroup's curve with its band, its `points`, and its `doses` (responses, 3)."""
+    """Each subgroup's curve with its band, its `points`, and its `doses` (responses, 3).
+
+    The title gives the first few of the subgroups' `findings`.
+    """
     ax, entries = panel(ax), []
     for i, ((name, curve), seen, found) in enumerate(
         zip(curves.items(), points, doses, strict=True)
@@ -36,7 +40,7 @@ def plot_dose_response(
         ax.fill_between(x, curve["lower"], curve["upper"], color=colour(i), alpha=0.18, linewidth=0)
         entries.append((ax.plot(x, curve["mean"], color=colour(i))[0], literal(name, 30)))
         if seen is not None:
-            inside = seen[(seen.index >= x[0]) & (seen.index <= x[-1])]
+            inside = seen[(seen.index >= x[0]) & (seen.index <= x[-1])] if len(x) else seen
             ax.plot(inside, MARKERS[(i + 1) % len(MARKERS)], color=colour(i), ms=3.5, alpha=0.6)
         for median, lower, upper in found[~np.isnan(found[:, 0])]:
             height = np.interp(median, x, curve["mean"])
@@ -48,7 +52,11 @@ def plot_dose_response(
     if not np.isnan(doses[..., 0]).all():
         entries.append((mark[0], "the dose, with its interval"))
     legend(ax, entries, ncols=1 + len(entries) // 8)
-    _set_scale(ax, "x", axis, x)
+    _set_scale(ax, "x", axis, *(own.index.to_numpy() for own in curves.values() if len(own)))
+    lines = [
+        f"{name}: " * bool(name) + text for name, own in (findings or {}).items() for text in own
+    ]
+    ax.set_title("\n".join(literal(line, 90) for line in lines[:4]), loc="left", fontsize="small")
     ax.set(xlabel=name_of(curve.index, "Dose"), ylabel=_title(label))
     return ax
 
@@ -60,6 +68,7 @@ def plot_surface(
     best: pd.DataFrame,
     rivals: pd.DataFrame,
     label: str,
+    giving_way: Sequence = (),
     suggested: pd.DataFrame | None = None,
     ax: Axes | None = None,
 ) -> Axes:
@@ -95,8 +104,11 @@ def plot_surface(
     for which, scale, grid in zip("xy", axes, grids, strict=False):
         _set_scale(ax, which, scale, grid)
     legend(ax, entries, loc="lower center", bbox_to_anchor=(0.5, 1.02), ncols=2)
-    held = ", ".join(f"{name} = {own[0]}" for name, own in best.items() if name not in names)
-    ax.set_xlabel(literal(names[0]) + f"\n(at {literal(held, 70)})" * bool(held))
+    moving = {*names, *giving_way}
+    held = [f"{name} = {own[0]}" for name, own in best.items() if name not in moving]
+    clauses = [f"at {literal(', '.join(held), 70)}"] * bool(held)
+    clauses += [f"the rest is {literal(', '.join(map(str, giving_way)), 50)}"] * bool(giving_way)
+    ax.set_xlabel(literal(names[0]) + f"\n({'; '.join(clauses)})" * bool(clauses))
     return ax
 
 
@@ -104,13 +116,21 @@ def _title(label: str) -> str:
     return literal(label.removeprefix("the "), 60)
 
 
-def _set_scale(ax: Axes, which: str, scale: str, grid: np.ndarray) -> None:
-    """A log axis that holds 0 is linear near it, as the grid is."""
-    if scale != "linear":
-        steps = np.diff(grid)
-        bend = grid[np.argmax(~np.isclose(steps, steps[0], rtol=0.02))]
-        options = {"linthresh": bend, "linscale": 0.5} if scale == "symlog" else {}
-        getattr(ax, f"set_{which}scale")(scale, **options)
-        getattr(ax, f"{which}axis").set_major_formatter("{x:,g}")
-        if scale == "symlog":
-            getattr(ax, f"set_{which}lim")(grid[0] - 0.2 * bend, 1.2 * grid[-1])
+def _set_scale(ax: Axes, which: str, scale: str, *grids: np.ndarray) -> None:
+    """A log axis that holds 0 is linear near it, as the grids are."""
+    if scale == "linear":
+        return
+    if scale == "symlog":
+        bend = min(map(_first_uneven, grids))
+        getattr(ax, f"set_{which}scale")(scale, linthresh=bend, linscale=0.5)
+        getattr(ax, f"set_{which}lim")(-0.2 * bend, 1.2 * max(grid[-1] for grid in grids))
+    else:
+        getattr(ax, f"set_{which}scale")(scale)
+    getattr(ax, f"{which}axis").set_major_formatter("{x:,g}")
+
+
+def _first_uneven(grid: np.ndarray) -> float:
+    """Where the steps start to grow, or else the first value that is not 0."""
+    steps = np.diff(grid)
+    place = np.argmax(~np.isclose(steps, steps[0], rtol=0.02, atol=0))
+    return grid[place] or grid[1]

@@ -225,8 +225,8 @@ def test_the_answers_serve_other_tables_and_outcomes(kind):
         X = X.join(pd.DataFrame(rng.normal(size=(60, 150))).add_prefix("g"))
     model.fit(X, y)
     assert 1.5 < model.dose_for("dose")["median"].item() < 8.5
-    assert model.optimum("dose")["value"].item() > 8.5
-    assert model.suggest(2, columns="dose")["dose"].max() > 8.5
+    assert model.optimum("dose", goal="max")["value"].item() > 8.5
+    assert model.suggest(2, columns="dose", goal="max")["dose"].max() > 8.5
     assert model.interactions(["dose", "other"]).index.tolist() == [("dose", "other")]
 
 

@@ -7,68 +7,32 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from bayesmlp.answers.dependence import spaced
-from bayesmlp.answers.effects import MOST_SUBGROUPS, Effects, against_first
-from bayesmlp.answers.explaining import average_means, described, with_inputs
+from bayesmlp.answers.effects import Effects, against_first, shown
+from bayesmlp.answers.explaining import described
+from bayesmlp.answers.laboratory.curves import Curve, Curves, dose_curves
 from bayesmlp.answers.laboratory.outcome import is_probability, single_outcome
-from bayesmlp.answers.laboratory.settings import checked_ends, representatives
-from bayesmlp.answers.subgroups import as_list, row_weights, subgroups
+from bayesmlp.answers.subgroups import as_list
 from bayesmlp.evaluation.arguments import Table
 from bayesmlp.features.rows import Rows
 from bayesmlp.fit.posterior import Posterior, tail_probabilities
 from bayesmlp.fit.result import Fit
-from bayesmlp.labels import counted, quote
+from bayesmlp.labels import counted, quote_some
 
-_POINTS, _DRAWS, _MOST_ROWS = 120, 2000, 64
-_CLEAR = 0.99  # the probability with which a curve lies on one side of a level
+_CLEAR = 0.99  # the probability with which a curve changes, or lies on one side of a level
+_LEVELLED = 0.5  # a slope, over that in the middle. A logistic curve has it 15% from its plateau
+_END = 0.15  # the share of the tested doses over which the slope at an end is taken
 
 
-class Curves(NamedTuple):
-    """`draws` of the average curve: (subgroups, draws, doses).
+class Crossing(NamedTuple):
+    """For each draw, the dose for a response: −∞ or ∞ beyond that end, and NaN if unknown.
 
-    `rows` are those that were averaged, at each dose, and `marks` has each subgroup's.
+    A dose between zero and the `least` is −∞ too, although the response is `reached` there.
     """
 
     doses: np.ndarray
-    axis: str
-    levels: list[tuple]
-    draws: np.ndarray
-    posterior: Posterior
-    rows: list[Rows]
-    marks: np.ndarray
-
-
-def dose_curves(
-    effects: Effects, column: Hashable, splits: list, limits: Sequence | None, X: Table | None
-) -> Curves:
-    fit, encoder = effects.fit, effects.fit.encoder
-    scale, training = single_outcome(fit, "dose_for"), fit.posterior.blueprint.rows
-    if (kind := encoder.kinds_[encoder.place(column)]) != "number":
-        raise ValueError(f"A dose must be a number, and {quote(column)} is a {kind}.")
-    if column in splits:
-        raise ValueError(f"{quote(column)} is the dose, so it cannot also stand in `by`.")
-    seen = fit.values(column, training).dropna().to_numpy()
-    low, high = (seen.min(), seen.max()) if limits is None else checked_ends(column, limits)
-    if not (ends := (max(low, seen.min()), min(high, seen.max())))[0] < ends[1]:
-        raise ValueError(
-            f"{quote(column)} was tested from {seen.min():g} to {seen.max():g}, which leaves no "
-            "range in which to look."
-        )
-    doses, axis = spaced(seen, *ends, _POINTS)
-    places, settings = fit.setting(column, encoder.setting(column, pd.Series(doses)))
-
-    rows = training if X is None else fit.rows(X)
-    weights = row_weights(fit, X, rows, None)[0]
-    levels, subsets, marks = subgroups(fit, splits, X, rows)
-    chosen, shares = representatives(rows, places, subsets * weights, _MOST_ROWS)
-    # Each group's own slope is the question only where the groups themselves are asked about.
-    own_slopes, used = any(name in encoder.roles_.groups for name in splits), shares > 0
-    if own_slopes or len(levels) > MOST_SUBGROUPS or not marks.any():
-        used, marks = np.ones((1, len(chosen)), bool), np.ones((1, len(training)), bool)
-    variants = [with_inputs(chosen, places, setting) for setting in settings]
-    posterior, variants = effects.answering(column, marks, variants, chosen, used)
-    draws = average_means(posterior, variants, shares, _DRAWS, own_slopes, scale.quantity)
-    return Curves(doses, axis, levels, np.moveaxis(draws, -1, 0), posterior, variants, shares > 0)
+    reached: float
+    least: float = np.nan
+    findings: tuple[str, ...] = ()
 
 
 def dose_for(
@@ -86,30 +50,51 @@ def dose_for(
     fit, splits, tails = effects.fit, as_list(by), tail_probabilities(prob)
     what, responses = single_outcome(fit, "dose_for").meaning, _responses(fit, response, replicates)
     curves = dose_curves(effects, column, splits, limits, X)
-    if compare and (len(curves.levels) < 2 or curves.doses[0] < 0):
+    if compare and (len(curves.each) < 2 or min(curve.doses[0] for curve in curves.each) < 0):
         raise ValueError("compare=True needs `by` with two levels or more, and no negative dose.")
-    found = np.array(
-        [
-            [_doses(curves, group, column, level, replicates) for level in responses]
-            for group in range(len(curves.levels))
-        ]
-    )
-    meaning = f"{column} at which {what} " + (
-        f"goes half way from its value at {curves.doses[0]:g} to that at {curves.doses[-1]:g}"
-        if response is None
-        else "reaches the response"
-    )
+    crossings = [
+        [_crossing(curves.posterior, curve, column, level, replicates) for level in responses]
+        for curve in curves.each
+    ]
+    levels = [curve.level for curve in curves.each]
+    labels = [", ".join(map(shown, level)) for level in levels]
+    findings = {
+        label: list(dict.fromkeys(text for crossing in own for text in crossing.findings))
+        for label, own in zip(labels, crossings, strict=True)
+    }
+    aim = _half_way(curves) if response is None else "reaches the response"
+    meaning = f"{column} at which {what} {aim}"
     if replicates:
         meaning = f"{column} of a sample whose {counted(replicates, 'replicate')} had that mean"
+    meaning += curves.clause
     if compare:
-        with np.errstate(all="ignore"):
-            found = np.where(np.isfinite(found[1:] + found[:1]), found[1:] / found[:1], np.nan)
+        crossings = [list(map(_ratio, own, crossings[0])) for own in crossings[1:]]
         meaning += ", over that in the first subgroup, so under 1 is more potent"
-    rows = [_summary(draws, tails) for draws in found.reshape(-1, found.shape[-1])]
-    index = _index(splits, curves.levels, compare, responses)
+    rows = [_summary(crossing, tails) for own in crossings for crossing in own]
+    index = _index(splits, levels, compare, responses)
     table = pd.DataFrame(rows, index, ["median", "lower", "upper", "prob_reached"])
     basis = f"{effects.basis} A value beyond the doses that were searched is left out."
-    return described(table, meaning, basis=basis, ratio=compare)
+    meaning += _sentences(findings)
+    return described(table, meaning, basis=basis, ratio=compare, findings=findings)
+
+
+def _half_way(curves: Curves) -> str:
+    ends = {(curve.doses[0], curve.doses[-1]) for curve in curves.each if curve.has_range}
+    if len(ends) > 1:
+        return "goes half way between its values at the ends of each subgroup's own doses"
+    low, high = ends.pop()
+    return f"goes half way from its value at {low:g} to that at {high:g}"
+
+
+def _sentences(findings: dict[str, list[str]]) -> str:
+    """Each finding once, with the subgroups that it concerns."""
+    sentences = ""
+    for text in dict.fromkeys(text for own in findings.values() for text in own):
+        labels = [label for label, own in findings.items() if label and text in own]
+        sentences += (
+            f". For {quote_some(labels)}, {text}" if labels else f". {text[0].upper()}{text[1:]}"
+        )
+    return sentences
 
 
 def _responses(fit: Fit, response: float | Sequence[float] | None, replicates: int | None) -> list:
@@ -132,20 +117,97 @@ def _responses(fit: Fit, response: float | Sequence[float] | None, replicates: i
     return values.tolist()
 
 
-def _doses(
-    curves: Curves, group: int, column: Hashable, response: float | None, replicates: int | None
-) -> np.ndarray:
-    """For each draw. It is −∞ or ∞ if the response lies beyond that end, and NaN if unknown."""
-    draws, doses = curves.draws[group], curves.doses
-    mean, ends = draws.mean(axis=0), draws[:, [0, -1]]
-    _refuse_two_crossings(draws, doses, column, response)
-    level = ends.mean(axis=1) if response is None else np.full(len(draws), float(response))
+def _crossing(
+    posterior: Posterior,
+    curve: Curve,
+    column: Hashable,
+    response: float | None,
+    replicates: int | None,
+) -> Crossing:
+    """As far as the rows show it."""
+    draws, unknown = curve.draws, np.full(len(curve.draws), np.nan)
+    if not curve.has_range:
+        return Crossing(unknown, np.nan, findings=("no range of doses was tested",))
+    _refuse_two_crossings(draws, curve.doses, column, response)
+    levels = (
+        draws[:, [0, -1]].mean(axis=1) if response is None else np.full(len(draws), 1.0 * response)
+    )
     if replicates:
-        level -= _noise(curves, group, int(np.abs(mean - response).argmin()), replicates)
+        nearest = int(np.abs(draws.mean(axis=0) - response).argmin())
+        levels -= _noise(posterior, curve.rows[nearest], len(draws), replicates)
+    doses = _doses_at(curve, levels, from_the_start=response is None)
+    reached = float(np.isfinite(doses).mean())
+
+    rises = np.mean(draws[:, -1] > draws[:, 0])
+    if 1 - _CLEAR < rises < _CLEAR or not np.ptp(draws, axis=1).any():
+        finding = "the response does not clearly change" + ", so there is no EC50" * (
+            response is None
+        )
+        return Crossing(unknown, np.nan if response is None else reached, findings=(finding,))
+
+    least, findings = _least_dose(curve, response), []
+    unresolved = np.isfinite(doses) & (doses < least)
+    if unresolved.mean() > 0.5:
+        findings.append(f"the rows show only that it is under the least dose, {least:g}")
+    if response is None and (ends := _unlevelled_ends(curve)):
+        where = " or the ".join(ends)
+        findings.append(
+            f"the curve has not levelled off at the {where} dose, so half way is no EC50"
+        )
+    doses[unresolved] = -np.inf
+    return Crossing(doses, reached, least if unresolved.any() else np.nan, tuple(findings))
+
+
+def _least_dose(curve: Curve, response: float | None) -> float:
+    """The dose next to a control's 0, under which the curve's shape is unknown; or else NaN.
+
+    The first of several even steps is like any other, when a given response is read off.
+    """
+    steps = np.diff(curve.tested)
+    is_even = len(steps) > 1 and np.allclose(steps, steps[0], rtol=0.05, atol=0)
+    if curve.tested[0] != 0 or (is_even and response is not None):
+        return np.nan
+    return float(curve.tested[1])
+
+
+def _unlevelled_ends(curve: Curve) -> list[str]:
+    """The ends at which the mean curve is still steep, in the log of the dose if it has one.
+
+    A dose of zero is a plateau by itself.
+    """
+    mean = curve.draws.mean(axis=0)
+    progress = (mean - mean[0]) / (mean[-1] - mean[0])
+    doses = curve.doses
+    steps = np.unique(np.clip(curve.tested, doses[0], doses[-1]))
+    has_control = doses[0] == 0
+    if doses[0] >= 0:
+        progress, doses, steps = (
+            progress[doses > 0],
+            np.log(doses[doses > 0]),
+            np.log(steps[steps > 0]),
+        )
+    if len(steps) < 2:
+        return ["highest"]
+    # The middle half of the change takes so long, so its slope is a half over this.
+    middle = np.ptp(np.interp([0.25, 0.75], np.maximum.accumulate(progress), doses))
+    count = max(1, round(_END * (len(steps) - 1)))
+    windows = {"lowest": steps[[0, count]], "highest": steps[[-1 - count, -1]]}
+    if has_control:
+        del windows["lowest"]
+    slopes = {
+        end: np.diff(np.interp(window, doses, progress)).item() / np.ptp(window)
+        for end, window in windows.items()
+    }
+    return [end for end, slope in slopes.items() if 2 * middle * slope > _LEVELLED]
+
+
+def _doses_at(curve: Curve, level: np.ndarray, from_the_start: bool) -> np.ndarray:
+    """Where each draw crosses its level. `from_the_start`, it must begin on the near side of it."""
+    draws, doses, mean = curve.draws, curve.doses, curve.draws.mean(axis=0)
     rising = 1 if mean[-1] >= mean[0] else -1
     gaps = rising * (draws - level[:, None])
     crosses = (gaps[:, :-1] < 0) & (gaps[:, 1:] >= 0)
-    if response is None:
+    if from_the_start:
         crosses &= gaps[:, :1] < 0
     # A rough draw crosses several times. This crossing leaves the fewest points on the wrong side.
     step = np.where(crosses, np.cumsum(np.sign(gaps), axis=1)[:, :-1], np.inf).argmin(axis=1)
@@ -173,25 +235,33 @@ def _refuse_two_crossings(
             )
 
 
-def _noise(curves: Curves, group: int, point: int, replicates: int) -> np.ndarray:
-    """Draws of the error in a mean of so many measurements, at one of the doses."""
-    posterior, own = curves.posterior, np.flatnonzero(curves.marks[group])
-    rows, count = curves.rows[point][np.resize(own, min(replicates, 64))], curves.draws.shape[1]
+def _noise(posterior: Posterior, rows: Rows, count: int, replicates: int) -> np.ndarray:
+    """`count` draws of the error in a mean of so many measurements of some rows."""
+    rows = rows[np.arange(min(replicates, 64)) % len(rows)]
     simulated = posterior.simulate(posterior.whole_draws(count), rows, posterior.seed)
     means = np.concatenate([posterior.whole_means(d, rows) for d in posterior.whole_draws(count)])
     errors = posterior.family.decode(simulated) - means
     return errors.mean(axis=1) * np.sqrt(len(rows) / replicates)
 
 
-def _summary(draws: np.ndarray, tails: np.ndarray) -> list[float]:
+def _ratio(later: Crossing, first: Crossing) -> Crossing:
+    with np.errstate(all="ignore"):
+        known = np.isfinite(later.doses + first.doses)
+        ratios = np.where(known, later.doses / first.doses, np.nan)
+    return Crossing(ratios, float(np.isfinite(ratios).mean()))
+
+
+def _summary(crossing: Crossing, tails: np.ndarray) -> list[float]:
     """A draw on an unknown side counts against both ends."""
-    reached, (below, above) = np.isfinite(draws).mean(), (-np.inf, np.inf)
-    lower, upper = (
-        np.quantile(np.where(np.isnan(draws), end, draws), tail, method="nearest")
-        for end, tail in zip((below, above), tails, strict=True)
-    )
-    median = np.nanquantile(draws, 0.5, method="nearest") if reached > 0.5 else np.nan
-    return [*(value if np.isfinite(value) else np.nan for value in (median, lower, upper)), reached]
+    doses, unknown = crossing.doses, np.isnan(crossing.doses)
+    lower = np.quantile(np.where(unknown, -np.inf, doses), tails[0], method="nearest")
+    upper = np.quantile(np.where(unknown, np.inf, doses), tails[1], method="nearest")
+    if upper == -np.inf:
+        upper = crossing.least
+    is_known = np.isfinite(doses).mean() > 0.5
+    median = np.nanquantile(doses, 0.5, method="nearest") if is_known else np.nan
+    numbers = [value if np.isfinite(value) else np.nan for value in (median, lower, upper)]
+    return [*numbers, crossing.reached]
 
 
 def _index(splits: list, levels: list[tuple], compare: bool, responses: list) -> pd.Index:
@@ -204,18 +274,3 @@ def _index(splits: list, levels: list[tuple], compare: bool, responses: list) ->
         names.append("response")
     index = pd.MultiIndex.from_tuples(levels, names=names)
     return index if names[1:] else index.get_level_values(0)
-
-
-def observed_points(fit: Fit, column: Hashable, splits: list) -> dict[tuple, pd.Series]:
-    """By subgroup, the training outcomes along the doses. Those of a probability are shares."""
-    family, rows = fit.posterior.family, fit.posterior.blueprint.rows
-    if family.risk_time(None) is not None:
-        return {}
-    trials = np.ones(len(rows)) * rows.extras.get("trials", 1)
-    table = pd.DataFrame({"y": family.as_numbers(rows.y).ravel(), "trials": trials})
-    table.index, (levels, marks, _) = fit.values(column, rows), subgroups(fit, splits, None, rows)
-    found = {}
-    for level, own in zip(levels, marks, strict=True):
-        points = table[own].groupby(level=0).sum() if is_probability(family) else table[own]
-        found[level] = points["y"] / points["trials"]
-    return found

@@ -13,6 +13,7 @@ from bayesmlp.answers.laboratory.outcome import single_outcome
 from bayesmlp.answers.laboratory.settings import representatives
 from bayesmlp.fit.posterior import LINEAR, tail_probabilities
 from bayesmlp.fit.result import Fit
+from bayesmlp.labels import quote_some
 
 MOST_COLUMNS = 12
 _DRAWS, _MOST_ROWS = 2000, 64
@@ -27,6 +28,11 @@ def interactions(
     scale = single_outcome(fit, "interactions")
     if not 2 <= len(columns) <= MOST_COLUMNS:
         raise ValueError(f"Name from 2 to {MOST_COLUMNS} columns, not {len(columns):,}.")
+    if mixed := [name for name in columns if fit.region.mixture(name)]:
+        raise ValueError(
+            f"A share of a mixture cannot change alone, so leave out {quote_some(mixed)}. "
+            "`effect` lets the other shares give way, and takes `by`."
+        )
     values = {name: _low_and_high(fit, name) for name in columns}
     settings = {
         name: fit.setting(name, fit.encoder.setting(name, pd.Series(own)))

@@ -1,16 +1,16 @@
 """The settings of some columns that may be chosen, as points of the unit cube."""
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping
 from dataclasses import replace
 from numbers import Real
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 import scipy  # whose `stats` is slow to import, and loads on first use
 
-from bayesmlp.answers.dependence import spaced
 from bayesmlp.answers.explaining import with_inputs
+from bayesmlp.answers.laboratory.allowed import Constraints
+from bayesmlp.answers.laboratory.factors import factor_of
 from bayesmlp.answers.laboratory.outcome import single_outcome
 from bayesmlp.answers.subgroups import as_list
 from bayesmlp.features.rows import WEIGHTS, Rows
@@ -19,43 +19,18 @@ from bayesmlp.labels import quote, quote_some
 from bayesmlp.models.infinite.sample import row_codes
 
 type Columns = Hashable | list[Hashable] | None
-type Goal = str | float
+type Goal = str | float | None
 
 _MOST_COLUMNS, _MOST_ROWS, _DRAWS = 30, 24, 1000
-_SPREAD_POINTS, _NEAR_POINTS = 1024, 128
+_SPREAD_POINTS, _NEAR_POINTS, _KNOWN_POINTS = 1024, 128, 256
 _STEPS = (0.15, 0.05, 0.015)  # the sds of the points near the best so far, in turn
 
 
-class Factor(NamedTuple):
-    """A column takes one of its `values`, or if it has an `axis` any number between them."""
-
-    values: np.ndarray
-    axis: str | None = None
-    whole: bool = False
-
-    def at(self, points: np.ndarray) -> np.ndarray:
-        values = self.values
-        if self.axis is None:
-            return values[np.minimum((points * len(values)).astype(int), len(values) - 1)]
-        found = np.interp(points, np.linspace(0, 1, len(values)), values)
-        if self.whole:
-            return found.round().astype(int)
-        # To three digits of the local scale, as one would weigh it out
-        local = np.interp(found, values, np.gradient(values)) * len(values)
-        digits = 10.0 ** (2 - np.floor(np.log10(local)))
-        rounded = np.clip(np.round(found * digits) / digits, values[0], values[-1])
-        return np.where((points <= 0) | (points >= 1), found, rounded) + 0.0
-
-    def points(self, values: pd.Series) -> np.ndarray:
-        """The inverse. It is NaN for a value that may not be chosen."""
-        if self.axis is None:
-            codes = pd.Index(self.values).get_indexer(pd.Index(values.astype(object)))
-            return np.where(codes < 0, np.nan, (codes + 0.5) / len(self.values))
-        return np.interp(values, self.values, np.linspace(0, 1, len(self.values)), np.nan, np.nan)
-
-
 class Settings:
-    """Points are (points, factors). Columns that are neither chosen nor fixed are averaged over."""
+    """Points are (points, factors). Columns that are neither chosen nor fixed are averaged over.
+
+    A point stands for the nearest setting that keeps the `constraints` of the training rows.
+    """
 
     def __init__(
         self,
@@ -65,17 +40,14 @@ class Settings:
         limits: Mapping | None,
         fixed: Mapping | None,
     ) -> None:
-        self.fit, self.scale, self._rng = (
-            fit,
-            single_outcome(fit, question),
-            np.random.default_rng(0),
-        )
+        self.fit, self.scale = fit, single_outcome(fit, question)
+        self._rng = np.random.default_rng(0)
         for name, given in {"limits": limits, "fixed": fixed}.items():
             if not isinstance(given, Mapping | None):
                 raise ValueError(f"{name}={given!r} must be a dict, whose keys are columns.")
         limits, self.fixed = limits or {}, dict(fixed or {})
         self.factors = {
-            name: _factor(fit, name, limits.get(name))
+            name: factor_of(fit, name, limits.get(name))
             for name in _chosen(fit, columns, limits, self.fixed)
         }
         rows = fit.posterior.blueprint.rows
@@ -85,34 +57,85 @@ class Settings:
         self._rows, encoder = rows, fit.encoder
         self._places = np.concatenate([encoder.groups_[encoder.place(c)] for c in self.factors])
         self._draws = list(fit.posterior.whole_draws(_DRAWS))
+        self.constraints = Constraints(fit, self.factors, rows, limited=limits)
 
     def table(self, points: np.ndarray) -> pd.DataFrame:
+        """The settings of some allowed points."""
+        return self.constrained(points)[0]
+
+    def constrained(
+        self, points: np.ndarray, held: Collection = ()
+    ) -> tuple[pd.DataFrame, np.ndarray]:
+        """The settings of any points, and whether each is allowed. `held` columns do not move."""
         pairs = zip(self.factors.items(), points.T, strict=True)
-        return pd.DataFrame({name: factor.at(own) for (name, factor), own in pairs}).infer_objects()
+        table = pd.DataFrame({name: factor.at(own) for (name, factor), own in pairs})
+        return self.constraints.apply(table.infer_objects(), held)
+
+    def allowed(self, points: np.ndarray) -> np.ndarray:
+        """Those points that lead to an allowed setting, moved to where that is."""
+        if not self.constraints:
+            return points
+        table, allowed = self.constrained(points)
+        moved = np.column_stack([own.points(table[name]) for name, own in self.factors.items()])
+        return moved[allowed & self.constrained(np.nan_to_num(moved))[1]]
+
+    def were_run(self, table: pd.DataFrame) -> np.ndarray:
+        """Whether a training row has each setting, and the fixed values too."""
+        fit, training = self.fit, self.fit.posterior.blueprint.rows
+        rows = training[np.all(np.isclose(training.X, self._rows.X), axis=1)]
+        if not len(rows):
+            return np.zeros(len(table), bool)
+        runs = set(zip(*(fit.values(name, rows) for name in self.factors), strict=True))
+        return np.array([row in runs for row in table.itertuples(index=False, name=None)])
 
     def runs(self) -> np.ndarray:
-        """The points of the training rows, with NaN for a value that may not be chosen."""
+        """The points of the training rows, each once, as far as they may be chosen."""
         rows, factors = self._rows[self.fit.posterior.subsample], self.factors.items()
-        return np.column_stack([own.points(self.fit.values(name, rows)) for name, own in factors])
+        points = np.column_stack([own.points(self.fit.values(name, rows)) for name, own in factors])
+        points = np.unique(points[~np.isnan(points).any(axis=1)], axis=0)
+        return self.allowed(points) if len(points) else points
 
     def spread(self) -> np.ndarray:
         """Points that fill the cube evenly, and reach its faces and corners."""
         sobol = scipy.stats.qmc.Sobol(len(self.factors), seed=0).random(_SPREAD_POINTS)
-        return np.clip(1.2 * sobol - 0.1, 0, 1)
+        points = self.allowed(np.clip(1.2 * sobol - 0.1, 0, 1))
+        if self.constraints.tied:  # whose corners an even spread would seldom reach
+            points = np.vstack([points, self._rng.permutation(self.runs())[:_KNOWN_POINTS]])
+        if not len(points):
+            raise ValueError(self._why_none_is_allowed())
+        return points
 
-    def rows(self, points: np.ndarray, most: int = _MOST_ROWS) -> tuple[Rows, np.ndarray]:
-        """For each point in turn, the few rows to average over; and their shares."""
+    def _why_none_is_allowed(self) -> str:
+        if tied := self.constraints.tied:
+            partners = quote_some([*tied, *self.fit.region.tied(tied)])
+            return (
+                f"All training rows keep a linear relation among {partners}, such as a constant "
+                "sum, and no setting within these limits and fixed values does. Widen the limits, "
+                "or fix fewer columns."
+            )
+        return (
+            "The levels that are averaged over or fixed were tested over ranges that do not "
+            f"overlap. Choose or fix each category, or give limits for {quote_some(self.factors)}."
+        )
+
+    def rows(self, table: pd.DataFrame, most: int = _MOST_ROWS) -> tuple[Rows, np.ndarray]:
+        """For each setting in turn, the few rows to average over; and their shares."""
         fit, every = self.fit, np.ones((1, len(self._rows)))
         others, (shares,) = representatives(self._rows, self._places, every, most)
-        rows = others[np.tile(np.arange(len(others)), len(points))]
-        for name, values in self.table(points).items():
+        rows = others[np.tile(np.arange(len(others)), len(table))]
+        for name, values in table.items():
             places, settings = fit.setting(name, fit.encoder.setting(name, values))
             rows = with_inputs(rows, places, np.repeat(settings, len(others), axis=0))
         return rows, shares
 
     def outcomes(self, points: np.ndarray, most: int = _MOST_ROWS) -> np.ndarray:
         """Joint draws of the average outcome: (draws, points)."""
-        (rows, shares), posterior = self.rows(points, most), self.fit.posterior
+        return self.outcomes_at(self.table(points), most)
+
+    def outcomes_at(self, table: pd.DataFrame, most: int = _MOST_ROWS) -> np.ndarray:
+        """The same, for settings."""
+        rows, shares = self.rows(table, most)
+        posterior = self.fit.posterior
         size, found = len(shares) * max(1, 4096 // len(shares)), []
         for start in range(0, len(rows), size):
             block = rows[start : start + size]
@@ -129,9 +152,24 @@ class Settings:
         for step in _STEPS:
             leaders = points[np.argsort(-score(points, draws))[:4]]
             near = self._rng.normal(np.resize(leaders, (_NEAR_POINTS, points.shape[1])), step)
-            points = np.vstack([points, near.clip(0, 1)])
-            draws = np.hstack([draws, self.outcomes(points[-_NEAR_POINTS:])])
+            if len(near := self.allowed(near.clip(0, 1))):
+                points = np.vstack([points, near])
+                draws = np.hstack([draws, self.outcomes(near)])
         return points, draws
+
+    @property
+    def usual_goal(self) -> Goal:
+        """Survival has none, since its event may be a death or a recovery."""
+        return "max" if self.fit.posterior.family.risk_time(None) is None else None
+
+    def goal(self, given: Goal) -> Goal:
+        """The one that the user gave, or else the usual one."""
+        if given is None and self.usual_goal is None:
+            raise ValueError(
+                f"The outcome is {self.scale.meaning}. Set goal='min' (--goal min) if the event is "
+                "bad, as death is, or goal='max' if it is good, as recovery is."
+            )
+        return self.usual_goal if given is None else given
 
 
 def utility(goal: Goal, others: str = "") -> Callable[[np.ndarray], np.ndarray]:
@@ -163,15 +201,6 @@ def representatives(
     return chosen, totals[:, kept] / totals.sum(axis=1, keepdims=True)
 
 
-def checked_ends(column: Hashable, limits: Sequence) -> tuple[float, float]:
-    ends = np.asarray(limits)
-    if ends.shape != (2,) or ends.dtype.kind not in "iuf" or not np.isfinite(ends).all():
-        raise ValueError(f"The limits of {quote(column)} must be two numbers, not {limits!r}.")
-    if not ends[0] < ends[1]:
-        raise ValueError(f"The limits of {quote(column)} must go from low to high, not {limits!r}.")
-    return float(ends[0]), float(ends[1])
-
-
 def listed(fit: Fit, columns: Columns) -> list[Hashable]:
     """The columns that a user has named; or else all numbers and categories that vary."""
     encoder, X = fit.encoder, fit.posterior.blueprint.rows.X
@@ -197,36 +226,10 @@ def _chosen(fit: Fit, columns: Columns, limits: Mapping, fixed: Mapping) -> list
     listed(fit, list(limits))
     if both := [name for name in names if name in fixed]:
         raise ValueError(f"{quote_some(both)} cannot be both chosen and fixed.")
+    # A share cannot be chosen while the rest of its mixture is averaged over.
+    names += [name for name in fit.region.tied(names) if name not in fixed]
     if idle := [name for name in limits if name not in names]:
         raise ValueError(f"{quote_some(idle)} has limits, and is not among the columns to choose.")
     if not 0 < len(names) <= _MOST_COLUMNS:
         raise ValueError(f"Name from 1 to {_MOST_COLUMNS} columns to choose, not {len(names):,}.")
     return names
-
-
-def _factor(fit: Fit, column: Hashable, limits: Sequence | None) -> Factor:
-    """Limits that are not two numbers list the levels."""
-    encoder, seen = fit.encoder, fit.values(column, fit.posterior.blueprint.rows).dropna()
-    is_category = isinstance(seen.dtype, pd.CategoricalDtype)
-    if limits is not None and (is_category or isinstance(limits, set) or np.size(limits) != 2):
-        given = pd.Series([limits] if isinstance(limits, str | Real) else list(limits))
-        if given.empty:
-            raise ValueError(f"The limits of {quote(column)} list no level.")
-        own = np.zeros((len(given), len(encoder.owners_)))
-        own[:, encoder.groups_[encoder.place(column)]] = encoder.setting(column, given)
-        seen = encoder.values(column, own, np.zeros(own.shape))  # as training spelled them
-    elif not is_category and (limits is not None or seen.nunique() > 2):
-        low, high = (seen.min(), seen.max()) if limits is None else checked_ends(column, limits)
-        # The codes −1, 0 and 1 of a design stand for any number between them.
-        coded = seen.min() == -seen.max() and seen.nunique() <= 5
-        if whole := column in encoder.whole_ and not coded:
-            low, high = np.ceil(low), np.floor(high)
-        if low > high:
-            raise ValueError(f"No whole number lies within the limits of {quote(column)}.")
-        if low < high:
-            return Factor(*spaced(seen.to_numpy(), low, high, 64), whole)
-        seen = pd.Series([low])
-    levels = seen.drop_duplicates().sort_values()
-    if column in encoder.whole_ and not (levels % 1).any():
-        levels = levels.astype(int)
-    return Factor(np.array(levels.tolist(), dtype=object))

@@ -1,4 +1,4 @@
-"""Whether new rows lie among those that a model has seen."""
+"""Whether new rows lie far from those that a model has seen, taken as one cloud."""
 
 from collections.abc import Callable
 
@@ -9,8 +9,13 @@ _MOST_ROWS, _MOST_CELLS = 1000, 3e6  # of the rows whose principal axes are foun
 _RIDGES = np.array([1e-2, 1e-6])  # as shares of the columns' mean variance
 
 
-class TrainingRegion:
-    """The region of some scaled training rows, with a generous margin.
+def margins(X: np.ndarray) -> np.ndarray:
+    """By how much a new value may exceed the range of each column."""
+    return np.ptp(X, axis=0) * max(0.5, 10 / len(X)) + 1e-9
+
+
+class Distances:
+    """The extent of some scaled training rows, with a generous margin.
 
     A row is outside if its Mahalanobis distance is twice that of any training row, and of nearly
     any that is left out. The smaller of two ridges makes that the distance from the span of the
@@ -23,7 +28,7 @@ class TrainingRegion:
     ) -> None:
         self._view, self._first, X = view, X[:1], view(X)
         self._long = len(X) >= 3 * X.shape[1]
-        margin = np.ptp(X, axis=0) * max(0.5, 10 / len(X)) + 1e-9
+        margin = margins(X)
         self._low, self._high = X.min(axis=0) - margin, X.max(axis=0) + margin
         most = int(np.clip(_MOST_CELLS / X.shape[1], 60, _MOST_ROWS))
         reference = X[:: -(-len(X) // most)]
