@@ -121,7 +121,7 @@ def _set_scale(ax: Axes, which: str, scale: str, *grids: np.ndarray) -> None:
     if scale == "linear":
         return
     if scale == "symlog":
-        bend = min(map(_first_uneven, grids))
+        bend = 10 ** np.floor(np.log10(min(map(_first_uneven, grids))) + 1e-9)  # so at a tick
         getattr(ax, f"set_{which}scale")(scale, linthresh=bend, linscale=0.5)
         getattr(ax, f"set_{which}lim")(-0.2 * bend, 1.2 * max(grid[-1] for grid in grids))
     else:

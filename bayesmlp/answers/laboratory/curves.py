@@ -103,7 +103,7 @@ def _tested_doses(fit: Fit, column: Hashable, asked: Rows, own: np.ndarray) -> n
     """
     doses = fit.values(column, fit.posterior.blueprint.rows)
     doses = (doses[own] if doses[own].notna().any() else doses).dropna().to_numpy()
-    low, high = fit.region.tested(column, asked.X).T
+    low, high = fit.region.tested(column, fit.scaler.inverse_transform(asked.X)).T
     return doses[(doses >= low.max()) & (doses <= high.min())]
 
 

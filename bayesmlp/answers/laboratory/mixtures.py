@@ -7,7 +7,7 @@ import numpy as np
 
 from bayesmlp.features.rows import Rows
 from bayesmlp.fit.result import Fit
-from bayesmlp.labels import quote, quote_some
+from bayesmlp.labels import quote_some
 
 
 def giving_way(fit: Fit, column: Hashable, variants: list[Rows]) -> tuple[list[Rows], str]:
@@ -27,8 +27,8 @@ def giving_way(fit: Fit, column: Hashable, variants: list[Rows]) -> tuple[list[R
         rest = total - encoded[:, own]
         if (wrong := np.abs(rest / total - 0.5) > 0.5 + 1e-6).any():
             raise ValueError(
-                f"{quote(column)} and {quote_some(others)} always sum to {total:g}, so it cannot "
-                f"be {encoded[wrong, own][0]:.6g}. Give values from 0 to {total:g}."
+                f"The sum of {quote_some([column, *others])} is always {total:g}, so a share "
+                f"cannot be {encoded[wrong, own][0]:.6g}. Give values from 0 to {total:g}."
             )
         shares = np.maximum(encoded[:, places], 0)
         shares[shares.sum(axis=1) < 1e-9 * total] = usual  # a pure row has no proportions

@@ -57,7 +57,7 @@ class Settings:
         self._rows, encoder = rows, fit.encoder
         self._places = np.concatenate([encoder.groups_[encoder.place(c)] for c in self.factors])
         self._draws = list(fit.posterior.whole_draws(_DRAWS))
-        self.constraints = Constraints(fit, self.factors, rows, limited=limits)
+        self.constraints = Constraints(fit, self.factors, rows, self.fixed, limits)
 
     def table(self, points: np.ndarray) -> pd.DataFrame:
         """The settings of some allowed points."""
@@ -107,15 +107,14 @@ class Settings:
 
     def _why_none_is_allowed(self) -> str:
         if tied := self.constraints.tied:
-            partners = quote_some([*tied, *self.fit.region.tied(tied)])
             return (
-                f"All training rows keep a linear relation among {partners}, such as a constant "
-                "sum, and no setting within these limits and fixed values does. Widen the limits, "
-                "or fix fewer columns."
+                f"All training rows keep a linear relation among {quote_some(tied)}, such as a "
+                "constant sum, and no setting within these limits and fixed values does. Widen "
+                "the limits, or fix fewer columns."
             )
         return (
-            "The levels that are averaged over or fixed were tested over ranges that do not "
-            f"overlap. Choose or fix each category, or give limits for {quote_some(self.factors)}."
+            "The levels of a category were tested over different ranges, which leave no setting "
+            "here. Choose or fix each category, or give limits to the numbers to choose."
         )
 
     def rows(self, table: pd.DataFrame, most: int = _MOST_ROWS) -> tuple[Rows, np.ndarray]:
@@ -226,8 +225,14 @@ def _chosen(fit: Fit, columns: Columns, limits: Mapping, fixed: Mapping) -> list
     listed(fit, list(limits))
     if both := [name for name in names if name in fixed]:
         raise ValueError(f"{quote_some(both)} cannot be both chosen and fixed.")
-    # A share cannot be chosen while the rest of its mixture is averaged over.
-    names += [name for name in fit.region.tied(names) if name not in fixed]
+    # A share cannot be set while the rest of its mixture is averaged over.
+    tied = fit.region.tied([*names, *fixed])
+    if len(names) <= _MOST_COLUMNS < len(names) + len(tied):
+        raise ValueError(
+            f"The training rows tie {quote_some([*names, *fixed])} to {len(tied):,} other columns, "
+            f"and at most {_MOST_COLUMNS} can be chosen together. Fit again with fewer of those."
+        )
+    names += tied
     if idle := [name for name in limits if name not in names]:
         raise ValueError(f"{quote_some(idle)} has limits, and is not among the columns to choose.")
     if not 0 < len(names) <= _MOST_COLUMNS:

@@ -24,30 +24,32 @@ class LevelRange(NamedTuple):
 
 
 def find_level_ranges(
-    encoded: np.ndarray, indicators: np.ndarray, numbers: np.ndarray
+    encoded: np.ndarray, categories: list[np.ndarray], numbers: np.ndarray
 ) -> Iterator[LevelRange]:
-    """For one category's `indicators`. NaN is ignored.
+    """`categories` has the indicators of each. NaN is ignored.
 
     Any sample misses the ends of a range. So a level gets a range of its own only if too many rows
     lie beyond one of its ends for that to be chance, by Fisher's exact test.
     """
-    levels = [(int(indicator), 1) for indicator in indicators]
-    if len(levels) == 1:  # one indicator serves two levels
-        levels.append((int(indicators[0]), 0))
-    members = [np.flatnonzero(np.abs(encoded[:, i] - value) < 1e-6) for i, value in levels]
-    for number in numbers.tolist():
-        column = _without_rounding_error(encoded[:, number])
-        ordered = np.sort(column[~np.isnan(column)])
-        for level, rows in zip(levels, members, strict=True):
-            values = column[rows]
-            if not len(values := values[~np.isnan(values)]):
-                continue
-            low, high = float(values.min()), float(values.max())
-            from_low = len(ordered) - ordered.searchsorted(low)
-            up_to_high = ordered.searchsorted(high, side="right")
-            chance = _chance_within(int(min(from_low, up_to_high)), len(ordered), len(values))
-            if chance < _SIGNIFICANCE / (2 * len(levels)):
-                yield LevelRange(*level, number, low, high)
+    if not categories or not len(numbers):
+        return
+    columns = np.array([_without_rounding_error(encoded[:, number]) for number in numbers])
+    ordered = [np.sort(column[~np.isnan(column)]) for column in columns]
+    for indicators in categories:
+        levels = [(int(indicator), 1) for indicator in indicators]
+        if len(levels) == 1:  # one indicator serves two levels
+            levels.append((int(indicators[0]), 0))
+        for indicator, value in levels:
+            own = columns[:, np.abs(encoded[:, indicator] - value) < 1e-6]
+            for number, values, every in zip(numbers.tolist(), own, ordered, strict=True):
+                if not len(values := values[~np.isnan(values)]):
+                    continue
+                low, high = float(values.min()), float(values.max())
+                from_low = len(every) - every.searchsorted(low)
+                up_to_high = every.searchsorted(high, side="right")
+                chance = _chance_within(int(min(from_low, up_to_high)), len(every), len(values))
+                if chance < _SIGNIFICANCE / (2 * len(levels)):
+                    yield LevelRange(indicator, value, number, low, high)
 
 
 def _chance_within(part: int, whole: int, drawn: int) -> float:

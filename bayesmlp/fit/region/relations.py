@@ -32,9 +32,10 @@ class Relations(NamedTuple):
         rows = X[~np.isnan(X).any(axis=1)]
         if len(rows) < 2:
             return cls.none(X.shape[1])
+        some = np.unique(rows[np.random.default_rng(0).permutation(len(rows))[:_MOST_ROWS]], axis=0)
         found = []
-        for coefficients, scale in _candidates(rows):
-            coefficients, constant = _simplest(coefficients, rows, _EXACT * scale)
+        for coefficients, scale in _candidates(some):
+            coefficients, constant = _simplest(coefficients, some, _EXACT * scale)
             largest = np.abs(rows @ coefficients - constant).max()
             if largest <= 4 * _ROUNDED * scale:
                 found.append((coefficients, constant, largest + _EXACT * scale, scale))
@@ -58,9 +59,8 @@ class Relations(NamedTuple):
         return X @ self.coefficients.T - self.constants
 
 
-def _candidates(X: np.ndarray) -> list[tuple[np.ndarray, float]]:
-    """The coefficients and the scale of each relation, from a QR decomposition with pivoting."""
-    some = np.unique(X[np.random.default_rng(0).permutation(len(X))[:_MOST_ROWS]], axis=0)
+def _candidates(some: np.ndarray) -> list[tuple[np.ndarray, float]]:
+    """The coefficients and the scale of each relation of some distinct rows, by pivoted QR."""
     sds = some.std(axis=0)
     varying = np.flatnonzero(sds > 1e-12 * np.abs(some).max(axis=0))
     if len(varying) < 2:
@@ -71,12 +71,12 @@ def _candidates(X: np.ndarray) -> list[tuple[np.ndarray, float]]:
     rank = int(np.sum(np.abs(np.diag(triangle)) > tolerance))
     if rank >= len(some) - 1:
         # Any k + 1 rows lie in k dimensions, so only the plainest relation can be no accident.
-        ones = np.isin(np.arange(X.shape[1]), varying).astype(float)
-        return [(ones, sds.max())] if np.ptp(X @ ones) < _EXACT * sds.max() else []
+        ones = np.isin(np.arange(len(sds)), varying).astype(float)
+        return [(ones, sds.max())] if np.ptp(some @ ones) < _EXACT * sds.max() else []
     found = []
     for dependent in order[rank:]:
         others, slopes = _regression(standardised, dependent, order[:rank])
-        coefficients, scale = np.zeros(X.shape[1]), sds[varying[dependent]]
+        coefficients, scale = np.zeros(len(sds)), sds[varying[dependent]]
         coefficients[varying[dependent]] = 1
         coefficients[varying[others]] = -slopes * scale / sds[varying[others]]
         found.append((coefficients, scale))

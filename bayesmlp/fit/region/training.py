@@ -18,7 +18,7 @@ _MOST_INPUTS = 200  # of a table whose relations, and whose ranges by level, are
 class TrainingRegion:
     """The rows' extent, the linear relations that they keep, and the ranges of their levels.
 
-    Methods take scaled rows. `view` transforms each of their columns, as the model does.
+    `view` transforms each column of some scaled rows, as the model does.
     """
 
     def __init__(
@@ -62,14 +62,10 @@ class TrainingRegion:
             for group, kind in zip(encoder.groups_, encoder.kinds_, strict=True)
             if kind == "category"
         ]
-        return [
-            found
-            for inputs in categories
-            for found in find_level_ranges(self._known, inputs, numbers)
-        ]
+        return list(find_level_ranges(self._known, categories, numbers))
 
     def outside(self, X: np.ndarray) -> np.ndarray:
-        """Whether each row is far away, breaks a relation, or leaves its level's range."""
+        """Whether each scaled row is far, breaks a relation, or leaves its level's range."""
         far = self._distances.outside(X)
         if not self._is_narrow:
             return far
@@ -99,17 +95,16 @@ class TrainingRegion:
         return found
 
     def beyond(self, columns: np.ndarray, values: np.ndarray) -> np.ndarray:
-        """For each row of `values` of these inputs, whether any is far outside its range."""
+        """For each row of `values` of these scaled inputs, whether any is far outside its range."""
         return self._distances.beyond(columns, values)
 
-    def tested(self, column: Hashable, X: np.ndarray) -> np.ndarray:
+    def tested(self, column: Hashable, encoded: np.ndarray) -> np.ndarray:
         """(rows, 2): the ends within which a number was seen with each row's levels.
 
-        They are in the user's units, and infinite where the levels set no limit.
+        Rows and ends are in the user's units. An end is infinite where no level sets a limit.
         """
         number = self._encoder.groups_[self._encoder.place(column)][0]
-        encoded = self._scaler.inverse_transform(X)
-        ends = np.tile([-np.inf, np.inf], (len(X), 1))
+        ends = np.tile([-np.inf, np.inf], (len(encoded), 1))
         for own in self.level_ranges:
             if own.number == number:
                 marks = own.marks(encoded)
