@@ -22,10 +22,9 @@ def table(form, decimal=".", space=""):
 def check(path):
     found = read_table(path)
     assert found["month"].tolist() == MONTHS.tolist()
-    expected = split_limits(table("%Y-%m")["lead"].to_numpy(object))
-    np.testing.assert_array_equal(expected[0].ravel(), LEAD.clip(0.5, 5.5))
-    for ours, theirs in zip(split_limits(found["lead"].to_numpy(object)), expected, strict=True):
-        np.testing.assert_array_equal(ours, theirs)
+    values, sides = split_limits(found["lead"].to_numpy(object))
+    np.testing.assert_array_equal(values.astype(float).ravel(), LEAD.clip(0.5, 5.5))
+    np.testing.assert_array_equal(sides.ravel(), 1 * (LEAD > 5.5) - (LEAD < 0.5))
 
 
 @pytest.mark.parametrize(

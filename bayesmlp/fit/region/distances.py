@@ -27,7 +27,7 @@ class Distances:
         self, X: np.ndarray, view: Callable[[np.ndarray], np.ndarray] = np.asarray
     ) -> None:
         self._view, self._first, X = view, X[:1], view(X)
-        self._long = len(X) >= 3 * X.shape[1]
+        self.judges_ranges = len(X) >= 3 * X.shape[1]
         margin = margins(X)
         self._low, self._high = X.min(axis=0) - margin, X.max(axis=0) + margin
         most = int(np.clip(_MOST_CELLS / X.shape[1], 60, _MOST_ROWS))
@@ -54,7 +54,7 @@ class Distances:
     def outside(self, X: np.ndarray) -> np.ndarray:
         """A boolean for each scaled row."""
         far = np.any(self._leverages(self._view(X)) > self._reach, axis=1)
-        return far | self.beyond(slice(None), X) if self._long else far
+        return far | self.beyond(slice(None), X) if self.judges_ranges else far
 
     def beyond(self, columns: slice | np.ndarray, values: np.ndarray) -> np.ndarray:
         """For each row of `values` of these columns, whether any is far outside its range."""

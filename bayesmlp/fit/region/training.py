@@ -71,6 +71,8 @@ class TrainingRegion:
             return far
         encoded = self._scaler.inverse_transform(X)
         far |= np.any(np.abs(self.relations.residuals(encoded)) > self._usual_residuals, axis=1)
+        if not self._distances.judges_ranges:
+            return far
         viewed = self._view(X)
         for own, (low, high) in zip(self.level_ranges, self._widened_ranges, strict=True):
             values = viewed[:, own.number]
@@ -89,8 +91,8 @@ class TrainingRegion:
         viewed, found = self._view(self._rows.X), []
         for own in self.level_ranges:
             values = viewed[own.marks(self._known), own.number]
-            # A level with a single value may only have missed the rare others.
-            margin = margins(values if own.low < own.high else viewed[:, own.number])
+            # A level with a narrow range may only have missed the rarer values.
+            margin = max(margins(values), margins(viewed[:, own.number]) / 2)
             found.append((values.min() - margin, values.max() + margin))
         return found
 
