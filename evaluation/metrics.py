@@ -5,6 +5,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from bayesmlp.evaluation.arguments import check_order, unmasked
+from bayesmlp.evaluation.censoring import covered, expected_errors, split_limits
 
 __all__ = ["class_table", "classification_scores", "confusion_matrix", "regression_scores"]
 
@@ -20,30 +21,35 @@ def regression_scores(
     *,
     interval: ArrayLike | None = None,
     log_density: ArrayLike | None = None,
+    prob: float = 0.9,
 ) -> dict[str, float]:
     """`mse`, `rmse` and `mae`, and `coverage` and `log_density` if their inputs are given.
 
     `y` and `mean` are (n,) or (n, p), `interval` is (n, 2) or (n, p, 2), and `log_density` is
     the log predictive density of each row, (n,). Several outputs are pooled.
+
+    A cell of y such as "<0.05" counts with the error that is expected beyond its limit, and with
+    its chance of lying in an interval of probability `prob`.
     """
     check_order(y=y, mean=mean, interval=interval, log_density=log_density)
     if isinstance(y, pd.DataFrame) and isinstance(mean, pd.DataFrame) and set(y) == set(mean):
         y = y[mean.columns]
-    truth, predicted = _as_columns(y), _as_columns(mean)
+    values, sides = split_limits(y)
+    truth, sides, predicted = _as_columns(values), _as_columns(sides), _as_columns(mean)
     if truth.shape != predicted.shape or truth.size == 0:
         raise ValueError(
             f"y has shape {np.shape(y)} and the predictions {np.shape(mean)}. "
             "Give one prediction for each value of y, and at least one."
         )
-    errors = predicted - truth
-    mse = float(np.mean(errors**2))
-    scores = {"mse": mse, "rmse": mse**0.5, "mae": float(np.mean(np.abs(errors)))}
+    errors = list(map(expected_errors, (truth - predicted).T, sides.T))
+    mse = float(np.mean([own.squared for own in errors]))
+    scores = {"mse": mse, "rmse": mse**0.5, "mae": float(np.mean([own.absolute for own in errors]))}
     if interval is not None:
         ends = np.asarray(interval, dtype=float)
         if ends.shape[-1] != 2 or len(ends) != len(truth) or ends.size != 2 * truth.size:
             raise ValueError(f"The intervals have shape {ends.shape}, not {(*np.shape(y), 2)}.")
         ends = ends.reshape(*truth.shape, 2)
-        scores["coverage"] = float(np.mean((ends[..., 0] <= truth) & (truth <= ends[..., 1])))
+        scores["coverage"] = float(np.mean(covered(truth, sides, ends, prob)))
     if log_density is not None:
         scores["log_density"] = float(np.mean(np.asarray(log_density, dtype=float)))
     return scores

@@ -1,11 +1,17 @@
-"""A regression table: the least-squares line through each draw of the linear predictor.
+"""A regression table, from each column's own share of the linear predictor.
 
-This is the posterior projection of Woody, Carvalho and Murray (2021). Under a link, rows have a
-GLM's working weights: the log odds of a row whose outcome is all but certain could be anything.
+That share is the predictor at a row, less the same with the column at its mean. A number's
+coefficient is the slope of the least-squares line through it. A line through the whole predictor
+would also take in the chance imbalance between the column and every other column's curve, which
+its interval knows nothing of. A level's coefficient is its average contrast with the first level.
+
+Under a link, rows have a GLM's working weights: the log odds of a row whose outcome is all but
+certain could be anything.
 """
 
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -15,98 +21,186 @@ from scipy import linalg
 from bayesmlp.answers.effects import Effects, draws_for
 from bayesmlp.answers.explaining import described, labelled, row_shares, weighted_sums, with_inputs
 from bayesmlp.answers.freeing.aliases import determining_columns
+from bayesmlp.answers.grouped.slopes import MOST_SLOPES, further_slopes
+from bayesmlp.answers.grouped.variances import pooled_draws
+from bayesmlp.answers.scales import EventSpans
 from bayesmlp.features.rows import Rows
 from bayesmlp.fit.posterior import LINEAR, Posterior, tail_probabilities
-from bayesmlp.fit.result import per_draw
+from bayesmlp.fit.result import Fit, per_draw
 from bayesmlp.labels import quote_some
-from bayesmlp.models.parts.coefficients import Coefficients
 from bayesmlp.specification.terms import terms
 
 MOST_INPUTS = 200
-_PROBE_SHARE = 1e-12
+_FEWEST_ROWS, _ROWS_FOR_ALL_INPUTS = 200, 20_000  # at which the predictor is evaluated
+_POOLED = "pooled mean"
+
+
+class Slopes(NamedTuple):
+    """The `labels` of some rows of the table, and their `draws`, (draws, labels[, outputs]).
+
+    For survival, `in_time` has the same with a last axis for the `EventSpans`.
+    """
+
+    labels: list[Hashable]
+    draws: np.ndarray
+    in_time: np.ndarray | None = None
 
 
 def coefficients(effects: Effects, prob: float) -> pd.DataFrame:
     """`mean`, `lower` and `upper` for each number, and for each level against the first."""
     tail_probabilities(prob)
-    draws, fit, posterior = coefficient_draws(effects), effects.fit, effects.fit.posterior
-    summary = posterior.summary(draws.to_numpy().reshape(-1, *draws.shape[2:]), prob)
+    fit, posterior = effects.fit, effects.fit.posterior
+    slopes = _every_slope(effects)
     what, outputs = posterior.predictions.linear_scale
-    index = pd.Index(draws["coefficient"].to_numpy().tolist(), name="column", tupleize_cols=False)
+    index = pd.Index(slopes.labels, name="column", tupleize_cols=False)
+    summary = posterior.summary(slopes.draws, prob)
     table = labelled(summary, index, outputs, ["mean", "lower", "upper"])
+    if fit.encoder.featureless:
+        return described(table, f"pooled value of {what}, over the population of groups")
     found = {name: determining_columns(fit, name) for name in fit.encoder.columns_}
     related = {name: others for name, others in found.items() if others}
-    meaning = f"change in {what}, per unit"
+    meaning, changing = f"change in {what}, per unit", []
+    if spans := EventSpans.of(fit):
+        meaning += ", on average over the events"
+        changing = index[spans.clearly_change(slopes.in_time, posterior)].tolist()
+    if changing:
+        meaning += f". It changes with time for {quote_some(changing)}"
     if related:
         meaning += f". Other columns nearly determine {quote_some(related)}"
-    return described(table, meaning, basis=effects.basis, determined_by=related)
-
-
-def coefficient_draws(effects: Effects, columns: Sequence[Hashable] | None = None) -> xr.DataArray:
-    """(chain, draw, coefficient[, output]) in the user's units, by default for every column."""
-    fit, training = effects.fit, effects.fit.posterior.blueprint.rows
-    columns = fit.encoder.columns_ if columns is None else columns
-    places = np.concatenate([fit.encoder.groups_[fit.encoder.place(name)] for name in columns])
-    if len(places) > MOST_INPUTS or (effects.sample and fit.posterior.blueprint.sparse):
-        raise ValueError(
-            f"{len(training):,} rows and {training.X.shape[1]:,} inputs are too wide a table for a "
-            "coefficient of each. Ask for signals(), or for the effect of one column."
-        )
-    listed, rows = terms(fit.encoder, columns), _with_probes(training, places)
-    # Each row is measured from itself at the columns' means, so its exposure and group drop out.
-    centres, part = training.X.mean(axis=0), fit.recipe.parts.find(Coefficients)
-    variants = [with_inputs(rows, places, centres[places]), rows]
-    if part:  # a coefficient with a prior of its own takes no share of the network's curves
-        variants.insert(1, with_inputs(rows, np.flatnonzero(part.hidden), centres[part.hidden]))
-    marks, subsets = np.ones((1, len(training)), bool), np.ones((1, len(rows)), bool)
-    posterior, variants = effects._replace(together=columns, along="trend").answering(
-        columns[0], marks, variants, rows, subsets
+    return described(
+        table, meaning, basis=effects.basis, determined_by=related, changes_with_time=changing
     )
-    shares = np.r_[
-        _shares(posterior, variants[-1][: len(training)]), np.full(len(places), _PROBE_SHARE)
-    ]
-    changes = np.array([term.change[places] for term in listed]).reshape(-1, len(places))
-    varied = np.ptp(training.X[:, places], axis=0) > 0
-    design = fit.scaler.inverse_transform(rows.X)[:, places[varied]]
-    projection = changes[:, varied] @ _least_squares(design, shares)
-
-    chains = posterior.variables.sizes["chain"]
-    count = chains * max(1, draws_for(posterior, rows) // chains)
-    sums = weighted_sums(posterior, variants, projection, count, of=LINEAR)
-    values = sums[:, 1] - sums[:, 0]
-    if part:
-        own = changes[:, part.hidden[places]].any(axis=1)
-        values[:, own] = (sums[:, 2] - sums[:, 1])[:, own]
-    values[:, changes[:, ~varied].any(axis=1)] = np.nan  # a constant has no coefficient
-    labels = np.fromiter((term.label for term in listed), object, len(listed))
-    draws = per_draw(values, chains, labels, posterior.predictions.linear_scale[1])
-    return draws.rename(row="coefficient").rename(None)
 
 
-def _with_probes(training: Rows, places: np.ndarray) -> Rows:
-    """The training rows, and then a probe for each input.
+def coefficient_draws(effects: Effects) -> xr.DataArray:
+    """(chain, draw, coefficient[, output]) in the user's units."""
+    posterior, slopes = effects.fit.posterior, _every_slope(effects)
+    labels = np.fromiter(slopes.labels, object, len(slopes.labels))
+    chains, outputs = posterior.variables.sizes["chain"], posterior.predictions.linear_scale[1]
+    return per_draw(slopes.draws, chains, labels, outputs).rename(row="coefficient").rename(None)
 
-    A probe is the mean row with one input moved. It counts for next to nothing, so it decides only
-    what the training rows cannot: how collinear columns divide their effect.
+
+def freed_together(effects: Effects, columns: Sequence[Hashable]) -> Effects:
+    """These columns share one fit, unless their random slopes would be too many for that."""
+    _check_width(effects, columns)
+    shared = len(further_slopes(effects.fit, columns)) <= MOST_SLOPES
+    return effects._replace(together=columns if shared else ())
+
+
+def _check_width(effects: Effects, columns: Sequence[Hashable]) -> None:
+    encoder, blueprint = effects.fit.encoder, effects.fit.posterior.blueprint
+    inputs = sum(len(encoder.groups_[encoder.place(name)]) for name in columns)
+    if inputs > MOST_INPUTS or (effects.sample and blueprint.sparse):
+        rows, width = blueprint.rows.X.shape
+        raise ValueError(
+            f"{rows:,} rows and {width:,} inputs are too wide a table for a coefficient of each. "
+            "Ask for signals(), or for the effect of one column."
+        )
+
+
+def _every_slope(effects: Effects) -> Slopes:
+    fit = effects.fit
+    if fit.encoder.featureless:
+        return Slopes([_POOLED], pooled_draws(fit)[:, None])
+    columns = fit.encoder.columns_
+    effects = freed_together(effects, columns)
+    found = [column_slopes(effects, column) for column in columns]
+    chains = fit.posterior.variables.sizes["chain"]
+    length = min(len(own.draws) for own in found) // chains
+
+    def joined(parts: list[np.ndarray]) -> np.ndarray:
+        """Separate fits may differ in their lengths."""
+        by_chain = [np.stack(np.split(part, chains))[:, :length] for part in parts]
+        return np.concatenate(np.concatenate(by_chain, axis=2))
+
+    labels = [term.label for term in terms(fit.encoder, columns)]
+    in_time = [own.in_time for own in found if own.in_time is not None]
+    draws = joined([own.draws for own in found])
+    return Slopes(labels, draws, joined(in_time) if in_time else None)
+
+
+def column_slopes(effects: Effects, column: Hashable) -> Slopes:
+    """One column's rows of the table."""
+    fit, training = effects.fit, replace(effects.fit.posterior.blueprint.rows, gaps=None)
+    effects = effects._replace(along="trend")
+    listed = terms(fit.encoder, [column])
+    places = fit.encoder.groups_[fit.encoder.place(column)]
+    chosen, inclusion = _some_rows(training, places)
+    rows = training[chosen]
+    marks, subsets = np.ones((1, len(training)), bool), np.ones((1, len(rows)), bool)
+
+    def answering(variants: list[Rows]) -> tuple[Posterior, list[Rows]]:
+        observed = None if len(rows) == len(training) else rows
+        return effects.answering(column, marks, variants, observed, subsets)
+
+    posterior, (as_observed,) = answering([rows])
+    shares = _working_weights(posterior, as_observed) / inclusion
+    shares /= shares.sum()
+    settings, steps = _levels(fit, column)
+    if len(settings):
+        variants = [with_inputs(rows, places, setting) for setting in settings]
+        weights = shares
+    else:
+        variants = [with_inputs(rows, places[0], training.X[:, places[0]].mean()), rows]
+        design = fit.scaler.inverse_transform(rows.X)[:, places]
+        weights = _least_squares(design, shares)[0]
+
+    spans, chains = EventSpans.of(fit), posterior.variables.sizes["chain"]
+    count = chains * max(1, draws_for(posterior, training) // chains)
+    quantity = spans.log_hazards if spans else LINEAR
+    sums = weighted_sums(posterior, answering(variants)[1], weights[None], count, of=quantity)
+    changes = sums[:, 1:, 0] - sums[:, :1, 0]
+    values = np.moveaxis(np.moveaxis(changes, 1, -1) / steps, -1, 1)
+    for number, term in enumerate(listed):
+        if not np.ptp(training.X[:, term.change != 0], axis=0).all():
+            values[:, number] = np.nan  # a constant has no coefficient
+    labels = [term.label for term in listed]
+    return Slopes(labels, spans.overall(values), values) if spans else Slopes(labels, values)
+
+
+def _levels(fit: Fit, column: Hashable) -> tuple[np.ndarray, float]:
+    """The scaled inputs of each level, and the units between two. Most numbers have none."""
+    encoder, training = fit.encoder, fit.posterior.blueprint.rows
+    place = encoder.place(column)
+    if encoder.kinds_[place] == "category":
+        encodings = encoder.grid(column, np.empty((0, training.X.shape[1])))[1]
+        return fit.setting(column, encodings)[1], 1.0
+    values = fit.values(column, training).dropna().drop_duplicates().sort_values()
+    if len(values) != 2:
+        return np.empty(0), 1.0
+    encodings = encoder.setting(column, values)
+    return fit.setting(column, encodings)[1], float(np.ptp(encodings[:, 0]))
+
+
+def _some_rows(training: Rows, places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The positions of as many rows as the table's width affords, and the chance that each had.
+
+    The rows that lie far out in these inputs decide a line, so they are the likeliest.
     """
-    probes = np.tile(training.X.mean(axis=0), (len(places), 1))
-    probes[np.arange(len(places)), places] += training.X[:, places].std(axis=0)
-    rows = training[np.r_[np.arange(len(training)), np.zeros(len(places), int)]]
-    return replace(rows, X=np.vstack([training.X, probes]), gaps=None)
+    count = max(_FEWEST_ROWS, _ROWS_FOR_ALL_INPUTS // training.X.shape[1])
+    if len(training) <= count:
+        return np.arange(len(training)), np.ones(len(training))
+    own = training.X[:, places]
+    distances = np.sum((own - own.mean(axis=0)) ** 2, axis=1)
+    sizes = row_shares(training, LINEAR) * (distances + distances.mean() + 1e-12)
+    chances = np.minimum(count * sizes / sizes.sum(), 1)
+    chosen = np.flatnonzero(np.random.default_rng(0).random(len(training)) < chances)
+    return chosen, chances[chosen]
 
 
-def _shares(posterior: Posterior, rows: Rows) -> np.ndarray:
-    """How much each training row counts in the line."""
+def _working_weights(posterior: Posterior, rows: Rows) -> np.ndarray:
+    """How much each row counts in a coefficient."""
     draws = posterior.draws[:: max(1, len(posterior.draws) // 200)]
     information = posterior.by_block(
         rows, lambda data, _: posterior.predictions.information(draws, data)
     )
-    shares = row_shares(rows, LINEAR) * np.maximum(information, 1e-300)
-    return shares / shares.sum()
+    return row_shares(rows, LINEAR) * np.maximum(information, 1e-300)
 
 
 def _least_squares(design: np.ndarray, shares: np.ndarray) -> np.ndarray:
     """The matrix (inputs, rows) that gives the slopes of a weighted line through any values."""
-    centred = design - np.average(design, axis=0, weights=shares)
-    sds, roots = np.sqrt(shares @ centred**2), np.sqrt(shares)
+    centred = design - shares @ design
+    sds = np.sqrt(shares @ centred**2)
+    sds = np.where(np.ptp(design, axis=0) > 0, sds, np.inf)
+    roots = np.sqrt(shares)
     return linalg.pinv(roots[:, None] * centred / sds, rtol=1e-10) * roots / sds[:, None]

@@ -7,7 +7,7 @@ from itertools import product
 import numpy as np
 import pandas as pd
 
-from bayesmlp.answers.effects import Effects
+from bayesmlp.answers.effects import Effects, usual_values
 from bayesmlp.answers.explaining import average_means, labelled, with_inputs
 from bayesmlp.evaluation.censoring import split_limits
 from bayesmlp.fit.posterior import Posterior
@@ -25,12 +25,16 @@ def partial_dependence(
     and for a single number as the outcome their `residuals`.
     """
     fit, posterior, encoder = effects.fit, effects.fit.posterior, effects.fit.encoder
+    encoder.check_has_features()
     columns: list = [column]
     if isinstance(column, list | tuple) and column not in encoder.columns_:
         columns = list(column)
     if len(columns) not in (1, 2) or columns[1:] == columns[:1]:
         raise ValueError("Partial dependence takes one column, or a list of two different ones.")
     table = posterior.blueprint.rows[posterior.subsample]
+    for name in columns:
+        encoder.place(name)
+        usual_values(fit.values(name, posterior.blueprint.rows))  # which refuses a constant
     grids = [grid(fit, name, *((12, False) if columns[1:] else (20, smooth))) for name in columns]
     groups, settings = zip(
         *(

@@ -11,8 +11,9 @@ from sklearn.exceptions import ConvergenceWarning
 from bayesmlp.answers.explaining import average_means, described, labelled, with_inputs
 from bayesmlp.answers.freeing.aliases import determining_columns, subgroup_aliases
 from bayesmlp.answers.freeing.terms import Along, Freed, free, in_network, trend_inputs
+from bayesmlp.answers.grouped.matching import check_not_matched
 from bayesmlp.answers.laboratory.mixtures import giving_way
-from bayesmlp.answers.scales import scale_named
+from bayesmlp.answers.scales import EventSpans, scale_named
 from bayesmlp.answers.subgroups import MOST_LEVELS, as_list, row_weights, subgroups
 from bayesmlp.evaluation.arguments import Table, Target
 from bayesmlp.features import TableWarning
@@ -66,7 +67,7 @@ class Effects(NamedTuple):
         if compare and len(levels) < 2:
             raise ValueError("compare=True needs `by`, a column with two levels or more.")
         # Each group's own slope is the question only where the groups themselves are asked about.
-        own_slopes = any(name in fit.encoder.roles_.groups for name in splits)
+        own_slopes = any(name in fit.encoder.roles_.groupings for name in splits)
         used = subsets
         if own_slopes or len(levels) > MOST_SUBGROUPS or not marks.any():
             _, used, marks = subgroups(fit, [], X, rows)
@@ -83,13 +84,15 @@ class Effects(NamedTuple):
             column, marks, variants, None if X is None else rows, used
         )
         count = draws_for(posterior, rows)
-        means = average_means(
-            posterior, variants, subsets * weights, count, own_slopes, chosen.quantity
-        )
+        spans = EventSpans.of(fit) if scale == "hazard_ratio" and time is None else None
+        quantity = spans.log_hazards if spans else chosen.quantity
+        means = average_means(posterior, variants, subsets * weights, count, own_slopes, quantity)
         linked = chosen.link(means)
         changes = linked[:, 1:] - linked[:, :1]
         if compare:
             changes = changes[:, :, 1:] - changes[:, :, :1]
+        changing = spans is not None and spans.clearly_change(changes, posterior).any()
+        changes = spans.overall(changes) if spans else changes
         summary = posterior.summary(changes, prob)
         positive = posterior.supported((changes > 0).mean(axis=0))[..., None]
         summary = np.concatenate([np.exp(summary) if chosen.ratio else summary, positive], axis=-1)
@@ -100,6 +103,8 @@ class Effects(NamedTuple):
         meaning = chosen.meaning + between + counting + others_give_way
         if self.sample and trend_inputs(fit.posterior.blueprint)[group].any():
             meaning += ", along the trend" + " and the seasons" * (along == "seasons")
+        if changing:
+            meaning += ". It changes with time"
         if related := [] if others_give_way else determining_columns(fit, column):
             meaning += f". {quote_some(related)} nearly determine{'s' * (len(related) == 1)} it"
         return described(
@@ -124,6 +129,7 @@ class Effects(NamedTuple):
         subsets: np.ndarray,
     ) -> tuple[Posterior, list[Rows]]:
         """The posterior that answers for a column, and some variants of rows as it takes them."""
+        check_not_matched(self.fit)
         if not (self.sample and self._frees(self.together or [column])):
             return self.fit.posterior, variants
         freed = self._freed(column, marks, self.sample)
@@ -159,6 +165,7 @@ def _settings(
     fit: Fit, column: Hashable, values: Sequence | None
 ) -> tuple[pd.Series, np.ndarray, np.ndarray]:
     """The values to compare, the column's places among the inputs, and those values scaled."""
+    fit.encoder.check_has_features()
     fit.encoder.place(column)
     usual = usual_values(fit.values(column, fit.posterior.blueprint.rows))  # it must have varied
     values = usual if values is None else values

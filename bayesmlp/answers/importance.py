@@ -18,11 +18,13 @@ from bayesmlp.fit.result import Fit
 
 _DRAWS, _ROWS = 200, 256
 _SHUFFLED_UP_TO_COLUMNS, _LEADING = 100, 20
+_GOLDEN = (np.sqrt(5) - 1) / 2
 _GAIN = ["gain", "gain_lower", "gain_upper"]
 
 
 def importance(posterior: Posterior, encoder: TableEncoder, prob: float) -> pd.DataFrame:
     """Each draw's RMS change in output when one column is shuffled, summarised."""
+    encoder.check_has_features()
     measure = _measure(posterior, encoder.groups_)
     draws = np.concatenate([measure(batch) for batch in posterior.whole_draws(_DRAWS)])
     try:
@@ -63,7 +65,7 @@ def _measure(posterior: Posterior, groups: list[np.ndarray]) -> Callable[[np.nda
         before, squares = posterior.whole_means(draws, rows), []
         for group in groups:
             changed = X.copy()
-            changed[:, group] = shuffled[:, group]
+            changed[:, group] = _evenly_shuffled(X[:, group])
             change = posterior.whole_means(draws, replace(rows, X=changed)) - before
             squares.append((change**2).mean(axis=1).reshape(len(draws), -1))
         return rms(np.stack(squares, axis=1))
@@ -86,6 +88,18 @@ def _measure(posterior: Posterior, groups: list[np.ndarray]) -> Callable[[np.nda
             yield unit**2 @ change**2 / count
 
     return lambda draws: np.array([rms(np.column_stack([*squared_changes(d)])) for d in draws])
+
+
+def _evenly_shuffled(values: np.ndarray) -> np.ndarray:
+    """The rows in an order that pairs each part of their range with every other, by a lattice.
+
+    A random order would add an error of several percent, which no interval would show.
+    """
+    order = np.lexsort(values.T)
+    partners = np.argsort(np.arange(len(values)) * _GOLDEN % 1)
+    shuffled = np.empty_like(values)
+    shuffled[order] = values[order[partners]]
+    return shuffled
 
 
 def with_gains(

@@ -77,6 +77,8 @@ def explain(fit: Fit, rows: Rows, labels: pd.Index, prob: float) -> pd.DataFrame
         [labels, pd.Index(columns, tupleize_cols=False)], names=["row", "column"]
     )
     frame = labelled(table, index, outputs, ["mean", "lower", "upper"])
+    if fit.encoder.featureless:  # the empty feature that stands in has no share
+        frame = frame[np.arange(len(frame)) % len(columns) > 0]
     frame.attrs["baseline"] = (
         float(baseline) if outputs is None else dict(zip(outputs, baseline.tolist(), strict=True))
     )

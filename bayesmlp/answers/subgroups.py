@@ -44,6 +44,9 @@ def _levels(fit: Fit, name: Hashable, X: Table | None, rows: Rows) -> pd.Series:
         if name in encoder.roles_.groups:
             column = column.astype("category")
         column = column.convert_dtypes().reindex(range(len(rows) + len(training)))
+    elif encoder.featureless and name in encoder.roles_.groups:
+        labels = [encoder.roles_.values(name, each.extras) for each in (rows, training)]
+        column = pd.concat(labels, ignore_index=True)
     else:
         column = pd.concat([fit.values(name, rows), fit.values(name, training)], ignore_index=True)
     own = column[: len(rows)]

@@ -1,7 +1,6 @@
 """Scores with intervals on new rows, for each kind of outcome."""
 
 from collections.abc import Hashable
-from functools import partial
 from typing import cast
 
 import numpy as np
@@ -11,7 +10,7 @@ from bayesmlp.answers.explaining import described
 from bayesmlp.answers.subgroups import as_list, subgroups
 from bayesmlp.evaluation import metrics, outcome_metrics
 from bayesmlp.evaluation.arguments import Table, Target, check_order
-from bayesmlp.evaluation.censoring import as_seen, seen_mean
+from bayesmlp.evaluation.censoring import covered, expected_errors, explained_share, split_limits
 from bayesmlp.evaluation.validation import Scorer, bootstrapped, calibration, risk_scores
 from bayesmlp.families import Regression
 from bayesmlp.families.predictions import SurvivalPredictions
@@ -43,7 +42,10 @@ def validate(
     else:
         scorer = _numbers(posterior, rows, y, prob)
     units = rows.extras.get("groups", np.arange(len(rows))).reshape(len(rows), -1)[:, 0]
-    if any(name in fit.encoder.roles_.groups for name in splits):
+    groupings = (
+        fit.encoder.roles_.groups if fit.encoder.featureless else fit.encoder.roles_.groupings
+    )
+    if any(name in groupings for name in splits):
         units = np.arange(len(rows))
     levels, subsets, _ = subgroups(fit, splits, X, rows)
     count = int(np.clip(2_000_000 // len(rows) // len(levels), 200, 1000))
@@ -142,22 +144,24 @@ def _classes(posterior: Posterior, rows: Rows, y: Target, positive: int | None) 
 def _numbers(posterior: Posterior, rows: Rows, y: Target, prob: float) -> Scorer:
     family = cast(Regression, posterior.family)
     family.check_extras(y, rows.extras)
-    cells = family.cells(y)
-    observed = as_seen(cells).reshape(len(rows), -1)
-    means = seen_mean(cells, posterior.mean(rows), partial(posterior.quantiles, rows))
-    means = means.reshape(observed.shape)
-    ends = as_seen(cells, posterior.interval(rows, prob)).reshape(*observed.shape, 2)
-    densities = posterior.log_density(rows, y)
+    observed = family.read(y).reshape(len(rows), -1)
+    sides = split_limits(family.cells(y))[1].reshape(observed.shape)
+    means = posterior.mean(rows).reshape(observed.shape)
+    ends = posterior.interval(rows, prob).reshape(*observed.shape, 2)
+    inside = covered(observed, sides, ends, prob)
+    densities = posterior.log_density(rows, family.as_measured(y))
 
     def of_output(some: np.ndarray, output: int) -> dict[str, float]:
-        seen, mean, (low, high) = observed[some, output], means[some, output], ends[some, output].T
-        errors, extras = seen - mean, {name: own[some] for name, own in rows.extras.items()}
+        seen, side, mean = observed[some, output], sides[some, output], means[some, output]
+        errors = expected_errors(seen - mean, side)
+        expected = np.where(side, mean + errors.signed, seen)
+        extras = {name: own[some] for name, own in rows.extras.items()}
         return {
-            "rmse": np.sqrt(np.mean(errors**2)),
-            "mae": np.mean(np.abs(errors)),
-            "r2": 1 - np.mean(errors**2) / seen.var(),
-            "coverage": np.mean(np.where(np.isnan(low), np.nan, (low <= seen) & (seen <= high))),
-        } | family.scoring.further_scores(seen, mean, extras)
+            "rmse": np.sqrt(errors.squared.mean()),
+            "mae": errors.absolute.mean(),
+            "r2": explained_share(seen, side, mean),
+            "coverage": inside[some, output].mean(),
+        } | family.scoring.further_scores(expected, mean, extras)
 
     def scorer(some: np.ndarray) -> dict[str, float]:
         return {

@@ -39,6 +39,7 @@ def build_parser() -> argparse.ArgumentParser:
         (_predict, "predict each row of a table", "model.nc new.csv -o predictions.csv"),
         (_effect, "show how much a column changes the prediction", "model.nc smoker --by sex"),
         (_coefficients, "print a regression table", "model.nc --prob 0.95"),
+        (_variance_components, "show how much groups differ, beside the noise", "model.nc"),
         (_importance, "show how much each column matters", "model.nc"),
         (_signals, "show which columns of a wide table stand out", "model.nc"),
         (_dose_for, "find the dose for a response, such as an EC50", "model.nc dose --by drug"),
@@ -132,6 +133,10 @@ def _effect(parser: argparse.ArgumentParser) -> None:
 def _coefficients(parser: argparse.ArgumentParser) -> None:
     _add_saved_model(parser)
     _add_prob(parser)
+
+
+def _variance_components(parser: argparse.ArgumentParser) -> None:
+    _coefficients(parser)
 
 
 def _importance(parser: argparse.ArgumentParser) -> None:

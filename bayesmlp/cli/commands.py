@@ -120,6 +120,12 @@ def coefficients(arguments: Namespace) -> None:
     show(model, table, f"The {table.attrs['meaning']}", arguments.prob)
 
 
+def variance_components(arguments: Namespace) -> None:
+    model = bayesmlp.load(arguments.model, model_file=arguments.model_file)
+    table = model.variance_components(arguments.prob)
+    show(model, table, f"The {table.attrs['meaning']}", arguments.prob)
+
+
 def importance(arguments: Namespace) -> None:
     model = bayesmlp.load(arguments.model, model_file=arguments.model_file)
     table = model.importance(arguments.prob)

@@ -82,7 +82,7 @@ def read_training_rows(arguments: Namespace) -> Input:
     ids += file.guess_ids(besides={*targets, *dropped, *ids, *categorical, *with_role})
     left_out = {*targets, *dropped, *ids, *with_role}
     features = [position for position in range(len(file.names)) if position not in left_out]
-    if not features:
+    if not features and "random_effects" not in roles:
         raise ValueError(f"{file.path}: No column is left to predict from. Drop fewer.")
     in_table = {name: own for name, own in roles.items() if name in ROLES and ROLES[name].in_table}
     features += [position for positions in in_table.values() for position in positions]
@@ -379,9 +379,12 @@ def _guess_task(y: pd.DataFrame, arguments: Namespace, notes: list[str]) -> str:
     if y.shape[1] > 1 or column.dtype.kind in "Mm":
         return "regression"
     n_values, (limits, sides) = column.nunique(), split_limits(column)
-    numbers = pd.to_numeric(limits, errors="coerce")  # <1, 1, 2 and >2 may well be classes
-    if sides.any() and numbers.notna().all() and (n_values > _FEW_VALUES or (numbers % 1).any()):
-        return "regression"
+    numbers = pd.to_numeric(limits, errors="coerce")
+    if sides.any() and numbers.notna().all():
+        measured = np.unique(numbers[sides == 0])
+        # <1, 1, 2 and >2 may well be classes, but titres such as <10, 10, 20 and 40 are not.
+        if n_values > _FEW_VALUES or (numbers % 1).any() or (np.diff(measured) > 1).any():
+            return "regression"
     if column.dtype.kind not in "iuf":
         notes.append(f"Task: classification, since {quote(column.name)} holds labels.")
         return "classification"

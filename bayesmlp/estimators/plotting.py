@@ -15,7 +15,7 @@ from bayesmlp.answers.laboratory.optimum import surface
 from bayesmlp.answers.laboratory.settings import Columns, Goal
 from bayesmlp.answers.subgroups import as_list
 from bayesmlp.evaluation.arguments import Table, Target, check_order
-from bayesmlp.evaluation.censoring import as_seen, quantiles_of, seen_mean
+from bayesmlp.evaluation.censoring import split_limits
 from bayesmlp.families import FAMILIES
 from bayesmlp.labels import quote_some
 
@@ -68,14 +68,14 @@ class Plots:
         name = model.target_names_[0] if output is None else output
         if name not in model.target_names_:
             raise ValueError(f"output={output!r} is none of the targets {model.target_names_}.")
-        i, cells = model.target_names_.index(name), model._posterior.family.cells(y)
-        n, means = len(cells), seen_mean(cells, model.predict(X), quantiles_of(model, X))
-        ends = as_seen(cells, model.predict_interval(X)).reshape(n, -1, 2)[:, i]
-        return (
-            pd.Series(as_seen(cells).reshape(n, -1)[:, i], name=name),
-            means.reshape(n, -1)[:, i],
-            ends,
-        )
+        i, family = model.target_names_.index(name), model._posterior.family
+        values = family.read(y)
+        values = values.reshape(len(values), -1)
+        # A censored row has no residual.
+        measured = split_limits(family.cells(y))[1].reshape(values.shape)[:, i] == 0
+        means = model.predict(X).reshape(values.shape)[measured, i]
+        ends = model.predict_interval(X).reshape(*values.shape, 2)[measured, i]
+        return pd.Series(values[measured, i], name=name), means, ends
 
     def _classes(self, X: Table | None, y: Target | None) -> tuple:
         X, y = self._rows(X, y, "classification")

@@ -15,6 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 from bayesmlp.answers import dependence, explaining, importance, shapley, signals, validating
 from bayesmlp.answers.coefficients import coefficient_draws, coefficients
 from bayesmlp.answers.effects import Effects
+from bayesmlp.answers.grouped.variances import variance_components
 from bayesmlp.estimators.plotting import Plots
 from bayesmlp.evaluation.arguments import Table, Target, check_order
 from bayesmlp.features import TableWarning
@@ -124,8 +125,8 @@ class Questions:
         """A regression table on the scale of the linear predictor: `mean`, `lower` and `upper`.
 
         A row is per unit of a column, or for a level against the first. Unless the model is
-        linear, these are the slopes of the least-squares line through its values at the training
-        rows. Columns are freed as for `effect`.
+        linear, a number's is the slope of the least-squares line through its own share of the
+        predictor. Columns are freed as for `effect`. A table of groups alone gives the pooled mean.
         """
         self._fitted.warn_if_unconverged()
         return coefficients(self._effects, prob)
@@ -138,6 +139,14 @@ class Questions:
         )  # ArviZ reserves "column"
         draws = draws.assign_coords(term=list(map(str, draws["term"].values)))
         return xr.DataTree.from_dict({"posterior": draws.to_dataset(name="coefficient")})
+
+    def variance_components(self, prob: float = 0.9) -> pd.DataFrame:
+        """By grouping, random slope and `noise`: `sd`, `lower`, `upper` and `share` of variance.
+
+        For numbers they are in the target's units, and otherwise on the scale of the link.
+        """
+        self._fitted.warn_if_unconverged()
+        return variance_components(self._fitted, prob)
 
     def loo(self) -> "ELPDData":
         """The log density of each training row, by a fit that has not seen it, for `az.compare`.
@@ -198,7 +207,7 @@ class Questions:
     def log_predictive_density(self, X: Table, y: Target) -> np.ndarray:
         """log p(y | x, training rows) for each row, in y's own units: (n,)."""
         check_order(X=X, y=y)
-        return self._posterior.log_density(self._rows(X), y)
+        return self._posterior.log_density(self._rows(X), self._posterior.family.as_measured(y))
 
     def sample_mean(self, X: Table) -> xr.DataArray:
         """Draws of y's mean f(x), or of the class probabilities: (chain, draw, row[, output])."""

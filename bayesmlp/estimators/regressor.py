@@ -12,7 +12,7 @@ from sklearn.utils import Tags
 from bayesmlp.estimators.base import ARGUMENTS, BayesianMLP, Groupings
 from bayesmlp.estimators.questions import RandomState
 from bayesmlp.evaluation.arguments import Table, Target
-from bayesmlp.evaluation.censoring import as_seen, quantiles_of, seen_mean
+from bayesmlp.evaluation.censoring import explained_share, split_limits
 from bayesmlp.families import Binomial, Counts, Regression
 from bayesmlp.fit.hints import LOG_HINT
 from bayesmlp.fit.posterior import checked_quantiles
@@ -30,7 +30,7 @@ _REGRESSION = """
     exposure : the name or position of a column to which a count's mean is proportional.
     target_transform : None or "log". Results stay in the target's own units.
     bounds : the target's least and greatest possible values, such as (0, 100); either may be None.
-        By default the fit looks for a pile at either end, and (None, None) turns that off."""
+        By default a pile at 0 or at full marks, 1 or 100, is one. (None, None) turns that off."""
 
 
 class BayesianMLPRegressor(RegressorMixin, BayesianMLP):
@@ -95,9 +95,13 @@ class BayesianMLPRegressor(RegressorMixin, BayesianMLP):
         from sklearn.metrics import r2_score  # which a fit can spare
 
         weights = self._score_weights(X, y, sample_weight)
-        cells = cast(Regression, self._posterior.family).cells(y)
-        predicted = seen_mean(cells, self.predict(X), quantiles_of(self, X))
-        return r2_score(as_seen(cells), predicted, sample_weight=weights)
+        family, predicted = cast(Regression, self._posterior.family), self.predict(X)
+        values, sides = family.read(y), split_limits(family.cells(y))[1]
+        if not sides.any():
+            return r2_score(values, predicted, sample_weight=weights)
+        outputs = (each.reshape(len(each), -1).T for each in (values, sides, predicted))
+        shares = [explained_share(*own, weights=weights) for own in zip(*outputs, strict=True)]
+        return float(np.mean(shares))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -48,6 +48,8 @@ def _score(estimator: BaseEstimator) -> str:
 
 
 def _leading(estimator: BaseEstimator) -> str:
+    if estimator.encoder_.featureless:
+        return "there are only groups. See variance_components()."
     frame = estimator._shuffled()
     first = frame if frame.columns.nlevels == 1 else frame[frame.columns[0][0]]
     if "inclusion" not in first:

@@ -6,16 +6,16 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from bayesmlp.answers.coefficients import MOST_INPUTS, coefficient_draws
+from bayesmlp.answers.coefficients import MOST_INPUTS, Slopes, column_slopes, freed_together
 from bayesmlp.answers.dependence import grid, residuals
-from bayesmlp.answers.effects import Effects, draws_for, shown, usual_values
+from bayesmlp.answers.effects import Effects, shown, usual_values
 from bayesmlp.answers.explaining import average_means, with_inputs
+from bayesmlp.answers.scales import EventSpans
 from bayesmlp.answers.subgroups import MOST_LEVELS
 from bayesmlp.evaluation.report.findings import FEWEST_ROWS, Trend
 from bayesmlp.features.rows import WEIGHTS, Rows
 from bayesmlp.fit.posterior import LINEAR
 from bayesmlp.fit.result import Fit
-from bayesmlp.specification.terms import terms
 
 _CURVE_DRAWS, _CURVE_ROWS, _MOST_STRETCHES = 400, 128, 4
 _SURE = 0.99  # of a band around a whole curve, since a page judges several
@@ -23,24 +23,18 @@ _PARTS = ["mean", "lower", "upper"]
 
 
 def trends(effects: Effects, columns: Sequence[Hashable], prob: float) -> list[Trend]:
-    """One for each of these columns that has two values to compare, all from one posterior."""
+    """One for each of these columns that has two values to compare, as `coefficients` has it."""
     fit, training, found = effects.fit, effects.fit.posterior.blueprint.rows, []
     together = fit.encoder.columns_ if len(fit.encoder.owners_) <= MOST_INPUTS else columns
-    effects, draws = effects._replace(together=together), coefficient_draws(effects, together)
-    slopes = draws.to_numpy().reshape(
-        draws.sizes["chain"] * draws.sizes["draw"], draws.shape[2], -1
-    )
-    labels = [term.label for term in terms(fit.encoder, together)]
+    effects = freed_together(effects, together)
     for column in columns:
         values = fit.values(column, training).dropna()
         if not _has_levels(values):
-            found.append(_of_number(effects, values, slopes[:, labels.index(column)], prob))
+            found.append(_of_number(effects, values, column_slopes(effects, column), prob))
             continue
         rare = rare_levels(fit, column)
         if len(levels := [v for v in values.drop_duplicates().sort_values() if v not in rare]) > 1:
-            rows = training[fit.posterior.subsample]
-            means = _predictors(effects, column, levels, rows, draws_for(fit.posterior, rows))
-            found.append(_compared(fit, column, levels, means, prob)[0])
+            found.append(_compared(fit, values, levels, column_slopes(effects, column), prob)[0])
     return found
 
 
@@ -69,41 +63,75 @@ def _predictors(
     )
     variants = [with_inputs(rows, places, setting) for setting in settings]
     posterior, variants = effects.answering(column, marks, variants, rows, subsets)
-    means = average_means(posterior, variants, subsets, count, of=LINEAR)
+    spans = EventSpans.of(fit)
+    quantity = spans.log_hazards if spans else LINEAR
+    means = average_means(posterior, variants, subsets, count, of=quantity)
+    means = spans.overall(means) if spans else means
     return means.reshape(len(means), len(points), -1)
 
 
+def _contrasts(fit: Fit, values: pd.Series, points: Sequence) -> np.ndarray:
+    """The matrix that turns a column's coefficients into each later point less the first."""
+    if isinstance(values.dtype, pd.CategoricalDtype):
+        levels = values.cat.categories
+        design = np.eye(len(levels))[levels.get_indexer(pd.Index(points)), 1:]
+    else:
+        design = fit.encoder.setting(values.name, pd.Series(points))[:, :1]
+    return design[1:] - design[0]
+
+
 def _compared(
-    fit: Fit, column: Hashable, points: Sequence, means: np.ndarray, prob: float
+    fit: Fit, values: pd.Series, points: Sequence, slopes: Slopes, prob: float
 ) -> tuple[Trend, int]:
     """Each later point against the first, in the output that moves most clearly; and that one."""
-    predictions, changes = fit.posterior.predictions, means[:, 1:] - means[:, :1]
+    predictions, contrasts = fit.posterior.predictions, _contrasts(fit, values, points)
+    used = contrasts.any(axis=0)  # a level without rows has no coefficient
+    draws = slopes.draws.reshape(len(slopes.draws), len(used), -1)
+    changes = contrasts[:, used] @ draws[:, used]
     clarity = np.abs(changes.mean(axis=0)) / (changes.std(axis=0) + 1e-12)
     output, ratio = int(clarity.max(axis=0).argmax()), predictions.gives_ratios
     labels = [f"{shown(point)} vs {shown(points[0])}" for point in points[1:]]
     table = pd.DataFrame(fit.posterior.summary(changes[..., output], prob), labels, _PARTS)
     measure = predictions.measure((predictions.linear_scale[1] or [None])[output])
-    return Trend(column, measure, ratio, np.exp(table) if ratio else table), output
+    trend = Trend(values.name, measure, ratio, np.exp(table) if ratio else table)
+    if slopes.in_time is not None:
+        in_time = contrasts[:, used] @ slopes.in_time[:, used]
+        trend = replace(trend, in_time=_changing_ratios(fit, labels, in_time, prob))
+    return trend, output
 
 
-def _of_number(effects: Effects, values: pd.Series, slopes: np.ndarray, prob: float) -> Trend:
+def _changing_ratios(
+    fit: Fit, labels: list[str], in_time: np.ndarray, prob: float
+) -> dict[str, pd.DataFrame]:
+    """By contrast, the hazard ratio against time, where it clearly changes."""
+    spans, posterior = EventSpans.of(fit), fit.posterior
+    assert spans is not None
+    times = pd.Index(spans.middles, name=posterior.family.names[0])
+    return {
+        labels[place]: np.exp(
+            pd.DataFrame(posterior.summary(in_time[:, place], prob), times, _PARTS)
+        )
+        for place in np.flatnonzero(spans.clearly_change(in_time, posterior))
+    }
+
+
+def _of_number(effects: Effects, values: pd.Series, slopes: Slopes, prob: float) -> Trend:
     """The trend between its usual values, and its curve. Both are drawn less their means."""
     fit, column, ends = effects.fit, values.name, usual_values(values)
 
     def encoded(some: Sequence) -> np.ndarray:
         return fit.encoder.setting(column, pd.Series(some))[:, 0]
 
-    trend, output = _compared(fit, column, ends, encoded(ends)[:, None] * slopes[:, None], prob)
+    trend, output = _compared(fit, values, ends, slopes, prob)
+    slope = slopes.draws.reshape(len(slopes.draws), -1)[:, output].mean()
     points, attrs = grid(fit, column, smooth=True)
     index = pd.Index(np.unique(values) if values.nunique() <= MOST_LEVELS else points, name=column)
     training, x, seen = fit.posterior.blueprint.rows, encoded(index), encoded(values)
     rows = training[np.random.default_rng(0).permutation(len(training))[:_CURVE_ROWS]]
     shares = np.bincount(((x[1:] + x[:-1]) / 2).searchsorted(seen), minlength=len(x)) / len(seen)
     means = _predictors(effects, column, index, rows, _CURVE_DRAWS)[..., output]
-    means, line = (
-        means - (means @ shares)[:, None],
-        slopes[:, output].mean() * (x - shares @ x),
-    )
+    means = means - (means @ shares)[:, None]
+    line = slope * (x - shares @ x)
 
     curve = pd.DataFrame(fit.posterior.summary(means, prob), index, _PARTS).assign(trend=line)
     curve = np.exp(curve) if trend.is_ratio else curve

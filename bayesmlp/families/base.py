@@ -79,9 +79,8 @@ class Family(ABC):
         """What else y says of each row. A model file asks for each by naming it as an argument."""
         return {}
 
-    @staticmethod
-    def for_other_models(y: Target) -> Target:
-        """A training target for a baseline, or for another library's estimator."""
+    def as_measured(self, y: Target) -> Target:
+        """A target as every model of this table is scored on it, by density or by probability."""
         return y
 
     def check_extras(self, y: Target, extras: Extras) -> None:

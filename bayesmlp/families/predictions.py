@@ -307,10 +307,14 @@ class SurvivalPredictions(Predictions):
         """The probability of an event of one cause by each time: (draws, times, rows)."""
         return self._by_cause(draws, data, times, cause, lambda log_alive: -np.expm1(log_alive))
 
+    def cumulative_hazard(self, draws: np.ndarray, data: Data, times: np.ndarray) -> np.ndarray:
+        """That of the cause of interest: (draws, times, rows)."""
+        return self._by_cause(draws, data, times, 1, np.negative)
+
     def linear(self, draws: np.ndarray, data: Data, time: float | None = None) -> np.ndarray:
         """The log of the cause's cumulative hazard, by default up to the horizon."""
         times = np.array([self.family.horizon if time is None else time], float)
-        return _log(self._by_cause(draws, data, times, 1, np.negative)[:, 0])
+        return _log(self.cumulative_hazard(draws, data, times)[:, 0])
 
     def information(self, draws: np.ndarray, data: Data) -> np.ndarray:
         return np.median(self.incidence(draws, data, np.array([self.family.horizon]))[:, 0], axis=0)

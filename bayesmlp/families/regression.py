@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bayesmlp.evaluation.arguments import Target
-from bayesmlp.evaluation.censoring import as_seen, split_limits, with_marks
+from bayesmlp.evaluation.censoring import marked_at, split_limits, with_marks
 from bayesmlp.families.base import Family
 from bayesmlp.families.columns import Columns
 from bayesmlp.families.predictions import NumberPredictions
@@ -24,7 +24,8 @@ class Regression(Family):
     """Numeric targets. The model sees (y − center) / scale, or that of log y or `warp`(y).
 
     With `bounds`, (2, ...), the model's number is latent, and is seen only between those ends. With
-    `of_latent`, its coefficients concern the latent number.
+    `of_latent`, its coefficients concern the latent number. A row in one of the training table's
+    `piles`, (2, ...), is scored by its probability, whether or not the model has those bounds.
     """
 
     center: np.ndarray
@@ -34,6 +35,7 @@ class Regression(Family):
     warp: Warp | Logit | None = None
     bounds: np.ndarray | None = None
     of_latent: bool = False
+    piles: np.ndarray | None = None
 
     task, options = "regression", ("bounds",)
     predictions, scoring, columns = NumberPredictions, Scoring(), Columns()
@@ -65,9 +67,8 @@ class Regression(Family):
         names = target_names(y, center.size)
         return cls(names, center, scale, bool(transform), positive, bounds=ends)
 
-    @staticmethod
-    def for_other_models(y: Target) -> Target:
-        return as_seen(y) if split_limits(y)[1].any() else y
+    def as_measured(self, y: Target) -> Target:
+        return y if self.piles is None else marked_at(self.cells(y), self.piles)
 
     @property
     def transformed(self) -> bool:
@@ -92,6 +93,11 @@ class Regression(Family):
             if self.warp
             else []
         )
+        if isinstance(self.warp, Logit) and self.warp.knot is not None:
+            notes.append(
+                f"A value above {self.warp.high:g} stays possible. To rule that out, set "
+                f"bounds=(0, {self.warp.high:g})."
+            )
         if self.bounds is not None:
             for name, (low, high) in zip(self.names, self.bounds.reshape(2, -1).T, strict=True):
                 ends = [
@@ -137,6 +143,8 @@ class Regression(Family):
 
     def observed(self, rows: Rows) -> Target:
         values = self.decode(rows.y)
+        for pile in () if self.piles is None else self.piles:  # without the rounding of `encode`
+            values = np.where(np.abs(values - pile) <= 1e-9 * np.abs(values).max(0), pile, values)
         if (sides := rows.extras.get(CENSORED)) is None:
             return values
         if self.bounds is not None:
@@ -164,7 +172,7 @@ class Regression(Family):
             possible, values = possible & (values > 0), np.log(np.where(values > 0, values, 1))
             jacobian = jacobian - values
         if isinstance(self.warp, Logit):
-            possible = possible & (self.warp.low <= values) & (values <= self.warp.high)
+            possible = possible & (self.warp.low <= values) & (values <= self.warp.ceiling)
         if self.warp:
             values, jacobian = self.warp(values), jacobian + np.log(self.warp.slope(values))
         # A censored target has a probability, which no transform changes.
@@ -188,7 +196,7 @@ class Regression(Family):
             return []
         return [
             f"Censored at a limit: {counted(count, 'target')}. Predictions concern the true value, "
-            "and errors and coverage concern that value clipped to the strictest limits."
+            "and such a row is scored by the error that is expected of it beyond its limit."
         ]
 
     def doubts(self, y: Target) -> list[str]:
@@ -217,9 +225,13 @@ class Regression(Family):
             return f", where y is {seen}, standardised"
         return f", where y is {seen}" if self.transformed else ""
 
+    def to_state(self) -> dict[str, Any]:
+        return super().to_state() | {"is_logit": isinstance(self.warp, Logit)}
+
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
         arrays = {name: np.array(state[name]) for name in ("center", "scale")}
-        kinds = {len(kind._fields): kind for kind in (Warp, Logit)}
-        warp = kinds[len(state["warp"])](*state["warp"]) if state.get("warp") else None
+        state, constants = dict(state), state.get("warp") or ()
+        kind = Logit if state.pop("is_logit", len(constants) == 3) else Warp
+        warp = kind(*constants) if constants else None
         return super().from_state(state | arrays | {"warp": warp})

@@ -13,7 +13,7 @@ import pandas as pd
 
 from bayesmlp import evaluation
 from bayesmlp.evaluation.arguments import Table, Target
-from bayesmlp.evaluation.censoring import as_seen, quantiles_of, seen_mean, split_limits
+from bayesmlp.evaluation.censoring import expected_errors, split_limits
 from bayesmlp.evaluation.validation import risk_scores
 
 if TYPE_CHECKING:
@@ -43,27 +43,34 @@ class Scoring:
 
     def scores(self, model: BaseEstimator, X: Table, y: Target, y_train: Target) -> Scores:
         """Every score that a fitted model allows on the rows X, given `Family.scored` targets."""
-        mean = seen_mean(y, model.predict(X), quantiles_of(model, X))
+        mean = np.asarray(model.predict(X))
         interval = model.predict_interval(X) if hasattr(model, "predict_interval") else None
         # An optimum gives no interval.
-        interval = None if interval is None or np.isnan(interval).all() else as_seen(y, interval)
-        knows_density = hasattr(model, "log_predictive_density")
-        if split_limits(y)[1].any():  # which only our estimators can score
-            knows_density &= hasattr(model, "convergence_")
-        density = model.log_predictive_density(X, y) if knows_density else None
-        targets = pd.DataFrame(as_seen(y), columns=pd.DataFrame(y).columns)
+        interval = None if interval is None or np.isnan(interval).all() else np.asarray(interval)
         score = evaluation.metrics.regression_scores
-        scores = score(as_seen(y), mean, interval=interval, log_density=density)
+        density = self.log_densities(model, X, y)
+        scores = score(np.asarray(y), mean, interval=interval, log_density=density)
+        targets = pd.DataFrame(y)
         if targets.shape[1] > 1:
             # Outputs may differ in units, so the measure that pools them is a ratio.
-            variances, ratios = as_seen(y_train).var(axis=0), []
+            values, sides = split_limits(np.asarray(y_train))
+            values, ratios = np.asarray(values, float), []
             for i, name in enumerate(targets.columns):
-                ends = None if interval is None else np.asarray(interval)[:, i]
+                ends = None if interval is None else interval[:, i]
                 own = score(targets.iloc[:, i], mean[:, i], interval=ends)
                 scores |= {f"{metric} ({name})": value for metric, value in own.items()}
-                ratios.append(own["mse"] / (variances[i] or 1.0))
+                spread = expected_errors(values[:, i], sides[:, i], centred=True)
+                ratios.append(own["mse"] / (spread.squared.mean() or 1.0))
             scores["relative_mse"] = float(np.mean(ratios))
         return scores
+
+    @staticmethod
+    def log_densities(model: BaseEstimator, X: Table, y: Target) -> np.ndarray | None:
+        """Those of the rows, if the model has them. Another library's takes no limits."""
+        ours = type(model).__module__.startswith("bayesmlp.") or hasattr(model, "convergence_")
+        if not hasattr(model, "log_predictive_density") or (split_limits(y)[1].any() and not ours):
+            return None
+        return model.log_predictive_density(X, y)
 
     def further_scores(self, y: np.ndarray, mean: np.ndarray, extras: Extras) -> Scores:
         """What `validate` adds for this kind of outcome, from one output's values and means."""

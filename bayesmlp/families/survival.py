@@ -96,7 +96,8 @@ class Survival(Family):
         return super().probability(time) if time is None else self.predicted(time)
 
     def hazard_ratio(self, time: float | None) -> Scale:
-        meaning = f"{'cause-specific ' * (self.causes > 1)}hazard ratio up to {self.moment(time)}"
+        when = ", on average over the events" if time is None else f" up to {self.moment(time)}"
+        meaning = f"{'cause-specific ' * (self.causes > 1)}hazard ratio{when}"
         return Scale(meaning, partial(SurvivalPredictions.linear, time=time), ratio=True)
 
     def restricted_mean(self, time: float | None) -> Scale:

@@ -150,6 +150,18 @@ class TableEncoder:
         if ends:
             self.notes_.append(f"The model sees where cells are missing, in {self._named(marked)}.")
 
+    @property
+    def featureless(self) -> bool:
+        """Whether the table has only groups. One grouping then stands in as an empty feature."""
+        return self.kinds_ == [Empty.kind] and self.columns_[0] in self.roles_.groups
+
+    def check_has_features(self) -> None:
+        if self.featureless:
+            raise ValueError(
+                "The table has groups and no feature. coefficients() gives their pooled mean, and "
+                "variance_components() how much they differ."
+            )
+
     def place(self, column: Hashable) -> int:
         """A feature's position in `columns_`."""
         if column in self.roles_.columns:
@@ -356,6 +368,10 @@ class TableEncoder:
                 if alike := coding.lookalikes():
                     _warn_of_levels(name, coding, f"among them {quote_some(alike)}, kept apart")
             codings[position] = coding
+        if not codings and self.roles_.groups:
+            name = next(iter(self.roles_.groups))
+            self.roles_.features.append(name)
+            codings[self.input_names_.index(name)] = Empty()
         if not codings and len(self.roles_.columns) == table.shape[1]:
             raise ValueError(f"The table needs a feature besides {quote_some(self.input_names_)}.")
         if not codings:
@@ -396,7 +412,7 @@ class TableEncoder:
         """What the columns that have roles say of each row."""
         if not self.roles_.names:
             return {}
-        columns = self.roles_.columns
+        columns = self.roles_.named
         if self.by_name_ and hasattr(X, "columns"):
             lacking = set(map(str, self.roles_.optional)) - set(map(str, X.columns))
             columns = [name for name in columns if str(name) not in lacking]
@@ -465,6 +481,8 @@ class TableEncoder:
         )
 
     def _describe(self, encoded: NDArray[np.float64], n_missing: NDArray[np.intp]) -> list[str]:
+        if self.featureless:
+            return [f"{counted(len(encoded), 'row')} and no feature.", *self.roles_.notes]
         kinds = np.array(self.kinds_)
         empty = kinds == Empty.kind
         constant = (encoded == encoded[0]).all(axis=0)[self._starts] & ~empty

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Hashable
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -19,7 +20,10 @@ _ID_WORDS = re.compile(
 # Also the names of quantities: nitric oxide, an observed value, an inner diameter in its unit.
 _MEASURED_TOO = re.compile(r"NO|(?i:index|obs|case|key|id[ ._-]+([(\[].*|[cmuµ]?m|in|inch))")
 _DISTINCT = 0.8  # of an identifier's values, which leaves room for a few repeated rows
-_FEWEST_GROUPS = 5
+_FEWEST_GROUPS, _MOST_TREATMENTS = 5, 12
+_PLACES = re.compile(
+    r"(?i:(cent(er|re)|site|clinic|hospital|school|study|trial|cohort|farm|country)[ ._]?(id|no)?)"
+)
 
 
 def is_id_name(name: Hashable) -> bool:
@@ -69,6 +73,76 @@ def names_groups(name: Hashable, column: pd.Series) -> bool:
     if column.dtype.kind in "Mmb" or (column.dtype.kind == "f" and (column.dropna() % 1).any()):
         return False
     return column.notna().all() and _FEWEST_GROUPS <= column.nunique() < _DISTINCT * len(column)
+
+
+def is_treatment(name: Hashable, column: pd.Series, groups: int) -> bool:
+    """Whether the labels of some nested `groups` are a few that recur, as a split plot's are."""
+    return not is_id_name(name) and 1 < column.nunique() <= min(_MOST_TREATMENTS, groups / 2)
+
+
+def check_groupings(table: Any, names: list[Hashable], X: np.ndarray, y: np.ndarray) -> None:
+    """Refuse a guessed grouping that the rows contradict. X and y are encoded, as columns."""
+    table = table.to_pandas() if hasattr(table, "to_pandas") else table
+    for name in names:
+        if (place := _restarts_within(table, name)) is not None:
+            raise ValueError(
+                f"{quote(name)} looks like an identifier of groups, but its values seem to start "
+                f"again in each {quote(place)}. If so, set random_effects='{place}/{name}' "
+                f"(--random-effects {place}/{name}). If a value means one group throughout, set "
+                f"random_effects={name!r}."
+            )
+        if _orders_the_groups(table[name], X, y):
+            raise ValueError(
+                f"{quote(name)} looks like an identifier of groups, and yet the target rises or "
+                "falls with its value. If it is a measurement, such as a diameter, give it another "
+                f"name or set random_effects=[]. If it names groups, set random_effects={name!r} "
+                "(--random-effects)."
+            )
+
+
+def _restarts_within(table: pd.DataFrame, name: Hashable) -> Hashable | None:
+    """The column, if any, whose levels each number their own groups.
+
+    A patient's age and sex are then constant only once the identifier is split by that column.
+    """
+    ids, others = table[name], table.drop(columns=[name])
+    others = others.iloc[:, :200].apply(lambda column: pd.factorize(column)[0])
+    levels = others.nunique()
+    others = others.loc[:, levels > 1]
+
+    def traits(*keys: pd.Series) -> set[Hashable]:
+        counts = others.groupby([key.to_numpy() for key in keys]).nunique()
+        return set(counts.columns[counts.max() == 1])
+
+    of_ids, found = traits(ids), {}
+    for place, column in others.items():
+        if place in of_ids or levels[place] > ids.nunique() / 2:
+            continue
+        gained = set()
+        if 2 * pd.MultiIndex.from_arrays([ids, column]).nunique() <= len(table):
+            gained = traits(ids, column) - of_ids - traits(column)
+        is_place = bool(_PLACES.fullmatch(str(place)))
+        if len(gained) > max(1, len(of_ids)) or (is_place and (gained or not of_ids)):
+            found[place] = (is_place, len(gained))
+    return max(found, key=found.__getitem__, default=None)
+
+
+def _orders_the_groups(ids: pd.Series, X: np.ndarray, y: np.ndarray) -> bool:
+    """Whether the groups' means, beyond what X explains, follow their numbers closely."""
+    from scipy import stats
+
+    numbers = pd.to_numeric(ids, errors="coerce")
+    if numbers.isna().any() or isinstance(ids.dtype, pd.CategoricalDtype):
+        return False
+    known = np.column_stack([np.ones(len(y)), X[:, : X.shape[1] if 2 * X.shape[1] < len(y) else 0]])
+    residuals = y - known @ np.linalg.lstsq(known, y)[0]
+    means = pd.DataFrame(residuals).groupby(numbers.to_numpy(float)).mean()
+    for _, own in means.loc[:, means.std() > 1e-9 * y.std(axis=0)].items():
+        for test in (stats.pearsonr, stats.spearmanr):
+            correlation, chance = test(means.index, own)
+            if correlation**2 > 0.5 and chance < 0.005 / means.shape[1]:
+                return True
+    return False
 
 
 def check_idle(ids: pd.DataFrame, X: np.ndarray, y: np.ndarray) -> None:

@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from bayesmlp.features.codings import Category, Number, categories, factorize, keys_of
-from bayesmlp.features.identifiers import is_id_name, names_groups
+from bayesmlp.features.identifiers import is_id_name, is_treatment, names_groups
 from bayesmlp.features.rows import WEIGHTS
 from bayesmlp.features.weights import checked_weights
 from bayesmlp.labels import quote, quote_some, refuse
@@ -174,7 +174,8 @@ class RoleColumns:
     """`names` holds the columns of each role that a table has, and `groups` those of labels.
 
     A grouping may be nested within its `parents`. `slopes` holds the features along which each has
-    random slopes, if the user listed them. `guessed` says that the user named no grouping.
+    random slopes, if the user listed them. `guessed` says that the user named no grouping. The
+    groupings in `features` are among the encoder's columns too.
     """
 
     names: dict[str, list[Hashable]]
@@ -182,6 +183,7 @@ class RoleColumns:
     parents: dict[Hashable, list[Hashable]] = field(default_factory=dict)
     slopes: dict[Hashable, list[Hashable]] | None = None
     guessed: bool = False
+    features: list[Hashable] = field(default_factory=list)
 
     @classmethod
     def learn(cls, table: pd.DataFrame, given: Mapping[str, object]) -> Self:
@@ -193,7 +195,7 @@ class RoleColumns:
         if given.get("random_effects") is None:
             free = [name for name in columns if is_id_name(name) and name not in roles.columns]
             found = [name for name in free if names_groups(name, table[name])]
-            if found and len(found) + len(roles.columns) < len(columns):
+            if found:
                 roles.names["random_effects"], roles.guessed = found, True
         if len(set(roles.columns)) < len(roles.columns):
             raise ValueError(
@@ -202,6 +204,9 @@ class RoleColumns:
         for role, names in roles.names.items():
             for name in names if ROLES[role].read is None else []:
                 roles.groups[name] = Groups.learn(roles._nest(name, table))
+        for name in roles.parents:
+            if is_treatment(name, table[name], len(roles.groups[name])):
+                roles.features.append(name)
         return roles
 
     def _name(self, role: str, given: object, columns: list[Hashable]) -> None:
@@ -225,8 +230,19 @@ class RoleColumns:
         return [table[each] for each in (*self.parents.get(name, []), name)]
 
     @property
-    def columns(self) -> list[Hashable]:
+    def named(self) -> list[Hashable]:
+        """Every column that has a role."""
         return [name for columns in self.names.values() for name in columns]
+
+    @property
+    def columns(self) -> list[Hashable]:
+        """Those that are no features."""
+        return [name for name in self.named if name not in self.features]
+
+    @property
+    def groupings(self) -> list[Hashable]:
+        """Those that are only the labels of groups."""
+        return [name for name in self.groups if name not in self.features]
 
     @property
     def optional(self) -> list[Hashable]:
@@ -280,14 +296,20 @@ class RoleColumns:
             "parents": [
                 list(map(columns.index, [name, *own])) for name, own in self.parents.items()
             ],
+            "features": list(map(columns.index, self.features)),
+            "slopes": self.slopes
+            and [list(map(columns.index, [name, *own])) for name, own in self.slopes.items()],
         }
 
     @classmethod
     def from_state(cls, state: dict[str, Any], columns: list[Hashable]) -> Self:
+        listed = state.get("slopes")
         return cls(
             {role: [columns[i] for i in own] for role, own in state["names"].items()},
             {columns[i]: Groups(**own) for i, own in state["groups"]},
             {columns[i]: [columns[j] for j in own] for i, *own in state["parents"]},
+            listed and {columns[i]: [columns[j] for j in own] for i, *own in listed},
+            features=[columns[i] for i in state.get("features", [])],
         )
 
 

@@ -13,8 +13,14 @@ from scipy import special
 from xarray.backends import BackendArray
 from xarray.core import indexing
 
-from bayesmlp.features.rows import WEIGHTS
-from bayesmlp.fit.left_out import FLATTERED_UP_TO_ROWS, TooFewRowsError, left_out
+from bayesmlp.features.rows import CENSORED, WEIGHTS
+from bayesmlp.fit.left_out import (
+    FLATTERED_UP_TO_ROWS,
+    TooFewRowsError,
+    as_measured,
+    left_out,
+    measured_targets,
+)
 from bayesmlp.fit.priors import log_prior, named
 from bayesmlp.fit.result import Fit, per_draw, prior_groups
 from bayesmlp.models.infinite.layer import Layer
@@ -75,14 +81,19 @@ class _OnDemand(BackendArray):
 
 
 def _observations(fit: Fit, variables: xr.Dataset, progressbar: bool | None) -> np.ndarray:
-    """The log likelihood of each. Under the infinite layer, a constant makes its LOO honest."""
+    """The log likelihood of each, plus a constant that makes its LOO honest and comparable."""
     repeats, weights = _counting(fit)
-    logs = _log_likelihood(fit, variables) * weights
+    logs = _log_likelihood(fit, variables)
     has_loo = logs.sizes["chain"] * logs.sizes["draw"] >= _FEWEST_FOR_PSIS
+    honest = None
     if fit.recipe.parts.find(Layer) and len(repeats) <= FLATTERED_UP_TO_ROWS and has_loo:
         with suppress(TooFewRowsError):
-            honest = _left_out_densities(fit, progressbar) * weights
-            logs += honest - _by_psis(variables, logs).elpd_i.to_numpy()
+            honest = _left_out_densities(fit, progressbar)
+    if honest is None and has_loo and _is_remeasured(fit):
+        honest = _remeasured(fit, variables, logs)
+    logs = logs * weights
+    if honest is not None:
+        logs += honest * weights - _by_psis(variables, logs).elpd_i.to_numpy()
     return np.repeat(logs.to_numpy(), repeats, axis=-1)
 
 
@@ -95,18 +106,38 @@ def _counting(fit: Fit) -> tuple[np.ndarray, np.ndarray]:
     return ones, ones if weights is None else weights
 
 
-def _jacobian(fit: Fit) -> np.ndarray:
-    family = fit.posterior.family
-    return family.encode(family.observed(fit.posterior.blueprint.rows))[1]
+def _jacobian(fit: Fit, measured: bool) -> np.ndarray:
+    family, rows = fit.posterior.family, fit.posterior.blueprint.rows
+    return family.encode(measured_targets(fit) if measured else family.observed(rows))[1]
 
 
-def _log_likelihood(fit: Fit, variables: xr.Dataset) -> xr.DataArray:
-    """Of every training row at these draws, in the target's units."""
+def _log_likelihood(fit: Fit, variables: xr.Dataset, measured: bool = False) -> xr.DataArray:
+    """Of every training row at these draws, in the target's units; or as the row is `measured`."""
     posterior, rows = fit.posterior, replace(fit.posterior.blueprint.rows, gaps=None)
+    rows = as_measured(rows, fit) if measured else rows
     draws, density = posterior.predictor.stack(variables), posterior.predictor.log_density
     logs = posterior.by_block(rows, lambda data, block: density(draws, data, block.y).T).T
-    found = per_draw(logs + _jacobian(fit), variables.sizes["chain"], np.arange(len(rows)), None)
+    logs = logs + _jacobian(fit, measured)
+    found = per_draw(logs, variables.sizes["chain"], np.arange(len(rows)), None)
     return found.assign_coords(draw=variables["draw"])
+
+
+def _is_remeasured(fit: Fit) -> bool:
+    """Whether some rows lie in a pile to which the model's own likelihood gives a density."""
+    rows = fit.posterior.blueprint.rows
+    own, measured = (each.extras.get(CENSORED, 0) for each in (rows, as_measured(rows, fit)))
+    return bool(np.any(own != measured))
+
+
+def _remeasured(fit: Fit, variables: xr.Dataset, logs: xr.DataArray) -> np.ndarray:
+    """Each row's left-out score as it is measured. The likelihood's own `logs` take it out."""
+    from arviz_stats.base import array_stats
+
+    count = logs.sizes["row"]
+    with warnings.catch_warnings(action="ignore"):
+        log_weights = array_stats.psislw(logs.to_numpy().reshape(-1, count).T)[0].T
+    scores = _log_likelihood(fit, variables, measured=True).to_numpy().reshape(-1, count)
+    return special.logsumexp(scores + special.log_softmax(log_weights, axis=0), axis=0)
 
 
 def _by_psis(variables: xr.Dataset, logs: xr.DataArray) -> "ELPDData":
@@ -119,19 +150,24 @@ def _by_psis(variables: xr.Dataset, logs: xr.DataArray) -> "ELPDData":
 
 def _left_out_densities(fit: Fit, progressbar: bool | None) -> np.ndarray:
     """Of one observation of each training row."""
-    folds, found = left_out(fit, progressbar), _jacobian(fit).copy()
+    folds = left_out(fit, progressbar)
     if folds[0].log_weights is not None:  # which are kept for only some of the rows
-        return _by_weights(fit).elpd_i.to_numpy()
+        variables = _affordable_draws(fit)
+        logs = _log_likelihood(fit, variables)
+        if _is_remeasured(fit):
+            return _remeasured(fit, variables, logs)
+        return _by_psis(variables, logs).elpd_i.to_numpy()
+    found = _jacobian(fit, measured=True).copy()
     for fold in folds:
-        found[fold.places] += fold.log_densities(fold.rows(None), np.ones(len(fold.places), bool))
+        rows = as_measured(fold.rows(None), fit)
+        found[fold.places] += fold.log_densities(rows, np.ones(len(fold.places), bool))
     return found
 
 
-def _by_weights(fit: Fit) -> "ELPDData":
+def _affordable_draws(fit: Fit) -> xr.Dataset:
     posterior = fit.posterior
     step = -(-len(posterior.draws) * len(posterior.blueprint.rows) // (5 * _LIKELIHOOD_NUMBERS))
-    variables = posterior.variables.isel(draw=slice(None, None, step))
-    return _by_psis(variables, _log_likelihood(fit, variables))
+    return posterior.variables.isel(draw=slice(None, None, step))
 
 
 def loo(fit: Fit, progressbar: bool | None) -> "ELPDData":
@@ -140,11 +176,12 @@ def loo(fit: Fit, progressbar: bool | None) -> "ELPDData":
 
     posterior, (repeats, weights) = fit.posterior, _counting(fit)
     folds = left_out(fit, progressbar)
-    if folds[0].log_weights is not None and repeats.max() == 1:
-        return _by_weights(fit)
+    if folds[0].log_weights is not None and repeats.max() == 1 and not _is_remeasured(fit):
+        variables = _affordable_draws(fit)
+        return _by_psis(variables, _log_likelihood(fit, variables))
     each = np.repeat(_left_out_densities(fit, progressbar) * weights, repeats)
     some = posterior.variables.isel(draw=slice(None, None, max(1, fit.convergence.draws // 50)))
-    logs = _log_likelihood(fit, some).to_numpy().reshape(-1, len(repeats))
+    logs = _log_likelihood(fit, some, measured=True).to_numpy().reshape(-1, len(repeats))
     in_sample = (special.logsumexp(logs, axis=0) - np.log(len(logs))) @ (weights * repeats)
     return ELPDDataLOO(
         elpd=float(each.sum()),

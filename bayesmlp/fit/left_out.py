@@ -13,6 +13,7 @@ from pytensor.tensor.random.basic import NormalRV
 from scipy import special
 from threadpoolctl import threadpool_limits
 
+from bayesmlp.evaluation.arguments import Target
 from bayesmlp.features.rows import WEIGHTS, Rows
 from bayesmlp.fit.posterior import Posterior
 from bayesmlp.fit.refitting import fold_fits
@@ -70,6 +71,21 @@ class Fold(NamedTuple):
             return special.logsumexp(posterior.predictor.log_density(draws, data, block.y), axis=0)
 
         return posterior.by_block(rows, mixed) - np.log(len(draws)) - self.flattery
+
+
+def as_measured(rows: Rows, fit: Fit) -> Rows:
+    """The training rows, with those in a pile censored there, even if the model has no such bound.
+
+    A density depends on the target's unit and a probability does not. So all models of a table
+    must give the same one of the two to each row, or they could not be compared.
+    """
+    family = fit.posterior.family
+    return replace(rows, extras=rows.extras | family.extras(measured_targets(fit)))
+
+
+def measured_targets(fit: Fit) -> Target:
+    family = fit.posterior.family
+    return family.as_measured(family.observed(fit.posterior.blueprint.rows))
 
 
 def left_out(fit: Fit, progressbar: bool | None = False) -> list[Fold]:

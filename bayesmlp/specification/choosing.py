@@ -28,7 +28,7 @@ from bayesmlp.specification.contract import bind
 from bayesmlp.specification.gaps import Donors
 from bayesmlp.specification.recipe import Recipe
 from bayesmlp.specification.request import Checked, Options, Request, check_table
-from bayesmlp.specification.target import choose_target, piles
+from bayesmlp.specification.target import choose_target, with_piles
 from bayesmlp.specification.terms import coefficient_part
 
 _OF_FINITE_LAYERS = {"hidden_layer_sizes", "activation"}
@@ -98,17 +98,17 @@ def _with_limits(request: Request, table: Checked, by_default: bool, in_own_unit
     if not (isinstance(family, Regression) and family.takes_warp):
         return table
     if family.bounds is not None:
-        family = replace(family, of_latent=in_own_units)
-    elif by_default and not in_own_units and _chooses_limits(request):
-        family = replace(family, bounds=piles(family, table.y))
+        table = table._replace(family=replace(family, of_latent=in_own_units))
+    unstated = _chooses_limits(request)
+    table = with_piles(table, guess=unstated and by_default and not in_own_units, remark=unstated)
     if split_limits(table.y)[1].all(axis=0).any():
         raise ValueError("Every target is censored. A fit needs some that were measured.")
-    if family.extras(table.y) and CENSORED not in file.defaults:
+    if table.family.extras(table.y) and CENSORED not in file.defaults:
         raise file.error(
             "some targets are censored, or lie on a bound, and build does not take `censored`. "
             "`bayesmlp template regression` shows the two lines that do"
         )
-    return table._replace(family=family)
+    return table
 
 
 def _chooses_limits(request: Request) -> bool:
@@ -153,7 +153,7 @@ def _with_target(blueprint: Blueprint, table: Checked, warps: bool, shares: bool
         columns = blueprint.new_build().columns
         return Search(Sample(columns, rows.y, weights=weights, groups=groups, may_be_designed=True))
 
-    family = choose_target(family, table.y, new_search if warps else None, shares)
+    family = choose_target(family, table, new_search if warps else None, shares)
     rows = replace(rows, y=family.encode(table.y)[0])
     return replace(blueprint, recipe=replace(blueprint.recipe, family=family), rows=rows)
 
@@ -189,7 +189,10 @@ def _random_slopes(encoder: TableEncoder, family: Family, rows: Rows) -> Parts:
         given = [
             [i for name in own for i in encoder.groups_[encoder.place(name)]] for own in listed
         ]
-    arrays = choose_slopes(rows.X, family.as_columns(rows.y), rows.extras["groups"], given)
+    # The treatment of a split plot varies between blocks through its own grouping.
+    nested = np.isin(encoder.owners_, [encoder.place(name) for name in roles.features])
+    X = np.where(nested, 0, rows.X) if given is None else rows.X
+    arrays = choose_slopes(X, family.as_columns(rows.y), rows.extras["groups"], given)
     return Parts({RandomSlopes.name: RandomSlopes(arrays)} if arrays else {})
 
 

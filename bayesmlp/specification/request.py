@@ -9,7 +9,7 @@ from bayesmlp.evaluation.arguments import Table, Target, check_order
 from bayesmlp.families import Family
 from bayesmlp.families.targets import check_not_censored, check_target_codes
 from bayesmlp.features import TableEncoder
-from bayesmlp.features.identifiers import check_idle
+from bayesmlp.features.identifiers import check_groupings, check_idle
 from bayesmlp.features.rows import WEIGHTS, Rows, take
 from bayesmlp.features.weights import (
     checked_weights,
@@ -72,6 +72,9 @@ def check_table(request: Request) -> Checked:
     if encoder.roles_.guessed and not request.file.takes("groups"):
         encoder.asked["random_effects"] = []
         rows = Rows(encoder.fit_transform(X), rows.y, encoder.extras(X))
+    if encoder.roles_.guessed and not getattr(X, "attrs", {}).get("groupings_checked"):
+        groupings = encoder.roles_.names["random_effects"]
+        check_groupings(X, groupings, rows.X, family.as_columns(rows.y))
     settled = "likelihood" in request.options or not request.file.unedited
     if family.takes_warp and not (settled or getattr(X, "attrs", {}).get("task_given")):
         check_not_censored(y, encoder.columns_, lambda name: encoder.values(name, encoded))

@@ -11,17 +11,19 @@ from sklearn.base import BaseEstimator
 
 from bayesmlp.evaluation import comparison
 from bayesmlp.evaluation.arguments import Table, Target, check_order, unmasked
-from bayesmlp.families import Family
+from bayesmlp.evaluation.censoring import marked_at
+from bayesmlp.families import Family, Regression
 from bayesmlp.features import cells
 from bayesmlp.features.codings import Category, Date, choose_coding
 from bayesmlp.features.encoder import TableEncoder
-from bayesmlp.features.identifiers import check_idle
+from bayesmlp.features.identifiers import check_groupings, check_idle
 from bayesmlp.features.roles import ROLES
 from bayesmlp.features.rows import take
 from bayesmlp.features.weights import checked_weights, weight_kind_of
 from bayesmlp.labels import quote, quote_some
 from bayesmlp.limits import MAX_ROWS
 from bayesmlp.outputs import FilePath
+from bayesmlp.specification.target import count_rows, piles
 from bayesmlp.studies.folds import Fold, family_of, final_step, prepare, run_fold
 from bayesmlp.studies.jobs import fingerprint, run_jobs
 from bayesmlp.studies.result import Evaluation
@@ -101,12 +103,16 @@ def evaluate(
         classes = rows.y if family.labelled else None
         plan = comparison.forward_folds(np.asarray(rows.groups), classes, folds, quote(forward))
     baselines = _baselines(family, candidates, seed)
-    data, jobs = fingerprint(family.task, rows.X, rows.y, roles, options), {}
+    measured = _as_measured(rows, plan, candidates) if family is Regression else None
+    data, jobs = fingerprint(family.task, rows.X, rows.y, roles, options, measured), {}
     for name, estimator in (candidates | baselines).items():
         model, model_files = prepare(estimator, seed)
         for number, (train, test) in enumerate(plan.splits):
             fold = Fold(
-                family, model, rows.X, rows.y, train, test, model_files, False, roles, rows.scored
+                *(family, model, rows.X, rows.y, train, test, model_files),
+                roles=roles,
+                scored=rows.scored,
+                measured=measured,
             )
             jobs[name, number] = fingerprint(data, model, model_files, train, test), fold
     finished = run_jobs(
@@ -118,6 +124,10 @@ def evaluate(
         progressbar=progressbar,
     )
     notes = [*rows.notes, *plan.notes, *_group_notes(rows.extras.get("groups"), plan)]
+    if measured is not None:
+        notes.append(
+            "In log_density, every model gives a row in a pile or on a bound its probability."
+        )
     results = dict(zip(jobs, finished, strict=True))
     return _compare(results, family, list(candidates), baselines, plan, notes)
 
@@ -132,6 +142,20 @@ class _Rows(NamedTuple):
     encoded: np.ndarray
     extras: dict[str, np.ndarray]
     notes: list[str]
+
+
+def _as_measured(rows: _Rows, plan: comparison.Folds, candidates: Models) -> Target | None:
+    """The target, with a limit wherever any model in any fold would score a probability."""
+    family = Regression.learn(rows.y)
+    ours = [step for step in map(final_step, candidates.values()) if hasattr(step, "_family")]
+    ends = [Regression.learn(rows.y, bounds=each.bounds).bounds for each in ours]
+    for part in (np.arange(len(rows.y)), *(train for train, _ in plan.splits)):
+        y = take(rows.y, part)
+        ends.append(piles(family, y, count_rows(rows.encoded[part], family.read(y))))
+    measured = rows.y
+    for own in ends:
+        measured = measured if own is None else marked_at(measured, own)
+    return None if measured is rows.y else measured
 
 
 def _times(X: Table, name: Hashable) -> np.ndarray:
@@ -196,6 +220,9 @@ def _prepare_rows(
     learned = learn(y)
     learned.check_extras(y, encoder.extras(X))
     check_idle(encoder.guessed_ids(X), encoded, learned.as_columns(learned.encode(y)[0]))
+    if encoder.roles_.guessed:
+        groupings = encoder.roles_.names["random_effects"]
+        check_groupings(X, groupings, encoded, learned.as_columns(learned.encode(y)[0]))
     X, notes = _for_folds(X, encoder)
     notes += learned.remarks(y)
     if groups is None and encoder.roles_.guessed:
@@ -291,6 +318,7 @@ def _for_folds(X: Table, encoder: TableEncoder) -> tuple[Table, list[str]]:
     numbering = [name for name in encoder.id_columns_ if X[name].dtype.kind in "iuf"]
     X = X.drop(columns=numbering)
     X.attrs = {name: value for name, value in X.attrs.items() if name != "guessed_ids"}
+    X.attrs["groupings_checked"] = True  # a fold's few groups could fail that test by chance
     # Of the levels 1, 2 and 3+, a fold may hold too few of the last to see that they are levels.
     for name, kind in zip(encoder.columns_, encoder.kinds_, strict=True):
         if kind == "category" and X[name].dtype.kind == "O":

@@ -14,6 +14,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from bayesmlp.evaluation.arguments import Table, Target
 from bayesmlp.evaluation.baselines.base import Baseline
+from bayesmlp.evaluation.censoring import imputed, split_limits
 from bayesmlp.families import Classification, Family, Regression
 from bayesmlp.features.encoder import TableEncoder, TableWarning
 from bayesmlp.features.rows import take
@@ -35,6 +36,8 @@ class Fold:
     """The arguments of the table's encoder: columns with a role, and codes for missing."""
     scored: Target | None = None
     """y as `Family.scored` gives it, if that differs."""
+    measured: Target | None = None
+    """y with each cell that any model would give a probability written as a limit, if any is."""
 
 
 def final_step(estimator: BaseEstimator) -> BaseEstimator:
@@ -76,8 +79,11 @@ def run_fold(fold: Fold) -> dict[str, Any]:
         if isinstance(model, Baseline):
             (X_train, X_test), y_train = _encoded(fold, X_train, X_test), seen
         ours = hasattr(final_step(model), "_family")
-        model.fit(X_train, y_train if ours else fold.family.for_other_models(y_train))
+        model.fit(X_train, y_train if ours else _without_limits(fold, y_train))
         result: dict[str, Any] = {"scores": score_model(fold.family, model, X_test, unseen, seen)}
+        if fold.measured is not None and "log_density" in result["scores"]:
+            logs = fold.family.scoring.log_densities(model, X_test, take(fold.measured, fold.test))
+            result["scores"]["log_density"] = np.nan if logs is None else float(np.mean(logs))
         if fold.details:
             result["predictions"] = getattr(model, "predict_proba", model.predict)(X_test).tolist()
             result["classes"] = np.asarray(getattr(model, "classes_", [])).tolist()
@@ -91,6 +97,14 @@ def run_fold(fold: Fold) -> dict[str, Any]:
         and not issubclass(warning.category, ConvergenceWarning | TableWarning)
     ]
     return result
+
+
+def _without_limits(fold: Fold, y: Target) -> Target:
+    """The training target for a model that takes only values."""
+    if fold.family is not Regression or not split_limits(y)[1].any():
+        return y
+    X = TableEncoder(**fold.roles).fit_transform(take(fold.X, fold.train))
+    return imputed(y, X, log=getattr(fold.estimator, "target_transform", None) == "log")
 
 
 def _encoded(fold: Fold, *tables: Table) -> list[np.ndarray]:

@@ -18,6 +18,7 @@ from bayesmlp.evaluation.baselines.base import (
     fit_nonlinear,
     fixed_budget,
 )
+from bayesmlp.evaluation.censoring import split_limits
 
 # The models to average for one target, and their mean squared error on rows that they did not see
 Fitted = tuple[list[BaseEstimator], float]
@@ -112,12 +113,19 @@ class BaselineRegressor(RegressorMixin, Baseline):
 
     @available_if(_knows_its_error)
     def log_predictive_density(self, X: ArrayLike, y: ArrayLike) -> np.ndarray:
-        """The log density of each row's target, in the target's own units, (n,)."""
-        targets = self._transformed(y)
-        density = stats.norm.logpdf(targets, self._location(X), self.sd_)
+        """The log density of each row's target, in the target's own units, (n,).
+
+        A cell such as "<0.05" gets the probability of lying beyond its limit.
+        """
+        values, sides = split_limits(y)
+        targets = self._transformed(values)
+        normal = stats.norm(self._location(X), self.sd_)
+        density = normal.logpdf(targets)
         if self.target_transform == "log":
             density -= targets  # the Jacobian, 1 / y
-        return density.sum(axis=1)
+        sides = sides.reshape(targets.shape)
+        beyond = np.where(sides < 0, normal.logcdf(targets), normal.logsf(targets))
+        return np.where(sides, beyond, density).sum(axis=1)
 
     def _transformed(self, y: ArrayLike) -> np.ndarray:
         targets = np.asarray(y, dtype=float)

@@ -20,6 +20,7 @@ from bayesmlp.evaluation.plots.canvas import (
     name_of,
     panel,
 )
+from bayesmlp.evaluation.plots.explanations import mark_ratios
 from bayesmlp.evaluation.plots.predictions import draw_calibration
 from bayesmlp.evaluation.validation import bootstrapped, net_benefit
 
@@ -54,6 +55,22 @@ def plot_rootogram(
         ylim=0,
     )
     legend(ax, [(bars, "observed"), ((spans, dots), f"expected, with a {100 * prob:g}% interval")])
+    return ax
+
+
+def plot_hazard_ratio(
+    frame: pd.DataFrame, overall: float, *, title: str, ax: Axes | None = None
+) -> Axes:
+    """A hazard ratio's `mean`, `lower` and `upper` by time, and its `overall` value."""
+    ax = panel(ax)
+    ax.axhline(1, color=GREY, linewidth=1)
+    ax.fill_between(frame.index, frame["lower"], frame["upper"], color=BLUE, alpha=0.2, linewidth=0)
+    (curve,) = ax.plot(frame["mean"], "o-", color=BLUE, markersize=3)
+    average = ax.axhline(overall, color="black", linestyle="--", linewidth=1)
+    ax.set_yscale("log", base=2)
+    mark_ratios(ax.yaxis, frame.to_numpy())
+    ax.set(xlabel=name_of(frame.index, "Time"), ylabel="Hazard ratio", title=literal(title, 60))
+    legend(ax, [(curve, "at that time"), (average, "overall")])
     return ax
 
 

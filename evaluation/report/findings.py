@@ -1,8 +1,8 @@
 """What is known about one fit, as plain data, and the verdict that follows from it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, cast
 
 import numpy as np
@@ -13,6 +13,7 @@ from sklearn.base import BaseEstimator
 
 from bayesmlp.evaluation import metrics, plots
 from bayesmlp.evaluation.arguments import Table, Target
+from bayesmlp.evaluation.censoring import with_marks
 from bayesmlp.evaluation.plots.explanations import standing_out
 from bayesmlp.evaluation.report.page import (
     Block,
@@ -35,6 +36,7 @@ class Trend:
     """The effect of one column: `mean`, `lower` and `upper` for each of its `contrasts`.
 
     A number's is its straight trend. It also has a `curve`, and words for where the two differ.
+    `in_time` has each contrast whose hazard ratio clearly changes, with that ratio against time.
     """
 
     column: Hashable
@@ -43,6 +45,7 @@ class Trend:
     contrasts: pd.DataFrame
     curve: pd.DataFrame | None = None
     departure: str = ""
+    in_time: Mapping[str, pd.DataFrame] = field(default_factory=dict)
 
     @property
     def directions(self) -> np.ndarray:
@@ -70,10 +73,11 @@ class Predictions:
         None  # the chance of not having had the event by the parts' times, (n, times)
     )
     extra: np.ndarray | None = None  # each row's exposure, trials or entry
+    sides: np.ndarray | None = None  # −1 or 1 where y holds only a limit, (n, p)
 
     @property
     def _arrays(self) -> list:
-        return [self.mean, self.interval, self.log_density, self.alive, self.extra]
+        return [self.mean, self.interval, self.log_density, self.alive, self.extra, self.sides]
 
     def __getitem__(self, rows: np.ndarray) -> "Predictions":
         arrays: list = [each if each is None else each[rows] for each in self._arrays]
@@ -85,10 +89,14 @@ class Predictions:
         arrays: list = [each[0] if each[0] is None else np.concatenate(each) for each in fields]
         return Predictions(pd.concat(part.y for part in parts), *arrays)
 
-    def output_scores(self, i: int) -> dict[str, float]:
+    def output_sides(self, i: int) -> np.ndarray:
+        return np.zeros(len(self.y)) if self.sides is None else self.sides[:, i]
+
+    def output_scores(self, i: int, prob: float) -> dict[str, float]:
         """The scores of output number `i` of a regression."""
         interval = None if self.interval is None else self.interval[:, i]
-        return metrics.regression_scores(self.y.iloc[:, i], self.mean[:, i], interval=interval)
+        cells = with_marks(self.y.iloc[:, i].to_numpy(), self.output_sides(i))
+        return metrics.regression_scores(cells, self.mean[:, i], interval=interval, prob=prob)
 
 
 @dataclass(frozen=True)
@@ -116,6 +124,8 @@ class Findings:
     dates: pd.Series | None = None  # of the judged rows, by their positions
     uncertainty: pd.DataFrame | None = None  # of the held-out rows, if there are any
     parameters: pd.DataFrame | None = None  # the posterior of each variable that is one number
+    variances: pd.DataFrame | None = None  # the variance components, if there are groups
+    pooled: pd.DataFrame | None = None  # the pooled mean, if there are only groups
     omissions: Sequence[str] = ()  # why any of the above is missing
     hints: Sequence[str] = ()  # further advice for the verdict
 
@@ -289,6 +299,8 @@ def judge(fit: Findings, scores: pd.DataFrame) -> Verdict:
 
 def _found(fit: Findings) -> tuple[str, list[str]]:
     """A headline, and a sentence on each of the first few clear effects."""
+    if fit.pooled is not None:
+        return "The table has only groups: see their pooled mean and their variances.", []
     if not fit.trends:
         return "The report has no effects to show.", []
     clear = [trend for trend in fit.trends if (trend.directions != "unclear").any()]
@@ -310,11 +322,29 @@ def _found(fit: Findings) -> tuple[str, list[str]]:
     effects, curves = (", ".join(str(trend.column) for trend in own) for own in (clear, bent))
     headline = f"Clear effects: {effects}." if clear else "No column has a clear trend."
     headline += f" Not a straight trend: {curves}." * bool(bent)
+    if changing := [trend for trend in fit.trends if trend.in_time]:
+        names = ", ".join(str(trend.column) for trend in changing)
+        headline += f" The hazard ratio changes with time: {names}."
+        lines += [line for trend in changing for line in _changes_in_time(trend)]
     if fit.interactions is not None and len(fit.interactions):
         pairs = ", ".join(f"{first} × {second}" for first, second in fit.interactions.index)
         headline += f" Clear interactions: {pairs}."
         lines.append("Where two columns interact, the effect of each is an average over the other.")
     return headline, lines
+
+
+def _changes_in_time(trend: Trend) -> list[str]:
+    lines = []
+    for contrast, curve in trend.in_time.items():
+        first, last = (
+            f"{curve['mean'].iloc[end]:.2g} at {curve.index.name} = {curve.index[end]:.3g}"
+            for end in (0, -1)
+        )
+        lines.append(
+            f"{trend.column}, {contrast}: the hazard ratio goes from about {first} to about "
+            f"{last}. The table gives its average over the events."
+        )
+    return lines
 
 
 def _signalled(fit: Findings, signals: pd.DataFrame) -> tuple[str, list[str]]:

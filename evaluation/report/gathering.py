@@ -22,6 +22,8 @@ One that has seen them comes with weights (draws, rows), which take each row's o
 
 # No training row has them, so the page does not name them.
 _UNSEEN_LEVELS = re.compile(r" holds .*,(?= not seen in training)", re.DOTALL)
+# sigma includes the first, and the variance components give the others in the target's units.
+_SHOWN_ELSEWHERE = re.compile(r"sigma_doubt|(group|slope)_sd[_\d]*")
 _KNOWN_GROUPS = (
     "These scores are for known groups. A row that is left out still has the rest of its group "
     "in the fit. For new groups, expect worse scores, and measure them with evaluate's groups."
@@ -104,6 +106,11 @@ def _gather(
             for c in leading[:most]
         ],
     )
+    variances = pooled = None
+    if "groups" in estimator.model_:
+        variances = optional("Variance components", lambda: estimator.variance_components(prob))
+    if estimator.encoder_.featureless:
+        pooled = optional("The pooled mean", lambda: estimator.coefficients(prob))
     some = f"These are the leading {len(leading)} of {count:,} columns. " * (count > len(leading))
     return Findings(
         parts=parts,
@@ -129,6 +136,8 @@ def _gather(
         ),
         dates=estimator._dates(X if X_test is None else X_test),
         parameters=_parameters(sampled["posterior"], parts.tails),
+        variances=variances,
+        pooled=pooled,
         omissions=omissions,
         hints=[_KNOWN_GROUPS] if left_out is not None and "groups" in estimator.model_ else [],
     )
@@ -151,7 +160,7 @@ def _parameters(posterior: xr.Dataset, tails: list[float]) -> pd.DataFrame | Non
     found = {
         name: [draws.values.mean(), *np.quantile(draws, tails)]
         for name, draws in posterior.items()
-        if draws.ndim == 2 and name != "sigma_doubt"
+        if draws.ndim == 2 and not _SHOWN_ELSEWHERE.fullmatch(str(name))
     }
     return pd.DataFrame(found, ["mean", "lower", "upper"]).T if found else None
 

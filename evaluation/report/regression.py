@@ -12,7 +12,7 @@ from scipy import stats
 from sklearn.base import BaseEstimator
 
 from bayesmlp.evaluation import arguments, plots
-from bayesmlp.evaluation.censoring import as_seen, quantiles_of, seen_mean, seen_range, split_limits
+from bayesmlp.evaluation.censoring import expected_errors, split_limits
 from bayesmlp.evaluation.outcome_metrics import binomial_deviance, poisson_deviance
 from bayesmlp.evaluation.plots.explanations import split_outputs
 from bayesmlp.evaluation.report.findings import (
@@ -36,11 +36,13 @@ class RegressionParts(Parts):
 
     def predict(self, estimator: BaseEstimator, X: arguments.Table, y: pd.DataFrame) -> Predictions:
         interval = np.reshape(estimator.predict_interval(X, prob=self.prob), (*y.shape, 2))
+        values, sides = split_limits(y)
         return Predictions(
-            pd.DataFrame(as_seen(y), y.index, y.columns),
-            seen_mean(y, estimator.predict(X), quantiles_of(estimator, X)).reshape(y.shape),
-            None if np.isnan(interval).all() else as_seen(y, interval),
+            pd.DataFrame(values).astype(float),
+            np.reshape(estimator.predict(X), y.shape),
+            None if np.isnan(interval).all() else interval,
             np.asarray(estimator.log_predictive_density(X, y)),
+            sides=sides,
         )
 
     def summary(self, fit: Findings) -> pd.DataFrame:
@@ -60,11 +62,7 @@ class RegressionParts(Parts):
         spread = np.broadcast_to(weights[..., None], simulated.shape)
         ends = np.quantile(simulated, self.tails, axis=0, weights=spread, method="inverted_cdf")
         mean = weighted_mean(estimator.sample_mean(X), weights)
-        y = estimator.training_data()[1]
-        if split_limits(y)[1].any():
-            mean = np.einsum("sr,sro->ro", weights, simulated.clip(*seen_range(y)))
-        interval = as_seen(y, np.moveaxis(ends, 0, -1))
-        return replace(rows, mean=mean, interval=interval, log_density=None)
+        return replace(rows, mean=mean, interval=np.moveaxis(ends, 0, -1), log_density=None)
 
     def check(
         self,
@@ -74,13 +72,18 @@ class RegressionParts(Parts):
         source: str,
         ax: Axes | None,
     ) -> Axes | np.ndarray:
-        """Simulated targets are censored as the observed ones were."""
-        draws = draws.copy(
-            data=np.clip(
-                draws.to_numpy(), *(end[: draws.sizes.get("output", 1)] for end in seen_range(y))
-            )
-        )
-        return super().check(draws, pd.DataFrame(as_seen(y), y.index, y.columns), extra, source, ax)
+        """A censored cell stands at a posterior draw beyond its limit (Gelman and others, 2005)."""
+        cells, sides = split_limits(y)
+        values = np.array(cells, float)
+        if source == "posterior":
+            simulated = draws.to_numpy().reshape(-1, len(y), draws.sizes.get("output", 1))
+            rng = np.random.default_rng(0)
+            for row, output in zip(*np.nonzero(sides[:, : simulated.shape[2]]), strict=True):
+                own = simulated[:, row, output]
+                beyond = own[sides[row, output] * (own - values[row, output]) > 0]
+                if len(beyond):
+                    values[row, output] = rng.choice(beyond)
+        return super().check(draws, pd.DataFrame(values, y.index, y.columns), extra, source, ax)
 
     def predicted(self, targets: list, output: Hashable = None) -> str:
         return str(
@@ -90,7 +93,7 @@ class RegressionParts(Parts):
     def headline(self, training: Predictions, rows: Predictions) -> dict[str, float]:
         scores = {}
         for i, target in enumerate(rows.y.columns[:MOST_OUTPUTS]):
-            own = rows.output_scores(i)
+            own = rows.output_scores(i, self.prob)
             scores[f"RMSE of {target}"] = own["rmse"]
             scores[f"share of {target} inside its {self.percent} interval"] = own.get(
                 "coverage", np.nan
@@ -98,18 +101,21 @@ class RegressionParts(Parts):
         return scores
 
     def uninformed(self, training: Predictions, rows: Predictions) -> Predictions:
-        return Predictions(rows.y, np.tile(training.y.mean(), (len(rows.y), 1)))
+        means = []
+        for i, values in enumerate(training.y.to_numpy(float).T):
+            sides = training.output_sides(i)
+            errors = expected_errors(values, sides, centred=True).signed
+            means.append(np.mean((values - errors)[sides == 0]))
+        return Predictions(rows.y, np.tile(means, (len(rows.y), 1)), sides=rows.sides)
 
     def residuals(self, rows: Predictions) -> pd.Series:
-        return rows.y.iloc[:, 0] - rows.mean[:, 0]
+        return (rows.y.iloc[:, 0] - rows.mean[:, 0])[rows.output_sides(0) == 0]
 
     def warnings(self, fit: Findings, rows: Predictions) -> list[str]:
         n, found = len(rows.y), []
         for i, target in enumerate(fit.targets[:MOST_OUTPUTS]):
-            ours, plain = (
-                rows.output_scores(i),
-                self.uninformed(fit.training, rows).output_scores(i),
-            )
+            ours = rows.output_scores(i, self.prob)
+            plain = self.uninformed(fit.training, rows).output_scores(i, self.prob)
             if ours["mse"] >= plain["mse"] > 0:
                 found.append(
                     f"It predicts {target} no better than the training mean there. "
@@ -128,10 +134,11 @@ class RegressionParts(Parts):
         scores = {}
         for label, rows in fit.row_sets.items():
             if len(fit.targets) == 1:
-                scores[label] = rows.output_scores(0)
+                scores[label] = rows.output_scores(0, self.prob)
             else:
                 scores |= {
-                    f"{label}: {t}": rows.output_scores(i) for i, t in enumerate(fit.targets)
+                    f"{label}: {t}": rows.output_scores(i, self.prob)
+                    for i, t in enumerate(fit.targets)
                 }
             if rows.log_density is not None:
                 scores.setdefault(label, {})["log_density"] = float(np.mean(rows.log_density))
@@ -143,20 +150,22 @@ class RegressionParts(Parts):
         word, rows = fit.judged
 
         def draw(i: int, axes: np.ndarray) -> None:
-            y = rows.y.iloc[:, i]
-            plots.plot_residuals(y, rows.mean[:, i], against="prediction", ax=axes[0])
-            if rows.interval is not None:
-                plots.plot_intervals(
-                    y, rows.mean[:, i], rows.interval[:, i], prob=self.prob, ax=axes[1]
-                )
+            measured = rows[rows.output_sides(i) == 0]
+            y, mean = measured.y.iloc[:, i], measured.mean[:, i]
+            plots.plot_residuals(y, mean, against="prediction", ax=axes[0])
+            if measured.interval is not None:
+                plots.plot_intervals(y, mean, measured.interval[:, i], prob=self.prob, ax=axes[1])
 
         caption = (
             f"Residuals should scatter about zero{self.funnel}. "
             f"About one row in {1 / (1 - self.prob):.0f} should lie outside its interval."
         )
+        if np.any(rows.sides):
+            caption += " Censored rows are not drawn, so near a limit the others lie to one side."
         for i, target in enumerate(fit.targets[:MOST_OUTPUTS]):
             title = f"Residuals and intervals of {target}, {word} rows"
-            blocks.append(Chart(title, caption, partial(draw, i), 2, (4.6, 3.6)))
+            if not rows.output_sides(i).all():
+                blocks.append(Chart(title, caption, partial(draw, i), 2, (4.6, 3.6)))
         return blocks
 
     def curves(self, fit: Findings) -> list[tuple[pd.DataFrame, str]]:

@@ -17,6 +17,7 @@ from bayesmlp.evaluation.plots.explanations import (
     mark_ratios,
     split_outputs,
 )
+from bayesmlp.evaluation.plots.outcomes import plot_hazard_ratio
 from bayesmlp.evaluation.plots.predictions import plot_residuals_in_time
 from bayesmlp.evaluation.report.findings import MOST_OUTPUTS, Findings, judge, score_table
 from bayesmlp.evaluation.report.page import (
@@ -32,7 +33,7 @@ from bayesmlp.evaluation.report.page import (
     render,
 )
 
-_MOST_IN_A_SIGNAL = 10
+_MOST_IN_A_SIGNAL, _MOST_IN_TIME = 10, 6
 
 
 def fit_report(fit: Findings) -> Report:
@@ -50,6 +51,7 @@ def fit_report(fit: Findings) -> Report:
         caption += f" The risk is that of {event}."
     sections = [
         Section("What was found", _effects(fit) + _interactions(fit) + _signals(fit)),
+        Section("The groups", _groups(fit)),
         Section(
             f"Predictions on {fit.judged[0]} rows",
             [Table(scores, caption, fit.parts.prob), *fit.parts.performance(fit), *_in_time(fit)],
@@ -95,12 +97,47 @@ def _effects(fit: Findings) -> list[Block]:
         draw = on_axes(plots.plot_contrasts, frame, xlabel=_capitalised(what))
         caption = f"A filled mark's interval excludes {first.is_ratio:d}."
         blocks.append(Chart("Effects", caption, draw, size=(7.0, 1.0 + 0.3 * len(frame))))
+    blocks += _ratios_in_time(fit)
     curves = [(t.curve, _capitalised(t.measure)) for t in fit.trends if t.curve is not None]
     return blocks + _dependence(
         curves,
         f"The same model as each number varies, against its average, with a {fit.parts.percent} "
         "band. The dashed line is the trend in the table.",
     )
+
+
+def _ratios_in_time(fit: Findings) -> list[Block]:
+    panels = [
+        (f"{trend.column}: {contrast}", curve, trend.contrasts["mean"][contrast])
+        for trend in fit.trends
+        for contrast, curve in trend.in_time.items()
+    ][:_MOST_IN_TIME]
+
+    def draw(axes: np.ndarray) -> None:
+        for ax, (title, curve, overall) in zip(axes, panels, strict=True):
+            plot_hazard_ratio(curve, overall, title=title, ax=ax)
+
+    caption = (
+        f"These hazards are clearly not proportional. The band has {fit.parts.percent} "
+        "probability, and the dashed line is the table's average over the events."
+    )
+    chart = Chart("Hazard ratios against time", caption, draw, len(panels), _size(len(panels)))
+    return [chart] if panels else []
+
+
+def _groups(fit: Findings) -> list[Block]:
+    blocks: list[Block] = []
+    for frame in (fit.pooled, fit.variances):
+        if frame is None:
+            continue
+        for output, table in split_outputs(first_outputs(frame, MOST_OUTPUTS)).items():
+            caption = f"The {frame.attrs['meaning']}."
+            if "share" in table:
+                table = table.assign(share=table["share"].map("{:.0%}".format))
+                caption += " The shares are those of the variance that the columns leave."
+            caption += "" if output is None else f" This is for {output}."
+            blocks.append(Table(table, caption, fit.parts.prob))
+    return blocks
 
 
 def _interactions(fit: Findings) -> list[Block]:

@@ -68,11 +68,25 @@ def test_a_linear_model_gets_its_own_coefficients_draw_by_draw():
     assert table.loc["one"].isna().all()
 
 
-def test_a_network_gets_the_weighted_line_through_each_of_its_outputs():
+def test_a_network_gets_the_weighted_line_through_each_columns_share_of_each_output():
     rng = np.random.default_rng(0)
     X, weights = pd.DataFrame(rng.lognormal(size=(60, 2))), rng.uniform(0.2, 3, 60)
     y = np.column_stack([np.sin(X[0]), X[0] * X[1]]) + 0.3 * rng.normal(size=(60, 2))
     model = BayesianMLPRegressor((4,), prior="normal", **SHORT).fit(X, y, sample_weight=weights)
     table = model.coefficients().xs("mean", axis=1, level=1)
-    line = sm.WLS(model.predict(X), sm.add_constant(X.to_numpy()), weights).fit()
-    np.testing.assert_allclose(table, line.params[1:], atol=1e-4)
+    for column in X:
+        at_mean = X.copy()
+        at_mean[column] = X[column].mean()
+        share = model.predict(X) - model.predict(at_mean)
+        line = sm.WLS(share, sm.add_constant(X[column].to_numpy()), weights).fit()
+        np.testing.assert_allclose(table.loc[column], line.params[1], atol=1e-4)
+
+
+def test_a_tall_table_is_evaluated_at_rows_that_keep_a_rare_value(monkeypatch):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"a": rng.normal(size=900), "rare": np.r_[1.0, 2, 3, np.zeros(897)]})
+    y = np.abs(X["a"] + 1) + 3 * X["rare"] + 0.3 * rng.normal(size=900)
+    model = BayesianMLPRegressor(**RUN).fit(X, y)
+    whole = model.coefficients()
+    monkeypatch.setattr("bayesmlp.answers.coefficients._ROWS_FOR_ALL_INPUTS", 0)
+    np.testing.assert_allclose(model.coefficients(), whole, atol=0.06)

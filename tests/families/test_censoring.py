@@ -14,7 +14,8 @@ from statsmodels.tools.numdiff import approx_hess
 
 from bayesmlp import BayesianMLPRegressor, evaluate, load, read_table
 from bayesmlp.cli import main
-from bayesmlp.evaluation.censoring import as_seen, split_limits
+from bayesmlp.evaluation.censoring import imputed, split_limits, with_marks
+from bayesmlp.evaluation.metrics import regression_scores
 
 RUN = {"n_jobs": 1, "random_state": 0}
 SHORT = RUN | {"chains": 2, "draws": 150, "tune": 150}
@@ -83,20 +84,38 @@ def test_a_decay_below_its_limit_keeps_its_rate():
     assert 0 < low < 20 * np.exp(-0.25 * 15.1) < high < 1.2
 
 
-def test_scores_concern_the_target_between_its_strictest_limits():
-    cells = ["<1", "<0.5", 0.7, 3, ">5"]
-    assert split_limits(cells)[1].tolist() == [-1, -1, 0, 0, 1]
-    assert as_seen(cells).tolist() == [1, 1, 1, 3, 5]
-    with pytest.raises(ValueError, match="errors cannot be measured"):
-        as_seen(["<5", ">3", 4])
+@pytest.mark.parametrize("side", [-1, 1])
+def test_scores_of_censored_cells_are_those_of_the_true_values(side):
+    rng = np.random.default_rng(0)
+    mean, limits = rng.normal(size=(2, 20_000))
+    true = mean + 2 * rng.normal(size=len(mean))
+    beyond = side * (true - limits) > 0
+    cells = with_marks(np.where(beyond, limits, true), side * beyond)
+    interval = mean[:, None] + 2 * stats.norm.ppf([0.05, 0.95])
+    found, right = (regression_scores(y, mean, interval=interval) for y in (cells, true))
+    assert found == pytest.approx(right, rel=0.025)
+    assert regression_scores(cells, mean + side)["mse"] > found["mse"] + 0.3
+    filled = imputed(cells, mean[:, None])
+    assert (filled.mean(), filled.std()) == pytest.approx((true.mean(), true.std()), abs=0.06)
+    assert np.isnan(regression_scores(["<1", "<2"], [0, 0])["rmse"])
+
+
+def test_one_high_limit_hides_no_other_rows_error(censored):
+    shuffled = pd.Series(np.random.default_rng(0).permutation(TRUE))
+    cells = shuffled.astype(object).mask(shuffled.index == 0, "<50")
+    found, right = (censored.validate(X, y)["value"] for y in (cells, shuffled))
+    np.testing.assert_allclose(found, right, atol=0.04)
+    assert censored.score(X, cells) == pytest.approx(censored.score(X, shuffled), abs=0.02)
+    assert "too narrow" in censored.report(None, X, cells).html
+    model = BayesianMLPRegressor(**SHORT)
+    scores = evaluate(model, X, cells, folds=2, repeats=1).scores
+    assert scores["rmse"].between(0.95 * TRUE.std(), 1.4 * TRUE.std()).all()
 
 
 def test_scores_reports_and_saved_models_know_of_the_limits(censored, tmp_path):
-    seen, sides = TRUE.clip(0.2, HIGH), split_limits(CELLS)[1]
-    means = censored.sample_predictive(X, 0).clip(0.2, HIGH).mean(["chain", "draw"]).to_numpy()
-    rmse = np.sqrt(np.mean((means - seen) ** 2))
-    assert censored.validate(X, CELLS).loc["rmse", "value"] == pytest.approx(rmse, rel=0.01)
-    assert censored.score(X, CELLS) == pytest.approx(1 - rmse**2 / np.var(seen), abs=0.01)
+    sides, rmse = split_limits(CELLS)[1], np.sqrt(np.mean((censored.predict(X) - TRUE) ** 2))
+    assert censored.validate(X, CELLS).loc["rmse", "value"] == pytest.approx(rmse, rel=0.1)
+    assert censored.score(X, CELLS) == pytest.approx(1 - rmse**2 / np.var(TRUE), abs=0.08)
     censored.save(tmp_path / "m.nc")
     model = load(tmp_path / "m.nc")
     np.testing.assert_array_equal(model.predict_interval(X), censored.predict_interval(X))
@@ -106,11 +125,13 @@ def test_scores_reports_and_saved_models_know_of_the_limits(censored, tmp_path):
     for report in (model.report(), model.report(None, X, CELLS)):
         assert "Clear effects: dose, treated" in report.html
         assert "too narrow" not in report.html
-    assert model.plot.posterior_predictive().get_xlim()[0] > -1  # and not the true −4
+    assert model.plot.posterior_predictive().get_xlim()[0] < -2  # as the true values go
     scores = evaluate(BayesianMLPRegressor(**SHORT), X, CELLS, folds=2, repeats=1).scores
     assert scores.loc["bnn", "rmse"] < 1.03 * scores["rmse"].min()
     assert 0.85 < scores.loc["bnn", "coverage"] < 0.99
-    assert scores["log_density"].dropna().index.tolist() == ["bnn"]
+    assert scores.loc["ridge (centred)", "log_density"] == pytest.approx(
+        scores.loc["bnn", "log_density"], abs=0.05
+    )
 
 
 @pytest.mark.parametrize("dialect", [{}, {"sep": ";", "decimal": ","}], ids=["points", "commas"])
@@ -168,7 +189,11 @@ def test_percentages_get_the_logit_and_stated_bounds_hold():
         with warnings.catch_warnings(action="ignore"):  # of unfamiliar rows
             ends = model.predict_interval(far, 0.99)
         assert "logit" in " ".join(model.notes_)
-        assert 0 <= ends.min() < ends.max() <= np.ceil(y.max())
+        if (top := np.ceil(y.max())) == 100:  # which is only a guess, since no row lies on it
+            assert ends.min() >= 0
+            assert np.mean(model.sample_predictive(X, 0).to_numpy() > top) < 0.005
+        else:
+            assert 0 <= ends.min() < ends.max() <= top
 
 
 def test_a_skewed_target_that_happens_to_end_below_100_is_no_percentage():

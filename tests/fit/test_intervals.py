@@ -9,7 +9,7 @@ from scipy.special import expit
 
 from bayesmlp import BayesianMLPRegressor, BayesianMLPSurvival, evaluate, load
 from bayesmlp.fit.refitting import fold_fits
-from benchmarks import coverage, designs, diagnostics, outcomes, series, situations
+from benchmarks import coverage, designs, diagnostics, series
 
 RUN = {"n_jobs": 1, "random_state": 0}
 
@@ -191,14 +191,23 @@ def test_survival_tables_that_would_be_misread_are_refused():
 
 
 @pytest.mark.slow
-def test_the_benchmark_of_coverage_scores_every_situation():
-    def scored(names):
-        return coverage.summary([coverage.repeat((name, 0)) for name in names])
+@pytest.mark.parametrize("situation", coverage.SITUATIONS)
+def test_every_case_of_the_benchmark_shows_that_it_covers(situation):
+    unproven, found = coverage.guard(situation)
+    assert unproven == []
+    if "width ratio" in found:
+        # Some classical intervals rest on a few degrees of freedom, or know the true parameters.
+        rough = situation in diagnostics.SITUATIONS | series.SITUATIONS | designs.SITUATIONS
+        assert found["width ratio"].dropna().between(*((0.2, 10) if rough else (0.5, 2.5))).all()
 
-    # Some classical intervals rest on a few degrees of freedom, or know the true parameters.
-    further = scored(diagnostics.SITUATIONS | series.SITUATIONS | designs.SITUATIONS)
-    assert further["cover"].mean() > 0.7
-    assert further["width ratio"].dropna().between(0.2, 10).all()
-    found = scored(situations.SITUATIONS | outcomes.SITUATIONS)
-    assert found["cover"].mean() > 0.7
-    assert found["width ratio"].between(0.5, 2.5).all()
+
+@pytest.mark.slow
+def test_the_guard_fails_without_the_slopes_of_trials_that_differ(monkeypatch):
+    monkeypatch.setattr("bayesmlp.answers.freeing.terms.with_further_slopes", lambda *_: None)
+    assert coverage.guard("trials_that_differ")[0]
+
+
+@pytest.mark.parametrize(("truth", "least", "most"), [(0.5, 0.9, 1), (0.9, 0, 0.01)])
+def test_the_guard_tells_half_from_nine_tenths(truth, least, most):
+    covered = np.random.default_rng(0).random((20_000, coverage.MOST_REPEATS)) < truth
+    assert least < np.mean([not coverage.shows_coverage(own) for own in covered]) < most

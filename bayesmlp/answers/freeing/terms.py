@@ -8,7 +8,7 @@ Carvalho (2020), f(x) gains
 
 where t is the column, h a smooth curve, and g marks the subgroups. p = q + r is the
 propensity, which is what the other columns predict of t: q by least squares, and r of the rest,
-with each row left out. The kernel's scales stay as they were.
+with each row left out. The kernel's scales stay as they were. Groups get their own slopes along t.
 
 A series wanders, and neither that nor a season is a trend. So as a date is changed, those parts of
 the layer can lag behind, at the date that was observed. This is generalised least squares, with the
@@ -23,6 +23,7 @@ import numpy as np
 from scipy import linalg
 
 from bayesmlp.answers.freeing.propensity import ByLayer, ByLeastSquares, BySparseLine
+from bayesmlp.answers.grouped.slopes import with_further_slopes
 from bayesmlp.features.rows import FREED, Rows
 from bayesmlp.fit.result import Fit
 from bayesmlp.models.fitting.graphs import value_of
@@ -138,6 +139,8 @@ def free(
     question = Question(value_of(network.inputs), rows.y, given.marks(asked), training - centre)
     parts = recipe.parts.freed(question)
     parts[FreedTerms.name] = FreedTerms({"terms": question.terms})
+    if slopes := with_further_slopes(fit, columns):
+        parts[slopes.name] = slopes
     extras, lagging = {FREED: question.terms}, given.places(len(asked))
     if dates.any():
         extras[LAGS] = np.zeros((len(rows), 2 * len(lagging)))

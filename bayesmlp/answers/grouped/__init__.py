@@ -1,0 +1,1 @@
+"""What is particular to rows that share a group: their slopes, matched sets and variances."""
