@@ -23,6 +23,7 @@ from bayesmlp.answers.explaining import described, labelled, row_shares, weighte
 from bayesmlp.answers.freeing.aliases import determining_columns
 from bayesmlp.answers.grouped.slopes import MOST_SLOPES, further_slopes
 from bayesmlp.answers.grouped.variances import pooled_draws
+from bayesmlp.answers.laboratory.mixtures import giving_way
 from bayesmlp.answers.scales import EventSpans
 from bayesmlp.features.rows import Rows
 from bayesmlp.fit.posterior import LINEAR, Posterior, tail_probabilities
@@ -58,11 +59,14 @@ def coefficients(effects: Effects, prob: float) -> pd.DataFrame:
     if fit.encoder.featureless:
         return described(table, f"pooled value of {what}, over the population of groups")
     found = {name: determining_columns(fit, name) for name in fit.encoder.columns_}
-    related = {name: others for name, others in found.items() if others}
+    shares = [name for name in found if fit.region.mixture(name)]
+    related = {name: others for name, others in found.items() if others and name not in shares}
     meaning, changing = f"change in {what}, per unit", []
     if spans := EventSpans.of(fit):
         meaning += ", on average over the events"
         changing = index[spans.clearly_change(slopes.in_time, posterior)].tolist()
+    if shares:
+        meaning += f". Among {quote_some(shares)}, the others give way to keep their sum"
     if changing:
         meaning += f". It changes with time for {quote_some(changing)}"
     if related:
@@ -145,6 +149,7 @@ def column_slopes(effects: Effects, column: Hashable) -> Slopes:
         design = fit.scaler.inverse_transform(rows.X)[:, places]
         weights = _least_squares(design, shares)[0]
 
+    variants = giving_way(fit, column, variants)[0]
     spans, chains = EventSpans.of(fit), posterior.variables.sizes["chain"]
     count = chains * max(1, draws_for(posterior, training) // chains)
     quantity = spans.log_hazards if spans else LINEAR

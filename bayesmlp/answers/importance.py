@@ -65,7 +65,7 @@ def _measure(posterior: Posterior, groups: list[np.ndarray]) -> Callable[[np.nda
         before, squares = posterior.whole_means(draws, rows), []
         for group in groups:
             changed = X.copy()
-            changed[:, group] = _evenly_shuffled(X[:, group])
+            changed[:, group] = _even_samples(X[:, group], np.full(count, 1 / count), 1)[0]
             change = posterior.whole_means(draws, replace(rows, X=changed)) - before
             squares.append((change**2).mean(axis=1).reshape(len(draws), -1))
         return rms(np.stack(squares, axis=1))
@@ -90,16 +90,16 @@ def _measure(posterior: Posterior, groups: list[np.ndarray]) -> Callable[[np.nda
     return lambda draws: np.array([rms(np.column_stack([*squared_changes(d)])) for d in draws])
 
 
-def _evenly_shuffled(values: np.ndarray) -> np.ndarray:
-    """The rows in an order that pairs each part of their range with every other, by a lattice.
+def _even_samples(values: np.ndarray, shares: np.ndarray, count: int) -> np.ndarray:
+    """For each row, the values of `count` others at evenly spaced quantiles: (count, rows, inputs).
 
-    A random order would add an error of several percent, which no interval would show.
+    A lattice pairs each part of the range with every other. Random partners would add an error of
+    several percent, which no interval would show, and which the order of the rows would decide.
     """
     order = np.lexsort(values.T)
-    partners = np.argsort(np.arange(len(values)) * _GOLDEN % 1)
-    shuffled = np.empty_like(values)
-    shuffled[order] = values[order[partners]]
-    return shuffled
+    offsets = (np.argsort(order) + 0.5) * _GOLDEN % 1
+    quantiles = (np.arange(count)[:, None] + offsets) / count
+    return values[order[np.searchsorted(np.cumsum(shares[order])[:-1], quantiles)]]
 
 
 def with_gains(
@@ -135,12 +135,10 @@ def _gains(fit: Fit, groups: list[np.ndarray], progressbar: bool | None) -> tupl
     Without a column, a row's density is averaged over the values that other rows have there.
     """
     training, chosen = fit.posterior.blueprint.rows, fit.posterior.subsample
-    folds, rng = left_out(fit, progressbar), np.random.default_rng(0)
+    folds = left_out(fit, progressbar)
     weights = training.extras.get(WEIGHTS, np.ones(len(training)))[chosen]
     shares = weights / weights.sum()
-    orders = [
-        rng.choice(chosen, len(chosen), p=shares) for _ in range(np.clip(1200 // len(chosen), 2, 6))
-    ]
+    count = int(np.clip(1200 // len(chosen), 2, 6))
 
     def log_densities(X: np.ndarray | None) -> np.ndarray:
         found = np.zeros(len(training))
@@ -151,8 +149,8 @@ def _gains(fit: Fit, groups: list[np.ndarray], progressbar: bool | None) -> tupl
 
     def without(group: np.ndarray) -> np.ndarray:
         X, found = training.X.copy(), []
-        for order in orders:
-            X[np.ix_(chosen, group)] = training.X[np.ix_(order, group)]
+        for values in _even_samples(training.X[np.ix_(chosen, group)], shares, count):
+            X[np.ix_(chosen, group)] = values
             found.append(log_densities(X))
         return special.logsumexp(found, axis=0) - np.log(len(found))
 

@@ -10,6 +10,7 @@ from bayesmlp.answers.coefficients import MOST_INPUTS, Slopes, column_slopes, fr
 from bayesmlp.answers.dependence import grid, residuals
 from bayesmlp.answers.effects import Effects, shown, usual_values
 from bayesmlp.answers.explaining import average_means, with_inputs
+from bayesmlp.answers.laboratory.mixtures import giving_way
 from bayesmlp.answers.scales import EventSpans
 from bayesmlp.answers.subgroups import MOST_LEVELS
 from bayesmlp.evaluation.report.findings import FEWEST_ROWS, Trend
@@ -62,6 +63,7 @@ def _predictors(
         np.ones((1, len(each)), bool) for each in (fit.posterior.blueprint.rows, rows)
     )
     variants = [with_inputs(rows, places, setting) for setting in settings]
+    variants = giving_way(fit, column, variants)[0]
     posterior, variants = effects.answering(column, marks, variants, rows, subsets)
     spans = EventSpans.of(fit)
     quantity = spans.log_hazards if spans else LINEAR

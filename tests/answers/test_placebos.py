@@ -39,6 +39,18 @@ def test_both_calls_and_the_report_agree_where_the_treated_respond_the_other_way
     np.testing.assert_allclose(model._trends(["treated"], 0.9)[0].contrasts.iloc[0], row)
 
 
+def test_both_calls_agree_in_a_mixture():
+    shares = [(a / 5, b / 5, (5 - a - b) / 5) for a in range(6) for b in range(6 - a)]
+    X = pd.DataFrame(shares, columns=["oil", "wax", "resin"])
+    y = X @ [170, 160, 140] + np.random.default_rng(0).normal(0, 0.5, len(X))
+    model = BayesianMLPRegressor(**RUN).fit(X, y)
+    table = model.coefficients()
+    for column in X:
+        change = model.effect(column, [0.2, 0.4])["mean"].item()
+        assert table.loc[column, "mean"] == pytest.approx(change / 0.2, abs=4)
+    assert table.loc["resin", "upper"] < -20
+
+
 def test_a_constant_column_has_no_partial_dependence():
     X = pd.DataFrame({"a": np.linspace(0, 1, 20), "one": 1.0})
     model = BayesianMLPRegressor(**RUN).fit(X, np.sin(9 * X["a"]))
