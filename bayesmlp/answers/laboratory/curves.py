@@ -77,7 +77,7 @@ def dose_curves(
     variants, clause = giving_way(fit, column, variants)
 
     # Each group's own slope is the question only where the groups themselves are asked about.
-    own_slopes, used = any(name in encoder.roles_.groups for name in splits), members
+    own_slopes, used = any(name in encoder.roles_.groupings for name in splits), members
     if own_slopes or len(levels) > MOST_SUBGROUPS or not marks.any():
         used, marks = np.ones((1, len(chosen)), bool), np.ones((1, len(training)), bool)
     posterior, variants = effects.answering(column, marks, variants, chosen, used)
