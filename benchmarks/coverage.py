@@ -58,19 +58,21 @@ def summary(repeats: list[dict[str, dict[str, float]]]) -> pd.DataFrame:
     return table.join(cases["figure"].agg(["mean", "sem", "min", "max"])).dropna(axis=1, how="all")
 
 
-def shows_coverage(covered: ArrayLike) -> bool:
-    """Whether some repeats have, at any point, made 90% coverage ten times as likely as 50%.
+def shows_coverage(covered: ArrayLike) -> bool | None:
+    """Wald's sequential test of 90% coverage against 50%. None means that it needs more repeats.
 
-    This is Wald's sequential test. By Ville's inequality, intervals that cover half of the time
-    pass it at most once in ten, however long it runs. A repeat may also give a share of its rows.
+    It passes once 90% is ten times as likely, and fails once 50% is a thousand times as likely. By
+    Ville's inequality, intervals that cover half of the time pass at most once in ten. A repeat
+    may also give the share of its rows that were covered.
     """
     covered = np.asarray(covered, float)
-    log_ratios = covered * np.log(0.9 / 0.5) + (1 - covered) * np.log(0.1 / 0.5)
-    return bool(np.any(np.cumsum(log_ratios) >= np.log(10)))
+    log_ratios = np.cumsum(covered * np.log(0.9 / 0.5) + (1 - covered) * np.log(0.1 / 0.5))
+    decisive = log_ratios[(log_ratios >= np.log(10)) | (log_ratios <= -np.log(1000))]
+    return bool(decisive[0] > 0) if len(decisive) else None
 
 
 def guard(name: str) -> tuple[list[str], pd.DataFrame]:
-    """Repeat a situation until each case shows its coverage. Gives those that never do."""
+    """Repeat a situation until each case is decided. Gives those that did not pass, and all."""
     repeats = []
     for number in range(MOST_REPEATS):
         repeats.append(repeat((name, number)))
@@ -78,10 +80,10 @@ def guard(name: str) -> tuple[list[str], pd.DataFrame]:
             {case: found["ours cover"] for case, found in each.items() if "ours cover" in found}
             for each in repeats
         )
-        unproven = [case for case, own in covered.items() if not shows_coverage(own.dropna())]
-        if not unproven:
+        verdicts = {case: shows_coverage(own.dropna()) for case, own in covered.items()}
+        if None not in verdicts.values():
             break
-    return unproven, summary(repeats)
+    return [case for case, passed in verdicts.items() if not passed], summary(repeats)
 
 
 if __name__ == "__main__":

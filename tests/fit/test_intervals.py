@@ -1,5 +1,7 @@
 """Everyday situations in which the default intervals must hold: effects, gaps, groups, weights."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,7 +11,7 @@ from scipy.special import expit
 
 from bayesmlp import BayesianMLPRegressor, BayesianMLPSurvival, evaluate, load
 from bayesmlp.fit.refitting import fold_fits
-from benchmarks import coverage, designs, diagnostics, series
+from benchmarks import coverage, designs, diagnostics, series, situations
 
 RUN = {"n_jobs": 1, "random_state": 0}
 
@@ -202,9 +204,11 @@ def test_every_case_of_the_benchmark_shows_that_it_covers(situation):
 
 
 @pytest.mark.slow
-def test_the_guard_fails_without_the_slopes_of_trials_that_differ(monkeypatch):
-    monkeypatch.setattr("bayesmlp.answers.freeing.terms.with_further_slopes", lambda *_: None)
-    assert coverage.guard("trials_that_differ")[0]
+def test_the_guard_fails_without_random_slopes(monkeypatch):
+    monkeypatch.setattr(
+        situations, "_fit", partial(situations._fit, random_effects={"patient_id": []})
+    )
+    assert coverage.guard("random_slopes")[0]
 
 
 @pytest.mark.parametrize(("truth", "least", "most"), [(0.5, 0.9, 1), (0.9, 0, 0.01)])
