@@ -76,8 +76,8 @@ def _of_grouping(fit: Fit, draws: np.ndarray, grouping: int, name: Hashable) -> 
     inputs = slopes.arrays["inputs"][slopes.arrays["groupings"] == grouping] if slopes else []
     means = np.average(training.X, axis=0, weights=row_shares(training, LINEAR))
     centred = with_inputs(rows, np.array(inputs, int), means[inputs])
-    shifts = np.concatenate([_shifts(posterior, draws, centred, each) for each in variables])
-    level = np.sum(shifts**2, axis=0)
+    shifts = {variable: _shifts(posterior, draws, centred, variable) for variable in variables}
+    level = _level_variance(posterior, draws, shifts)
     sources = [_Source(name, np.sqrt(level), level)]
     for variable, place in zip(variables[1:], inputs, strict=True):
         spread = training.X[:, place].std()
@@ -89,6 +89,25 @@ def _of_grouping(fit: Fit, draws: np.ndarray, grouping: int, name: Hashable) -> 
         label = f"{fit.encoder.input_labels[place]} by {name}"
         sources.append(_Source(label, np.sqrt(variance) / units, variance))
     return sources
+
+
+def _level_variance(
+    posterior: Posterior, draws: np.ndarray, shifts: dict[str, np.ndarray]
+) -> np.ndarray:
+    """The variance of the groups' levels, given the `_shifts` of each of their random effects.
+
+    Beside a slope, the model's own would rest on the origin that was fixed beforehand, and be too
+    sure. So it is then drawn given the groups' levels, as under an unknown correlation.
+    """
+    if len(shifts) == 1:
+        return np.sum(np.concatenate(list(shifts.values())) ** 2, axis=0)
+    parts = []
+    for variable, own in shifts.items():
+        effects = draws[:, posterior.places([variable], slice(-1))]
+        parts.append(np.einsum("sge,eso->sgo", effects.reshape(len(draws), -1, len(own)), own))
+    levels = np.sum(parts, axis=0)
+    chi_squared = np.random.default_rng(0).chisquare(levels.shape[1], (len(draws), 1))
+    return np.sum(levels**2, axis=1) / chi_squared
 
 
 def _length_in_own_units(fit: Fit, place: int, ends: np.ndarray) -> float:
