@@ -26,7 +26,6 @@ from bayesmlp.inference.runs.samplers import PATHS
 from bayesmlp.models.reductions.output_layer import output_layer
 from bayesmlp.specification.blueprint import Blueprint
 from bayesmlp.specification.choosing import draw_up
-from bayesmlp.specification.model_file import ModelFile
 from bayesmlp.specification.request import Request
 
 OPTIONS = {"hidden_layer_sizes": (16,), "prior_scale": 1.0, "noise_prior": (2.0, 0.2)}
@@ -39,7 +38,6 @@ Sampler = Callable[[pm.Model], Callable[[int, int], tuple[xr.Dataset, float]]]
 @cache
 def problem(name: str) -> tuple[Blueprint, Monitor]:
     """ "diabetes", "riboflavin, reduced" or "riboflavin, unreduced"; or a table of the suite."""
-    file = ModelFile.read(None, Regression)
     if name == "diabetes":
         X, y = load_diabetes(return_X_y=True)
     elif "riboflavin" in name:
@@ -51,7 +49,7 @@ def problem(name: str) -> tuple[Blueprint, Monitor]:
 
         X, y = table(SUITE[name])
     options = OPTIONS if name.startswith(("diabetes", "riboflavin")) else {}
-    blueprint = draw_up(Request(X, y, None, file, options, TableEncoder(), Regression))
+    blueprint = draw_up(Request(X, y, None, None, options, TableEncoder(), Regression))
     if "unreduced" not in name:
         blueprint.reduce()
     parameters = Parameters(blueprint.sampled.model)

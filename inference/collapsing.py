@@ -10,7 +10,7 @@ import pytensor.tensor as pt
 from pytensor.graph import Variable
 
 from bayesmlp.inference.density import LogDensity
-from bayesmlp.inference.marginal import Layer, marginal
+from bayesmlp.inference.marginal import ConjugateLayer, marginal
 from bayesmlp.inference.metropolis import JointMetropolis
 
 
@@ -25,7 +25,7 @@ class CollapsedMetropolis(JointMetropolis):
         self,
         vars: Sequence[Variable] | None = None,
         *,
-        layer: Layer,
+        layer: ConjugateLayer,
         model: pm.Model,
         **options: Any,
     ) -> None:

@@ -127,7 +127,8 @@ class Convergence:
                 "The predictions average those networks, as an ensemble does, and are usually "
                 "good. But each mode counts equally, not by its posterior weight, so the "
                 "intervals are not exact: check their coverage on held-out rows.",
-                "More chains help more than longer ones. A smaller network has fewer modes.",
+                "More chains help more than longer ones. A smaller network has fewer modes."
+                + self._faster,
             ]
         if self._diverging:
             smaller = {
@@ -139,8 +140,7 @@ class Convergence:
                 f"For smaller steps, raise tune{smaller.get(self.sampler, '')}.",
             ]
         remedy = "Call sample_more(), or run the command bayesmlp continue, to go on from here."
-        if self.sampler in ("metropolis", "langevin"):
-            remedy += " sampler='hamiltonian' mixes faster."
+        remedy += self._faster
         if self.max_rhat <= 1.05 and self.min_ess >= 100:
             return [
                 "Not converged, but close: the chains nearly agree.",
@@ -150,6 +150,11 @@ class Convergence:
             "Not converged: the chains are too short for how slowly they mix.",
             f"Check the predictions on held-out rows before relying on them. {remedy}",
         ]
+
+    @property
+    def _faster(self) -> str:
+        takes_paths = self.sampler.lower() in ("hamiltonian", "nuts", "slots")
+        return "" if takes_paths else " sampler='hamiltonian' mixes faster."
 
     def _figures(self) -> str:
         if self.approximate:

@@ -26,7 +26,7 @@ BLOCK_ROWS = 1000  # a block's hidden layers then stay in the processor's cache
 _OF_THIS_PROCESS = ("data", "leapfrog", "_callback")
 
 
-class Marginal(NamedTuple):
+class CollapsedLikelihood(NamedTuple):
     """A log likelihood with its own gradients, a further result, and the potentials that stay."""
 
     value: Variable
@@ -45,6 +45,9 @@ class LogDensity:
 
     blocks: list[Bound | OnPyTensor]
 
+    energy = np.nan
+    """That at the start of the last Hamiltonian path."""
+
     def __init__(
         self,
         model: pm.Model,
@@ -53,7 +56,7 @@ class LogDensity:
         gradient: bool,
         jacobian: bool = True,
         held: Mapping[Variable, tuple[int, ...]] | None = None,
-        marginal: Marginal | None = None,
+        marginal: CollapsedLikelihood | None = None,
     ) -> None:
         inputs = {**shapes, **(held or {})}
         ends = np.cumsum([math.prod(shape) for shape in inputs.values()])
@@ -89,7 +92,7 @@ class LogDensity:
         self.use_blocks(-(-self.rows // BLOCK_ROWS) if self.separable else 1)
 
     def _outputs(
-        self, logp: Variable, moved: list[Variable], marginal: Marginal | None
+        self, logp: Variable, moved: list[Variable], marginal: CollapsedLikelihood | None
     ) -> list[Variable]:
         if not (marginal and self.shipped):  # our priors are stable as they are written
             logp = stabilised(logp, shipped=self.shipped)
@@ -210,7 +213,10 @@ def _agree(found: np.ndarray, expected: np.ndarray) -> bool:
 
 
 def _terms(
-    model: pm.Model, inputs: Mapping[Variable, tuple], jacobian: bool, marginal: Marginal | None
+    model: pm.Model,
+    inputs: Mapping[Variable, tuple],
+    jacobian: bool,
+    marginal: CollapsedLikelihood | None,
 ) -> dict[Variable, Variable]:
     """The log density of each variable and potential that counts, element by element."""
     variables = [rv for rv in model.free_RVs if model.rvs_to_values[rv] in inputs]

@@ -12,10 +12,10 @@ import pytensor.tensor as pt
 from pytensor.graph import Variable
 
 from bayesmlp.inference.backend.machine.cholesky import InverseRoot
-from bayesmlp.inference.density import Marginal
+from bayesmlp.inference.density import CollapsedLikelihood
 
 
-class Layer(Protocol):
+class ConjugateLayer(Protocol):
     """What the models' `OutputLayer` gives, and explains."""
 
     weights: list[Variable]
@@ -45,7 +45,7 @@ class _Solved(NamedTuple):
     draw: Variable
 
 
-def marginal(layer: Layer, noise: Variable) -> Marginal:
+def marginal(layer: ConjugateLayer, noise: Variable) -> CollapsedLikelihood:
     """The likelihood without the layer's weights, and a draw of them from Normal `noise`."""
     (size, p), scales, variances, slopes = layer.size, layer.scales, layer.variances, {}
     fixed, shared = len(layer.squares) - p, scales.type.shape[1] == 1
@@ -71,7 +71,9 @@ def marginal(layer: Layer, noise: Variable) -> Marginal:
         by_log_scale = by_log_scale.sum(axis=1, keepdims=True)
         by_log_variance = by_log_variance.sum(keepdims=True)
     slopes |= {scales: by_log_scale / scales, variances: by_log_variance / variances}
-    return Marginal(value.sum() + layer.constant, slopes, solved.draw * layer.sds, layer.potentials)
+    return CollapsedLikelihood(
+        value.sum() + layer.constant, slopes, solved.draw * layer.sds, layer.potentials
+    )
 
 
 def _diagonal(
@@ -140,7 +142,9 @@ def _by_blocks(
     )
 
 
-def _with_moving(layer: Layer, design: Variable, noise: Variable) -> tuple[_Solved, Variable]:
+def _with_moving(
+    layer: ConjugateLayer, design: Variable, noise: Variable
+) -> tuple[_Solved, Variable]:
     """Also gives the density's slope in the moving design. All outputs share their scales."""
     (size, p), scales, known = layer.size, layer.scales, pt.constant(layer.known)
     k, moving = len(layer.squares) - p, layer.roots * design

@@ -6,6 +6,7 @@ These graphs run a few times a fit, so they are interpreted: compiling them woul
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
+from typing import Protocol
 
 import numpy as np
 import pymc as pm
@@ -45,11 +46,29 @@ def _over_draws(outputs: Sequence[Variable], inputs: Sequence[Variable]) -> Call
     ]
 
 
+class RoughPosterior(Protocol):
+    """A variable's mean and sd. Weights that are `independent` are also nearly Normal."""
+
+    @property
+    def mean(self) -> np.ndarray: ...
+    @property
+    def sd(self) -> np.ndarray: ...
+    @property
+    def independent(self) -> bool: ...
+
+
 class Parameters:
     """The free variables, in the model's order, on the unconstrained scale that samplers use."""
 
-    def __init__(self, model: pm.Model, initvals: Mapping[Variable, float] | None = None) -> None:
+    def __init__(
+        self,
+        model: pm.Model,
+        initvals: Mapping[Variable, float] | None = None,
+        guesses: Mapping[str, RoughPosterior] | None = None,
+    ) -> None:
         self.model = model
+        free = {rv.name for rv in model.free_RVs}
+        self._guesses = {name: own for name, own in (guesses or {}).items() if name in free}
         own = {rv: value for rv, value in model.rvs_to_initial_values.items() if value is not None}
         self._initvals = {**(initvals or {}), **own}
         values = seeded(self._starts("support_point"), 0)()
@@ -99,16 +118,14 @@ class Parameters:
 
     @cached_property
     def guess(self) -> tuple[np.ndarray, np.ndarray]:
-        """Each element's rough posterior mean and sd, from its variable's `tag.guess`; or NaN."""
+        """Each element's rough posterior mean and sd, from its variable's guess; or NaN."""
         means, sds = (
             {v.name: np.full(s, np.nan) for v, s in self.shapes.items()} for _ in range(2)
         )
         initial, spread = self.initial, self.split(self.spread)
         for variable, shape in self.shapes.items():
-            guess, name = (
-                getattr(self.model.values_to_rvs[variable].tag, "guess", None),
-                variable.name,
-            )
+            name = variable.name
+            guess = self._guesses.get(self.model.values_to_rvs[variable].name)
             if guess is None or np.shape(guess.mean) != shape:
                 continue
             means[name], sds[name] = guess.mean, np.minimum(guess.sd, spread[name])
@@ -123,9 +140,7 @@ class Parameters:
     @property
     def nearly_normal(self) -> bool:
         """Whether the main weights' posterior is known to be nearly Normal and independent."""
-        return any(
-            rv.tag.guess.independent for rv in self.model.free_RVs if hasattr(rv.tag, "guess")
-        )
+        return any(guess.independent for guess in self._guesses.values())
 
     def transformed(self, variable: Variable) -> bool:
         """Whether the sampler sees this variable through a transform, as it does log σ²."""

@@ -10,20 +10,17 @@ import pymc as pm
 import pytensor
 import pytensor.tensor as pt
 from numpy.typing import ArrayLike
-from pymc.distributions.distribution import DiracDeltaRV
-from pymc.distributions.mixture import MixtureRV
-from pymc.distributions.moments.means import mean as mean_of
 from pytensor.graph import Variable
 from pytensor.graph.replace import graph_replace
 from pytensor.graph.traversal import ancestors
-from pytensor.tensor.exceptions import NotScalarConstantError
-from pytensor.tensor.random.basic import CategoricalRV, NormalRV, StudentTRV
-from pytensor.tensor.random.op import RandomVariable
+from pytensor.tensor.random.basic import CategoricalRV
 from scipy import special
 
 from bayesmlp.inference.backend.compiled import Program, in_doubles
 from bayesmlp.inference.backend.rewriting import stabilised
 from bayesmlp.inference.backend.standing import standing_of
+from bayesmlp.inference.distributions.drawing import numpy_sampler
+from bayesmlp.inference.distributions.summaries import mean_graph, quantile_graph
 from bayesmlp.inference.parameters import seeded
 
 Data = Mapping[str, np.ndarray]
@@ -34,6 +31,7 @@ A value that is uncertain has several imputations, on an axis after that of the 
 
 BLOCK_ROWS = 256
 _INTERVAL_DRAWS = 2000  # the fewest values of y behind an interval
+_DRAWS_A_MEAN = 400  # which leave it an error of a twentieth of y's sd
 # Gauss–Hermite nodes on the probability scale: exact moments for a Normal, close for others.
 _Z, _WEIGHTS = special.roots_hermitenorm(12)
 _NODES, _WEIGHTS = special.ndtr(_Z), _WEIGHTS / _WEIGHTS.sum()
@@ -49,8 +47,9 @@ class Predictor:
     `draws` are (draws, size) arrays from `stack`. Results have the draws on their first axis and
     the rows on their second, so give a few thousand rows at most. `by_row` names the `pm.Data`
     that `y` observes, and then the extras. `classes` is the number of classes that it codes, if it
-    does. `summary` may give a graph to predict in place of y's mean. Where training rows have
-    fitted values that new rows lack, `y.tag.for_new_rows` is the distribution that predicts.
+    does. `summary` may give a graph to predict in place of y's mean. `new_y` is the distribution
+    that predicts: the model's y, less what only training rows have. `starts` are the times at which
+    the shares of competing causes can change.
     """
 
     @in_doubles()
@@ -61,6 +60,8 @@ class Predictor:
         by_row: Sequence[str],
         classes: int | None,
         summary: Callable[["Predictor"], Variable | None] = lambda _: None,
+        new_y: Variable | None = None,
+        starts: ArrayLike = (0.0,),
     ) -> None:
         self._model, self._targets, targets = model, by_row[0], by_row[0]
         inputs = {rv: rv.type(rv.name) for rv in model.free_RVs}
@@ -76,20 +77,25 @@ class Predictor:
             if length not in fixed and length.eval() == len(model[targets].get_value(borrow=True))
         ]
         lengths = dict.fromkeys(row_dims, model[targets].shape[0])
-        for_new_rows = getattr(model["y"].tag, "for_new_rows", model["y"])
-        self.tag, self.extras = model["y"].tag, by_row[1:]
-        self._y = y = graph_replace(for_new_rows, inputs | lengths, strict=False)
+        self.starts = np.asarray(starts)
+        self.extras = by_row[1:]
+        new_y = model["y"] if new_y is None else new_y
+        self._y = y = graph_replace(new_y, inputs | lengths, strict=False)
         self.distribution = getattr(y.owner.op, "name", None)
         self._fillers = {name: model[name].get_value()[:1] for name in by_row}
         self._programs: dict[tuple, Program] = {}
         self._standing = standing_of(model)
         own = summary(self)
-        self._mean = own if own is not None else _probabilities(y, classes) if classes else _mean(y)
+        if own is None:
+            own = _probabilities(y, classes) if classes else mean_graph(y)
+        self.mean_graph: Any = own
+        """It is None if the mean must come from random draws."""
 
     @cached_property
     def _has_quantiles(self) -> bool:
         return (
-            self.shape == self._filler.shape[1:] and _quantiles(self._y, pt.dvector()) is not None
+            self.shape == self._filler.shape[1:]
+            and quantile_graph(self._y, pt.dvector()) is not None
         )
 
     @cached_property
@@ -104,7 +110,21 @@ class Predictor:
             for name, value in constants.items()
             if name in self.extras
         }
-        return pm.logp(graph_replace(self._y, held, strict=False), pt.shape_padright(values, 1))
+        y = graph_replace(self._y, held, strict=False)
+        return self._logp(y, pt.shape_padright(values, 1), constants.get("event"))
+
+    @cached_property
+    def is_of_uncensored_times(self) -> bool:
+        """Whether y is a time to an event, whose distribution knows nothing of censoring."""
+        return "event" in self.extras and self._model["event"] not in set(ancestors([self._y]))
+
+    def _logp(self, y: Variable, value: Variable, event: float | None = None) -> Variable:
+        """Without an event, a time has the probability of being outlasted."""
+        if not self.is_of_uncensored_times:
+            return pm.logp(y, value)
+        if event is None:
+            return pt.switch(self._model["event"] > 0, pm.logp(y, value), pm.logccdf(y, value))
+        return pm.logp(y, value) if event else pm.logccdf(y, value)
 
     def stack(self, variables: Mapping[Any, ArrayLike], leading: int = 2) -> np.ndarray:
         """Named draws, with `leading` axes such as (chain, draw), as one (draws, size) array."""
@@ -114,7 +134,14 @@ class Predictor:
 
     def mean(self, draws: np.ndarray, data: Data) -> np.ndarray:
         """The mean of y, or the class probabilities: (draws, rows, ...)."""
-        return self.run("mean", lambda _: self._mean, draws, data)
+        if self.mean_graph is not None:
+            return self.run("mean", lambda _: self.mean_graph, draws, data)
+        repeated = {name: np.repeat(v, _DRAWS_A_MEAN, axis=0) for name, v in data.items()}
+        batches = np.array_split(draws, -(-len(draws) // 16))
+        values = (self.simulate(batch, repeated, seed) for seed, batch in enumerate(batches))
+        return np.concatenate(
+            [own.reshape(len(own), -1, _DRAWS_A_MEAN, *self.shape).mean(axis=2) for own in values]
+        )
 
     def log_density(self, draws: np.ndarray, data: Data, y: np.ndarray) -> np.ndarray:
         """log p(y | draw): (draws, rows).
@@ -131,7 +158,7 @@ class Predictor:
             return stabilised(logs, shipped=self._standing.shipped)
 
         if sides is None:
-            return self.run("log_density", partial(graph, pm.logp), draws, data, tail=())
+            return self.run("log_density", partial(graph, self._logp), draws, data, tail=())
         logs = np.zeros((len(draws), *sides.shape))
         for side, log_of in {-1: pm.logcdf, 0: pm.logp, 1: pm.logccdf}.items():
             if (own := sides == side).any():
@@ -154,7 +181,7 @@ class Predictor:
 
     def _quantiles_at(self, draws: np.ndarray, data: Data, at: np.ndarray) -> np.ndarray:
         if self.distribution != "t":
-            return self.run("quantiles", partial(_quantiles, self._y), draws, data, at)
+            return self.run("quantiles", partial(quantile_graph, self._y), draws, data, at)
         # The compiler has no loops for a Student-t's quantiles, and SciPy needs few calls.
         degrees, centre, scale = (value[:, None] for value in self.parameters(draws, data))
         if (degrees == degrees[:, :, :1]).all():
@@ -188,7 +215,7 @@ class Predictor:
             return np.einsum("m,sm...->s...", weights, of(values, np))
 
         def graph(_: Variable) -> Variable:
-            values = _quantiles(self._y, pt.constant(_NODES))
+            values = quantile_graph(self._y, pt.constant(_NODES))
             values = of(_lightened(values, pt) if light_tails else values, pt)
             return (values * pt.shape_padright(_WEIGHTS, self._y.ndim)).sum(axis=0)
 
@@ -236,11 +263,9 @@ class Predictor:
             found.append(high)
         return np.column_stack(found)
 
-    def parameters(
-        self, draws: np.ndarray, data: Data, part: Variable | None = None
-    ) -> list[np.ndarray]:
-        """Each parameter of y's distribution, or of a `part` of its mixture: (draws, rows, ...)."""
-        node = (self._y if part is None else part).owner
+    def parameters(self, draws: np.ndarray, data: Data) -> list[np.ndarray]:
+        """Each parameter of y's distribution: (draws, rows, ...)."""
+        node = self._y.owner
         pairs = zip(node.op.dist_params(node), node.op.ndims_params, strict=True)
         return [self._by_row(value, core, draws, data) for value, core in pairs]
 
@@ -251,42 +276,19 @@ class Predictor:
         found = found.astype(value.dtype) if value.dtype.startswith("int") else found
         return found.reshape(*found.shape[:2], *self._filler.shape[1:], *[-1] * core)
 
-    def _sampler(self, rv: Variable) -> Callable | None:
-        """A function of a generator, draws, data and a size, if NumPy can draw this all at once."""
-        op = rv.owner.op
-        if isinstance(op, DiracDeltaRV):
-            return lambda _, draws, data, size: self._by_row(
-                op.dist_params(rv.owner)[0], 0, draws, data
-            )
-        if isinstance(op, RandomVariable) and not op.ndim_supp:
-            draw = _OWN_DRAWS.get(op.name, op.rng_fn)
-            return lambda rng, draws, data, size: draw(rng, *self.parameters(draws, data, rv), size)
-        if not isinstance(op, MixtureRV):
-            return None
-        weights, *parts = rv.owner.inputs[1:]
-        samplers: list = [self._sampler(part) for part in parts]
-
-        def mixed(
-            rng: np.random.Generator, draws: np.ndarray, data: Data, size: tuple
-        ) -> np.ndarray:
-            chosen = _categories(rng, self._by_row(weights, 1, draws, data), size)
-            return np.choose(chosen, [each(rng, draws, data, size) for each in samplers])
-
-        return mixed if parts[1:] and all(samplers) else None
-
     def simulate(self, draws: np.ndarray, data: Data, seed: int) -> np.ndarray:
         """One random y for each draw and row."""
         if self._imputations(data):
             return self._by_imputation(
                 lambda own, one: self.simulate(draws[own], one, seed + own.start), len(draws), data
             )
-        if sampler := self._sampler(self._y):
+        if sampler := numpy_sampler(self._y):
             rng, rows = np.random.default_rng(seed), len(next(iter(data.values())))
             batches = np.array_split(draws, -(-len(draws) * rows * self.outputs // 500_000))
             values = []
             for batch in filter(len, batches):
                 size = (len(batch), rows, *self._filler.shape[1:])
-                values.append(sampler(rng, batch, data, size))
+                values.append(sampler(rng, partial(self._by_row, draws=batch, data=data), size))
             return np.concatenate(values).astype(self._y.dtype)
         held = {
             v: v.type.filter_variable(pytensor.shared(a)) for v, a in self._filled(data).items()
@@ -305,7 +307,7 @@ class Predictor:
         """A function of one draw that yields each output's gradient in the data `name`."""
         if (name, "slopes") not in self._programs:
             direction = pt.tensor("direction", dtype="float64", shape=(self.outputs,))
-            mean = self._mean if self._standing.shipped else stabilised(self._mean)
+            mean = self.mean_graph if self._standing.shipped else stabilised(self.mean_graph)
             total = (mean.reshape((mean.shape[0], self.outputs)) * direction).sum()
             inputs = self._shapes | {direction: (self.outputs,)}
             gradient = pt.grad(total, self._model[name])
@@ -387,67 +389,12 @@ class Predictor:
         return result if count else result[:, 0]
 
 
-def _categories(rng: np.random.Generator, p: np.ndarray, size: tuple) -> np.ndarray:
-    """What PyTensor draws, without its Python loop over the cells."""
-    return (rng.uniform(size=size)[..., None] > p.cumsum(axis=-1)[..., :-1]).sum(axis=-1)
-
-
-def _poisson(rng: np.random.Generator, mean: np.ndarray, size: tuple) -> np.ndarray:
-    """A weak prior can give a mean beyond the largest whole number, which NumPy would refuse."""
-    return rng.poisson(np.fmin(mean, 1e18), size)
-
-
-def _negative_binomial(
-    rng: np.random.Generator, n: np.ndarray, p: np.ndarray, size: tuple
-) -> np.ndarray:
-    return _poisson(rng, rng.gamma(n, (1 - p) / np.maximum(p, 1e-200), size), size)
-
-
-_OWN_DRAWS: dict[str, Callable] = {
-    "categorical": _categories,
-    "poisson": _poisson,
-    "negative_binomial": _negative_binomial,
-}
-
-
 def _lightened[Values: (np.ndarray, Variable)](values: Values, library: ModuleType) -> Values:
     """Values at the nodes, within the range that a Normal of the same central spread would give."""
     half = len(_NODES) // 2
     below, above = values[half - 1], values[half]
     middle, reach = (above + below) / 2, (above - below) / 2 * _Z[-1] / _Z[half]
     return library.clip(values, middle - reach, middle + reach)
-
-
-def _quantiles(y: Variable, probabilities: Variable) -> Variable | None:
-    """y's inverse distribution function, with the probabilities on a new first axis."""
-    try:
-        return pm.icdf(y, pt.shape_padright(probabilities, y.ndim))
-    except NotImplementedError:
-        return None
-
-
-def _mean(y: Variable) -> Variable:
-    if isinstance(y.owner.op, NormalRV | StudentTRV):
-        *degrees, centre, _ = y.owner.op.dist_params(y.owner)
-        # PyMC's mean would also compute the scale, which can be as dear as the network.
-        if centre.type.broadcastable == y.type.broadcastable and not _may_be_below_1(degrees):
-            return centre.astype("float64")
-    try:
-        return mean_of(y).astype("float64")
-    except NotImplementedError:
-        quantiles = _quantiles(y, pt.constant(_NODES))
-        if quantiles is None:
-            raise ValueError(
-                f"PyMC knows neither the mean nor the quantiles of y's distribution ({y.owner.op})."
-            ) from None
-        return (quantiles * pt.shape_padright(_WEIGHTS, y.ndim)).sum(axis=0)
-
-
-def _may_be_below_1(degrees: list[Variable]) -> bool:
-    try:
-        return any(pt.get_underlying_scalar_constant_value(each) <= 1 for each in degrees)
-    except NotScalarConstantError:
-        return True
 
 
 def _probabilities(y: Variable, classes: int) -> Variable:

@@ -1,12 +1,26 @@
-"""PyMC models: the files that a statistician edits, and the parts that they call."""
+"""PyMC models. regression.py and classification.py are the paper's, and README.md has a map.
 
-from bayesmlp.models.defaults.network import choose_network
-from bayesmlp.models.defaults.settings import choose_settings, class_codes
+A model file imports this as `bm`.
+"""
+
+from bayesmlp.models.defaults.options import class_codes
+from bayesmlp.models.defaults.settings import empirical_bayes
 from bayesmlp.models.fitting.beforehand import fitted
-from bayesmlp.models.parts.adaptive import learned_scale
+from bayesmlp.models.infinite.noise import learned_noise
+from bayesmlp.models.infinite.process import gaussian_process
+from bayesmlp.models.kernels.terms import (
+    Exponential,
+    Line,
+    Matern32,
+    OrnsteinUhlenbeck,
+    ResponseSurface,
+)
 from bayesmlp.models.parts.censoring import with_censoring
 from bayesmlp.models.parts.coefficients import own_coefficients
-from bayesmlp.models.parts.departures import is_classical, varying_gaps
+from bayesmlp.models.parts.columns import column, width, without
+from bayesmlp.models.parts.curves import column_curves
+from bayesmlp.models.parts.departures import departing_gaps, departure
+from bayesmlp.models.parts.freed import with_effect_terms
 from bayesmlp.models.parts.groups import with_groups
 from bayesmlp.models.parts.hazards import (
     baseline_shapes,
@@ -14,24 +28,41 @@ from bayesmlp.models.parts.hazards import (
     hazard_steps,
     piecewise_exponential,
 )
-from bayesmlp.models.parts.likelihoods import NORMAL_LIKELIHOODS, noise_factor, with_likelihood
-from bayesmlp.models.parts.network import Network, Outcome
-from bayesmlp.models.parts.priors import class_outputs, usual_activation, with_prior
+from bayesmlp.models.parts.rounding import with_rounding
+from bayesmlp.models.parts.scales import Softplus, learned_scale
+from bayesmlp.models.parts.uneven import uneven_factor
 from bayesmlp.models.reductions.row_space import RowSpace
+from bayesmlp.models.released.choosing import choose_network, choose_settings
+from bayesmlp.models.released.likelihoods import (
+    is_classical,
+    noise_factor,
+    varying_gaps,
+    with_likelihood,
+)
+from bayesmlp.models.released.network import Network, Outcome
+from bayesmlp.models.released.priors import class_outputs, usual_activation, with_prior
+from bayesmlp.models.sparse.process import sparse_process, variance_left
+from bayesmlp.models.templates.catalogue import NORMAL_LIKELIHOODS
+from bayesmlp.models.templates.plain import plain_model
 
-# isort: split
-# The model files use the names above, as a user's copy of them does.
-from bayesmlp.models import binomial, classification, counts, ordinal, regression, survival
-
-binomial_model, classification_model = fitted(binomial.build), fitted(classification.build)
-counts_model, ordinal_model = fitted(counts.build), fitted(ordinal.build)
-regression_model, survival_model = fitted(regression.build), fitted(survival.build)
+regression_model = plain_model("regression")
+classification_model = plain_model("classification")
+counts_model = plain_model("counts")
+binomial_model = plain_model("binomial")
+ordinal_model = plain_model("ordinal")
+survival_model = plain_model("survival")
 
 __all__ = [
     "NORMAL_LIKELIHOODS",
+    "Exponential",
+    "Line",
+    "Matern32",
     "Network",
+    "OrnsteinUhlenbeck",
     "Outcome",
+    "ResponseSurface",
     "RowSpace",
+    "Softplus",
     "baseline_shapes",
     "binomial_model",
     "cause_count",
@@ -40,21 +71,35 @@ __all__ = [
     "class_codes",
     "class_outputs",
     "classification_model",
+    "column",
+    "column_curves",
     "counts_model",
+    "departing_gaps",
+    "departure",
+    "empirical_bayes",
     "fitted",
+    "gaussian_process",
     "hazard_steps",
     "is_classical",
+    "learned_noise",
     "learned_scale",
     "noise_factor",
     "ordinal_model",
     "own_coefficients",
     "piecewise_exponential",
     "regression_model",
+    "sparse_process",
     "survival_model",
+    "uneven_factor",
     "usual_activation",
+    "variance_left",
     "varying_gaps",
+    "width",
     "with_censoring",
+    "with_effect_terms",
     "with_groups",
     "with_likelihood",
     "with_prior",
+    "with_rounding",
+    "without",
 ]

@@ -3,7 +3,6 @@
 import os
 import shutil
 from functools import cache
-from importlib.resources import files
 from pathlib import Path
 
 import pytest
@@ -44,15 +43,23 @@ def chromium():
     return lacking("Chromium is not on PATH.")
 
 
-@pytest.fixture
-def edited(tmp_path):
-    """A function that writes a shipped model file with each `old` text replaced by its `new`."""
+def released_template(task="regression", format=4):
+    """What `bayesmlp template` printed in a release. The saved copies have a few edits."""
+    saved = Path(__file__).parent / "saved" / f"{'tuned' if format == 4 else 'narrow'}_{task}.py"
+    text = saved.read_text("utf-8").replace("0.8 * tau", "tau")
+    return text.replace("(-0.5, 1.5)", "(-1.0, 1.5)").replace('"intercept": 2', '"intercept": 3')
 
-    def write(*old_and_new, task="regression", released=False):
-        text = (files("bayesmlp.models") / f"{task}.py").read_text(encoding="utf-8")
-        if released:  # the template of d46e143, which names every option
-            text = (Path(__file__).parent / "saved" / f"narrow_{task}.py").read_text("utf-8")
-            text = text.replace("0.8 * tau", "tau")
+
+@pytest.fixture(scope="session")
+def released():
+    return released_template
+
+
+@pytest.fixture
+def write(tmp_path):
+    """A function that writes a model file, with each `old` text replaced by its `new`."""
+
+    def write(text, *old_and_new):
         for old, new in zip(old_and_new[::2], old_and_new[1::2], strict=True):
             assert old in text
             text = text.replace(old, new)
@@ -61,3 +68,24 @@ def edited(tmp_path):
         return path
 
     return write
+
+
+@pytest.fixture
+def edited(write):
+    """The same for a released template, which serves every prior: of format 4, or else of 3."""
+
+    def edited(*old_and_new, task="regression", released=False):
+        return write(released_template(task, 3 if released else 4), *old_and_new)
+
+    return edited
+
+
+@pytest.fixture(scope="session")
+def template():
+    """A function from an outcome and an estimator's options to today's template."""
+    from bayesmlp.specification.shipped import template_for
+
+    def template(task="regression", by_row=(), **options):
+        return template_for(task, options, by_row, "auto")
+
+    return template

@@ -49,13 +49,22 @@ def table(tmp_path, monkeypatch):
         "limits",
         "time",
         "laboratory",
+        "model-files",
     ],
 )
 def test_the_python_examples_run(page, table, dataset):
     X, y = table[["dose", "years", "smoker", "sex"]], table["cost"]
     names = {name: getattr(bayesmlp, name) for name in bayesmlp.__all__}
     names |= {"bayesmlp": bayesmlp, "json": json, "xarray": xarray}
-    names |= {"pd": pd, "pm": pm, "table": table, "new": X[:3], "X_test": X, "y_test": y}
+    names |= {
+        "pd": pd,
+        "pm": pm,
+        "Path": Path,
+        "table": table,
+        "new": X[:3],
+        "X_test": X,
+        "y_test": y,
+    }
     names |= {"X": X, "y": table["died"] if page == "outcomes" else y}
     names["table"] = table.assign(
         end=np.resize(["alive", "relapse", "death"], len(table)), cured=y > 2, treated=3
@@ -88,7 +97,9 @@ def test_the_commands_and_the_edit_of_a_model_file_run(table, capsys):
         table[["dose", "farm", "cost", "yield"]].to_csv(name, index=False)
     meat = table[["dose", "fat", "water"]].assign(batch=range(len(table)), remarks="none")
     meat.to_excel("meat.xlsx", index=False)
-    script = "".join(examples("models.md", "sh") + examples("cli.md", "sh")).replace("\\\n", "")
+    script = "".join(examples("model-files.md", "sh") + examples("cli.md", "sh")).replace(
+        "\\\n", ""
+    )
     for line in script.splitlines():
         line, _, output = line.partition("#")[0].partition(">")
         quick = ["--folds", "2", "--repeats", "1", "--jobs", "1"] * ("evaluate" in line)
@@ -100,8 +111,6 @@ def test_the_commands_and_the_edit_of_a_model_file_run(table, capsys):
 
 
 def with_gamma(template):
-    """The edit that the page on models describes."""
-    setting, likelihood = examples("models.md", "python")[-1].split("...\n")
-    lines = "".join(f"        {line}\n" for line in likelihood.splitlines())
-    edited = re.sub(r" +sigma2 = .*(?=    return model)", lines, template, flags=re.S)
-    return edited.replace("STANDARDIZE_Y = True", setting.strip())
+    """The manual's file from nothing, in place of the printed one."""
+    assert "def build(X, y):" in template
+    return examples("model-files.md", "python")[1]

@@ -58,6 +58,23 @@ def test_no_import_in_the_front_door_runs_back_up():
             assert not set(used) & set(above), path
 
 
+def test_the_folders_of_models_import_one_way():
+    order = ["fitting", "kernels", "reductions", "parts", "defaults", "infinite", "sparse"]
+    order += ["templates", "released"]
+    for number, folder in enumerate(order):
+        text = "".join(path.read_text("utf-8") for path in (ROOT / "models" / folder).glob("*.py"))
+        used = re.findall(r"^\s*(?:from|import) bayesmlp\.models\.?(\w*)", text, re.M)
+        assert set(used) <= set(order[: number + 1]), folder
+
+
+def test_no_two_classes_share_a_name():
+    paths = [path for top in ["bayesmlp", *LAYERS] for path in (ROOT / top).rglob("*.py")]
+    names = [
+        name for p in paths for name in re.findall(r"^class (\w+)", p.read_text("utf-8"), re.M)
+    ]
+    assert not [name for name in set(names) if names.count(name) > 1]
+
+
 def test_no_folder_holds_more_than_12_modules_and_each_is_in_the_wheel():
     listed = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["tool"]["setuptools"]
     for top in ["bayesmlp", *LAYERS]:

@@ -12,8 +12,8 @@ from scipy import linalg
 
 from bayesmlp import BayesianMLPClassifier, BayesianMLPRegressor, load
 from bayesmlp.features import robust, warps
-from bayesmlp.models.infinite.covariance import views
-from bayesmlp.models.parts import adaptive
+from bayesmlp.models.kernels import views
+from bayesmlp.models.parts import curves
 
 SAVED = Path(__file__).parent / "saved"
 
@@ -62,7 +62,7 @@ def another_day(monkeypatch):
         monkeypatch.setattr(robust, "_CLIP", 2.0)
         monkeypatch.setattr(views, "_SKEWED", 9.0)
         monkeypatch.setattr(warps, "_POWERS", (0.25,))
-        monkeypatch.setattr(adaptive.column_curves, "__defaults__", (7, 2, 10))
+        monkeypatch.setattr(curves.curve_shapes, "__defaults__", (7, 2, 10))
 
     return change
 

@@ -11,7 +11,7 @@ from bayesmlp.features.rows import WEIGHTS
 from bayesmlp.fit.posterior import Posterior
 from bayesmlp.fit.result import Fit
 from bayesmlp.inference.predictive import Data
-from bayesmlp.models.parts.network import lookup
+from bayesmlp.models.defaults.options import lookup
 
 _SPANS = 10
 _SURE = 0.975  # that a hazard ratio rises with time, or that it falls

@@ -72,7 +72,7 @@ def importance(fit: Fit, prob: float) -> pd.DataFrame:
         own = np.zeros((len(draws), found.shape[1]))
         own[numbers[held == column]] = found[held == column]
         summary[column] = posterior.summary(own, prob)
-    chances = np.bincount(owners[:-1], _sparse(posterior).chances(len(owners) - 1))
+    chances = np.bincount(owners[:-1], _sparse(posterior).column_chances(len(owners) - 1))
     in_prior = sizes(np.concatenate(list(posterior.prior_draws(_PRIOR_DRAWS, 0))))[2]
     prior = np.outer(chances / chances.sum(), in_prior.sum(axis=0) / _PRIOR_DRAWS)
     shares = inclusion(owners[_held(posterior, posterior.draws)], len(columns))
@@ -90,7 +90,7 @@ def importance(fit: Fit, prob: float) -> pd.DataFrame:
 def _sets(posterior: Posterior, prob: float) -> list[np.ndarray]:
     """The inputs of each signal."""
     blueprint, held = posterior.blueprint, _held(posterior, posterior.draws)
-    chances = _sparse(posterior).chances(blueprint.rows.X.shape[1])
+    chances = _sparse(posterior).column_chances(blueprint.rows.X.shape[1])
     return list(credible_sets(held, blueprint.rows.X, chances, prob))
 
 

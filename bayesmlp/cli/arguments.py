@@ -261,7 +261,14 @@ def _report(parser: argparse.ArgumentParser) -> None:
 
 def _template(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("task", type=_task, metavar="TASK", help=f"which model to print: {_TASKS}")
-    parser.add_argument("--prior", type=_prior, metavar="NAME", help="normal is the paper's model")
+    _add_model(parser, of_table=False)
+    _add_regression(parser, of_table=False)
+    add = parser.add_argument_group("lines that only some fits have").add_argument
+    for name in ("random_effects", "exposure", "trials", "entry"):
+        flag = f"--{name.replace('_', '-')}"
+        add(flag, nargs="?", const=True, metavar="COLUMN", help=ROLES[name].meaning)
+    add("--competing", action="store_true", help="survival: a hazard for each of several causes")
+    add("--sampler", type=_sampler, default="auto", metavar="NAME", help="as for fit")
 
 
 def _demo(parser: argparse.ArgumentParser) -> None:
@@ -323,7 +330,9 @@ def _add_saved_model(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def _add_model(parser: argparse.ArgumentParser, *, several: bool = False) -> None:
+def _add_model(
+    parser: argparse.ArgumentParser, *, several: bool = False, of_table: bool = True
+) -> None:
     group = parser.add_argument_group("model", "What is not given is left to the model file.")
     add = group.add_argument
     action, again = (
@@ -338,7 +347,7 @@ def _add_model(parser: argparse.ArgumentParser, *, several: bool = False) -> Non
     )
     add(
         "--activation",
-        type=_one_of("models.parts.network:ACTIVATIONS"),
+        type=_one_of("models.defaults.options:ACTIVATION_GAINS"),
         metavar="NAME",
         help="relu, smooth_relu, sigmoid or tanh (default: by the prior)",
     )
@@ -367,6 +376,8 @@ def _add_model(parser: argparse.ArgumentParser, *, several: bool = False) -> Non
         action=argparse.BooleanOptionalAction,
         help="divide each layer's input by the root of its width (default: yes)",
     )
+    if not of_table:
+        return
     add(
         "--scaling",
         type=_one_of("features.scaling:SCALINGS", "auto"),
@@ -381,7 +392,7 @@ def _add_model(parser: argparse.ArgumentParser, *, several: bool = False) -> Non
     )
 
 
-def _add_regression(parser: argparse.ArgumentParser) -> None:
+def _add_regression(parser: argparse.ArgumentParser, *, of_table: bool = True) -> None:
     add = parser.add_argument_group("outcome").add_argument
     add(
         "--noise-prior",
@@ -392,12 +403,9 @@ def _add_regression(parser: argparse.ArgumentParser) -> None:
     )
     add(
         "--likelihood",
-        type=_one_of("models.parts.likelihoods:LIKELIHOODS"),
+        type=_one_of("models.templates.catalogue:LIKELIHOODS"),
         metavar="NAME",
         help="such as student_t, poisson or ordinal; ? lists all (default: by the target)",
-    )
-    add(
-        "--horizon", type=_positive, metavar="TIME", help="survival: the end of the restricted mean"
     )
     add(
         "--bounds",
@@ -405,6 +413,11 @@ def _add_regression(parser: argparse.ArgumentParser) -> None:
         nargs=2,
         metavar=("LOW", "HIGH"),
         help="the least and the greatest possible target; either may be none",
+    )
+    if not of_table:
+        return
+    add(
+        "--horizon", type=_positive, metavar="TIME", help="survival: the end of the restricted mean"
     )
     add("--target-transform", choices=("log",), help="model the logarithm of a positive target")
     add(
@@ -423,7 +436,7 @@ def _add_sampling(parser: argparse.ArgumentParser) -> Options:
     add = group.add_argument
     add(
         "--sampler",
-        type=_one_of("inference.runs.samplers:SAMPLERS", "auto"),
+        type=_sampler,
         metavar="NAME",
         help="metropolis is the paper's, and ? lists all (default: auto)",
     )
@@ -514,7 +527,8 @@ def _read_prior(text: str) -> tuple[str, tuple[float, ...]]:
 
 
 _task = _one_of("families:FAMILIES")
-_prior = _one_of("models.parts.priors:PRIORS")
+_sampler = _one_of("inference.runs.samplers:SAMPLERS", "auto")
+_prior = _one_of("models.templates.catalogue:PRIORS")
 _coefficient_prior = _checked(_read_prior, lambda pair: len(pair[1]) == 2, "such as age=0,0.1")
 _layer_sizes = _checked(_read_sizes, lambda sizes: min(sizes, default=1) > 0, "sizes such as 16,8")
 _positive = _checked(float, lambda value: 0 < value < math.inf, "a positive number")

@@ -1,6 +1,5 @@
 """One function for each command. Each checks its paths before PyMC is imported."""
 
-import re
 from argparse import Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,7 +10,6 @@ import bayesmlp
 from bayesmlp.cli.arguments import ESTIMATOR_OPTIONS
 from bayesmlp.cli.console import complain, print_exactly, print_table, say, show, shows_progress
 from bayesmlp.cli.inputs import Input, blaming, named, read_new_rows, read_training_rows
-from bayesmlp.families import FAMILIES
 from bayesmlp.features import TableEncoder
 from bayesmlp.labels import counted
 from bayesmlp.outputs import MODEL, REPORT, Kind, check_output
@@ -225,10 +223,38 @@ def report(arguments: Namespace) -> None:
 
 
 def template(arguments: Namespace) -> None:
-    templates, prior = FAMILIES[arguments.task].templates(), arguments.prior
-    text = templates.get(prior, templates[None]).read_text("utf-8")
-    if prior not in templates:
-        text = re.sub("^PRIOR = .*", f'PRIOR = "{prior}"', text, flags=re.M)
+    from bayesmlp.models.templates.catalogue import LIKELIHOODS
+    from bayesmlp.specification.shipped import template_for
+
+    names = ("hidden_layer_sizes", "activation", "prior", "prior_scale", "noise_prior", "fan_in")
+    options = {name: getattr(arguments, name) for name in (*names, "likelihood")}
+    task = arguments.task
+    if task == "regression" and arguments.likelihood:  # as for the estimator of numbers
+        task = LIKELIHOODS[arguments.likelihood].task
+    flags = {
+        "--exposure": (arguments.exposure, "counts"),
+        "--trials": (arguments.trials, "binomial"),
+        "--entry": (arguments.entry, "survival"),
+        "--competing": (arguments.competing, "survival"),
+        "--bounds": (arguments.bounds, "regression"),
+    }
+    for flag, (value, needed) in flags.items():
+        if value and task != needed:
+            raise ValueError(f"{flag} is for {needed}, and not for {task}. Leave it out.")
+    by_row = {
+        "groups": arguments.random_effects,
+        "exposure": arguments.exposure,
+        "entry": arguments.entry,
+        "censored": arguments.bounds,
+    }
+    text = template_for(
+        task,
+        options,
+        [name for name, value in by_row.items() if value],
+        arguments.sampler,
+        own_coefficients=bool(arguments.coefficient_priors),
+        competing=arguments.competing,
+    )
     print_exactly(text)
 
 
@@ -291,7 +317,7 @@ def _estimator_options(arguments: Namespace) -> dict[str, Any]:
 
 def _estimator(rows: Input, **options: Any) -> "BayesianMLP":
     from bayesmlp.estimators.base import ESTIMATORS
-    from bayesmlp.models.parts.likelihoods import usual_likelihood
+    from bayesmlp.models.templates.catalogue import usual_likelihood
 
     family, options = rows.family, options | rows.roles
     estimator = ESTIMATORS[family.task]()

@@ -31,12 +31,13 @@ from bayesmlp.fit.result import Fit, prior_groups
 from bayesmlp.inference.backend.compiled import in_doubles, untraced
 from bayesmlp.inference.runs.problem import Lengths
 from bayesmlp.inference.runs.progress import Progress
-from bayesmlp.models.parts.likelihoods import LIKELIHOODS
-from bayesmlp.models.parts.network import lookup
+from bayesmlp.models.defaults.options import lookup
+from bayesmlp.models.templates.catalogue import LIKELIHOODS
 from bayesmlp.outputs import MODEL, FilePath, check_output
 from bayesmlp.saving import storage
 from bayesmlp.specification.choosing import draw_up
-from bayesmlp.specification.formulas import formulas
+from bayesmlp.specification.graph.checks import check_model
+from bayesmlp.specification.graph.formulas import formulas, kind_of_model
 from bayesmlp.specification.model_file import ModelFile, family_named
 from bayesmlp.specification.request import Request
 from bayesmlp.specification.terms import CoefficientPriors
@@ -208,14 +209,14 @@ class BayesianMLP(Laboratory, BaseEstimator):
         Lengths(draws=draws)
         with threadpool_limits(1), untraced(), in_doubles():
             blueprint = draw_up(self._request(X, y, None))
-            blueprint.check()
+            check_model(blueprint)
             blueprint.reduce()
             seed = as_seed(deepcopy(self.random_state))
             return xr.DataTree.from_dict(prior_groups(blueprint, draws, seed))
 
     def _request(self, X: Table, y: Target, sample_weight: Target | None) -> Request:
         family = self._family
-        file = ModelFile.read(self.model_file, family)
+        file = ModelFile.given(self.model_file, family)
         return Request(
             *(X, y, sample_weight, file, self._model_options()),
             encoder=TableEncoder(self.missing, **self._roles),
@@ -223,7 +224,7 @@ class BayesianMLP(Laboratory, BaseEstimator):
             target_transform=getattr(self, "target_transform", None),
             weight_kind=self.weight_kind,
             scaling=self.scaling,
-            sampler=file.sampler if self.sampler is None else self.sampler,
+            sampler=getattr(file, "sampler", "auto") if self.sampler is None else self.sampler,
             family_options=family.options_of(self),
             coefficient_priors=self.coefficient_priors,
         )
@@ -293,6 +294,15 @@ class BayesianMLP(Laboratory, BaseEstimator):
     def formulas_(self) -> list[str]:
         """The model, as lines of text."""
         return formulas(self._posterior.blueprint)
+
+    @property
+    def kind_(self) -> str:
+        """What kind of model it is, in a few words."""
+        return kind_of_model(self._posterior.blueprint)
+
+    def template(self) -> str:
+        """The text of this fit's model file, to copy and edit. It is the code that ran."""
+        return self._posterior.blueprint.file.text
 
     def training_data(self) -> tuple[Rows, Target]:
         """The training rows of `idata_`: a handle that any method takes as X, and their y."""

@@ -27,7 +27,6 @@ from bayesmlp.fit.posterior import Posterior, tail_probabilities
 from bayesmlp.fit.result import Fit, per_draw
 from bayesmlp.inference.runs.problem import Lengths
 from bayesmlp.labels import quote
-from bayesmlp.models.parts.priors import prior_named
 from bayesmlp.outputs import REPORT, FilePath, check_output, write_text
 
 if TYPE_CHECKING:
@@ -180,7 +179,8 @@ class Questions:
         """Columns are freed under a default prior, and under any other that was our choice."""
         fit, given = self._fitted, self._fitted_parameters
         file, ran = fit.posterior.blueprint.file, fit.convergence.sampler
-        default = prior_named((file.defaults | fit.recipe.options).get("prior", "")).learns_scales
+        function = fit.posterior.blueprint.function
+        default = function is not None and function.frees
         ours = "prior" in fit.recipe.reasons and given["prior_scale"] is None
         usual = ran in ("hamiltonian", "langevin", "nuts", "advi", "slots")
         if ran == "map" or not (default or (ours and usual and given["fan_in"] is not False)):

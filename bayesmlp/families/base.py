@@ -32,7 +32,7 @@ class Family(ABC):
     names: list[Hashable]
 
     task: ClassVar[str]
-    """Its name on the command line and in saved files, and that of its shipped model file."""
+    """Its name on the command line and in saved files."""
     labelled: ClassVar[bool] = False
     """Whether its values are labels: files keep their spelling, and folds are stratified."""
     unordered: ClassVar[bool] = False
@@ -52,15 +52,9 @@ class Family(ABC):
         return {name: own for name in cls.options if (own := getattr(holder, name)) is not None}
 
     @classmethod
-    def model_path(cls) -> Path:
-        """The model file that applies unless the user gives one."""
-        return Path(__file__).parents[1] / "models" / f"{cls.task}.py"
-
-    @classmethod
-    def templates(cls) -> dict[str | None, Path]:
-        """That file, and by their prior's name any plainer ones."""
-        paper = cls.model_path().parent / "paper" / cls.model_path().name
-        return {None: cls.model_path()} | ({"normal": paper} if paper.is_file() else {})
+    def model_path(cls) -> Path | None:
+        """Its own model file, if `models/templates` cannot join one for it."""
+        return None
 
     @classmethod
     @abstractmethod
@@ -128,6 +122,11 @@ class Family(ABC):
         return False
 
     @property
+    def is_standardized(self) -> bool:
+        """Whether the model sees a number that was centred and scaled."""
+        return False
+
+    @property
     def may_take_log(self) -> bool:
         """Whether the target is positive, and not yet transformed."""
         return False
@@ -192,9 +191,9 @@ class Family(ABC):
             "estimator's `horizon`, and takes no `time`."
         )
 
-    @abstractmethod
-    def meaning(self, standardized: bool) -> str:
+    def meaning(self) -> str:
         """A clause for the formulas, on what the model's y stands for."""
+        return ""
 
     def to_state(self) -> dict[str, Any]:
         """Plain values for JSON."""

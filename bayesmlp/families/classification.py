@@ -125,7 +125,7 @@ class Classification(Family):
 
     probability = predicted
 
-    def meaning(self, standardized: bool) -> str:
+    def meaning(self) -> str:
         return ", where f(x) gives the class probabilities"
 
     def to_state(self) -> dict[str, Any]:

@@ -51,9 +51,6 @@ class Counts(Regression):
     def predicted(self, time: float | None) -> Scale:
         return Scale(f"the expected count of {self.names[0]}", self.predictions.means)
 
-    def meaning(self, standardized: bool) -> str:
-        return ", with a log link"
-
 
 @dataclass(frozen=True)
 class Binomial(Counts):
@@ -83,6 +80,3 @@ class Binomial(Counts):
         return Scale(f"the probability of {self.event()}", BinomialPredictions.chance)
 
     probability = predicted
-
-    def meaning(self, standardized: bool) -> str:
-        return ", with a logit link"

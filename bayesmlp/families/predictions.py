@@ -239,14 +239,14 @@ class SurvivalPredictions(Predictions):
     """The mean time that is lost to the event before the horizon. No prediction uses the entry.
 
     Among competing causes, each gets its share of the hazard. The shares are constant within the
-    steps that y's tag lists, so a cause's incidence is a sum over those.
+    steps of the hazard, so a cause's incidence is a sum over those.
     """
 
     family: Survival
 
     @property
     def _starts(self) -> np.ndarray:
-        return getattr(self.predictor.tag, "starts", np.zeros(1))
+        return self.predictor.starts
 
     @property
     def origin(self) -> float:

@@ -79,6 +79,10 @@ class Regression(Family):
         return self.task == Regression.task
 
     @property
+    def is_standardized(self) -> bool:
+        return bool(np.any(self.center != 0) or np.any(self.scale != 1))
+
+    @property
     def may_take_log(self) -> bool:
         return self.positive and not self.transformed and self.bounds is None
 
@@ -217,11 +221,11 @@ class Regression(Family):
     def outputs(self) -> list | None:
         return self.names if self.center.ndim else None
 
-    def meaning(self, standardized: bool) -> str:
+    def meaning(self) -> str:
         seen = "the target"
         if self.transformed:
             seen = f"the {self.warp.name if self.warp else 'log'} of the target"
-        if standardized:
+        if self.is_standardized:
             return f", where y is {seen}, standardised"
         return f", where y is {seen}" if self.transformed else ""
 

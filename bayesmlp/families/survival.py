@@ -190,7 +190,7 @@ class Survival(Family):
     def outputs(self) -> None:
         return None
 
-    def meaning(self, standardized: bool) -> str:
+    def meaning(self) -> str:
         return f", where y is the time divided by {self.scale:.3g}"
 
 

@@ -20,7 +20,8 @@ from bayesmlp.inference.runs.samplers import check_sampler, sample
 from bayesmlp.models.reductions.output_layer import output_layer
 from bayesmlp.specification.blueprint import Blueprint
 from bayesmlp.specification.choosing import draw_up
-from bayesmlp.specification.contract import check_predicts
+from bayesmlp.specification.graph.checks import check_model
+from bayesmlp.specification.graph.layers import Layers
 from bayesmlp.specification.request import Request
 
 
@@ -32,7 +33,7 @@ def fit_table(
     check_sampler(request.sampler)
     progress.phase("Choosing the model")
     blueprint = draw_up(request)
-    blueprint.check()
+    check_model(blueprint)
     notes = [*blueprint.recipe.notes, *blueprint.reduce()]
     fit = fit_blueprint(blueprint, request.sampler, lengths, seed, n_jobs, progress)
     fit.notes = [*notes, *fit.notes, *hints(fit.posterior)]
@@ -51,7 +52,9 @@ def fit_blueprint(
     """Sample a model that is settled. The fit's notes are those on the run."""
     progress.phase("Compiling")
     with blueprint.file.blamed():
-        parameters = Parameters(blueprint.sampled.model)
+        parameters = Parameters(
+            blueprint.sampled.model, guesses=blueprint.full.build.declared.guesses
+        )
         trial = parameters.posterior(parameters.scattered(np.random.default_rng(0))[None, None])
         if not blueprint.file.unedited:
             _check_runs(blueprint, trial)
@@ -74,6 +77,7 @@ def continue_fit(fit: Fit, sampler: str | Callable, n_jobs: int | None, progress
     monitor = Monitor(blueprint, posterior.noise)
     problem = _problem(blueprint, monitor, Lengths(run.chains), posterior.seed, n_jobs, progress)
     stats = {name: fit.stats[name].values for name in ("accepted", "divergences", "evaluations")}
+    stats["energy"] = fit.stats.get("energy", np.nan * fit.stats["accepted"]).values
     # NUTS cannot go on, and a step method is not saved. The same posterior is sampled regardless.
     ours = run.sampler in ("metropolis", "langevin", "hamiltonian")
     tuning = {str(name): array.values for name, array in fit.tuning.items()} if ours else None
@@ -97,12 +101,15 @@ def _problem(
     """What a sampler must know of the model."""
     bound, rows, noise = blueprint.sampled, blueprint.rows, monitor.noise
     model, starts = bound.model, {}
-    if noise.level and noise.squared:
+    if noise.level and noise.power == 0.5:
         # From its prior's tiny mean, every row would be an outlier.
         starts[model[noise.level]] = np.full(bound.shapes[noise.level], rows.y.var() or 1.0)
     return Problem(
         *(model, len(rows), monitor, lengths, seed, n_jobs, progress),
         initvals=starts,
+        guesses=bound.build.declared.guesses,
+        slots=bound.build.declared.slots,
+        has_hidden_layers=Layers.of(bound).are_hidden,
         noise_variables=[model.rvs_to_values[model[name]].name for name in noise.shape],
         find_layer=partial(output_layer, model),
     )
@@ -117,6 +124,8 @@ def _finished(
     if blueprint.reduced:
         posterior.redraw_unseen()
     stats = xr.Dataset({key: (("chain", "draw"), stat) for key, stat in result.stats.items()})
+    if "energy" in stats and stats["energy"].isnull().all():  # only Hamiltonian paths have one
+        stats = stats.drop_vars("energy")
     if stats:
         stats = stats.assign(diverging=stats["divergences"] > 0)
         stats = stats.assign_coords(chain=variables["chain"], draw=variables["draw"])
@@ -129,8 +138,6 @@ def _finished(
 
 def _check_runs(blueprint: Blueprint, point: xr.Dataset) -> None:
     """Try a user's model at one point, before any time is spent on sampling it."""
-    draw = blueprint.sampled.predictor.stack(point)
-    check_predicts(blueprint.file, blueprint.sampled, draw, blueprint.data(blueprint.rows[:5]))
     try:
         values = {str(name): array.values[0, 0] for name, array in point.items()}
         finite = bool(np.isfinite(joint_log_density(blueprint, [values])).all())
@@ -139,6 +146,5 @@ def _check_runs(blueprint: Blueprint, point: xr.Dataset) -> None:
     if not finite:
         raise blueprint.file.error(
             "the log density is not finite at a random start. A parameter may be out of its "
-            "range (a rate needs pm.math.exp), or the targets outside the likelihood's support "
-            "(then set STANDARDIZE_Y = False)"
+            "range (a rate needs pm.math.exp), or the targets outside the likelihood's support"
         )

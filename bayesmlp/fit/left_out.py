@@ -30,7 +30,7 @@ from bayesmlp.models.infinite.layer import Layer
 from bayesmlp.models.infinite.left_out import FOLDS, LeftOutLayer
 from bayesmlp.models.parts.freed import LeftOut
 from bayesmlp.specification.blueprint import Blueprint
-from bayesmlp.specification.contract import bind
+from bayesmlp.specification.contract import WEIGHTING, bind
 
 # In a taller table the scales have seen too few of the rows to flatter them.
 FLATTERED_UP_TO_ROWS = 3000
@@ -149,18 +149,18 @@ def _in_closed_form(fit: Fit, progress: Progress) -> Fold | None:
         return None
     draft = replace(blueprint.new_build(), parts=recipe.parts.without_targets())
     bind(blueprint.file, rows, recipe.options, recipe.family, draft)
-    assert draft.network is not None
-    found = LeftOutLayer(search_for(Draft(draft), draft.network), layer.working, progress.advance)
+    search = search_for(Draft(draft), draft.declared.functions[0])
+    found = LeftOutLayer(search, layer.working, progress.advance)
 
     def with_moments(X: np.ndarray | None) -> Rows:
         extras = rows.extras | {LeftOut.name: found.moments(X)}
         return Rows(rows.X if X is None else X, rows.y, extras)
 
     own = with_moments(None)
-    parts = Parts(recipe.parts | {LeftOut.name: LeftOut({"moments": own.extras[LeftOut.name]})})
+    parts = Parts(recipe.parts | {LeftOut.name: LeftOut(own.extras[LeftOut.name])})
     changed = Blueprint(blueprint.file, replace(recipe, parts=parts), own)
     variables, spent = _at_their_guesses(posterior, changed)
-    spent += len(layer.working.get("sigmas", ()))
+    spent += 0 if layer.working.sigmas is None else len(layer.working.sigmas)
     unseen = Posterior(changed, variables, posterior.seed, at_mode=False)
     places, flattery = (
         np.arange(len(rows)),
@@ -171,20 +171,21 @@ def _in_closed_form(fit: Fit, progress: Progress) -> Fold | None:
 
 def _is_its_gaussian_process(blueprint: Blueprint) -> bool:
     """Whether the file leaves the layer as it was fitted: standard weights, on the whole table."""
-    bound, given = blueprint.full, blueprint.network_inputs
-    network, W1 = bound.build.network, bound.model.named_vars.get("W1")
-    if not (network and given and given.is_the_table) or "inputs_2" in bound.build.parts:
+    bound = blueprint.full
+    function, *others = bound.build.declared.functions
+    if others or not function.given.is_the_table:
         return False
+    W1 = function.weights[0]
     if W1 not in bound.model.free_RVs or not isinstance(W1.owner.op, NormalRV):
         return False
-    penalties = [term for term in bound.model.potentials if term.name != "weighting"]
-    if {W1, bound.model.named_vars.get("b1")} & set(ancestors(penalties)):
+    penalties = [term for term in bound.model.potentials if term.name != WEIGHTING]
+    if set(function.weights) & set(ancestors(penalties)):
         return False
     parameters = W1.owner.op.dist_params(W1.owner)
     if not set(ancestors(parameters)).isdisjoint(bound.model.free_RVs):
         return False
     mean, sd = map(value_of, parameters)
-    return bool(network.scale("features") == 1 and np.all(mean == 0) and np.all(sd == 1))
+    return bool(function.feature_scale == 1 and np.all(mean == 0) and np.all(sd == 1))
 
 
 def _at_their_guesses(posterior: Posterior, changed: Blueprint) -> tuple[xr.Dataset, float]:
@@ -200,7 +201,7 @@ def _at_their_guesses(posterior: Posterior, changed: Blueprint) -> tuple[xr.Data
     evenly = special.ndtri((np.arange(count) + 0.5) / count)
     z = rng.permuted(np.tile(evenly[:, None], outputs or 1), axis=0).reshape(*shape, *outputs)
     variables = variables.assign(left_out_z=(("chain", "draw", "output")[: z.ndim], z))
-    parameters = Parameters(model)
+    parameters = Parameters(model, guesses=changed.full.build.declared.guesses)
     (means, sds), q = parameters.guess, parameters.unconstrained(variables)
     read = set(ancestors([model["y"]]))
     fixed = parameters.flatten(

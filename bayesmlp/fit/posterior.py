@@ -23,7 +23,7 @@ from bayesmlp.fit.priors import prior_variables
 from bayesmlp.inference.parameters import for_each_draw
 from bayesmlp.inference.predictive import BLOCK_ROWS, Data, Predictor
 from bayesmlp.inference.runs.workers import worker_count
-from bayesmlp.models.parts.groups import Groups, group_variables
+from bayesmlp.models.parts.groups import GroupCounts, group_variables
 from bayesmlp.pickling import Rebuilt
 from bayesmlp.specification.blueprint import Blueprint
 from bayesmlp.specification.gaps import IMPUTATIONS
@@ -250,7 +250,7 @@ class Posterior(Rebuilt):
         The model has one spare effect for new groups, whose draws are independent of all else. So
         each new group takes them in an order of its own.
         """
-        full, groups = self.blueprint.full, self.blueprint.recipe.parts.find(Groups)
+        full, groups = self.blueprint.full, self.blueprint.recipe.parts.find(GroupCounts)
         new = groups.new(rows.extras["groups"]) if groups else np.zeros((len(rows), 1), int)
         kinds = np.unique(new, axis=0, return_inverse=True)[1] if new.any() else 0
         parts, found = self._parts(rows, len(draws) * full.predictor.outputs, kinds), []

@@ -64,7 +64,7 @@ def named(blueprint: Blueprint, variables: xr.Dataset) -> xr.Dataset:
     names = recipe.names(list(map(str, recipe.encoder.input_labels)))
     labels = dict.fromkeys(_BY_INPUT, names.network_inputs)
     for part in recipe.parts.values():
-        labels |= part.labels(names)
+        labels |= part.axis_labels(names)
     if outputs and not blueprint.family.levels:
         labels |= {name: list(map(str, outputs)) for name in ("sigma2", "amplitude")}
     axes = {f"{name}_dim_0": list(own) for name, own in labels.items()}

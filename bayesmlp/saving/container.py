@@ -9,7 +9,7 @@ import xarray as xr
 import bayesmlp
 from bayesmlp.outputs import HDF5, FilePath, replacing
 
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 _FIRST_WITH_DIGEST = 3
 _MARK = b"\nbayesmlp sha256 "  # netCDF's readers ignore what follows their own content
 _DIGEST_BYTES = 32

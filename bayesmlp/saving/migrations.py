@@ -1,9 +1,11 @@
 """Open the earlier formats. The numbers here are theirs: never change them.
 
 Formats 1 and 2 held no recipe. In format 3, the default priors had neither an offset nor a scale,
-and counts, successes and grades had their classical distributions.
+and counts, successes and grades had their classical distributions. Up to format 4, one file for
+each outcome served every prior, and the errors of left-out rows reached σ² through a potential.
 """
 
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -17,8 +19,16 @@ from bayesmlp.fit.monitoring import Monitor
 from bayesmlp.fit.result import Fit
 from bayesmlp.labels import from_json_labels
 from bayesmlp.models.fitting.inputs import NetworkInputs
-from bayesmlp.models.fitting.parts import Arrays, Parts
+from bayesmlp.models.fitting.packing import Arrays
+from bayesmlp.models.fitting.parts import Parts
+from bayesmlp.models.infinite.noise import LearnedNoise
+from bayesmlp.models.parts.curves import CurveShapes
+from bayesmlp.models.parts.departures import NoDepartures
+from bayesmlp.models.released.priors import NamedSlopes
+from bayesmlp.models.sparse.prior import Sparse
+from bayesmlp.models.templates.catalogue import prior_named, usual_likelihood
 from bayesmlp.specification.blueprint import Blueprint
+from bayesmlp.specification.recipe import Recipe
 
 _CLIP = 3.0
 _CONSTANTS: dict[str, dict[str, float]] = {
@@ -83,10 +93,70 @@ def arrays_of_format_3(parts: dict[str, Arrays], task: str, sizes: Mapping) -> d
             arrays["start"] = np.zeros((len(arrays["curvatures"]), outputs))
         if name.startswith("sparse"):
             arrays |= plain | {"places": np.arange(len(arrays["means"]))}
+            arrays.setdefault("power", np.ones(()))
         if name.startswith("noise"):
             arrays |= {"weights": arrays.pop("pulls"), "white": np.zeros(())}
             arrays["factors"] = arrays["factors"][:, None]
     return parts
+
+
+def arrays_of_format_4(parts: dict[str, Arrays]) -> dict[str, Arrays]:
+    """A part `line` held the name of the adaptive line's weights."""
+    lines = [parts.pop(key) for key in list(parts) if re.fullmatch(r"line(_\d+)?", key)]
+    if any(line["name"] == "slopes" for line in lines):
+        parts[NamedSlopes.name] = {}
+    return parts
+
+
+def with_marks_of_its_day(recipe: Recipe, version: int) -> Recipe:
+    if version > 3:
+        return recipe
+    marks = {part.name: part for part in (NoDepartures(), NamedSlopes())}
+    return replace(recipe, parts=Parts(recipe.parts | marks))
+
+
+def for_templates(
+    recipe: Recipe, variables: xr.Dataset, checks: Arrays
+) -> tuple[Recipe, xr.Dataset, Arrays]:
+    """A shipped model as today's template of it has it: the recipe, the draws and their checks."""
+    task, parts = recipe.family.task, Parts(recipe.parts)
+    options: dict[str, Any] = {"prior": "normal", "likelihood": usual_likelihood(task)}
+    options |= recipe.options
+    prior = prior_named(options["prior"])
+    if parts.pop(NamedSlopes.name, None) and "slopes" in variables:
+        axes = map(str, variables["slopes"].dims[2:])
+        names = {axis: axis.replace("slopes", "line_raw") for axis in axes}
+        variables = variables.rename(names | {"slopes": "line_raw"})
+    if prior.learns_scales:
+        options.pop("input_gain", None)
+    elif "since the table is" in recipe.reasons.get("prior", ""):
+        options["effect_terms"] = True
+    if not prior.may_be_linear and options.get("prior_scale") == 1:
+        del options["prior_scale"]
+
+    log_priors, log_likelihoods = checks["log_density"].reshape(-1, 2).T
+    if noise := parts.find(LearnedNoise):
+        alpha, beta = options["noise_prior"]
+        parts[noise.name] = noise = replace(noise, alpha=alpha, beta=beta)
+        log_priors = log_priors + _constant_of_the_potential(noise)
+        options = {name: value for name, value in options.items() if name != "noise_prior"}
+    checks = checks | {"log_density": np.column_stack([log_priors, log_likelihoods]).ravel()}
+    reasons = {name: reason for name, reason in recipe.reasons.items() if name in options}
+    return replace(recipe, options=options, parts=parts, reasons=reasons), variables, checks
+
+
+def _constant_of_the_potential(noise: LearnedNoise) -> float:
+    """What the log density gains as InverseGamma × potential becomes one InverseGamma."""
+    if noise.errors is None:
+        return 0.0
+    power, weight = noise.errors.evidence()
+    variances = noise.errors.variances
+    before = scipy.stats.invgamma.logpdf(1, noise.alpha, scale=noise.beta)
+    before = before + power * np.log(variances) - weight * variances
+    after = scipy.stats.invgamma.logpdf(
+        1, noise.alpha + power, scale=noise.beta + weight * variances
+    )
+    return float(np.sum(after - before))
 
 
 def with_every_part(blueprint: Blueprint, version: int) -> Blueprint:
@@ -94,15 +164,15 @@ def with_every_part(blueprint: Blueprint, version: int) -> Blueprint:
     if version > 3:
         return blueprint
     recipe, build = blueprint.recipe, blueprint.new_build()
-    build.parts |= Parts.from_arrays({"line": {"name": np.array("slopes")}, "classical": {}})
     encoder, X = recipe.encoder, recipe.scaler.inverse_transform(blueprint.rows.X)
     whole = np.isclose(X, X.round(), rtol=0, atol=1e-6).all(axis=0)  # the types were not saved
     encoder.whole_ = [encoder.columns_[i] for i in encoder.owners_[whole & ~encoder.indicators_]]
     if version < 3:
         encoder.learn_ranges(X)
     blueprint.file.build(blueprint.rows, recipe.options, replace(build, constants=_CONSTANTS))
-    if (given := build.parts.find(NetworkInputs)) and "sparse" in build.parts:
-        build.parts["sparse"].arrays["places"] = given.places(blueprint.rows.X.shape[1]).clip(0)
+    if (given := build.parts.find(NetworkInputs)) and (sparse := build.parts.find(Sparse)):
+        places = given.places(blueprint.rows.X.shape[1]).clip(0)
+        build.parts[Sparse.name] = replace(sparse, places=places)
     return replace(blueprint, recipe=replace(recipe, parts=build.parts))
 
 
@@ -112,9 +182,9 @@ def with_saved_signs(fit: Fit) -> Fit:
     The curves come from an SVD, whose signs may be other than on the machine that made the draws.
     """
     posterior, blueprint = fit.posterior, fit.posterior.blueprint
-    part, monitor = fit.recipe.parts.get("curves"), Monitor(blueprint, posterior.noise)
-    curves = part.arrays if part else {}
-    if not curves or "curves" not in posterior.variables:
+    part, monitor = fit.recipe.parts.find(CurveShapes), Monitor(blueprint, posterior.noise)
+    ramps = part.ramps if part else None
+    if ramps is None or "curves" not in posterior.variables:
         return fit
     some = {"draw": slice(None, None, max(1, fit.convergence.draws // 25))}
     draws, saved = posterior.variables.isel(some), fit.monitored["prediction"].isel(some)
@@ -124,13 +194,9 @@ def with_saved_signs(fit: Fit) -> Fit:
         return _monitored_errors(monitor, draws.assign(curves=weights), saved)
 
     # Predictions are smooth in the factors, so a search between −1 and 1 ends at the signs.
-    factors = scipy.optimize.least_squares(
-        errors, np.full(len(curves["sds"]), 0.1), bounds=(-1, 1)
-    ).x
-    curves = curves | {"mixes": curves["mixes"] * np.where(factors < 0, -1, 1)}
-    recipe = replace(
-        fit.recipe, parts=Parts(fit.recipe.parts | Parts.from_arrays({"curves": curves}))
-    )
+    factors = scipy.optimize.least_squares(errors, np.full(len(ramps.sds), 0.1), bounds=(-1, 1)).x
+    curves = CurveShapes(replace(ramps, mixes=ramps.mixes * np.where(factors < 0, -1, 1)))
+    recipe = replace(fit.recipe, parts=Parts(fit.recipe.parts | {curves.name: curves}))
     return replace(fit, posterior=replace(posterior, blueprint=replace(blueprint, recipe=recipe)))
 
 

@@ -23,6 +23,7 @@ from bayesmlp.saving.container import read_tree, write_tree
 from bayesmlp.specification.blueprint import Blueprint
 from bayesmlp.specification.model_file import ModelFile
 from bayesmlp.specification.recipe import Recipe, with_tuples
+from bayesmlp.specification.shipped import shipped_file
 
 
 def write(path: FilePath, fit: Fit, parameters: dict[str, Any]) -> None:
@@ -68,9 +69,16 @@ def read(path: FilePath, model_file: FilePath | None) -> tuple[Fit, dict[str, An
         state = json.loads(tree.attrs["bayesmlp_state"])
         if older:
             state["recipe"] = migrations.recipe_state(state)
-        blueprint = _blueprint(tree, state, _model_file(path, state, model_file))
-        fit = _fit(tree, state, migrations.with_every_part(blueprint, version))
-        saved = _arrays(tree["checks"])
+        file = _model_file(path, state, model_file)
+        recipe, rows = _recipe(tree, state), _rows(tree)
+        variables, saved = tree["posterior"].to_dataset(), _arrays(tree["checks"])
+        recipe = migrations.with_marks_of_its_day(recipe, version)
+        if file is None and version < 5:
+            recipe, variables, saved = migrations.for_templates(recipe, variables, saved)
+        file = file or shipped_file(recipe, rows, state["parameters"].get("sampler"))
+        basis = _arrays(tree["training"]).get("basis")
+        blueprint = Blueprint(file, recipe, rows, basis, state["reduced"])
+        fit = _fit(tree, state, migrations.with_every_part(blueprint, version), variables)
     except (KeyError, json.JSONDecodeError) as error:
         raise ValueError(f"{path} is damaged: {error} is missing or unreadable.") from None
     passes = _fits_model(fit.posterior) and _passes(fit.posterior, saved)
@@ -108,15 +116,15 @@ def _arrays(group: xr.DataTree | xr.DataArray) -> dict[str, np.ndarray]:
     return {str(name): array.values for name, array in group.to_dataset().items()}
 
 
-def _model_file(path: FilePath, state: dict[str, Any], given: FilePath | None) -> ModelFile:
+def _model_file(path: FilePath, state: dict[str, Any], given: FilePath | None) -> ModelFile | None:
     saved = state["model_file"]
     if given is None and not saved["shipped"]:
         raise ValueError(
             f"{path} was fitted with your own model file, {saved['name']}, and saved models run "
             "no code of their own. Pass that file as model_file= or --model-file."
         )
-    file = ModelFile.read(given, FAMILIES[state["recipe"]["task"]])
-    if not file.shipped:
+    file = ModelFile.given(given, FAMILIES[state["recipe"]["task"]])
+    if file and not file.shipped:
         now = _plain_defaults(file) | {"STANDARDIZE_Y": file.standardize_y}
         before = saved["defaults"] | {"STANDARDIZE_Y": saved["standardize_y"]}
         for name, value in before.items():
@@ -125,29 +133,26 @@ def _model_file(path: FilePath, state: dict[str, Any], given: FilePath | None) -
     return file
 
 
-def _blueprint(tree: xr.DataTree, state: dict[str, Any], file: ModelFile) -> Blueprint:
-    arrays = {name: _arrays(tree[f"recipe_{name}"]) for name in state["recipe"]["derived"]}
-    if tree.attrs["bayesmlp_format"] == 3:
-        arrays = migrations.arrays_of_format_3(
-            arrays, state["recipe"]["task"], tree["posterior"].sizes
-        )
+def _recipe(tree: xr.DataTree, state: dict[str, Any]) -> Recipe:
+    recipe, version = state["recipe"], tree.attrs["bayesmlp_format"]
+    arrays = {name: _arrays(tree[f"recipe_{name}"]) for name in recipe["derived"]}
+    if version == 3:
+        arrays = migrations.arrays_of_format_3(arrays, recipe["task"], tree["posterior"].sizes)
+    if version < 5:
+        arrays = migrations.arrays_of_format_4(arrays)
+    return Recipe.from_state(recipe, Parts.from_arrays(arrays))
+
+
+def _rows(tree: xr.DataTree) -> Rows:
     training = _arrays(tree["training"])
-    extras = {name[len("extra_") :]: v for name, v in training.items() if name.startswith("extra_")}
-    rows, basis = (
-        Rows(training["X"], training["y"], extras, training.get("gaps")),
-        training.get("basis"),
-    )
-    return Blueprint(
-        file,
-        Recipe.from_state(state["recipe"], Parts.from_arrays(arrays)),
-        rows,
-        basis,
-        state["reduced"],
-    )
+    extras = {k.removeprefix("extra_"): v for k, v in training.items() if k.startswith("extra_")}
+    return Rows(training["X"], training["y"], extras, training.get("gaps"))
 
 
-def _fit(tree: xr.DataTree, state: dict[str, Any], blueprint: Blueprint) -> Fit:
-    variables, convergence = tree["posterior"].to_dataset(), Convergence(**state["convergence"])
+def _fit(
+    tree: xr.DataTree, state: dict[str, Any], blueprint: Blueprint, variables: xr.Dataset
+) -> Fit:
+    convergence = Convergence(**state["convergence"])
     if "sigma" not in blueprint.sampled.model:  # then it was derived, in the user's units
         variables = variables.drop_vars(["sigma", "output"], errors="ignore")
     return Fit(

@@ -5,26 +5,28 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
+from pytensor.graph.traversal import toposort
 
 from bayesmlp.evaluation.arguments import Table
 from bayesmlp.families import Family
 from bayesmlp.features.rows import MISSING, Rows
 from bayesmlp.inference.backend.fallback import interpreted
 from bayesmlp.inference.runs.budget import BUDGET, affords
-from bayesmlp.limits import check_weights
 from bayesmlp.models import RowSpace
 from bayesmlp.models.fitting.beforehand import fit_parts
-from bayesmlp.models.fitting.building import Build, Columns
-from bayesmlp.models.fitting.inputs import NetworkInputs
-from bayesmlp.models.fitting.parts import Parts
-from bayesmlp.models.reductions.row_space import NotReducibleError, coordinates, reduced_variables
+from bayesmlp.models.fitting.building import Build
+from bayesmlp.models.fitting.declared import Function
+from bayesmlp.models.fitting.graphs import OfEachRow
+from bayesmlp.models.fitting.inputs import InputColumns, NetworkInputs
+from bayesmlp.models.fitting.parts import NetworkPart, Parts
+from bayesmlp.models.reductions.row_space import NotReducibleError, check_reduced, coordinates
 from bayesmlp.models.sparse.prior import Sparse
 from bayesmlp.pickling import Rebuilt
 from bayesmlp.specification.clinical import clinical_inputs
-from bayesmlp.specification.contract import BoundModel, bind, check_no_rows
+from bayesmlp.specification.contract import BoundModel, bind
 from bayesmlp.specification.gaps import Donors
 from bayesmlp.specification.model_file import ModelFile
-from bayesmlp.specification.recipe import Recipe
+from bayesmlp.specification.recipe import SEARCHED, Recipe
 
 _IMPUTATIONS = 8  # of a training row, for the fit of the noise
 
@@ -73,7 +75,15 @@ class Blueprint(Rebuilt):
     @property
     def has_gradient(self) -> bool:
         """Whether the graph gives the prediction's gradient in every input."""
-        return len(self.full.inputs) == 1 and self.recipe.parts.network.differentiable
+        mean = self.full.predictor.mean_graph
+        if mean is None or len(self.full.inputs) > 1:
+            return False
+        return not any(isinstance(node.op, OfEachRow) for node in toposort([mean]))
+
+    @property
+    def function(self) -> Function | None:
+        """The first f(x), unless it is plain PyMC that none of our functions has seen."""
+        return next(iter(self.full.build.declared.functions), None)
 
     @property
     def sparse(self) -> Sparse | None:
@@ -83,22 +93,31 @@ class Blueprint(Rebuilt):
     @property
     def network_inputs(self) -> NetworkInputs | None:
         """Which inputs the network is given, if its prior is one of ours."""
-        return self.full.build.parts.find(NetworkInputs)
+        return self.function.given if self.function else None
 
     def new_build(self, rows: Rows | None = None) -> Build:
         """What a run of the file's `build` is told, for the training rows or for others."""
-        columns = self._columns if rows is None else Columns.plain(rows.X)
-        parts, standardized = Parts(self.recipe.parts), self.file.standardize_y
-        return Build(parts, columns, standardized, interpret=interpreted, budget=BUDGET)
+        columns = self._columns if rows is None else self._columns._replace(X=rows.X, impute=None)
+        parts, searches = Parts(self.recipe.parts), self.family.is_standardized
+        return Build(parts, columns, searches, interpret=interpreted, budget=BUDGET)
 
     @cached_property
-    def _columns(self) -> Columns:
+    def _columns(self) -> InputColumns:
         def impute(places: np.ndarray) -> np.ndarray:
             return Donors(rows, encoder).imputations(rows[places], _IMPUTATIONS)
 
         rows, encoder = self.rows, self.recipe.encoder
-        known = encoder.owners_, encoder.indicators_, self.clinical
-        return Columns(rows.X, *known, None if rows.gaps is None else impute, self.recipe.days)
+        return InputColumns(
+            rows.X,
+            encoder.owners_,
+            encoder.indicators_,
+            self.clinical,
+            impute=None if rows.gaps is None else impute,
+            days=self.recipe.days,
+            names=encoder.columns_,
+            labels=encoder.input_labels,
+            unscaled=self.recipe.scaler.inverse_transform,
+        )
 
     def fitted(self) -> Self:
         """With the parts that the recipe lacks, fitted to the model that the file builds."""
@@ -111,7 +130,7 @@ class Blueprint(Rebuilt):
             build = fit_parts(self.new_build(), run)
         chosen = {name: value for name, value in build.chosen.items() if self.file.takes(name)}
         searched = [name for name in build.searched if name in chosen]
-        reasons = recipe.reasons | dict.fromkeys(searched, "chosen from the training rows")
+        reasons = recipe.reasons | dict.fromkeys(searched, SEARCHED)
         recipe = replace(
             recipe, options=recipe.options | chosen, parts=build.parts, reasons=reasons
         )
@@ -119,25 +138,17 @@ class Blueprint(Rebuilt):
         blueprint.full = bound[-1]
         return blueprint
 
-    def check(self) -> None:
-        """Refuse a model that is too large, or a user's that has a variable for each row."""
-        check_weights(self.full.size)
-        if not self.file.unedited:
-            more = self.rows[np.arange(len(self.rows) + 1) % len(self.rows)]
-            model = self.file.build(more, self.recipe.options, self.new_build(more))
-            check_no_rows(self.file, self.full, model)
-
     def reduce(self) -> list[str]:
         """Go over to a wide table's row space, where that is exact. Returns a note on it."""
         rows, columns = self.rows.X.shape
         if columns <= rows + 1 or not affords(rows**2 * columns) or not self.rows.X.any():
             return []
-        if self.sparse:  # which need every column, beside features that are few already
+        if self.recipe.parts.find(NetworkPart):  # whose features are few already
             return []
-        full, self.basis = self.full.model, RowSpace().fit(self.rows.X).basis_
+        self.basis = RowSpace().fit(self.rows.X).basis_
         try:
-            self.reduced = reduced_variables(full, self.sampled.model, self.basis)
-        except (NotReducibleError, ValueError, AssertionError, IndexError) as error:
+            check_reduced(self.full.model, self.sampled.model, self.basis)
+        except (ValueError, AssertionError, IndexError) as error:
             self.basis = None
             self.__dict__.pop("sampled", None)
             reason = (
@@ -146,26 +157,23 @@ class Blueprint(Rebuilt):
             return [
                 f"Row-space reduction: off, since {reason}. All {columns:,} inputs are sampled."
             ]
+        shapes = self.sampled.shapes
+        free = [rv.name for rv in self.full.model.free_RVs]
+        self.reduced = [name for name in free if shapes[name] != self.full.shapes[name]]
         rank = self.basis.shape[1]
         return [f"Row-space reduction: {columns:,} inputs sampled exactly in {rank:,} dimensions."]
 
     @cached_property
     def full(self) -> BoundModel:
         """The model of all the columns."""
-        return self._bind(self.rows)
+        return bind(self.file, self.rows, self.recipe.options, self.family, self.new_build())
 
     @cached_property
     def sampled(self) -> BoundModel:
         """The model that the draws belong to."""
         if self.basis is None:
             return self.full
-        whole = {"unreduced_X": self.rows.X} if self.file.takes("unreduced_X") else {}
-        return self._bind(self._reduced(self.rows), **whole)
-
-    def _bind(self, rows: Rows, **options: np.ndarray) -> BoundModel:
-        return bind(
-            self.file, rows, self.recipe.options | options, self.family, self.new_build(rows)
-        )
+        return self.full.in_row_space(self._reduced(self.rows).X)
 
     def data(self, rows: Rows) -> dict[str, np.ndarray]:
         """Rows as the sampled model takes them."""

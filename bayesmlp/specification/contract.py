@@ -1,6 +1,6 @@
 """Find the inputs and targets in a model file's model, and check that it keeps the contract."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -14,11 +14,15 @@ from bayesmlp.families import Family
 from bayesmlp.families.predictions import Predictions
 from bayesmlp.features.rows import WEIGHTS, Rows
 from bayesmlp.inference.backend.compiled import in_doubles
-from bayesmlp.inference.backend.standing import declare
+from bayesmlp.inference.backend.standing import declare, standing_of
 from bayesmlp.inference.parameters import seeded
 from bayesmlp.inference.predictive import Predictor
 from bayesmlp.models.fitting.building import Build
+from bayesmlp.models.reductions.row_space import NotReducibleError, in_row_space
 from bayesmlp.specification.model_file import ModelFile
+
+WEIGHTING = "weighting"
+"""The name of the potential by which rows count as their weights say."""
 
 
 @dataclass
@@ -32,6 +36,8 @@ class BoundModel:
     extras: list[str]
     family: Family
     build: Build
+    new_y: Variable
+    """The y of a new row, which predictions concern."""
 
     def data(self, rows: Rows, unreduced: np.ndarray | None = None) -> dict[str, Any]:
         """New values for those data. An extra is held under its own name."""
@@ -41,7 +47,7 @@ class BoundModel:
     @cached_property
     def shapes(self) -> dict[str, tuple[int, ...]]:
         """Of every free variable and `Deterministic`."""
-        return _shapes(self.model)
+        return shapes_of(self.model)
 
     @property
     def size(self) -> int:
@@ -54,11 +60,23 @@ class BoundModel:
             return self.family.predictions(self.family, predictor).summary()
 
         by_row = [self.targets, *self.extras]
-        return Predictor(self.model, self.shapes, by_row, self.family.levels, summary)
+        starts = self.build.declared.hazard_starts
+        levels = self.family.levels
+        return Predictor(self.model, self.shapes, by_row, levels, summary, self.new_y, starts)
 
     @cached_property
     def predictions(self) -> Predictions:
         return self.family.predictions(self.family, self.predictor)
+
+    @in_doubles()
+    def in_row_space(self, Z: np.ndarray) -> "BoundModel":
+        """The model of a wide table's coordinates Z. Or it raises `NotReducibleError`."""
+        if len(self.inputs) > 1:
+            raise NotReducibleError("the file holds the inputs twice")
+        reduced = in_row_space(self.model, self.model[self.inputs[0]], Z, [self.new_y])
+        declare(reduced.model, shipped=standing_of(self.model).shipped)
+        (new_y,) = reduced.further
+        return replace(self, model=reduced.model, unreduced=reduced.unreduced, new_y=new_y)
 
 
 @in_doubles()
@@ -66,7 +84,8 @@ def bind(
     file: ModelFile, rows: Rows, options: dict[str, Any], family: Family, build: Build
 ) -> BoundModel:
     """Build the file's model, and recognise its data by their values."""
-    model, X, y = file.build(rows, options, build), rows.X, rows.y
+    model = file.build(rows, options, build)
+    X, y = rows.X, rows.y
     for name in rows.extras.keys() - {WEIGHTS, *(data.name for data in model.data_vars)}:
         raise file.error(f'{name} must be held as pm.Data("{name}", {name}), as X is')
     if [rv.name for rv in model.observed_RVs] != ["y"]:
@@ -75,20 +94,19 @@ def bind(
     if not model.free_RVs:
         raise file.error("the model has no free variables, so nothing to learn")
 
-    def holding(array: np.ndarray | None, root: Variable) -> list[str]:
+    def holding(array: np.ndarray, root: Variable) -> list[str]:
         used = set(ancestors([root]))
         held = {v.name: v.get_value(borrow=True) for v in model.data_vars if v in used}
         return [
             name
             for name, value in held.items()
             if name not in rows.extras
-            if array is not None and value.shape == array.shape and np.allclose(value, array)
+            if value.shape == array.shape and np.allclose(value, array)
         ]
 
     if model["y"].dtype.startswith("int") and np.any(y % 1):
         raise file.error(
-            "y's distribution is of whole numbers, and the targets that it got are not. "
-            "For counts, set STANDARDIZE_Y = False in the file, and use no target_transform"
+            "y's distribution is of whole numbers, and the targets are not, or have a transform"
         )
     targets = holding(y, model.rvs_to_values[model["y"]])
     if len(targets) != 1:
@@ -105,10 +123,10 @@ def bind(
         with model:  # each row is counted once already
             logp = observed_log_density(model)
             further = pm.Data(WEIGHTS, rows.extras[WEIGHTS]) - 1
-            pm.Potential("weighting", further * logp.sum(axis=tuple(range(1, logp.ndim))))
+            pm.Potential(WEIGHTING, further * logp.sum(axis=tuple(range(1, logp.ndim))))
     declare(model, shipped=file.unedited)
-    unreduced = holding(options.get("unreduced_X"), model["y"])
-    return BoundModel(model, inputs, unreduced, targets[0], list(rows.extras), family, build)
+    new_y = build.declared.new_y(model)
+    return BoundModel(model, inputs, [], targets[0], list(rows.extras), family, build, new_y)
 
 
 def observed_log_density(model: pm.Model) -> Variable:
@@ -120,39 +138,7 @@ def observed_log_density(model: pm.Model) -> Variable:
     return graph_replace(logp, {value: rv for rv, value in held.items()}, strict=False)
 
 
-def check_no_rows(file: ModelFile, bound: BoundModel, one_more_row: pm.Model) -> None:
-    """Refuse variables whose shape follows the number of rows."""
-    for name, shape in _shapes(one_more_row).items():
-        if bound.shapes.get(name, shape) == shape:
-            continue
-        if bound.model[name] in bound.model.deterministics:
-            raise file.error(
-                f"the Deterministic {name} has a value for each row, which would be stored for "
-                "every draw. Use the plain expression; sample_mean gives draws of f(x)"
-            )
-        raise file.error(f"the free variable {name} has a value for each row, so new rows get none")
-
-
-def check_predicts(file: ModelFile, bound: BoundModel, draw: np.ndarray, data: dict) -> None:
-    """Refuse a model that cannot predict new rows, each on its own."""
-    with file.blamed():
-        predictor = bound.predictor
-    count = len(next(iter(data.values())))
-    more = np.arange(count + 1) % count
-    try:
-        together = predictor.mean(draw, {name: value[more] for name, value in data.items()})
-        alone = predictor.mean(draw, {name: value[:1] for name, value in data.items()})
-    except (ValueError, AssertionError, IndexError) as error:
-        raise file.error(
-            "the model cannot predict another number of rows. y needs one row for each row of "
-            "the inputs' pm.Data, and the shape of the targets; use that pm.Data everywhere, not "
-            "the array X or its length"
-        ) from error
-    if not np.allclose(together[:, :1], alone, equal_nan=True):
-        raise file.error("a row's prediction depends on the other rows, as it must not")
-
-
-def _shapes(model: pm.Model) -> dict[str, tuple[int, ...]]:
+def shapes_of(model: pm.Model) -> dict[str, tuple[int, ...]]:
     variables = [*model.free_RVs, *model.deterministics]
     shapes = {variable.name: variable.type.shape for variable in variables}
     if unknown := [variable for variable in variables if None in shapes[variable.name]]:

@@ -1,6 +1,5 @@
 """Read and run a model file, and say where in it a mistake lies."""
 
-import ast
 import inspect
 import linecache
 import os
@@ -16,14 +15,25 @@ import numpy as np
 import pymc as pm
 from pytensor.tensor.random.basic import BernoulliRV, CategoricalRV
 
-from bayesmlp.families import FAMILIES, Family, Regression
+from bayesmlp.families import FAMILIES, Family
 from bayesmlp.features.rows import FREED, WEIGHTS, Rows
-from bayesmlp.models.fitting.building import Build, Columns
+from bayesmlp.models.fitting.building import Build
+from bayesmlp.models.fitting.inputs import InputColumns
 from bayesmlp.models.fitting.parts import Parts
 from bayesmlp.models.parts.freed import LAGS, LeftOut
-from bayesmlp.models.parts.likelihoods import LIKELIHOODS
+from bayesmlp.models.templates.catalogue import LIKELIHOODS
+from bayesmlp.models.templates.recognising import is_a_template, written_options
 from bayesmlp.outputs import FilePath
 from bayesmlp.text import encoding_of
+
+_FLAGS = {
+    "groups": "--random-effects",
+    "censored": "--bounds",
+    "exposure": "--exposure",
+    "entry": "--entry",
+    "trials": "the outcome binomial",
+    "event": "the outcome survival",
+}
 
 
 class ModelFileError(ValueError):
@@ -50,10 +60,14 @@ class ModelFile:
         with self.blamed():
             exec(compile(text, self._origin, "exec"), names)
         if not callable(names.get("build")):
-            raise self.error("it defines no function build(X, y, **options)")
+            raise self.error("it defines no function build(X, y)")
         self._build = names["build"]
         self.sampler = names.get("SAMPLER", "auto")
-        self.prior, self.task = names.get("PRIOR"), names.get("TASK")
+        self.task = names.get("TASK")
+        self.imputes = bool(names.get("IMPUTE"))
+        self.transforms = bool(names.get("TRANSFORM"))
+        # A released template serves every prior and likelihood, and these are its defaults.
+        self.prior = names.get("PRIOR")
         self.likelihood = names.get("LIKELIHOOD")
         if self.task is not None and self.task not in FAMILIES:
             raise self.error(f"TASK is {self.task!r}, and not one of {', '.join(FAMILIES)}")
@@ -61,14 +75,18 @@ class ModelFile:
         self._parameters = list(inspect.signature(self._build).parameters.values())[2:]
 
     @classmethod
-    def read(cls, path: FilePath | None, family: type[Family] = Regression) -> Self:
-        """The user's file at `path`, or else the one that is shipped for the family."""
-        shipped = family.model_path()
-        if path is None:
-            return cls(shipped.read_text(encoding="utf-8"), shipped.name, shipped=True)
+    def given(cls, path: FilePath | None, family: type[Family]) -> Self | None:
+        """The user's file, or else the family's own if it has one."""
+        if path is not None:
+            return cls.read(path, family.task)
+        own = family.model_path()
+        return None if own is None else cls(own.read_text("utf-8"), own.name, shipped=True)
+
+    @classmethod
+    def read(cls, path: FilePath, task: str = "regression") -> Self:
         if not isinstance(path, str | os.PathLike) or not Path(path).expanduser().is_file():
             raise ModelFileError(
-                f"There is no model file {path}. `bayesmlp template {shipped.stem}` prints one."
+                f"There is no model file {path}. `bayesmlp template {task}` prints one."
             )
         file = Path(path).expanduser()
         try:
@@ -89,11 +107,22 @@ class ModelFile:
     @cached_property
     def unedited(self) -> bool:
         """Whether it has the code of a shipped file, apart from comments and layout."""
-        if self.shipped:
-            return True
-        paths = (path for family in FAMILIES.values() for path in family.templates().values())
-        code = ast.dump(ast.parse(self.text))
-        return any(code == ast.dump(ast.parse(path.read_text("utf-8"))) for path in paths)
+        arguments = [parameter.name for parameter in self._parameters]
+        return self.shipped or is_a_template(self.text, self.defaults, arguments, self.sampler)
+
+    @cached_property
+    def written(self) -> dict[str, Any]:
+        """The options that the lines of a template have settled, as its functions' names show."""
+        return written_options(self.text)
+
+    def names(self, argument: str) -> bool:
+        """Whether `build` has an argument of this name."""
+        return any(parameter.name == argument for parameter in self._parameters)
+
+    def _settles(self, option: str, value: object) -> bool:
+        if self.names(option):
+            return False
+        return self.shipped or (option in self.written and self.written[option] == value)
 
     def takes(self, option: str) -> bool:
         """Whether `build` accepts the option, by its name or through `**options`."""
@@ -103,16 +132,22 @@ class ModelFile:
         self, given: Iterable[str], rows: Rows, options: dict[str, Any], build: Build
     ) -> None:
         """Refuse a `given` option that `build` accepts and ignores: any value then does for it."""
-        for name in given:
+        for name in filter(self.takes, given):
             try:
                 self.build(rows, options | {name: _Unusable()}, replace(build))
             except ModelFileError:
                 continue
-            raise self._unused(name)
+            raise self.unused(name)
 
-    def _unused(self, option: str) -> ModelFileError:
+    def unused(self, option: str) -> ModelFileError:
+        if option in _FLAGS:
+            return self.error(
+                f"build does not take `{option}`, which these rows have. `bayesmlp template` "
+                f"prints the lines for it with {_FLAGS[option]}, as does template() after a fit"
+            )
         return self.error(
-            f"build does not take the option {option}. Use it there, or leave it None"
+            f"build does not take the option {option}. The file is the whole model, so leave the "
+            "option None and edit the file, or print another with `bayesmlp template`"
         )
 
     def observes_classes(self) -> bool:
@@ -121,10 +156,8 @@ class ModelFile:
             return FAMILIES[self.task].labelled
         made_up = Rows(np.random.default_rng(0).normal(size=(20, 100)), np.arange(20) % 2)
         with suppress(ModelFileError, KeyError):  # then the file is written for one table
-            distribution = self.build(made_up, {}, Build(Parts(), Columns.plain(made_up.X)))[
-                "y"
-            ].owner.op
-            return isinstance(distribution, CategoricalRV | BernoulliRV)
+            model = self.build(made_up, {}, Build(Parts(), InputColumns.plain(made_up.X)))
+            return isinstance(model["y"].owner.op, CategoricalRV | BernoulliRV)
         return False
 
     def build(self, rows: Rows, options: dict[str, Any], build: Build) -> pm.Model:
@@ -132,16 +165,21 @@ class ModelFile:
         if pm.Model.get_context(error_if_none=False) is not None:
             raise ValueError(
                 "An estimator builds its own model, so use it outside `with pm.Model():`. To put "
-                "a network inside your model, use bayesmlp.models.Network."
+                "a network inside your model, copy the layers from bayesmlp/models/regression.py."
             )
         extras = {
             name: rows.extras[name]
             for name in rows.extras
             if name not in (WEIGHTS, FREED, LAGS, LeftOut.name)
         }
+        options = {name: own for name, own in options.items() if not self._settles(name, own)}
         for name in [*options, *extras]:
             if not self.takes(name):
-                raise self._unused(name)
+                raise self.unused(name)
+        for parameter in self._parameters:
+            is_needed = parameter.default is parameter.empty and parameter.name in _FLAGS
+            if is_needed and parameter.name not in extras:
+                raise self.error(f"build needs `{parameter.name}`, and no column has that role")
         with self.blamed():
             model = build.run(lambda: self._build(rows.X, rows.y, **options, **extras))
         if not isinstance(model, pm.Model):

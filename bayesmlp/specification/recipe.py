@@ -17,6 +17,9 @@ from bayesmlp.labels import quote
 from bayesmlp.models.fitting.inputs import NetworkInputs
 from bayesmlp.models.fitting.parts import Names, Parts
 
+SEARCHED = "chosen from the training rows"
+"""The reason of an option that empirical Bayes has settled."""
+
 
 @dataclass(frozen=True)
 class Recipe:
@@ -29,7 +32,7 @@ class Recipe:
     scaler: Scaler
     family: Family
     options: dict[str, Any]
-    """The arguments of the model file's `build`."""
+    """Those of the model. `build` gets the ones that the file's own lines do not settle."""
     parts: Parts = field(default_factory=Parts)
     """What was fitted beforehand."""
     reading: dict[str, Any] = field(default_factory=dict)
@@ -74,7 +77,7 @@ class Recipe:
 
     def names(self, inputs: Sequence[str]) -> Names:
         """For the parts, given a name for each of the table's inputs."""
-        given = self.parts.find(NetworkInputs) or NetworkInputs({})
+        given = self.parts.find(NetworkInputs) or NetworkInputs()
         groupings = self.encoder.roles_.names.get("random_effects", [])
         return Names(inputs, given.names(inputs), list(map(quote, groupings)))
 

@@ -17,6 +17,7 @@ from bayesmlp.features.weights import (
     weight_kind_of,
     weighted_rows,
 )
+from bayesmlp.labels import quote_some
 from bayesmlp.specification.model_file import ModelFile
 from bayesmlp.specification.terms import CoefficientPriors
 
@@ -29,7 +30,8 @@ class Request(NamedTuple):
     X: Table
     y: Target
     weights: Target | None
-    file: ModelFile
+    file: ModelFile | None
+    """None stands for the model that the options and the table choose."""
     options: Options
     encoder: TableEncoder
     family: type[Family]
@@ -39,11 +41,11 @@ class Request(NamedTuple):
     weight_kind: str | None = None
     family_options: Options | None = None
     coefficient_priors: CoefficientPriors | None = None
+    standardizes: bool = True
 
     def learn(self, y: Target) -> Family:
-        return self.family.learn(
-            y, self.target_transform, self.file.standardize_y, **self.family_options or {}
-        )
+        options = self.family_options or {}
+        return self.family.learn(y, self.target_transform, self.standardizes, **options)
 
 
 class Checked(NamedTuple):
@@ -69,16 +71,22 @@ def check_table(request: Request) -> Checked:
     rows = Rows(encoded, family.encode(y)[0], encoder.extras(X))  # which refuses unequal lengths
     family.check_extras(y, rows.extras)
     check_idle(encoder.guessed_ids(X), encoded, family.as_columns(rows.y))
-    if encoder.roles_.guessed and not request.file.takes("groups"):
+    remarks = []
+    if encoder.roles_.guessed and request.file and not request.file.takes("groups"):
+        listed = quote_some(encoder.roles_.names["random_effects"])
+        remarks.append(
+            f"Rows share values of {listed}, but count as independent, since the model file takes "
+            "no `groups`. `bayesmlp template` prints the lines for them with --random-effects."
+        )
         encoder.asked["random_effects"] = []
         rows = Rows(encoder.fit_transform(X), rows.y, encoder.extras(X))
     if encoder.roles_.guessed and not getattr(X, "attrs", {}).get("groupings_checked"):
         groupings = encoder.roles_.names["random_effects"]
         check_groupings(X, groupings, rows.X, family.as_columns(rows.y))
-    settled = "likelihood" in request.options or not request.file.unedited
+    settled = "likelihood" in request.options or (request.file and not request.file.unedited)
     if family.takes_warp and not (settled or getattr(X, "attrs", {}).get("task_given")):
         check_not_censored(y, encoder.columns_, lambda name: encoder.values(name, encoded))
-    remarks = family.remarks(y) + family.doubts(y)
+    remarks += family.remarks(y) + family.doubts(y)
     if (first := np.min(rows.extras.get("entry", 0))) > 0:
         remarks.append(f"Nobody is seen before {first:g}, so risks are for those who reach it.")
     if weights is None:

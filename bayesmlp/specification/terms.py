@@ -65,17 +65,16 @@ def coefficient_part(
     # As if the rows showed no effect, with noise of twice the unit of f
     information = len(X) * (X[:, places].std(axis=0) * units / np.max(family.link_units) / 2) ** 2
     precisions = information + sds**-2
-    arrays = {
-        "labels": np.array([str(term.label) for term in own]),
-        "mean": means,
-        "sd": sds,
-        "places": places,
-        "units": units,
-        "target_units": family.link_units,
-        "rough": np.array([means / sds**2 / precisions, precisions**-0.5]),
-        "hidden": np.isin(encoder.owners_, [encoder.place(column) for column in columns]),
-    }
-    return Coefficients(arrays)
+    return Coefficients(
+        labels=np.array([str(term.label) for term in own]),
+        mean=means,
+        sd=sds,
+        places=places,
+        units=units,
+        target_units=family.link_units,
+        rough=np.array([means / sds**2 / precisions, precisions**-0.5]),
+        hidden=np.isin(encoder.owners_, [encoder.place(column) for column in columns]),
+    )
 
 
 def _check(priors: object, labels: list[Hashable]) -> None:

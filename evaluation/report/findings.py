@@ -106,6 +106,8 @@ class Findings:
     parts: "Parts"
     notes: Sequence[str]
     formulas: Sequence[str]
+    kind: str
+    """What the title calls the model."""
     sampling: Any  # an estimator's `convergence_`
     monitored: xr.DataTree
     training: Predictions

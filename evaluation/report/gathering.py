@@ -116,6 +116,7 @@ def _gather(
         parts=parts,
         notes=list(estimator.notes_),
         formulas=list(estimator.formulas_),
+        kind=estimator.kind_,
         sampling=estimator.convergence_,
         monitored=estimator.monitored_,
         training=training,

@@ -63,9 +63,7 @@ def fit_report(fit: Findings) -> Report:
         Section("Sampling", _sampling(fit)),
         Section("Left out of this report", [Items(fit.omissions)] if fit.omissions else []),
     ]
-    return render(
-        f"Bayesian neural network: {fit.parts.title} of {names}", judge(fit, scores), sections
-    )
+    return render(f"{fit.kind}: {fit.parts.title} of {names}", judge(fit, scores), sections)
 
 
 def _effects(fit: Findings) -> list[Block]:

@@ -16,7 +16,10 @@ def _path(target: LogDensity, state: State, rng: np.random.Generator) -> tuple:
     steps = max(1, int(steps + rng.random()))
     if rng.random() < 0.2:
         step *= rng.uniform(0.2, 0.7)  # so that a chain can leave a corner that is too stiff for it
-    stride, slope, momentum = step * scales, slice(1, 1 + len(q)), rng.standard_normal(len(q))
+    stride = step * scales
+    slope = slice(1, 1 + len(q))
+    momentum = rng.standard_normal(len(q))
+    target.energy = 0.5 * (momentum @ momentum) - density[0]
     with np.errstate(all="ignore"):
         velocity = stride * (momentum + 0.5 * stride * density[slope])
         new, velocity, density = target.leapfrog(q, velocity, stride**2, steps)

@@ -43,7 +43,10 @@ class Draws:
         stats = {}
         for key, stat in self.stats.items():
             runs = stat[:, :whole].reshape(len(stat), -1, k)
-            stats[key] = runs.mean(-1) if key == "accepted" else runs.sum(-1)
+            if key == "energy":
+                stats[key] = runs[..., -1]
+            else:
+                stats[key] = runs.mean(-1) if key == "accepted" else runs.sum(-1)
         return Draws(self.q[:, k - 1 :: k].copy(), stats)
 
 
@@ -69,7 +72,7 @@ def _advance(step: Step, chain: _Chain) -> tuple[_Chain, Draws]:
     if isinstance(step, JointMetropolis):
         step.thin, repeats = chain.thin, 1
     kept: list[np.ndarray] = []
-    point, stats = chain.point, []
+    point, stats, energies = chain.point, [], []
     with interrupt_held() as interrupted:
         while len(kept) < chain.steps and not interrupted():
             counts = []
@@ -78,9 +81,11 @@ def _advance(step: Step, chain: _Chain) -> tuple[_Chain, Draws]:
                 counts.append(_counts(reports, point))
             kept.append(np.concatenate([np.ravel(point[name]) for name in chain.point]))
             stats.append(np.sum(counts, axis=0) / [repeats, 1, 1])
+            energies.append(next((r["energy"] for r in reports if "energy" in r), np.nan))
     accepted, divergences, evaluations = np.array(stats).T[:, None]
     counted = {"divergences": divergences.astype(int), "evaluations": evaluations.astype(int)}
-    draws = Draws(np.array(kept, dtype=float)[None], {"accepted": accepted} | counted)
+    measured = {"accepted": accepted, "energy": np.array([energies], dtype=float)}
+    draws = Draws(np.array(kept, dtype=float)[None], measured | counted)
     point = {name: point[name] for name in chain.point}
     return replace(chain, point=point, state=step.sampling_state), draws
 

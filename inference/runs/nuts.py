@@ -55,6 +55,7 @@ def _run_chain(density: LogDensity, task: _Task) -> Draws:
     stats = trace["sample_stats"]
     names = {"accepted": "mean_tree_accept", "divergences": "diverging", "evaluations": "n_steps"}
     found = {ours: stats[theirs].values for ours, theirs in names.items()}
+    found["energy"] = stats["energy"].values
     counts = {key: found[key].astype(int) for key in ("divergences", "evaluations")}
     return Draws(trace["posterior"]["q"].values, found | counts)
 

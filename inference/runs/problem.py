@@ -1,6 +1,6 @@
 """What every sampler is given, and what every sampler returns."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from numbers import Integral
@@ -11,10 +11,11 @@ import pymc as pm
 import xarray as xr
 
 from bayesmlp.inference.convergence import Convergence
-from bayesmlp.inference.marginal import Layer
-from bayesmlp.inference.parameters import Parameters
+from bayesmlp.inference.marginal import ConjugateLayer
+from bayesmlp.inference.parameters import Parameters, RoughPosterior
 from bayesmlp.inference.runs.budget import gradient_work
 from bayesmlp.inference.runs.progress import Progress
+from bayesmlp.inference.slots.target import SlotFunction
 
 SECOND = 1.3e10
 """The work, in the units of `Problem.work`, that a recent core does in about a second.
@@ -66,9 +67,14 @@ class Problem:
     progress: Progress = field(default_factory=lambda: Progress(shown=False))
     initvals: dict = field(default_factory=dict)
     """Centres for the chains' starts, for variables whose model gives none."""
+    guesses: Mapping[str, RoughPosterior] = field(default_factory=dict)
+    """By a variable's name, what is known of its posterior."""
+    slots: SlotFunction | None = None
+    """What the sparse prior's step method needs, if the model has that prior."""
+    has_hidden_layers: bool = True
     noise_variables: list[str] = field(default_factory=list)
     """Value variables that shape the noise. An optimiser fits the mean before it moves them."""
-    find_layer: Callable[[], Layer | None] = lambda: None
+    find_layer: Callable[[], ConjugateLayer | None] = lambda: None
     """Gives the model's `OutputLayer`, if that can be integrated out."""
     earlier: Result | None = None
     """A run to continue."""
@@ -78,7 +84,7 @@ class Problem:
 
     @cached_property
     def parameters(self) -> Parameters:
-        return Parameters(self.model, self.initvals)
+        return Parameters(self.model, self.initvals, self.guesses)
 
     @property
     def work(self) -> float:

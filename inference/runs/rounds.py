@@ -90,12 +90,15 @@ def run_rounds(problem: Problem, chains: Chains | NutsChains, plan: Plan) -> Res
 def _judge(problem: Problem, chains: Chains | NutsChains, plan: Plan) -> tuple[Draws, Convergence]:
     kept = chains.kept
     assert kept is not None
+    found = diagnose(problem.monitored(kept.q))
+    if not (problem.has_hidden_layers or problem.model.discrete_value_vars):
+        found["separate_modes"] = False  # such chains are apart only because they move slowly
     return kept, Convergence(
         sampler=plan.name,
         thin=chains.thin,
         acceptance=float(kept.stats["accepted"].mean()),
         divergences=int(kept.stats["divergences"].sum()),
-        **diagnose(problem.monitored(kept.q)),
+        **found,
     )
 
 

@@ -22,7 +22,6 @@ from bayesmlp.inference.runs.optimise import maximise, starts, variational
 from bayesmlp.inference.runs.problem import SECOND, Lengths, Problem, Result
 from bayesmlp.inference.runs.rounds import Plan, run_rounds, run_step
 from bayesmlp.inference.slots.step import SlotMetropolis
-from bayesmlp.inference.slots.target import layout_of
 
 PATHS = Hamiltonian(target_accept=0.88, path_length=4.0, max_steps=160)
 SHORT_PATHS = Hamiltonian(target_accept=0.82, path_length=1.8, max_steps=100)
@@ -176,7 +175,7 @@ def _nuts(problem: Problem) -> Result:
 def _slots(problem: Problem) -> Result:
     """Variables that the slots' step leaves alone, such as cutpoints, get Hamiltonian paths."""
     model, parameters = problem.model, problem.parameters
-    slots = SlotMetropolis(model=model)
+    slots = SlotMetropolis(model=model, layout=problem.slots)
     cells = slots.target.outputs * slots.target.design.table.size
     cells *= 1 + np.sum(slots.target.design.kinds >= 0) / 8  # each group is one more column in
     slots.sweeps = int(np.clip(2e7 // cells, 2, slots.sweeps))  # extensions make up any lack
@@ -238,7 +237,7 @@ def sample(problem: Problem, sampler: str | Callable[[], Any]) -> tuple[Result, 
         )
     if callable(sampler):
         return _own_step(problem, sampler), "as asked"
-    if layout_of(problem.model):
+    if problem.slots:
         if sampler != "auto":
             raise ValueError(
                 f"sampler={sampler!r} cannot move the slots of prior='sparse'. Leave it out, or "

@@ -16,7 +16,7 @@ from pytensor.graph import Variable
 from bayesmlp.inference.density import LogDensity
 from bayesmlp.inference.slots.moves import sweep
 from bayesmlp.inference.slots.odds import Products
-from bayesmlp.inference.slots.target import Place, Target, layout_of
+from bayesmlp.inference.slots.target import Place, SlotFunction, Target
 from bayesmlp.inference.slots.working import Design, Rotated, aim, rotate
 
 # What a copy makes for itself; and PyMC's record of the arguments, which holds the whole model
@@ -93,6 +93,7 @@ class SlotMetropolis(pm.Metropolis):
         vars: Sequence[Variable] | None = None,
         *,
         sweeps: int = 8,
+        layout: SlotFunction | None = None,
         model: pm.Model | None = None,
         rng: RandomGenerator = None,
         initial_point: dict[str, np.ndarray] | None = None,
@@ -100,7 +101,9 @@ class SlotMetropolis(pm.Metropolis):
         blocked: bool = True,
     ) -> None:
         model = pm.modelcontext(model)
-        if (layout := layout_of(model)) is None:
+        if layout is None and hasattr(model, "declared"):  # as `regression_model` gives it
+            layout = model.declared.slots
+        if layout is None:
             raise ValueError("SlotMetropolis needs a model with prior='sparse'.")
         if vars is not None or compile_kwargs:
             raise ValueError("SlotMetropolis finds its variables and compiles: give it neither.")

@@ -14,33 +14,46 @@ from bayesmlp.inference.slots.whitening import AMPLITUDE, STRENGTH, VARIANCE
 from bayesmlp.inference.slots.working import Design
 
 _NUDGE = 1e-3
-_SCALES = ("amplitude", "strength", "sigma2")
+_SCALES = 3  # the amplitude, the strength and σ²
 
 
-class Layout(Protocol):
-    """The tag of a model's variable `slots`, which says that its function of the rows is
+class SlotFunction(Protocol):
+    """It says that the function of the rows, in a model with the variable `slots`, is
 
         amplitude × features W1 + Σ fixed[name] name + strength × z[:, slots − 1] slot_weights
 
     Here z = (table − means) × sizes, a slot of 0 is empty, and the weights have an sd near `tau`.
-    The first of `fixed` is an intercept. `chances` is each slot's prior.
+    The last four fields hold the variables' names. The first of `fixed` is an intercept, and
+    `chances` is each slot's prior.
 
     `groups` has the name of each variable of standard Normal effects, with that of their sd and
     their columns. The first are intercepts. The model adds them to some multiple of the function.
     """
 
-    table: Variable
-    features: Variable
-    fixed: dict[str, Variable]
-    tau: Variable
-    means: np.ndarray
-    sizes: np.ndarray
-    chances: np.ndarray
-    groups: dict[str, tuple[str, Variable]]
-
-
-def layout_of(model: pm.Model) -> Layout | None:
-    return getattr(model["slots"].tag, "layout", None) if "slots" in model else None
+    @property
+    def table(self) -> Variable: ...
+    @property
+    def features(self) -> Variable: ...
+    @property
+    def fixed(self) -> dict[str, Variable]: ...
+    @property
+    def tau(self) -> Variable: ...
+    @property
+    def means(self) -> np.ndarray: ...
+    @property
+    def sizes(self) -> np.ndarray: ...
+    @property
+    def chances(self) -> np.ndarray: ...
+    @property
+    def groups(self) -> dict[str, tuple[str, Variable]]: ...
+    @property
+    def feature_weights(self) -> str: ...
+    @property
+    def slot_weights(self) -> str: ...
+    @property
+    def amplitude(self) -> str: ...
+    @property
+    def strength(self) -> str: ...
 
 
 class Place(NamedTuple):
@@ -54,7 +67,7 @@ class Place(NamedTuple):
 class Target:
     """`variables` are the value variables that a `Place` holds. All others are held still."""
 
-    def __init__(self, model: pm.Model, layout: Layout) -> None:
+    def __init__(self, model: pm.Model, layout: SlotFunction) -> None:
         parameters, value = Parameters(model), model.rvs_to_values
         groups = _movable_groups(parameters, layout)
         graphs = [layout.table, layout.features, layout.tau, *layout.fixed.values()]
@@ -63,10 +76,10 @@ class Target:
         table = (table - layout.means).astype(np.float32)
         table *= layout.sizes * tau
         table.flags.writeable = False  # so that threads share it
-        of_terms = np.r_[[-1] * len(layout.fixed), len(_SCALES) + np.arange(len(groups))]
+        of_terms = np.r_[[-1] * len(layout.fixed), _SCALES + np.arange(len(groups))]
         kinds = np.repeat(of_terms, [columns.shape[1] for columns in fixed])
 
-        names = ("W1", *layout.fixed, *groups, "slot_weights")
+        names = (layout.feature_weights, *layout.fixed, *groups, layout.slot_weights)
         if derived := [name for name in names if model.named_vars.get(name) not in model.free_RVs]:
             raise ValueError(
                 f"prior='sparse' moves the weights itself, so {derived[0]} must be a random "
@@ -74,7 +87,8 @@ class Target:
             )
         weights = [value[model[name]] for name in names]
         self.outputs = parameters.initial[weights[1].name].size
-        logs, places = _log_scales(parameters, self.outputs, [sd for sd, _ in groups.values()])
+        scales = [layout.amplitude, layout.strength, "sigma2", *(sd for sd, _ in groups.values())]
+        logs, places = _log_scales(parameters, self.outputs, scales)
         shapes = {v: parameters.shapes[v] for v in (*logs, *weights)}
         held = {v: shape for v, shape in parameters.shapes.items() if v not in shapes}
         self.variables = [value[model["slots"]], *shapes]
@@ -107,7 +121,7 @@ class Target:
         self.inputs(self.start)
         place = Place(np.zeros(self.slots), np.zeros(self.space.weights), 0.1 * weights)
         slopes = self._weight_slopes(place)[0]
-        return intercept * slopes[self._kinds == len(_SCALES)].sum() / slopes[self._kinds == -1][0]
+        return intercept * slopes[self._kinds == _SCALES].sum() / slopes[self._kinds == -1][0]
 
     def inputs(self, point: dict[str, np.ndarray]) -> np.ndarray:
         """A point as the density's inputs. The other variables are held there from now on."""
@@ -177,21 +191,21 @@ class Target:
         return bool(np.all(here > 0) and np.allclose(here, there, rtol=1e-4, atol=0))
 
 
-def _movable_groups(parameters: Parameters, layout: Layout) -> dict[str, tuple[str, Variable]]:
+def _movable_groups(
+    parameters: Parameters, layout: SlotFunction
+) -> dict[str, tuple[str, Variable]]:
     """All of them, unless their outputs are not the function's, as with three classes."""
     initial = parameters.initial
-    if "b1" not in initial or any(
-        initial[name][0].size != initial["b1"].size for name in layout.groups
-    ):
+    intercept = initial.get(next(iter(layout.fixed)))
+    if intercept is None or any(initial[name][0].size != intercept.size for name in layout.groups):
         return {}
     return layout.groups
 
 
 def _log_scales(
-    parameters: Parameters, outputs: int, of_groups: list[str]
+    parameters: Parameters, outputs: int, names: list[str]
 ) -> tuple[list[Variable], np.ndarray]:
     """The scales that are sampled as logs, and where each output's are when laid end to end."""
-    names = (*_SCALES, *of_groups)
     model, logs, places = parameters.model, [], np.full((outputs, len(names)), -1)
     for kind, name in enumerate(names):
         if (scale := model.named_vars.get(name)) not in model.free_RVs:

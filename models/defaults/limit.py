@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from bayesmlp.models.defaults.options import ACTIVATION_GAINS
 from bayesmlp.models.fitting.marginal import Marginal
-from bayesmlp.models.parts.network import ACTIVATIONS
 
 
 def relu_products(covariances: Any, norms: Any, math: Any = np) -> Any:
@@ -44,7 +44,7 @@ def kernel(
     """Prior covariance of f, given the rows' inner products as the first layer sees them."""
     K = tau**2 * (gain**2 * gram + 1)
     for width in sizes:
-        weight = ACTIVATIONS[activation][1] ** 2 if fan_in else width
+        weight = ACTIVATION_GAINS[activation] ** 2 if fan_in else width
         K = tau**2 * (weight * _EXPECTED_PRODUCT[activation](K) + 1)
     return K
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import scipy  # whose `stats` is slow to import, and loads on first use
 
-from bayesmlp.models.fitting.parts import Arrays
+from bayesmlp.models.parts.groups import RandomSlopes
 
 _MOST_SLOPES, _MOST_COVARIATES = 3, 50
 # Leaving out a slope that is there makes intervals too narrow, and the reverse costs little. So the
@@ -15,8 +15,8 @@ _LEVEL = 0.2
 
 def choose_slopes(
     X: np.ndarray, y: np.ndarray, groups: np.ndarray, given: Sequence[Sequence[int]] | None = None
-) -> Arrays:
-    """The grouping, input, origin and spread of each slope. `given` lists each grouping's inputs.
+) -> RandomSlopes | None:
+    """The slopes, if there are any. `given` lists each grouping's inputs.
 
     y is a number for each row and output, on about the scale of the linear predictor.
     """
@@ -36,15 +36,10 @@ def choose_slopes(
             tests = [test for test in sorted(tests) if test[0] < _LEVEL / len(tests)][:_MOST_SLOPES]
         chosen += tests
     if not chosen:
-        return {}
+        return None
     _, origins, groupings, inputs = map(np.array, zip(*chosen, strict=True))
     spreads = X[:, inputs].std(axis=0)
-    return {
-        "groupings": groupings,
-        "inputs": inputs,
-        "origins": origins,
-        "spreads": np.where(spreads > 0, spreads, 1),
-    }
+    return RandomSlopes(groupings, inputs, origins, np.where(spreads > 0, spreads, 1))
 
 
 def _means(values: np.ndarray, codes: np.ndarray) -> np.ndarray:

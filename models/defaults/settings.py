@@ -3,17 +3,15 @@
 from collections.abc import Callable, Sequence
 from functools import cache
 from itertools import product
-from numbers import Real
 from typing import NamedTuple
 
 import numpy as np
 import scipy
 
 from bayesmlp.models.defaults.limit import class_log_likelihood, kernel
+from bayesmlp.models.defaults.options import check_arrays, checked_options, layer_widths
 from bayesmlp.models.fitting.building import current
 from bayesmlp.models.fitting.marginal import Marginal
-from bayesmlp.models.parts.network import ACTIVATIONS, layer_widths, lookup
-from bayesmlp.models.parts.priors import prior_named
 
 # The search costs the cube of its rows, so it sees a fixed sample of a taller table.
 _REGRESSION_ROWS, _CLASSIFICATION_ROWS = 400, 200
@@ -21,8 +19,8 @@ _LINEAR_GAIN = 0.3
 _CLEAR, _DECISIVE = 2.0, 5.0  # in log marginal likelihood
 
 
-class Settings(NamedTuple):
-    """What `choose_settings` settles. A classifier's `noise_prior` means nothing."""
+class NetworkSettings(NamedTuple):
+    """What `empirical_bayes` settles. A classifier's `noise_prior` means nothing."""
 
     hidden_layer_sizes: tuple[int, ...]
     prior_scale: float
@@ -30,61 +28,42 @@ class Settings(NamedTuple):
     noise_prior: tuple[float, float]
 
 
-def class_codes(y: np.ndarray) -> np.ndarray:
-    """y as integer class codes, checked."""
-    codes = np.asarray(y)
-    if codes.ndim != 1 or codes.dtype.kind not in "biuf" or np.any((codes < 0) | (codes % 1 != 0)):
-        raise ValueError(
-            "y must hold one class code from 0 to k − 1 for each row. "
-            "np.unique(y, return_inverse=True) makes them from labels."
-        )
-    return codes.astype(np.int64)
-
-
-def choose_settings(
+def empirical_bayes(
     X: np.ndarray,
     y: np.ndarray,
     hidden_layer_sizes: Sequence[int] | None = None,
-    activation: str = "relu",
-    fan_in: bool = True,
     prior_scale: float | str = "auto",
     input_gain: float | str = "auto",
     noise_prior: tuple[float, float] | str | None = None,
-    prior: str = "normal",
-) -> Settings:
-    """Check the settings that are given, and choose those that are None or "auto".
+    *,
+    activation: str = "relu",
+    fan_in: bool = True,
+) -> NetworkSettings:
+    """Choose the settings that are None or "auto", by the network's marginal likelihood.
 
     Without a `noise_prior`, y holds class codes. A given `prior_scale` is the scale of every
     weight, as in the paper: the input gain is then 1 unless it is given too.
     """
-    _check(X, y, activation, fan_in, prior_scale, input_gain, noise_prior)
-    given = dict(
-        zip(
-            Settings._fields,
-            (hidden_layer_sizes, prior_scale, input_gain, noise_prior),
-            strict=True,
-        )
-    )
-    build, left_open = current(), [name for name, value in given.items() if isinstance(value, str)]
-    left_open += ["hidden_layer_sizes"] if hidden_layer_sizes is None else []
-    if build and not build.standardized and noise_prior is not None and prior_scale == "auto":
+    asked = hidden_layer_sizes, prior_scale, input_gain, noise_prior
+    given = dict(zip(NetworkSettings._fields, asked, strict=True))
+    checked_options(given | {"activation": activation, "fan_in": fan_in})
+    check_arrays(X, y)
+    left_open = [name for name, value in given.items() if isinstance(value, str)]
+    if hidden_layer_sizes is None:
+        left_open.insert(0, "hidden_layer_sizes")
+    build = current()
+    regression = noise_prior is not None
+    if build and not build.searches and regression and prior_scale == "auto":
         prior_scale = 1.0  # the search takes the noise to be Normal, and would misread counts
     if prior_scale != "auto" and input_gain == "auto":
         input_gain = 1.0
     scales = {"tau": prior_scale, "gain": input_gain}
     known = {name: float(value) for name, value in scales.items() if value != "auto"}
     rows, columns = X.shape
-    regression = noise_prior is not None
     if regression and not np.ptp(y, axis=0).any():
         # A constant has nothing to teach, and would pull σ² to zero.
         known = {"tau": 1.0, "gain": 1.0} | known
         noise_prior = (rows, rows) if isinstance(noise_prior, str) else noise_prior
-    if (needs := prior_named(prior)).learns_scales:
-        if isinstance(noise_prior, str):
-            variance = y.var() * (build.parts.network.rest**2 if build else 1)
-            noise_prior = (needs.noise_prior[0], _rounded(needs.noise_prior[1] * variance))
-        hidden_layer_sizes = (16,) if hidden_layer_sizes is None else hidden_layer_sizes
-        known = {"tau": 1.0 if regression else needs.class_scale, "gain": 1.0} | known
 
     @cache
     def search(sizes: tuple[int, ...]) -> dict[str, float]:
@@ -110,15 +89,13 @@ def choose_settings(
         shape = round(2 + 3 * width)
         noise_prior = (
             shape,
-            _rounded(max(shape * found["noise"] * min(1, 2 * width), 1e-4 * y.var())),
+            rounded(max(shape * found["noise"] * min(1, 2 * width), 1e-4 * y.var())),
         )
     alpha, beta = (np.nan, np.nan) if noise_prior is None else noise_prior
-    settings = Settings(sizes, found["tau"], found["gain"], (float(alpha), float(beta)))
+    settings = NetworkSettings(sizes, found["tau"], found["gain"], (float(alpha), float(beta)))
     if build:  # which then passes them on, so that every later build agrees
         build.chosen |= {name: getattr(settings, name) for name in left_open}
-        build.searched += (
-            [] if needs.learns_scales else sorted(left_open, key=Settings._fields.index)
-        )
+        build.searched += left_open
     return settings
 
 
@@ -185,7 +162,7 @@ def _most_probable(
     if not regression and loss(np.zeros(len(free))) - best.fun < _CLEAR:
         # A few dozen labels say little about a scale, and following them adds more noise than fit.
         return dict.fromkeys(free, 1.0) | known
-    found = {name: _rounded(np.exp(log)) for name, log in zip(free, best.x, strict=True)}
+    found = {name: rounded(np.exp(log)) for name, log in zip(free, best.x, strict=True)}
     return known | found | {"score": -best.fun}
 
 
@@ -197,39 +174,5 @@ def _with_rare_classes(order: np.ndarray, codes: np.ndarray, most: int) -> np.nd
     return np.concatenate([first, order[~np.isin(order, first)]])[:most]
 
 
-def _rounded(value: float) -> float:
+def rounded(value: float) -> float:
     return float(f"{value:.2g}")
-
-
-def _positive(value: object) -> bool:
-    return isinstance(value, Real) and 0 < float(value) < np.inf
-
-
-def _check(
-    X: np.ndarray,
-    y: np.ndarray,
-    activation: str,
-    fan_in: bool,
-    prior_scale: float | str,
-    input_gain: float | str,
-    noise_prior: tuple[float, float] | str | None,
-) -> None:
-    if X.ndim != 2 or y.ndim not in (1, 2) or len(X) != len(y):
-        raise ValueError(f"X must be (n, d) and y (n,) or (n, p), not {X.shape} and {y.shape}.")
-    if not (np.isfinite(X).all() and np.isfinite(y).all()):
-        raise ValueError(
-            "y and the network's inputs must hold finite numbers. The estimators fill in missing "
-            "cells, and centre and scale X."
-        )
-    lookup(ACTIVATIONS, activation, "activation")
-    if not isinstance(fan_in, bool | np.bool_):
-        raise ValueError(f"fan_in={fan_in!r} must be True or False.")
-    for name, value in (("prior_scale", prior_scale), ("input_gain", input_gain)):
-        if not (_positive(value) or (isinstance(value, str) and value == "auto")):
-            raise ValueError(f"{name}={value!r} must be a positive number or 'auto'.")
-    if noise_prior is None or (isinstance(noise_prior, str) and noise_prior == "auto"):
-        return
-    if np.shape(noise_prior) != (2,) or not all(map(_positive, noise_prior)):
-        raise ValueError(
-            f"noise_prior={noise_prior!r} must be two positive numbers (α₀, β₀) or 'auto'."
-        )

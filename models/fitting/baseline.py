@@ -4,11 +4,10 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-import pymc as pm
 import scipy  # whose `optimize` loads on first use
 
 from bayesmlp.models.fitting.density import Density
-from bayesmlp.models.fitting.parts import Arrays, Guess
+from bayesmlp.models.fitting.packing import Arrays
 
 type Objective = Callable[[np.ndarray], tuple[float, np.ndarray]]
 """A function to maximise, which also gives its gradient."""
@@ -16,7 +15,7 @@ type Objective = Callable[[np.ndarray], tuple[float, np.ndarray]]
 _CONSTANTS = np.r_[0, np.outer(10.0 ** np.array([0, -1, 1, -3, 3, -6, 6]), [0.5, -0.5]).ravel()]
 
 
-class Baseline(NamedTuple):
+class ConstantFit(NamedTuple):
     """f is `offset`, and would have to range over about a `unit` to explain all of y.
 
     `others` holds the model's other variables. `sds` are the rough posterior sds of both, and
@@ -34,16 +33,10 @@ def guess_arrays(density: Density, others: np.ndarray, sds: np.ndarray) -> Array
     """What a part keeps of the model's other variables, so that chains can start from there."""
     spreads = density.named(sds)
     return {
-        f"guess_{name}": np.array([mean, spreads[name]])
+        name: np.array([mean, spreads[name]])
         for name, mean in density.named(others).items()
         if mean.dtype.kind == "f"
     }
-
-
-def set_guesses(model: pm.Model, arrays: Arrays) -> None:
-    for rv in model.free_RVs:
-        if f"guess_{rv.name}" in arrays and not hasattr(rv.tag, "guess"):
-            rv.tag.guess = Guess(*arrays[f"guess_{rv.name}"])
 
 
 def weak_scale(unit: float) -> float:
@@ -51,7 +44,7 @@ def weak_scale(unit: float) -> float:
     return unit / float(np.clip(unit, 1, 2.5))
 
 
-def fit_baseline(density: Density, counts: np.ndarray) -> Baseline:
+def fit_baseline(density: Density, counts: np.ndarray) -> ConstantFit:
     """Each row counts so many times."""
     outputs, weights = density.outputs, counts[None]
 
@@ -69,7 +62,7 @@ def fit_baseline(density: Density, counts: np.ndarray) -> Baseline:
     if point is None:
         raise ValueError(
             "the log density is not finite for any constant f(x). The targets may be outside the "
-            "likelihood's support (then set STANDARDIZE_Y = False), or a parameter out of its range"
+            "likelihood's support, or a parameter out of its range"
         )
     for _ in range(12):  # far from the peak, the sds are only a guess
         sds = conditional_sds(objective, point)
@@ -96,7 +89,7 @@ def fit_baseline(density: Density, counts: np.ndarray) -> Baseline:
     unit = shift_that_costs(0.5)
     if (dispersion := squares.max() * unit**2) > 2:
         unit = shift_that_costs(dispersion / 4)
-    return Baseline(offset, unit, others, sds, scores)
+    return ConstantFit(offset, unit, others, sds, scores)
 
 
 def conditional_sds(objective: Objective, point: np.ndarray) -> np.ndarray:

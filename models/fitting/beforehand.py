@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 import pymc as pm
 
-from bayesmlp.models.fitting.building import Build, Columns
+from bayesmlp.models.fitting.building import Build
 from bayesmlp.models.fitting.density import Density
+from bayesmlp.models.fitting.inputs import InputColumns
 from bayesmlp.models.fitting.parts import Parts
 
 
@@ -33,18 +34,14 @@ class Draft:
 
 def fit_parts(start: Build, run: Callable[[Build], object]) -> Build:
     """Add the parts that `start` lacks. `run` builds the model, and its last build is returned."""
-    run(build := replace(start))
+    build = replace(start)
+    run(build)
     if not build.pending:
         return build
-    if build.stand_in is None:  # the noise is to be fitted, beside a prior that needs no fit
-        run(build := replace(start, any_prior_stands_in=True))
-    if build.stand_in is None:
-        raise ValueError(
-            "the learned noise is fitted around f(x), which must therefore come from with_prior"
-        )
     draft = Draft(build)
     start.parts.update({key: fit(draft) for key, fit in build.pending.items()})
-    run(build := replace(start))
+    build = replace(start)
+    run(build)
     return build
 
 
@@ -53,8 +50,9 @@ def fitted(build: Callable[..., pm.Model]) -> Callable[..., pm.Model]:
 
     @wraps(build)
     def model(X: np.ndarray, y: np.ndarray, **options: object) -> pm.Model:
-        X, y = np.ascontiguousarray(X, dtype=float), np.asarray(y)
-        start = Build(Parts(), Columns.plain(X))
+        columns = InputColumns.plain(X)
+        X, y = columns.X, np.asarray(y)
+        start = Build(Parts(), columns)
         return fit_parts(start, lambda each: each.run(lambda: build(X, y, **options))).model
 
     return model

@@ -42,13 +42,17 @@ class Density:
     """
 
     def __init__(self, build: Build) -> None:
-        self._model, self._interpret = model, _ = build.model, build.interpret
+        model = self._model = build.model
+        self._interpret = build.interpret
         if len(model.observed_RVs) != 1:
             raise ValueError("the model needs exactly one observed variable, named y")
-        stand_in, count = build.stand_in, len(build.columns.X)
+        stand_in = build.stand_in
         assert stand_in is not None
-        (observed,), self.outputs = model.observed_RVs, int(np.prod(stand_in.outputs))
-        unused = {stand_in.constant, *set(stand_in.variables) - set(ancestors([observed]))}
+        count = len(build.columns.X)
+        (observed,) = model.observed_RVs
+        self.outputs = int(np.prod(stand_in.outputs))
+        read = set(ancestors([observed], blockers=[stand_in.f]))
+        unused = set(stand_in.variables) - read
         self._free = [rv for rv in model.free_RVs if rv not in unused]
         self._values = [model.rvs_to_values[rv] for rv in self._free]
         self._potentials = [p for p in model.potentials if unused.isdisjoint(ancestors([p]))]

@@ -3,10 +3,14 @@
 from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
+import pytensor
 import pytensor.tensor as pt
 from pytensor.compile import Mode, SharedVariable
 from pytensor.graph import Apply, Op, Variable
-from pytensor.graph.traversal import graph_inputs
+from pytensor.graph.traversal import graph_inputs, toposort
+from pytensor.tensor.math import Dot
+from pytensor.tensor.shape import Shape
+from pytensor.tensor.subtensor import Subtensor
 
 _BLOCK_ROWS = 256
 _REMEMBERED_NUMBERS = 10_000_000
@@ -15,6 +19,32 @@ _REMEMBERED_NUMBERS = 10_000_000
 def value_of(data: Variable) -> np.ndarray:
     """What a `pm.Data`, or an expression of one, holds now."""
     return data.eval(mode=Mode("py", None))
+
+
+def is_product(op: Op) -> bool:
+    """Whether it multiplies matrices, as `dot` and `@` do."""
+    return isinstance(getattr(op, "core_op", op), Dot)
+
+
+def lengths(
+    graphs: Sequence[Variable], blockers: Sequence[Variable] = ()
+) -> dict[Variable, pt.TensorConstant]:
+    """Each length of an axis that these graphs read, as `inputs.shape[1]` is, with its value."""
+    found = [
+        node.outputs[0]
+        for node in toposort(graphs, blockers)
+        if isinstance(node.op, Subtensor) and not node.outputs[0].ndim
+        if node.inputs[0].owner and isinstance(node.inputs[0].owner.op, Shape)
+    ]
+    values = pytensor.function([], found, Mode("py", "minimum_compile"))() if found else []
+    return {own: pt.constant(v, dtype=own.dtype) for own, v in zip(found, values, strict=True)}
+
+
+def shape_of(tensor: Variable) -> tuple[int, ...]:
+    """Its shape in one training row: that of its axes after the first."""
+    if None not in tensor.type.shape[1:]:
+        return tensor.type.shape[1:]
+    return tuple(value_of(pt.shape(tensor)).tolist()[1:])
 
 
 def row_data(graphs: Iterable[Variable], rows: int) -> Sequence[SharedVariable]:

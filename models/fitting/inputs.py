@@ -1,67 +1,102 @@
-"""Which of the table's inputs a network is given. An edited file may select or transform them."""
+"""The table's inputs, and which of them a network is given. A file may select or transform them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple, Self
 
 import numpy as np
-import pymc as pm
+from numpy.typing import ArrayLike
 from pytensor.graph.replace import graph_replace
-from pytensor.graph.traversal import ancestors
 from pytensor.tensor import TensorVariable as Tensor
 
-from bayesmlp.models.fitting.building import Build, Columns
 from bayesmlp.models.fitting.graphs import row_data, value_of
 from bayesmlp.models.fitting.parts import Part
+
+type Interpret = Callable[[Iterable[Tensor], Sequence[Tensor]], Callable]
+"""From a graph's inputs and outputs to a function of arrays."""
 
 _PROBED_ROWS = 16
 
 
-class NetworkInputs(Part):
-    """It has no arrays if the network is given the table as it is.
+class InputColumns(NamedTuple):
+    """What an estimator knows of the inputs X, and a bare array does not show."""
 
-    `places` has the table's input behind each of the network's, or −1 for a mix of several.
-    `seen` marks the table's inputs that the network reads at all.
-    """
+    X: np.ndarray
+    owners: np.ndarray
+    """The number of the table's column that each input belongs to."""
+    indicators: np.ndarray
+    """Marks the inputs of categories."""
+    clinical: np.ndarray
+    """Marks the few of a wide table that are not of its bulk."""
+    impute: Callable[[np.ndarray], np.ndarray] | None = None
+    """From the positions of some rows to (rows, imputations, inputs), if any cells are missing."""
+    days: np.ndarray | float = 0.0
+    """How many days a unit of each input is, if it is a date."""
+    names: Sequence[Hashable] = ()
+    """Those of the table's columns."""
+    labels: Sequence[Hashable] = ()
+    """Those of the inputs, such as "site: north"."""
+    unscaled: Callable[[np.ndarray], np.ndarray] = np.asarray
+    """From rows of inputs to the same in their own units."""
+
+    @classmethod
+    def plain(cls, table: ArrayLike) -> Self:
+        """Of an array or a DataFrame of numbers, which are taken as they are."""
+        X = np.ascontiguousarray(table, dtype=float)
+        every = np.ones(X.shape[-1], bool)
+        names = list(getattr(table, "columns", range(len(every))))
+        return cls(X, np.arange(len(every)), ~every, every, names=names, labels=names)
+
+
+@dataclass(frozen=True)
+class Selection:
+    places: np.ndarray
+    """The table's input behind each of the network's, or −1 for a mix of several."""
+    seen: np.ndarray
+    """Marks the table's inputs that the network reads at all."""
+
+
+@dataclass(frozen=True)
+class NetworkInputs(Part):
+    """It has no `selection` if the network is given the table as it is."""
+
+    selection: Selection | None = None
 
     name = "inputs"
 
     @classmethod
-    def of(cls, inputs: Tensor, build: Build) -> "NetworkInputs":
+    def of(cls, inputs: Tensor, X: np.ndarray, interpret: Interpret) -> Self:
         """From nudging each of the table's inputs in turn."""
-        free = set(pm.modelcontext(None).free_RVs)
-        if inputs.owner is None or not free.isdisjoint(ancestors([inputs])):
-            return cls({})
-        X, given = build.columns.X, _as_function(inputs, build)
+        given = _as_function(inputs, X, interpret)
         rows = np.linspace(0, len(X) - 1, _PROBED_ROWS).astype(int)
-        some, seen = X[rows], np.zeros(X.shape[1], bool)
+        some = X[rows]
         before = given(rows, some).copy()
+        seen = np.zeros(X.shape[1], bool)
         places, sources = np.zeros((2, before.shape[1]), int)
         for place, column in enumerate(X.T):
             some[:, place] = np.where(column[rows] > column.mean(), column.min(), column.max() + 1)
             moved = np.any(given(rows, some) != before, axis=0)
-            some[:, place], places[moved], seen[place] = column[rows], place, moved.any()
+            some[:, place] = column[rows]
+            places[moved] = place
+            seen[place] = moved.any()
             sources += moved
-        return cls({"places": np.where(sources == 1, places, -1), "seen": seen})
-
-    @classmethod
-    def behind(cls, inputs: Tensor) -> "NetworkInputs":
-        """Those that `with_prior` has found for a network with these inputs."""
-        return getattr(inputs.tag, "given", cls({}))
+        return cls(Selection(np.where(sources == 1, places, -1), seen))
 
     @property
     def is_the_table(self) -> bool:
-        return not self.arrays
+        return self.selection is None
 
     @property
     def mixes(self) -> bool:
-        return bool(np.any(self.arrays.get("places", 0) < 0))
+        return self.selection is not None and bool(np.any(self.selection.places < 0))
 
     def places(self, count: int) -> np.ndarray:
         """`count` is the number of the table's inputs."""
-        return self.arrays.get("places", np.arange(count))
+        return self.selection.places if self.selection else np.arange(count)
 
     def seen(self, count: int) -> np.ndarray:
-        return self.arrays.get("seen", np.ones(count, bool))
+        return self.selection.seen if self.selection else np.ones(count, bool)
 
     def marks(self, marks: np.ndarray) -> np.ndarray:
         """A mask of the network's inputs, from one of the table's."""
@@ -72,38 +107,39 @@ class NetworkInputs(Part):
         places = enumerate(self.places(len(names)))
         return [names[place] if place >= 0 else f"input {number}" for number, place in places]
 
-    def columns(self, inputs: Tensor, build: Build) -> Columns:
+    def columns(self, inputs: Tensor, table: InputColumns, interpret: Interpret) -> InputColumns:
         """What is known of the network's inputs. A mix is a numeric column of its own."""
-        if not set(build.model.free_RVs).isdisjoint(ancestors([inputs])):
-            raise ValueError(
-                "the network's inputs depend on a free variable, so its prior cannot be fitted to "
-                "them before sampling. Use fixed inputs, or prior='adaptive'"
-            )
-        table = build.columns
-        if self.is_the_table:
+        if self.selection is None:
             return table
-        X, places = np.asarray(value_of(inputs), dtype=float), self.arrays["places"]
+        X = np.asarray(value_of(inputs), dtype=float)
         if not np.isfinite(X).all():
-            raise ValueError("the network's inputs are not all finite. X is centred and scaled")
+            raise ValueError(
+                "the network's inputs are not all finite. X is centred and scaled, and bm.column "
+                "gives a column in its own units"
+            )
+        places = self.selection.places
         owners = np.where(places < 0, -1 - np.arange(len(places)), table.owners[places])
         unchanged = np.all(table.X[:, places] == X, axis=0)
-        return Columns(
+        given = _as_function(inputs, table.X, interpret)
+        return InputColumns(
             X,
             np.unique(owners, return_inverse=True)[1],
             self.marks(table.indicators),
             self.marks(table.clinical),
-            table.impute and partial(_imputed, _as_function(inputs, build), table.impute),
+            table.impute and partial(_imputed, given, table.impute),
             np.broadcast_to(table.days, len(table.owners))[places] * unchanged,
         )
 
 
-def _as_function(inputs: Tensor, build: Build) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
+def _as_function(
+    inputs: Tensor, X: np.ndarray, interpret: Interpret
+) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
     """The network's inputs for the positions of some rows, with other values of X in those rows."""
-    X = build.columns.X
     data = {v: v.get_value(borrow=True) for v in row_data([inputs], len(X))}
-    tensors, is_table = [v.type() for v in data], [np.array_equal(v, X) for v in data.values()]
+    tensors = [v.type() for v in data]
+    is_table = [np.array_equal(values, X) for values in data.values()]
     graph = graph_replace(inputs, dict(zip(data, tensors, strict=True)), strict=False)
-    function = build.interpret(tensors, [graph])
+    function = interpret(tensors, [graph])
 
     def given(rows: np.ndarray, some: np.ndarray) -> np.ndarray:
         arrays = zip(data.values(), is_table, strict=True)

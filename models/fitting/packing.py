@@ -1,33 +1,76 @@
-"""Between named tuples of arrays, and the flat arrays that a part keeps."""
+"""Between records with named fields, and the flat arrays that a saved file holds.
 
-from collections.abc import Sequence
-from typing import NamedTuple
+A field is saved under its name. The entries of a named tuple or a dict get that name as a prefix,
+and the fields of a nested dataclass get none. A field that is None is left out.
+"""
+
+import inspect
+from collections.abc import Mapping, Sequence
+from dataclasses import fields, is_dataclass
+from functools import cache
+from types import UnionType
+from typing import Any, NamedTuple, get_args, get_origin, get_type_hints
 
 import numpy as np
 
-from bayesmlp.models.fitting.parts import Arrays
+type Arrays = dict[str, np.ndarray]
 
 
-def packed(*parts: NamedTuple) -> Arrays:
-    """The fields of some named tuples, each under the name of its class and its own."""
-    return {
-        f"{type(part).__name__.lower()}_{name}": np.asarray(value)
-        for part in parts
-        for name, value in part._asdict().items()
-    }
+def packed(record: Any, prefix: str = "") -> Arrays:
+    if is_dataclass(record):
+        record = {field.name: getattr(record, field.name) for field in fields(record)}
+    elif isinstance(record, tuple):
+        record = record._asdict()  # type: ignore[attr-defined]
+    arrays: Arrays = {}
+    for name, value in record.items():
+        if is_dataclass(value):
+            arrays |= packed(value, prefix)
+        elif isinstance(value, tuple | Mapping):
+            arrays |= packed(value, f"{prefix}{name}_")
+        elif value is not None:
+            arrays[prefix + name] = np.asarray(value)
+    return arrays
 
 
-def unpacked[Part: NamedTuple](kind: type[Part], arrays: Arrays) -> Part:
-    """A field that the arrays lack has its default."""
-    keys = {name: f"{kind.__name__.lower()}_{name}" for name in kind._fields}
-    values = kind._field_defaults | {name: arrays[k] for name, k in keys.items() if k in arrays}
-    return kind._make(values[name] for name in kind._fields)
+def unpacked[Record](kind: type[Record], arrays: Arrays, prefix: str = "") -> Record:
+    """A field that the arrays lack has its default. If it has none, this raises a KeyError."""
+    values = {}
+    for name, hint, has_default in _fields(kind):  # type: ignore[arg-type]
+        try:
+            values[name] = _value(hint, arrays, prefix, name)
+        except KeyError:
+            if not has_default:
+                raise
+    return kind(**values)
 
 
-def stacked[Part: NamedTuple](parts: Sequence[Part]) -> Part:
+@cache
+def _fields(kind: type) -> list[tuple[str, Any, bool]]:
+    hints, found = get_type_hints(kind), []
+    for name, parameter in inspect.signature(kind).parameters.items():
+        hint = hints[name]
+        hint = get_args(hint)[0] if isinstance(hint, UnionType) else hint
+        found.append((name, hint, parameter.default is not parameter.empty))
+    return found
+
+
+def _value(hint: Any, arrays: Arrays, prefix: str, name: str) -> Any:
+    inner = f"{prefix}{name}_"
+    if get_origin(hint) is dict:
+        return {
+            key.removeprefix(inner): own for key, own in arrays.items() if key.startswith(inner)
+        }
+    if hint is np.ndarray:
+        return arrays[prefix + name]
+    if hint in (bool, int, float, str):
+        return hint(arrays[prefix + name].item())
+    return unpacked(hint, arrays, prefix if is_dataclass(hint) else inner)
+
+
+def stacked[Record: NamedTuple](records: Sequence[Record]) -> Record:
     """Several named tuples as one, whose fields have a new first axis."""
-    return parts[0]._make(map(np.array, zip(*parts, strict=True)))
+    return records[0]._make(map(np.array, zip(*records, strict=True)))
 
 
-def unstacked[Part: NamedTuple](parts: Part) -> list[Part]:
-    return [parts._make(fields) for fields in zip(*parts, strict=True)]
+def unstacked[Record: NamedTuple](records: Record) -> list[Record]:
+    return [records._make(values) for values in zip(*records, strict=True)]

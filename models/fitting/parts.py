@@ -6,13 +6,13 @@ model depends neither on a later release's constants nor on the signs that a mac
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 import pymc as pm
 
-type Arrays = dict[str, np.ndarray]
+from bayesmlp.models.fitting.packing import Arrays, packed, unpacked
 
 _KINDS: dict[str, type["Part"]] = {}
 
@@ -28,7 +28,7 @@ class Names(NamedTuple):
 class Guess(NamedTuple):
     """A variable's rough posterior, on the scale that samplers use. Chains start from it.
 
-    It stands in the variable's `tag.guess`. Weights that are `independent` are also nearly Normal.
+    Weights that are `independent` are also nearly Normal.
     """
 
     mean: np.ndarray
@@ -47,9 +47,7 @@ class Question(NamedTuple):
 
 @dataclass(frozen=True)
 class Part:
-    """Some arrays, which a saved file holds. A subclass says what they mean."""
-
-    arrays: Arrays
+    """A subclass is a dataclass, whose fields a saved file holds. See `packing.py`."""
 
     name: ClassVar[str]
     of_targets: ClassVar[bool] = False
@@ -59,16 +57,21 @@ class Part:
         if "name" in vars(cls):
             _KINDS[cls.name] = cls
 
+    @property
+    def arrays(self) -> Arrays:
+        return packed(self)
+
     def notes(self, names: Names) -> list[str]:
         """What the user should know of it."""
         return []
 
-    def labels(self, names: Names) -> Mapping[str, Sequence[str]]:
+    def axis_labels(self, names: Names) -> Mapping[str, Sequence[str]]:
         """By a variable's name, the labels of its first axis."""
         return {}
 
-    def finish(self, model: pm.Model) -> None:
-        """Add whatever has to wait until the file has built its whole model."""
+    def guesses(self, model: pm.Model) -> dict[str, Guess]:
+        """By their names, where the chains may start some of the finished model's variables."""
+        return {}
 
     def freed(self, question: Question) -> Self:
         """The same part in the model that has the further terms of an effect."""
@@ -82,20 +85,20 @@ class Part:
         return 1.0
 
 
+@dataclass(frozen=True, kw_only=True)
 class NetworkPart(Part):
     """What a prior has fitted for f(x). The defaults are those of a finite network."""
 
-    differentiable: ClassVar[bool] = True
+    scale: float = 1.0
+    """The unit of f(x) in which weak priors are stated."""
+    guess: dict[str, np.ndarray] = field(default_factory=dict)
+    """By name, the rough posterior mean and sd of the model's other variables."""
 
-    @property
-    def scale(self) -> float:
-        """The unit of f(x) in which weak priors are stated."""
-        return float(self.arrays.get("scale", 1))
+    kind: ClassVar[str] = ""
+    """What a title calls such a model."""
 
-    @property
-    def rest(self) -> float:
-        """A factor on σ's default prior: under 1 where a few columns explain nearly all of y."""
-        return float(self.arrays.get("rest", 1))
+    def guesses(self, model: pm.Model) -> dict[str, Guess]:
+        return {name: Guess(mean, sd) for name, (mean, sd) in self.guess.items()}
 
     @property
     def dates(self) -> np.ndarray:
@@ -116,15 +119,15 @@ class Parts(dict[str, Part]):
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, Arrays]) -> Self:
-        kinds = {key: _KINDS.get(re.sub(r"_\d+$", "", key), Part) for key in arrays}
-        return cls({key: kind(arrays[key]) for key, kind in kinds.items()})
+        kinds = {key: _KINDS[re.sub(r"_\d+$", "", key)] for key in arrays}
+        return cls({key: unpacked(kind, arrays[key]) for key, kind in kinds.items()})
 
     def find[Kind: Part](self, kind: type[Kind]) -> Kind | None:
         return next((part for part in self.values() if isinstance(part, kind)), None)
 
     @property
     def network(self) -> NetworkPart:
-        return self.find(NetworkPart) or NetworkPart({})
+        return self.find(NetworkPart) or NetworkPart()
 
     @property
     def of_targets(self) -> bool:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from bayesmlp.models.fitting.baseline import Baseline, conditional_sds, maximise
+from bayesmlp.models.fitting.baseline import ConstantFit, conditional_sds, maximise
 from bayesmlp.models.fitting.density import Density, Slopes
 from bayesmlp.models.fitting.marginal import Marginal
 
@@ -38,7 +38,7 @@ class Sites:
     """
 
     def __init__(
-        self, density: Density, baseline: Baseline, scores: np.ndarray, counts: np.ndarray
+        self, density: Density, baseline: ConstantFit, scores: np.ndarray, counts: np.ndarray
     ) -> None:
         self.density, self.baseline, self.counts = density, baseline, counts
         information = np.mean((baseline.scores * baseline.unit) ** 2, axis=0) + 1e-12

@@ -4,40 +4,38 @@ import numpy as np
 
 from bayesmlp.models.fitting.baseline import fit_baseline, guess_arrays
 from bayesmlp.models.fitting.beforehand import Draft
+from bayesmlp.models.fitting.declared import Function
 from bayesmlp.models.fitting.density import Density
-from bayesmlp.models.fitting.inputs import NetworkInputs
-from bayesmlp.models.fitting.packing import packed, stacked
-from bayesmlp.models.fitting.parts import Arrays
+from bayesmlp.models.fitting.packing import Arrays, stacked
 from bayesmlp.models.fitting.propagation import Sites
-from bayesmlp.models.infinite.covariance.kernel import Kernel, Pairs
+from bayesmlp.models.infinite.factors import NoiseFactors
 from bayesmlp.models.infinite.normal import NormalSearch
 from bayesmlp.models.infinite.sample import Sample
 from bayesmlp.models.infinite.scales import INTERCEPT_VARIANCE, ScalePosterior, Targets
-from bayesmlp.models.infinite.search import Found, Search
+from bayesmlp.models.infinite.search import Found, Search, Working
 from bayesmlp.models.infinite.spread import Spread
-from bayesmlp.models.parts.coefficients import hidden_inputs
+from bayesmlp.models.kernels.kernel import USUAL_PRIORS, Kernel, Pairs
 from bayesmlp.models.parts.groups import RandomSlopes
-from bayesmlp.models.parts.network import Network
 
 _ROUNDS, _LATER_ROUNDS = 10, 3  # on the few rows, and then on the whole sample
 _LEAST_GAIN = 0.3  # in log density, for a round to be worth another
 _BLOCK_ROWS = 5000
 
 
-def find(draft: Draft, network: Network) -> tuple[Sample, Found]:
+def find(draft: Draft, function: Function) -> tuple[Sample, Found]:
     """The layer and the noise both ask for this, and share the work."""
-    if id(network.inputs) not in draft.searches:
-        search = search_for(draft, network)
-        draft.searches[id(network.inputs)] = search.sample, _found(draft, search)
-    return draft.searches[id(network.inputs)]
+    if id(function.inputs) not in draft.searches:
+        search = search_for(draft, function)
+        draft.searches[id(function.inputs)] = search.sample, _found(draft, search)
+    return draft.searches[id(function.inputs)]
 
 
-def search_for(draft: Draft, network: Network) -> Search:
+def search_for(draft: Draft, function: Function) -> Search:
     build, density = draft.build, draft.density
     slopes, event = build.parts.find(RandomSlopes), build.model.named_vars.get("event")
     strata = density.y if density.y.dtype.kind == "i" and density.y.ndim == 1 else None
-    columns = NetworkInputs.behind(network.inputs).columns(network.inputs, build)
-    hidden = hidden_inputs(build, network.inputs)
+    columns, hidden = build.columns_of(function), function.hidden
+    priors = function.kernel or USUAL_PRIORS
     sample = Sample(
         columns._replace(days=np.where(hidden, 0, columns.days)),
         density.y,
@@ -46,15 +44,15 @@ def search_for(draft: Draft, network: Network) -> Search:
         groups=build.groups,
         slopes=slopes.along(build.columns.X) if slopes and build.groups is not None else (),
         strata=strata if event is None else event.get_value(),
-        may_be_designed="design" in network.kernel,
+        may_be_designed="design" in priors,
     )
-    return Search(sample, network.kernel, hidden)
+    return Search(sample, priors, hidden)
 
 
 def _found(draft: Draft, search: Search) -> Found:
     """Normal noise that is learned has an exact marginal likelihood, if the draft proves it."""
     density, learns_noise = draft.density, draft.build.log_noise is not None
-    if not (learns_noise and density.is_normal):
+    if not (learns_noise and draft.build.learns_tails and density.is_normal):
         return _Propagation(search, density, learns_noise).found()
     others, guesses = density.initial, {}
     if density.shifts_with_others:
@@ -162,11 +160,11 @@ class _Propagation:
             every.append(self._other_sites(sample.order[block], means[block], sample.counts[block]))
         precisions = np.vstack([sites.precisions[:, fitted] for sites in every]).mean(axis=1)
         factors = np.exp(2 * np.vstack([sites.density.log_noise for sites in every]))
-        noise = self._noise(factors[sample.codes]) if self.spreads else {}
+        noise = self._noise(factors[sample.codes]) if self.spreads else None
         curvatures = precisions * sample.weights / sample.counts
-        working = {"targets": self.sites.targets, "variances": 1 / self.sites.precisions}
-        origin = self.baseline.offset, self.baseline.unit
-        return Found(self.kernel, means, curvatures, noise, self.guesses(), *origin, working)
+        variances = 1 / self.sites.precisions
+        working = Working(self.sites.targets, variances, self.baseline.offset, self.baseline.unit)
+        return Found(self.kernel, means, curvatures, working, self.guesses(), noise)
 
     def _other_sites(self, rows: np.ndarray, means: np.ndarray, counts: np.ndarray) -> Sites:
         """Those of rows outside the sample, which says what their f may be."""
@@ -177,12 +175,15 @@ class _Propagation:
             sites.update(output, damping=1)
         return sites
 
-    def _noise(self, factors: np.ndarray) -> Arrays:
+    def _noise(self, factors: np.ndarray) -> NoiseFactors:
         sample = self.search.sample
-        return packed(sample.inputs, stacked([self.kernel]), stacked(self.spreads)) | {
-            "rows": sample.X[sample.rows],
-            "weights": self.weights[None],
-            "intercepts": INTERCEPT_VARIANCE * self.weights.sum(axis=0)[None],
-            "sizes": np.ones(len(self.spreads)),
-            "factors": factors,
-        }
+        return NoiseFactors(
+            factors=factors,
+            inputs=sample.inputs,
+            kernel=stacked([self.kernel]),
+            rows=sample.X[sample.rows],
+            weights=self.weights[None],
+            intercepts=INTERCEPT_VARIANCE * self.weights.sum(axis=0)[None],
+            spread=stacked(self.spreads),
+            sizes=np.ones(len(self.spreads)),
+        )

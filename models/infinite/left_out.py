@@ -11,13 +11,12 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesmlp.models.fitting.marginal import Marginal
-from bayesmlp.models.fitting.parts import Arrays
 from bayesmlp.models.fitting.propagation import LEAST_NOISE
-from bayesmlp.models.infinite.covariance.kernel import Kernel
-from bayesmlp.models.infinite.covariance.views import View
 from bayesmlp.models.infinite.scales import ScalePosterior, Targets
-from bayesmlp.models.infinite.search import Search
+from bayesmlp.models.infinite.search import Search, Working
 from bayesmlp.models.infinite.spread import Spread
+from bayesmlp.models.kernels.kernel import Kernel
+from bayesmlp.models.kernels.views import View
 
 FOLDS = 5
 
@@ -34,11 +33,13 @@ class _Fold(NamedTuple):
 
 
 class LeftOutLayer:
-    """From a layer's `working` arrays. `advance` is called after each fold."""
+    """From a layer's `working` targets. `advance` is called after each fold."""
 
-    def __init__(self, search: Search, working: Arrays, advance: Callable[[], None]) -> None:
-        self._search, self._working, sample = search, working, search.sample
-        self._targets, self._variances = (working[k][sample.rows] for k in ("targets", "variances"))
+    def __init__(self, search: Search, working: Working, advance: Callable[[], None]) -> None:
+        self._search, self._working = search, working
+        sample = search.sample
+        self._targets = working.targets[sample.rows]
+        self._variances = working.variances[sample.rows]
         self._means, self._doubts = np.zeros((2, *self._targets.shape))
         # Rows with the same inputs share a fold.
         cells = np.unique(sample.cells[sample.rows], return_index=True, return_inverse=True)
@@ -50,7 +51,7 @@ class LeftOutLayer:
 
     def _posterior(self, rows: np.ndarray) -> ScalePosterior:
         """Of the scales, given some of the sample's rows."""
-        sample, sigmas = self._search.sample, self._working.get("sigmas")
+        sample, sigmas = self._search.sample, self._working.sigmas
         repeats = None if sigmas is None else np.sum(sample.counts[rows] - 1)
         variances = self._variances[rows] / (1 if sigmas is None else sigmas**2)
         columns = zip(self._targets[rows].T, variances.T, strict=True)
@@ -65,7 +66,8 @@ class LeftOutLayer:
         posterior = self._posterior(seen)
         logs = posterior.mode(logs, steps=20 if logs is None else 8).logs
         K = ScalePosterior(search.pairs, posterior.outputs).covariance(logs)
-        ratios = posterior.sigmas(logs) / self._working.get("sigmas", 1)
+        sigmas, factors = self._working.sigmas, self._working.factors
+        ratios = posterior.sigmas(logs) / (1 if sigmas is None else sigmas)
         # The sample counts a copy or a weighted row once, and the fit by its weight.
         fitted = self._variances * (sample.counts / sample.weights)[:, None]
         rows, weights, spreads = np.flatnonzero(unseen), [], []
@@ -81,22 +83,25 @@ class LeftOutLayer:
             self._doubts[rows, output] = 1 / precision
             leaving = (y[rows] - mean) * (1 - kept / precision * (variance + site) / variance)
             weights.append(marginal.weights - marginal.precision[rows] * leaving[:, None])
-            if (sigmas := self._working.get("sigmas")) is not None:
+            if sigmas is not None and factors is not None:
                 # The model adds its own noise, so f gets what the fold's noise has beyond that.
-                own = sigmas[output] ** 2 * self._working["factors"][sample.rows[rows], output]
+                own = sigmas[output] ** 2 * factors[sample.rows[rows], output]
                 self._doubts[rows, output] += (ratios[output] ** 2 - 1) * own
-                spreads.append(self._spread(seen, output, marginal, ratios[output]))
+                spreads.append(
+                    self._spread(seen, output, marginal, ratios[output] * sigmas[output])
+                )
         return _Fold(rows, Kernel.of(logs, sample.inputs), np.array(weights), spreads)
 
-    def _spread(self, seen: np.ndarray, output: int, marginal: Marginal, ratio: float) -> Spread:
+    def _spread(self, seen: np.ndarray, output: int, marginal: Marginal, sigma: float) -> Spread:
         """As the fit found it, from the errors of the `seen` rows alone."""
         sample, working = self._search.sample, self._working
         means, total = marginal.left_out()
-        own, imputed = (working[k][sample.rows, output] for k in ("factors", "imputed"))
+        assert working.factors is not None
+        assert working.imputed is not None
+        own = working.factors[sample.rows, output]
+        imputed = working.imputed[sample.rows, output]
         model = np.maximum(total - marginal.variances, 0) + imputed
-        squares = (marginal.y - means) ** 2 / (
-            model / own + (ratio * working["sigmas"][output]) ** 2
-        )
+        squares = (marginal.y - means) ** 2 / (model / own + sigma**2)
         view = sample.inputs.view(sample.X[sample.rows[seen]])
         return Spread.fit(sample.inputs, view, means[seen], model[seen], squares[seen])
 
@@ -110,9 +115,10 @@ class LeftOutLayer:
         if X is not None:
             changed = np.flatnonzero((X != sample.X).any(axis=1))
             means[changed], factors[changed] = self._at(changed, X)
-        variances = self._doubts[sample.codes] + working.get("imputed", 0) - working.get("white", 0)
-        sds = working["unit"] * np.sqrt(variances.clip(0))
-        return np.stack([working["offset"] + working["unit"] * means, sds, factors], axis=-1)
+        imputed = 0 if working.imputed is None else working.imputed
+        variances = self._doubts[sample.codes] + imputed - working.white
+        sds = working.unit * np.sqrt(variances.clip(0))
+        return np.stack([working.offset + working.unit * means, sds, factors], axis=-1)
 
     @cached_property
     def _as_observed(self) -> list[np.ndarray]:

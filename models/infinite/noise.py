@@ -3,97 +3,68 @@
 A training row's σ is multiplied by a factor that was fitted beforehand. The factors follow the
 inputs where the noise does, and a new row gets that of the fitted `Spread`, v(x).
 
-Where y is plainly Normal, outlying training rows also get a large factor. A new row may be one, so
+Under `observe`, outlying training rows also get a large factor. A new row may be one, so
 
     y ~ StudentT(ν, f(x), √(σ² v(x) + white))
 
-where ν is infinite unless the errors had heavy tails. `white` is the part of the kernel's variance
-that the training rows cannot tell from noise.
+with the ν and the white variance of `LeftOutErrors`.
 """
 
-from functools import cached_property
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Self
 
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 import xarray as xr
-from pytensor.graph.replace import graph_replace
-from pytensor.graph.traversal import ancestors
 from pytensor.tensor import TensorVariable as Tensor
 
-from bayesmlp.models.fitting.building import required, zeros_by_row
+from bayesmlp.models.fitting.beforehand import Draft
+from bayesmlp.models.fitting.building import (
+    Build,
+    Placeholder,
+    free_variables,
+    required,
+    zeros_by_row,
+)
+from bayesmlp.models.fitting.declared import Function
 from bayesmlp.models.fitting.graphs import OfEachRow
-from bayesmlp.models.fitting.packing import unpacked, unstacked
-from bayesmlp.models.fitting.parts import Arrays, Guess, Names, Part
-from bayesmlp.models.infinite.covariance.kernel import Kernel
-from bayesmlp.models.infinite.covariance.views import Inputs, View
+from bayesmlp.models.fitting.parts import Guess, Names, Part
+from bayesmlp.models.infinite.factors import LeftOutErrors, NoiseFactors
 from bayesmlp.models.infinite.finding import find
-from bayesmlp.models.infinite.spread import Spread
 from bayesmlp.models.parts.freed import LeftOut
-from bayesmlp.models.parts.network import Network
+
+_WEAK_ALPHA, _WEAK_BETA = 0.5, 1e-4  # the second as a share of the variance of y
 
 
-def learned_factor(network: Network) -> Tensor:
-    """Each training row's factor on σ."""
-    build = required("The learned noise")
-    noise = build.fitted(LearnedNoise, lambda draft: LearnedNoise(find(draft, network)[1].noise))
-    if noise is None:
-        build.log_noise = zeros_by_row(network.inputs, network.outputs)
-        return pt.exp(build.log_noise)
-    factors = noise.arrays["factors"] if network.outputs else noise.arrays["factors"][:, 0]
-    factor = pt.sqrt(pm.Data("noise_factors", factors, shape=(None, *factors.shape[1:])))
-    shape = (*network.outputs, len(noise.arrays["weights"]))
-    factor.tag.new_rows = OfEachRow(NewRows(noise.arrays, bool(network.outputs)), shape)(
-        network.inputs
-    )
-    return factor
-
-
+@dataclass(frozen=True)
 class LearnedNoise(Part):
-    """Only the noise of a plainly Normal y has `degrees` of freedom."""
+    """`alpha` and `beta` are those of σ²'s prior, before the `errors` add their evidence."""
 
-    name, of_targets = "noise", True
+    alpha: float = _WEAK_ALPHA
+    beta: float = _WEAK_BETA
+    fitted: NoiseFactors | None = None
+    errors: LeftOutErrors | None = None
 
-    def finish(self, model: pm.Model) -> None:
-        """Give y the distribution of a new row, as its `tag.for_new_rows`."""
-        arrays, observed = self.arrays, model.observed_RVs[0]
-        y = getattr(observed.tag, "latent", observed)
-        factor = next((v for v in ancestors([y]) if hasattr(v.tag, "new_rows")), None)
-        if factor is None:  # the file has asked for the factor, and not used it
-            return
-        terms = factor.tag.new_rows
-        if "degrees" not in arrays:
-            observed.tag.for_new_rows = graph_replace(y, {factor: pt.sqrt(terms[..., 0])})
-            return
-        if LeftOut.name in model:  # whose factors have not seen their own rows
-            terms = arrays["sizes"][:, None] * model[LeftOut.name][:, :, 2:]
-            terms = terms if y.ndim > 1 else terms[:, 0]
-        f, sd = y.owner.op.dist_params(y.owner)
-        sigma = graph_replace(sd, {factor: pt.ones(factor.type.shape[1:], "float64")[None]})[0]
-        sigma, scale = sigma.ravel(), pt.sqrt(sigma**2 * terms[..., 0] + arrays["white"])
-        with model:
-            # Copies of rows would drive σ to zero, so it is held near the distinct rows' estimate.
-            ratio, weight = arrays["variances"] / sigma**2, 0.5 + 5 * arrays["copies"]
-            # Its first degree of freedom replaces the prior's, which stands for an error of zero.
-            power = weight - 0.5 * ("spent" in arrays)
-            pm.Potential("noise_estimate", (power * pt.log(ratio) - weight * ratio).sum())
-            if "spent" in arrays:
-                pm.Normal("sigma_doubt", 0, 1).tag.guess = Guess(np.zeros(()), np.ones(()))
-            if draws := len(arrays["weights"]) - 1:  # saved in format 3, with draws of the scales
-                shares = pm.Normal("scale_draws", 0, 1, shape=draws) / np.sqrt(draws)
-                f = f + (terms[..., 1:] * (1 / draws + shares - shares.mean())).sum(axis=-1)
-        if np.isfinite(degrees := float(arrays["degrees"])):
-            observed.tag.for_new_rows = pm.StudentT.dist(degrees, mu=f, sigma=scale, shape=f.shape)
-        else:
-            observed.tag.for_new_rows = pm.Normal.dist(f, scale, shape=f.shape)
+    name = "noise"
+    of_targets = True
+
+    @classmethod
+    def fit(cls, draft: Draft, function: Function) -> Self:
+        found = find(draft, function)[1]
+        beta = _WEAK_BETA * (float(draft.density.y.var()) or 1.0)
+        return cls(_WEAK_ALPHA, beta, found.noise, found.errors)
 
     def notes(self, names: Names) -> list[str]:
-        lowest, highest = np.exp(self.arrays["spread_limits"].T / 2)
-        ratio, degrees = (highest / lowest).max(), self.arrays.get("degrees")
+        if self.fitted is None:
+            return []
+        lowest, highest = np.exp(self.fitted.spread.limits.T / 2)
+        ratio = (highest / lowest).max()
         shape = f"varies up to {ratio:.1f}-fold with the inputs" if ratio > 1.5 else "is even"
-        if degrees is not None:
-            heavy = f"heavy tails, a t with ν = {degrees:g}"
-            shape += f", and has {heavy if degrees < np.inf else 'Normal tails'}"
+        if self.errors:
+            heavy = f"heavy tails, a t with ν = {self.errors.degrees:g}"
+            shape += f", and has {heavy if self.errors.degrees < np.inf else 'Normal tails'}"
         return [f"Fitted to left-out rows: the noise {shape}. Its level is sampled."]
 
     def whole_sd(self, sigma: xr.DataArray, variables: xr.Dataset) -> xr.DataArray:
@@ -102,34 +73,94 @@ class LearnedNoise(Part):
         They gain what the kernel may have taken: its nearly white variance, and the degrees of
         freedom of its scales. Half of that gain, in the log, is also their further doubt.
         """
-        if "spent" not in self.arrays:
+        errors = self.errors
+        if errors is None or errors.spent is None:
             return sigma
-        hidden, spent, variances = (self.arrays[k] for k in ("nearly_white", "spent", "variances"))
-        gain = xr.DataArray(np.log1p(hidden / variances) / 2 + spent, dims="output")
+        gains = np.log1p(errors.nearly_white / errors.variances) / 2 + errors.spent
+        gain = xr.DataArray(gains, dims="output")
         gain = gain.rename(output=sigma.dims[2]) if sigma.ndim > 2 else gain.mean()
-        return (sigma**2 + hidden) ** 0.5 * np.exp(spent + variables["sigma_doubt"] * gain / 2)
+        doubt = variables["sigma_doubt"] * gain / 2
+        return (sigma**2 + errors.nearly_white) ** 0.5 * np.exp(errors.spent + doubt)
 
     def imputed_share(self, missing: np.ndarray) -> np.ndarray | float:
-        return self.arrays.get("gap_share", 1.0)
+        return self.errors.gap_share if self.errors else 1.0
 
 
-class NewRows:
-    """For each row and output, v(x), and then how far any draws of the scales move the mean."""
+def learned_noise(f: Tensor) -> "NoiseAround":
+    """The noise about f, as the errors of left-out rows show it. It is fitted beforehand."""
+    build = required("The learned noise")
+    return NoiseAround(build, build.function_behind(f), f)
 
-    def __init__(self, arrays: Arrays, several: bool) -> None:
-        self.arrays, self.inputs, self.several = arrays, unpacked(Inputs, arrays), several
+
+class NoiseAround:
+    """What a model file takes of the learned noise. Only what it takes enters the model."""
+
+    def __init__(self, build: Build, function: Function, f: Tensor) -> None:
+        self._build, self._function = build, function
+        part = build.fitted(LearnedNoise, partial(LearnedNoise.fit, function=function))
+        self.part = part or LearnedNoise()
+        self._is_draft = part is None
+        if self._is_draft and build.stand_in is None:  # f has layers, which need no fit
+            build.stand_in = Placeholder(f, function.outputs, free_variables([f]))
+
+    @property
+    def alpha(self) -> float:
+        """With `beta`, the InverseGamma prior that holds σ² near its left-out estimate."""
+        errors = self.part.errors
+        return self.part.alpha + (errors.evidence()[0] if errors else 0)
+
+    @property
+    def beta(self) -> np.ndarray:
+        """It has a value for each output."""
+        errors, outputs = self.part.errors, self._function.outputs
+        added = errors.evidence()[1] * errors.variances.reshape(outputs) if errors else 0
+        return np.full(outputs, self.part.beta) + added
 
     @cached_property
-    def sample(self) -> View:
-        return self.inputs.view(self.arrays["rows"])
+    def factor(self) -> Tensor:
+        """Each row's factor on σ, for any distribution of y."""
+        inputs, outputs, fitted = self._function.inputs, self._function.outputs, self.part.fitted
+        if fitted is None:
+            self._build.log_noise = zeros_by_row(inputs, outputs)
+            return pt.exp(self._build.log_noise)
+        factors = fitted.factors if outputs else fitted.factors[:, 0]
+        factor = pt.sqrt(pm.Data("noise_factors", factors, shape=(None, *factors.shape[1:])))
+        self._build.declared.in_new_rows[factor] = pt.sqrt(self._of_new_rows[..., 0])
+        return factor
 
-    def __call__(self, X: np.ndarray) -> np.ndarray:
-        arrays, view, measured = self.arrays, self.inputs.view(X), self.inputs.measured
-        fits = zip(unstacked(unpacked(Kernel, arrays)), arrays["weights"], strict=True)
-        means = [kernel.between(view, self.sample, measured) @ weights for kernel, weights in fits]
-        terms = np.moveaxis(np.array(means) + arrays["intercepts"][:, None], 0, -1)
-        terms[..., 1:] -= terms[..., :1]
-        for output, spread in enumerate(unstacked(unpacked(Spread, arrays))):
-            factors = spread(view, measured, terms[:, output, 0])
-            terms[:, output, 0] = arrays["sizes"][output] * factors
-        return terms if self.several else terms[:, 0]
+    @cached_property
+    def _of_new_rows(self) -> Tensor:
+        fitted, outputs = self.part.fitted, self._function.outputs
+        assert fitted is not None
+        shape = (*outputs, len(fitted.weights))
+        terms = OfEachRow(lambda X: fitted.of_new_rows(X).reshape(len(X), *shape), shape)
+        return terms(self._function.inputs)
+
+    def observe(self, name: str, f: Tensor, sigma: Tensor, observed: Tensor) -> Tensor:
+        """Declare y ~ Normal(f, σ × factor), with all that the module's heading describes."""
+        self._build.learns_tails = True
+        y = pm.Normal(name, f, sigma * self.factor, observed=observed, shape=f.shape)
+        if self.part.errors:
+            self.declare_new_rows(y, f, sigma)
+        return y
+
+    def declare_new_rows(self, y: Tensor, f: Tensor, sigma: Tensor) -> None:
+        fitted, errors, declared = self.part.fitted, self.part.errors, self._build.declared
+        assert fitted is not None
+        assert errors is not None
+        terms, model = self._of_new_rows, pm.modelcontext(None)
+        if LeftOut.name in model:  # whose factors have not seen their own rows
+            terms = fitted.sizes[:, None] * model[LeftOut.name][:, :, 2:]
+            terms = terms if y.ndim > 1 else terms[:, 0]
+        scale = pt.sqrt(sigma**2 * terms[..., 0] + errors.white)
+        if errors.spent is not None:
+            pm.Normal("sigma_doubt", 0, 1)
+            declared.guesses["sigma_doubt"] = Guess(np.zeros(()), np.ones(()))
+        if draws := len(fitted.weights) - 1:
+            shares = pm.Normal("scale_draws", 0, 1, shape=draws) / np.sqrt(draws)
+            f = f + (terms[..., 1:] * (1 / draws + shares - shares.mean())).sum(axis=-1)
+        if np.isfinite(errors.degrees):
+            new_y = pm.StudentT.dist(errors.degrees, mu=f, sigma=scale, shape=f.shape)
+        else:
+            new_y = pm.Normal.dist(f, scale, shape=f.shape)
+        declared.in_new_rows[y] = new_y

@@ -7,12 +7,13 @@ import scipy  # whose `stats` is slow to import, and loads on first use
 from scipy import linalg
 
 from bayesmlp.models.fitting.marginal import Marginal
-from bayesmlp.models.fitting.packing import packed, stacked
+from bayesmlp.models.fitting.packing import stacked
 from bayesmlp.models.fitting.propagation import LEAST_NOISE, MOST_OUTPUTS
-from bayesmlp.models.infinite.covariance.kernel import Kernel
+from bayesmlp.models.infinite.factors import LeftOutErrors, NoiseFactors
 from bayesmlp.models.infinite.scales import INTERCEPT_VARIANCE, ScalePosterior, Targets
-from bayesmlp.models.infinite.search import Found, Search, bulk
+from bayesmlp.models.infinite.search import Found, Search, Working, bulk
 from bayesmlp.models.infinite.spread import Spread, tails
+from bayesmlp.models.kernels.kernel import Kernel
 
 _GAP_SHARES = 0.5 ** np.arange(6)
 _OUTLYING = 4.5  # in sds: a row beyond it gets the variance that brings it back to there
@@ -142,28 +143,35 @@ class NormalSearch:
         values = linalg.eigvalsh(self.posterior.covariance(self.logs), check_finite=False)
         share = (with_layer and not sample.inputs.designed) * len(sample.rows) / len(sample.order)
         white, nearly_white = share * np.quantile(values, [0, 0.25]).clip(0)
-        noise = packed(sample.inputs, stacked([self.kernel]), stacked(self.spreads)) | {
-            "rows": sample.X[sample.rows],
-            "weights": self.weights[None],
-            "intercepts": INTERCEPT_VARIANCE * self.weights.sum(axis=0)[None],
-            "sizes": sizes * (1 + 4 * spent),
-            "degrees": np.array(degrees),
-            "factors": factors[sample.codes, None],
-            "variances": self.noises * self.unit**2,
-            "white": np.array(white * self.unit**2),
-            "nearly_white": np.array(nearly_white * self.unit**2),
-            "spent": np.array(spent * (with_layer and not self.search.pairs.has_pure_error)),
-            "gap_share": np.array(self.gap_share),
-            "copies": np.array(sample.copies),
-        }
+        noise = NoiseFactors(
+            factors=factors[sample.codes, None],
+            inputs=sample.inputs,
+            kernel=stacked([self.kernel]),
+            rows=sample.X[sample.rows],
+            weights=self.weights[None],
+            intercepts=INTERCEPT_VARIANCE * self.weights.sum(axis=0)[None],
+            spread=stacked(self.spreads),
+            sizes=sizes * (1 + 4 * spent),
+        )
+        errors = LeftOutErrors(
+            variances=self.noises * self.unit**2,
+            degrees=float(degrees),
+            white=float(white * self.unit**2),
+            copies=float(sample.copies),
+            gap_share=self.gap_share,
+            nearly_white=float(nearly_white * self.unit**2),
+            spent=float(spent * (with_layer and not self.search.pairs.has_pure_error)),
+        )
         counts = sample.counts[: len(sample.rows)]
-        working = {
-            "targets": self.y[sample.rows],
-            "variances": np.outer(self.factors / counts, self.noises),
-            "sigmas": np.sqrt(self.noises),
-            "imputed": self.gaps,
-            "factors": self.own,
-            "white": np.array(white),
-        }
-        curvatures, origin = sample.weights / factors / self.noises.min(), (self.offset, self.unit)
-        return Found(self.kernel, fitted, curvatures, noise, {}, *origin, working, white)
+        working = Working(
+            targets=self.y[sample.rows],
+            variances=np.outer(self.factors / counts, self.noises),
+            offset=self.offset,
+            unit=self.unit,
+            sigmas=np.sqrt(self.noises),
+            factors=self.own,
+            imputed=self.gaps,
+            white=float(white),
+        )
+        curvatures = sample.weights / factors / self.noises.min()
+        return Found(self.kernel, fitted, curvatures, working, {}, noise, errors)

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from bayesmlp.models.fitting.building import Columns
-from bayesmlp.models.infinite.covariance.kernel import Pairs
-from bayesmlp.models.infinite.covariance.views import Inputs
+from bayesmlp.models.fitting.inputs import InputColumns
+from bayesmlp.models.kernels.kernel import Pairs
+from bayesmlp.models.kernels.views import Inputs
 
 _MOST_ROWS, _MOST_PAIRS = 1200, 1.5e8  # of the sample: its cost is their cube, and its memory
 
@@ -30,7 +30,7 @@ class Sample:
 
     def __init__(
         self,
-        columns: Columns,
+        columns: InputColumns,
         y: np.ndarray,
         *,
         weights: np.ndarray | None = None,

@@ -10,7 +10,7 @@ from scipy import linalg
 
 from bayesmlp.models.fitting.marginal import Marginal
 from bayesmlp.models.fitting.propagation import LEAST_NOISE
-from bayesmlp.models.infinite.covariance.kernel import Pairs
+from bayesmlp.models.kernels.kernel import Pairs
 
 INTERCEPT_VARIANCE = 1.0
 _NOISE_RANGE = (-6.0, 1.25)  # the middle of the search for log σ, and a twelfth of its length

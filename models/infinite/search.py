@@ -1,45 +1,76 @@
 """The search for a kernel's scales on a sample of the rows, and what it predicts of other rows."""
 
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from bayesmlp.models.fitting.graphs import by_block
 from bayesmlp.models.fitting.marginal import Marginal
-from bayesmlp.models.fitting.parts import Arrays
+from bayesmlp.models.fitting.packing import Arrays
 from bayesmlp.models.fitting.propagation import MOST_OUTPUTS
-from bayesmlp.models.infinite.covariance.kernel import (
+from bayesmlp.models.infinite.factors import LeftOutErrors, NoiseFactors
+from bayesmlp.models.infinite.sample import Sample
+from bayesmlp.models.infinite.scales import INTERCEPT_VARIANCE, ScalePosterior, Scales, Targets
+from bayesmlp.models.kernels.kernel import (
     USUAL_PRIORS,
     Kernel,
     KernelPriors,
     Pairs,
     scale_priors,
 )
-from bayesmlp.models.infinite.sample import Sample
-from bayesmlp.models.infinite.scales import INTERCEPT_VARIANCE, ScalePosterior, Scales, Targets
 
 _QUICK_ROWS = 250
+
+
+class Working(NamedTuple):
+    """The Normal stand-in for each row's likelihood, of (f − `offset`) / `unit`: (rows, outputs).
+
+    Only the learned noise of a plainly Normal y has the last four.
+    """
+
+    targets: np.ndarray
+    variances: np.ndarray
+    offset: np.ndarray
+    unit: float
+    sigmas: np.ndarray | None = None
+    factors: np.ndarray | None = None
+    imputed: np.ndarray | None = None
+    """The variance that a row's gaps add."""
+    white: float = 0.0
+
+    def of_rows(self, rows: np.ndarray) -> Self:
+        by_row = {name: v[rows] for name, v in self._asdict().items() if np.ndim(v) == 2}
+        return self._replace(**by_row)
 
 
 class Found(NamedTuple):
     """A Gaussian process for (f − `offset`) / `unit`.
 
     For each distinct row it has the posterior `means`, (rows, outputs), and the `curvatures` of the
-    log likelihood. `guesses` concern the model's other variables. The `working` arrays are the
-    Normal stand-in for each sampled row's likelihood. `white` is the variance that the kernel has
-    in every direction, which the rows cannot tell from noise.
+    log likelihood. `guesses` concern the model's other variables.
     """
 
     kernel: Kernel
     means: np.ndarray
     curvatures: np.ndarray
-    noise: Arrays
+    working: Working
     guesses: Arrays
-    offset: np.ndarray
-    unit: float
-    working: Arrays
-    white: float = 0.0
+    noise: NoiseFactors | None = None
+    errors: LeftOutErrors | None = None
+
+    @property
+    def offset(self) -> np.ndarray:
+        return self.working.offset
+
+    @property
+    def unit(self) -> float:
+        return self.working.unit
+
+    @property
+    def white(self) -> float:
+        """The variance that the kernel has in every direction, which may as well be noise."""
+        return self.working.white
 
 
 def bulk(y: np.ndarray) -> np.ndarray:

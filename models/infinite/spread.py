@@ -6,7 +6,7 @@ import numpy as np
 import scipy  # whose `stats` is slow to import, and loads on first use
 from scipy import special
 
-from bayesmlp.models.infinite.covariance.views import Inputs, View
+from bayesmlp.models.kernels.views import Inputs, View
 
 _AMPLITUDES = np.array([0, 0.1, 0.25, 0.6, 1.5, 3])  # of one term of the log variance
 _LARGEST_SQUARE = 12.0  # of a standardised error: beyond it, a row says no more about its region

@@ -1,1 +1,1 @@
-"""What a model file calls: the network, its priors and the likelihoods."""
+"""What a model file calls, beside PyMC itself."""

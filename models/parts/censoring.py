@@ -7,12 +7,14 @@ from pytensor.graph.traversal import ancestors
 from pytensor.scalar import BetaInc, GammaInc, GammaIncC
 from pytensor.tensor import TensorVariable as Tensor
 
+from bayesmlp.models.fitting.building import current
+
 
 def with_censoring(censored: np.ndarray | None) -> None:
     """Make the model's `y` a `pm.Censored` of the distribution that it has.
 
     `censored` is −1 where the true value is at most the target, 1 where it is at least the target,
-    and 0 where it is the target. The uncensored distribution stays in `y.tag.latent`.
+    and 0 where it is the target. Predictions concern the uncensored value.
     """
     if censored is None:
         return
@@ -25,9 +27,11 @@ def with_censoring(censored: np.ndarray | None) -> None:
     latent.name = None
 
     sides = pm.Data("censored", np.asarray(censored, float))
-    lower, upper = pt.where(sides < 0, targets, -np.inf), pt.where(sides > 0, targets, np.inf)
-    y = pm.Censored("y", latent, lower, upper, observed=targets, shape=latent.shape)
-    y.tag.latent = y.tag.for_new_rows = latent
+    lower = pt.where(sides < 0, targets, -np.inf)
+    upper = pt.where(sides > 0, targets, np.inf)
+    pm.Censored("y", latent, lower, upper, observed=targets, shape=latent.shape)
+    if build := current():
+        build.declared.uncensored = latent
 
 
 def _check_distribution_function(y: Tensor, targets: Tensor, model: pm.Model) -> None:

@@ -1,7 +1,8 @@
 """Columns with a coefficient of their own, which the network then does not see."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import NamedTuple, NoReturn
 
 import numpy as np
 import pymc as pm
@@ -9,34 +10,41 @@ import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable as Tensor
 
 from bayesmlp.models.fitting.building import Build, current
-from bayesmlp.models.fitting.inputs import NetworkInputs
+from bayesmlp.models.fitting.declared import Function
 from bayesmlp.models.fitting.parts import Guess, Names, Part
 
 
+@dataclass(frozen=True)
 class Coefficients(Part):
-    """For each coefficient, its `label`, its input's place, and its prior's `mean` and `sd`.
+    """For each coefficient, its label, its input's place, and its prior's `mean` and `sd`."""
 
-    A scaled input times its `units` is in the user's units, and f times the `target_units`.
-    `hidden` marks all the inputs of those columns, and `rough` has a guess at the posterior.
-    """
+    labels: np.ndarray
+    places: np.ndarray
+    mean: np.ndarray
+    sd: np.ndarray
+    units: np.ndarray
+    """A scaled input times these is in the user's units, as f is times the `target_units`."""
+    target_units: np.ndarray
+    hidden: np.ndarray
+    """Marks all the inputs of those columns."""
+    rough: np.ndarray
+    """A guess at the posterior's means and sds."""
 
     name = "coefficients"
 
-    @property
-    def hidden(self) -> np.ndarray:
-        return self.arrays["hidden"] > 0
+    def axis_labels(self, names: Names) -> dict[str, Sequence[str]]:
+        return {"coefficients": self.labels.tolist()}
 
-    def labels(self, names: Names) -> dict[str, Sequence[str]]:
-        return {"coefficients": self.arrays["labels"].tolist()}
-
-    def finish(self, model: pm.Model) -> None:
+    def guesses(self, model: pm.Model) -> dict[str, Guess]:
         """In the user's units, the posterior sds may be far from 1."""
-        rv, arrays = model.named_vars.get("coefficients"), self.arrays
-        if rv in model.free_RVs and not (model.rvs_to_transforms[rv] or hasattr(rv.tag, "guess")):
-            rv.tag.guess = Guess(*((np.zeros(rv.type.shape).T + own).T for own in arrays["rough"]))
+        rv = model.named_vars.get("coefficients")
+        if rv not in model.free_RVs or model.rvs_to_transforms[rv]:
+            return {}
+        mean, sd = ((np.zeros(rv.type.shape).T + own).T for own in self.rough)
+        return {rv.name: Guess(mean, sd)}
 
     def notes(self, names: Names) -> list[str]:
-        listed = ", ".join(map(repr, self.arrays["labels"].tolist()))
+        listed = ", ".join(map(repr, self.labels.tolist()))
         return [f"Outside the network, each with its own prior on the link's scale: {listed}."]
 
 
@@ -48,6 +56,14 @@ class OwnCoefficients(NamedTuple):
     design: Tensor
     target_units: np.ndarray
     against_first: bool
+    hidden: np.ndarray
+
+    def others(self, inputs: Tensor) -> Tensor:
+        """The table's inputs, with zeros for those that have these coefficients."""
+        masked = inputs * np.logical_not(self.hidden)
+        if build := current():
+            build.unmasked[masked] = inputs
+        return masked
 
     def times(self, coefficients: Tensor) -> Tensor:
         """What they add to f(x)."""
@@ -57,27 +73,39 @@ class OwnCoefficients(NamedTuple):
         return term
 
 
+class _NoCoefficients:
+    """It is false, so that a file can test for it."""
+
+    def __bool__(self) -> bool:
+        return False
+
+    def __getattr__(self, name: str) -> NoReturn:
+        raise ValueError("these coefficients are those of coefficient_priors, which is not set")
+
+
 def own_coefficients(
     outputs: tuple[int, ...] = (), against_first: bool = False
-) -> OwnCoefficients | None:
+) -> OwnCoefficients | _NoCoefficients:
     """Those that `coefficient_priors` asks for, if any. Each output has its own.
 
     With `against_first`, the first output has none, as the first class has no log odds.
     """
-    if (build := current()) is None or (part := build.use(Coefficients)) is None:
-        return None
-    arrays, against_first = part.arrays, against_first and bool(outputs)
+    build = current()
+    if build is None or (part := build.use(Coefficients)) is None:
+        return _NoCoefficients()
+    against_first = against_first and bool(outputs)
     ones = np.ones(tuple(count - against_first for count in outputs))
     return OwnCoefficients(
-        np.multiply.outer(arrays["mean"], ones),
-        np.multiply.outer(arrays["sd"], ones),
-        pm.modelcontext(None)["X"][:, arrays["places"]] * arrays["units"],
-        arrays["target_units"] * ones,
-        against_first,
+        mean=np.multiply.outer(part.mean, ones),
+        sd=np.multiply.outer(part.sd, ones),
+        design=pm.modelcontext(None)["X"][:, part.places] * part.units,
+        target_units=part.target_units * ones,
+        against_first=against_first,
+        hidden=part.hidden,
     )
 
 
-def hidden_inputs(build: Build, inputs: Tensor) -> np.ndarray | bool:
-    """The network's inputs that it must not see."""
+def hidden_inputs(build: Build, function: Function) -> np.ndarray | bool:
+    """The function's inputs that it must not see."""
     part = build.parts.find(Coefficients)
-    return part is not None and NetworkInputs.behind(inputs).marks(part.hidden)
+    return part is not None and function.given.marks(part.hidden)

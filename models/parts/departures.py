@@ -4,53 +4,53 @@ The classical models hold them constant. Here each gets a line in the inputs, wh
 narrow prior with heavy tails. So they stay near zero unless the rows show otherwise.
 """
 
+from dataclasses import dataclass
+from functools import partial
+
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable as Tensor
 
-from bayesmlp.models.fitting.building import derived, kept
+from bayesmlp.models.fitting.building import derived, required
 from bayesmlp.models.fitting.parts import Part
-from bayesmlp.models.parts.network import Network
 from bayesmlp.models.parts.uneven import FollowedInputs
 
 _MOST_SHAPES = 4  # in which the gaps can change: all alike, low against high, and so on
 
 
-class Classical(Part):
+@dataclass(frozen=True)
+class NoDepartures(Part):
     """It marks a model that was saved before there were departures."""
 
     name = "classical"
 
 
+@dataclass(frozen=True)
 class Departures(FollowedInputs):
     name = variable = "departures"
-    subject, widening = "The shape of y's distribution", 2.0
+    subject = "The shape of y's distribution"
+    widening = 2.0
 
 
-def is_classical(network: Network) -> bool:
-    """Whether y has just its textbook distribution, as it does without hidden layers."""
-    return network.is_linear or kept(Classical) is not None
+def departure(f: Tensor, scale: float, shape: tuple[int, ...] = ()) -> Tensor:
+    """A line in the inputs of f, which is 0 for the average row.
 
-
-def departure(network: Network, scale: float, shape: tuple[int, ...] = ()) -> Tensor | None:
-    """A line in the inputs that is 0 for the average row, unless the model is classical.
-
-    `scale` is that of the prior on each slope, for a standardised input.
+    For a standardised input, its slope is `scale` × Cauchy(0, 1).
     """
-    if is_classical(network):
-        return None
-    part = Departures(derived(Departures.name, lambda: Departures.usual(network.inputs)))
+    build = required("A departure")
+    function = build.function_behind(f)
+    part = derived(Departures, partial(Departures.usual, function, build))
     if not part.count:
-        return None
+        return pt.zeros(shape)
     slopes = pm.Cauchy(part.variable, 0, 1, shape=(part.count, *shape))
-    return pt.dot(part.standardised(network.inputs), scale * slopes)
+    return pt.dot(part.standardised(function.inputs), scale * slopes)
 
 
-def varying_gaps(gaps: Tensor, network: Network, scale: float) -> Tensor:
-    """The gaps between cutpoints, each times a positive factor that follows the inputs."""
+def departing_gaps(gaps: Tensor, f: Tensor, scale: float) -> Tensor:
+    """The gaps between cutpoints, each times a positive factor that follows the inputs of f."""
     count = gaps.type.shape[0]
     orders = np.arange(min(count, _MOST_SHAPES))[:, None]
     shapes = np.cos(np.pi * orders * (np.arange(count) + 0.5) / count)
-    line = departure(network, scale, (len(shapes),))
-    return gaps if line is None else gaps * pt.exp(pt.dot(line, shapes))
+    line = departure(f, scale, (len(shapes),))
+    return gaps * pt.exp(pt.dot(line, shapes))

@@ -1,5 +1,6 @@
 """The piecewise exponential distribution of a time that may be censored, or known only roughly."""
 
+from dataclasses import dataclass
 from functools import partial, reduce
 
 import numpy as np
@@ -7,11 +8,35 @@ import pymc as pm
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable as Tensor
 
-from bayesmlp.models.fitting.building import derived
+from bayesmlp.models.fitting.building import current, derived
 from bayesmlp.models.fitting.graphs import value_of
-from bayesmlp.models.fitting.parts import Arrays
+from bayesmlp.models.fitting.parts import Part
 
 _TIED = 0.5  # the share of events that share their time, from which times count as visits
+
+
+@dataclass(frozen=True)
+class CauseCount(Part):
+    count: int
+
+    name = "causes"
+
+
+@dataclass(frozen=True)
+class HazardSteps(Part):
+    starts: np.ndarray
+
+    name = "hazard_steps"
+
+
+@dataclass(frozen=True)
+class FollowUp(Part):
+    """The `visits`, if times are only known to those, and the starts of the `later` steps."""
+
+    visits: np.ndarray
+    later: np.ndarray
+
+    name = "follow_up"
 
 
 def _are_visits(seen: np.ndarray) -> bool:
@@ -20,7 +45,7 @@ def _are_visits(seen: np.ndarray) -> bool:
 
 def cause_count(event: np.ndarray) -> int:
     """How many kinds of event compete. A fold that lacks one keeps the whole table's number."""
-    return int(derived("causes", lambda: {"count": np.array(max(np.max(event), 1))})["count"])
+    return derived(CauseCount, lambda: CauseCount(int(max(np.max(event), 1)))).count
 
 
 def hazard_steps(
@@ -31,7 +56,7 @@ def hazard_steps(
     Where times are those of visits, steps start at visits, and at every one if there are few.
     """
 
-    def derive(at_visits: bool = True) -> Arrays:
+    def derive(at_visits: bool = True) -> HazardSteps:
         seen = times[event > 0]
         count = int(np.clip(len(seen) // 5, 1, most))
         inner = np.quantile(seen, np.arange(1, count) / count)
@@ -42,26 +67,26 @@ def hazard_steps(
         if entry is not None and np.any(entry > first) and len(inner) and not _are_visits(seen):
             # Few rows have entered early on, so the first step's events say little of its start.
             inner = np.r_[first + (inner[0] - first) * np.array([0.25, 0.5]), inner]
-        return {"starts": np.unique([first, *inner[inner < seen.max()]])}
+        return HazardSteps(np.unique([first, *inner[inner < seen.max()]]))
 
-    return derived("hazard_steps", derive)["starts"]
+    return derived(HazardSteps, derive).starts
 
 
 def _follow_up(
     times: np.ndarray, event: np.ndarray, exact_times: bool = False, later_steps: int = 5
-) -> Arrays:
-    """The visits, if times are only known to those, and steps to 8 times the last time."""
+) -> FollowUp:
+    """The later steps go on to 8 times the last time."""
     visits = np.unique(times[event > 0])
     if exact_times or not _are_visits(times[event > 0]):
         visits = visits[:0]
     elif len(censored := times[event == 0]):
         values, counts = np.unique(censored, return_counts=True)
         visits = np.union1d(visits, values[(counts > 1) & (values > 0)])
-    return {"visits": visits, "later": times.max() * np.array([1, 1.3, 2, 4, 8])[:later_steps]}
+    return FollowUp(visits, times.max() * np.array([1, 1.3, 2, 4, 8])[:later_steps])
 
 
 def baseline_shapes(
-    starts: np.ndarray, times: np.ndarray, entry: np.ndarray | None
+    starts: np.ndarray, times: np.ndarray, entry: np.ndarray | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
     """The matrix that turns steps into a centred random walk, and the trend in the log of time.
 
@@ -94,15 +119,21 @@ def piecewise_exponential(
     that of the first event. With `entry`, the density is that given no event before it.
     """
     causes = log_hazard if isinstance(log_hazard, list) else [log_hazard]
-    log_hazard, further = reduce(pt.logaddexp, causes), {}
+    if (found := int(value_of(event).max())) > len(causes):
+        raise ValueError(
+            f"{found} causes compete, and the model has a hazard for {len(causes)}. "
+            "`bayesmlp template survival --competing` prints a model with one for each"
+        )
+    log_hazard = reduce(pt.logaddexp, causes)
+    further = {}
     if causes[1:]:
         further["log_share"] = sum(
             pt.eq(event, k)[:, None] * (own - log_hazard) for k, own in enumerate(causes, start=1)
         )
     if entry is not None:
         further["entry"] = entry
-    follow_up = derived("follow_up", partial(_follow_up, value_of(observed), value_of(event)))
-    visits, later = follow_up["visits"], follow_up["later"]
+    follow_up = derived(FollowUp, partial(_follow_up, value_of(observed), value_of(event)))
+    visits, later = follow_up.visits, follow_up.later
     drift = _drift(later, starts[-1]) if len(later) else pt.zeros(0)
     steps, starts = len(starts), np.r_[starts, later]
     ends, spans = np.append(starts[1:], np.inf), np.diff(visits, prepend=0)
@@ -168,7 +199,8 @@ def piecewise_exponential(
         observed=observed,
         class_name="PiecewiseExponential",
     )
-    time.tag.starts = starts[:steps]  # where the causes' shares of the hazard can change
+    if build := current():
+        build.declared.hazard_starts = starts[:steps]
     return time
 
 

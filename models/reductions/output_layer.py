@@ -18,9 +18,11 @@ from pytensor.graph import Variable
 from pytensor.graph.replace import clone_replace, graph_replace
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor.elemwise import DimShuffle
-from pytensor.tensor.math import Dot
 from pytensor.tensor.random.basic import NormalRV
-from pytensor.tensor.subtensor import AdvancedSubtensor
+from pytensor.tensor.shape import Reshape
+from pytensor.tensor.subtensor import AdvancedSubtensor, Subtensor
+
+from bayesmlp.models.fitting.graphs import is_product, lengths
 
 _MOST_CELLS = 4e8  # of the design, which is held in memory
 _PYTHON = pytensor.compile.Mode("py", "minimum_compile")
@@ -62,7 +64,7 @@ class OutputLayer:
         return each * self.scales.type.shape[1] + 50 * size * outputs
 
 
-class _Term(NamedTuple):
+class _LinearTerm(NamedTuple):
     weights: Variable
     design: Variable
     coefficients: Variable
@@ -74,6 +76,9 @@ def output_layer(model: pm.Model) -> OutputLayer | None:
     if len(model.observed_RVs) > 1 or not _is_normal(y) or model.discrete_value_vars or y.ndim > 2:
         return None
     mean, sd = y.owner.op.dist_params(y.owner)
+    # A division by the root of a layer's width does not depend on its weights.
+    constants = lengths([mean], blockers=model.free_RVs)
+    mean = graph_replace(mean, constants, strict=False) if constants else mean
     targets = model.rvs_to_values[y]
     targets = targets if y.ndim == 2 else targets[:, None]
     ones = pt.ones_like(targets[:, :1], dtype="float64")
@@ -91,7 +96,7 @@ def output_layer(model: pm.Model) -> OutputLayer | None:
         own = [rv for rv in _random(model, [coefficients]) if _is_normal(rv)]
         if len(own) != 1 or model.rvs_to_transforms[own[0]] or None in own[0].type.shape:
             return None
-        terms.append(_Term(own[0], ones if design is None else design, coefficients))
+        terms.append(_LinearTerm(own[0], ones if design is None else design, coefficients))
     try:
         return _assembled(model, terms, mean, sigma, factors, targets)
     except (ValueError, TypeError, AssertionError):  # the shapes are not a layer's
@@ -104,7 +109,7 @@ def _by_output(offset: Variable, y: Variable) -> Variable:
 
 def _assembled(
     model: pm.Model,
-    terms: list[_Term],
+    terms: list[_LinearTerm],
     mean: Variable,
     sigma: Variable,
     factors: Variable,
@@ -163,7 +168,7 @@ def _assembled(
     )
 
 
-def _scales(model: pm.Model, terms: list[_Term], p: int) -> tuple[Variable, Variable]:
+def _scales(model: pm.Model, terms: list[_LinearTerm], p: int) -> tuple[Variable, Variable]:
     """The prior sds of the coefficients and of the weights, each (weights, outputs)."""
     priors = [pt.add(0.0, t.weights.owner.op.dist_params(t.weights.owner)[1]) for t in terms]
     graphs = model.replace_rvs_by_values([*(term.coefficients for term in terms), *priors])
@@ -178,7 +183,7 @@ def _scales(model: pm.Model, terms: list[_Term], p: int) -> tuple[Variable, Vari
 
 
 def _trial(
-    model: pm.Model, terms: list[_Term], fixed: list[np.ndarray], mean: Variable, p: int
+    model: pm.Model, terms: list[_LinearTerm], fixed: list[np.ndarray], mean: Variable, p: int
 ) -> bool | None:
     """None unless the terms give the mean at a random point; else whether outputs share scales."""
     scales, sds = _scales(model, terms, p)
@@ -230,27 +235,62 @@ def _orthogonal_first(
     return order, places, sum(widths[number] for number in first)
 
 
-def _terms(model: pm.Model, expression: Variable) -> Iterator[tuple[Variable | None, Variable]]:
-    """The (design, coefficients) of each term of a sum. An intercept has no design."""
+def _terms(
+    model: pm.Model, expression: Variable, factor: Variable | None = None
+) -> Iterator[tuple[Variable | None, Variable]]:
+    """The (design, coefficients) of each term of a sum, times a factor that all rows share.
+
+    An intercept has no design.
+    """
     op, inputs = (expression.owner.op, expression.owner.inputs) if expression.owner else (None, [])
+
+    def times(other: Variable | float) -> Variable:
+        return pt.as_tensor(other) if factor is None else factor * other
+
+    def scaled(coefficients: Variable) -> Variable:
+        return coefficients if factor is None else factor * coefficients
+
+    is_scalar = [all(getattr(part.type, "broadcastable", ())) for part in inputs]
+    by_row = bool(inputs) and not all(expression.type.broadcastable) and _has_design(expression)
     if op == pt.add or isinstance(op, DimShuffle):
         for part in inputs:
-            yield from _terms(model, part)
-    elif isinstance(getattr(op, "core_op", op), Dot):
-        yield inputs[0], inputs[1]
+            yield from _terms(model, part, factor)
+    elif op == pt.sub:
+        yield from _terms(model, inputs[0], factor)
+        yield from _terms(model, inputs[1], times(-1.0))
+    elif is_product(op):
+        yield inputs[0], scaled(inputs[1])
     elif _is_lookup(expression):
         levels = np.arange(inputs[0].type.shape[0])
-        yield pt.eq(inputs[1][:, None], levels).astype("float64"), inputs[0]
-    elif (
-        op == pt.mul
-        and len(inputs) == 2
-        and _is_lookup(inputs[0])
-        and not _random(model, inputs[1:])
-    ):
-        for design, coefficients in _terms(model, inputs[0]):  # random slopes
-            yield design * inputs[1].ravel()[:, None], coefficients
+        yield pt.eq(inputs[1][:, None], levels).astype("float64"), scaled(inputs[0])
+    elif by_row and op == pt.true_div and is_scalar[1]:
+        yield from _terms(model, inputs[0], times(1 / inputs[1].squeeze()))
+    elif by_row and op == pt.mul and is_scalar.count(False) == 1:
+        scalars = [part.squeeze() for part, own in zip(inputs, is_scalar, strict=True) if own]
+        yield from _terms(model, inputs[is_scalar.index(False)], times(pt.mul(1.0, *scalars)))
+    elif by_row and isinstance(op, Subtensor | Reshape) and inputs[0].type.shape[1:] == (1,):
+        yield from _terms(model, inputs[0], factor)  # the only output of a layer
+    elif op == pt.mul and len(inputs) == 2 and sum(map(bool, _randoms(model, inputs))) == 1:
+        random, known = inputs if _random(model, inputs[:1]) else inputs[::-1]
+        if all(known.type.broadcastable):
+            yield None, scaled(expression)
+            return
+        for design, coefficients in _terms(model, random, factor):  # a slope along known values
+            column = known.ravel()[:, None]
+            yield (column if design is None else design * column), coefficients
     else:
-        yield None, expression
+        yield None, scaled(expression)
+
+
+def _has_design(expression: Variable) -> bool:
+    """Whether it depends on the data, as an intercept of several outputs does not."""
+    return any(
+        isinstance(v, pt.sharedvar.TensorSharedVariable) and v.ndim for v in ancestors([expression])
+    )
+
+
+def _randoms(model: pm.Model, graphs: list[Variable]) -> list[list[Variable]]:
+    return [_random(model, [graph]) for graph in graphs]
 
 
 def _is_lookup(expression: Variable) -> bool:

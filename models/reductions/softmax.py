@@ -4,6 +4,8 @@ The rows hold the differences between classes firmly and their sum not at all, w
 the features alone can separate. Independent Normal weights have the same prior after any rotation.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable as Tensor
@@ -13,19 +15,26 @@ _MOST_WEIGHTS = 480  # those of the intercept and of the features that the rows 
 MOST_ROWS = 5000
 
 
+class JointRotation(NamedTuple):
+    """The axes of the rotation, and the likelihood's curvature in each weight after it."""
+
+    joint_axes: np.ndarray
+    curvatures: np.ndarray
+    intercept_curvatures: np.ndarray
+
+
 def joint_rotation(
     features: np.ndarray,
     curvatures: np.ndarray,
     codes: np.ndarray,
     counts: np.ndarray,
     classes: int,
-) -> dict[str, np.ndarray]:
-    """The axes of the rotation, and the likelihood's curvature in each weight after it."""
+) -> JointRotation:
     count = min(np.sum(curvatures > 0.2), _MOST_WEIGHTS // classes - 1)
     design = np.column_stack([np.full(len(codes), 3), features[:, :count]])
     joint, axes = _joint_axes(design, codes, counts, classes)
     own = np.vstack([joint[1:], np.tile(curvatures[count:, None], classes)])
-    return {"joint_axes": axes, "curvatures": own, "intercept_curvatures": joint[0]}
+    return JointRotation(axes, own, joint[0])
 
 
 def _joint_axes(design: np.ndarray, codes: np.ndarray, counts: np.ndarray, classes: int) -> tuple:

@@ -3,6 +3,7 @@
 Its covariance is that of Cho and Saul (2009), on columns that count by a power of their spread.
 """
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,6 @@ from scipy import linalg, special
 
 from bayesmlp.models.defaults.limit import relu_products
 from bayesmlp.models.fitting.marginal import Marginal
-from bayesmlp.models.fitting.parts import Arrays
 from bayesmlp.models.fitting.propagation import MOST_OUTPUTS
 
 _LOUDEST = 3  # no column's spread counts for more than this many times the median
@@ -25,35 +25,59 @@ _SIGNAL_TO_NOISE = np.geomspace(0.03, 30, 20)
 _POWER_ROWS = 400
 
 
-def dense_arrays(X: np.ndarray, scores: np.ndarray, linear: bool) -> Arrays:
-    """What `dense_features` needs. Only the power depends on the targets.
+@dataclass(frozen=True)
+class DensePart:
+    """What `dense_features` needs."""
+
+    means: np.ndarray
+    inverse_sds: np.ndarray
+    power: float
+    """That of its spread by which each column counts. Its `gains` then multiply a centred row."""
+    gains: np.ndarray
+    centres: np.ndarray
+    """The training rows, so multiplied. `middle` is each one's mean covariance."""
+    middle: np.ndarray
+    bias: float
+    mix: np.ndarray
+    """From a row's centred covariances with the centres to its features."""
+    signs: np.ndarray
+    """Random directions, and what the features have `explained` of them."""
+    explained: np.ndarray
+    variance: float
+
+
+def dense_part(X: np.ndarray, scores: np.ndarray, linear: bool) -> DensePart:
+    """Only the power depends on the targets.
 
     `scores` are the slopes of each row's log likelihood at a constant f: (rows, outputs).
     """
-    means, bias, (inverse_sds, spreads) = X.mean(axis=0), 0.0 if linear else _BIAS, _spreads(X)
+    means = X.mean(axis=0)
+    bias = 0.0 if linear else _BIAS
+    inverse_sds, spreads = _spreads(X)
     rows = X - means
     rows *= inverse_sds
     power = _choose_power(rows, spreads, bias, scores)
-    rows *= (shares := _shares(spreads, power))
+    shares = _shares(spreads, power)
+    rows *= shares
 
     middle, K = _centred(rows, bias)
     values, axes = linalg.eigh(K)
     held = values > 1e-8 * max(values[-1], 1e-3)
     mix = np.ascontiguousarray((axes[:, held] / np.sqrt(values[held]))[:, ::-1])
     signs = np.random.default_rng(0).choice(np.array([-1, 1], np.int8), (len(means), _UNSPANNED))
-    return {
-        "means": means,
-        "inverse_sds": inverse_sds,
-        "power": np.array(power),
-        "gains": shares * inverse_sds,
-        "centres": rows,
-        "bias": np.array(bias),
-        "signs": signs,
-        "middle": middle,
-        "mix": mix,
-        "explained": mix.T @ (rows @ signs),
-        "variance": np.array(max(values.mean(), 1e-3)),
-    }
+    return DensePart(
+        means=means,
+        inverse_sds=inverse_sds,
+        power=power,
+        gains=shares * inverse_sds,
+        centres=rows,
+        middle=middle,
+        bias=bias,
+        mix=mix,
+        signs=signs,
+        explained=mix.T @ (rows @ signs),
+        variance=float(max(values.mean(), 1e-3)),
+    )
 
 
 def column_factors(X: np.ndarray, power: float) -> tuple[np.ndarray, np.ndarray]:
@@ -108,17 +132,17 @@ def _covariances(rows: Any, centres: np.ndarray, bias: float, math: Any) -> tupl
     return 2 * relu_products(products, norms, math), squares
 
 
-def dense_features(X: Tensor, arrays: Arrays) -> Tensor:
+def dense_features(X: Tensor, dense: DensePart) -> Tensor:
     """Φ, centred on the training rows, where its mean variance is 1.
 
     The last features are zero on those rows. They give a new row the rest of its prior variance,
     and share that among new rows much as the covariance does.
     """
-    rows, middle = (X - arrays["means"]) * arrays["gains"], arrays["middle"]
-    between, within = _covariances(rows, arrays["centres"], float(arrays["bias"]), pt)
-    spanned = pt.dot(between - middle, arrays["mix"])
+    rows, middle = (X - dense.means) * dense.gains, dense.middle
+    between, within = _covariances(rows, dense.centres, dense.bias, pt)
+    spanned = pt.dot(between - middle, dense.mix)
     rest = within - 2 * between.mean(axis=1) + middle.mean() - (spanned**2).sum(axis=1)
-    directions = pt.dot(rows, arrays["signs"].astype(float)) - pt.dot(spanned, arrays["explained"])
+    directions = pt.dot(rows, dense.signs.astype(float)) - pt.dot(spanned, dense.explained)
     lengths = (directions**2).sum(axis=1) + 1e-12
     unspanned = directions * pt.sqrt(pt.maximum(rest, 1e-30) / lengths)[:, None]
-    return pt.concatenate([spanned, unspanned], axis=1) / np.sqrt(arrays["variance"])
+    return pt.concatenate([spanned, unspanned], axis=1) / np.sqrt(dense.variance)

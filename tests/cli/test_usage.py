@@ -32,8 +32,8 @@ def rows(options, command="fit"):
     return read_training_rows(arguments)
 
 
-@pytest.mark.parametrize("line", ["--help", "--version", "fit --help", "template regression"])
-def test_help_and_templates_import_no_pymc(line):
+@pytest.mark.parametrize("line", ["--help", "--version", "fit --help"])
+def test_help_imports_no_pymc(line):
     command = [sys.executable, "-X", "importtime", "-m", "bayesmlp", *line.split()]
     result = subprocess.run(command, capture_output=True, encoding="utf-8", check=True)
     assert "bayesmlp" in result.stdout
@@ -47,13 +47,6 @@ def test_help_gives_an_example_and_the_model_file_option(command, capsys):
     out = capsys.readouterr().out
     assert f"example:\n  bayesmlp {command}" in out
     assert "--model-file" in out
-
-
-@pytest.mark.parametrize("task", ["regression", "classification", "counts", "ordinal", "survival"])
-def test_a_template_is_the_shipped_file(task, capsys):
-    assert main(["template", task]) == 0
-    shipped = Path(bayesmlp.__file__).parent / "models" / f"{task}.py"
-    assert capsys.readouterr().out == shipped.read_text("utf-8")
 
 
 @pytest.mark.parametrize("option", ["--hidden 4,-1", "--draws 0", "--prior-scale nan", "--jobs 0"])

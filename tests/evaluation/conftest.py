@@ -78,6 +78,7 @@ def made_up(*, targets=("yield",), classes=None, columns=("dose", "site"), shape
     parts = pd.DataFrame({"total": 0.25 + model, "noise": 0.25, "model": model})
     return Findings(
         parts=RegressionParts() if classes is None else ClassificationParts(np.array(classes)),
+        kind="Bayesian neural network",
         notes=[f"80 rows and 2 columns: {', '.join(columns)}."],
         formulas=["θ ~ Normal(0, 1)", f"{targets[0]} ~ Normal(f(x), σ²)"],
         sampling=SAMPLING,

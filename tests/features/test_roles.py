@@ -12,7 +12,7 @@ from sklearn.base import clone
 from bayesmlp import BayesianMLPRegressor, evaluate, load
 from bayesmlp.cli import main
 from bayesmlp.features.roles import ROLES, Role
-from bayesmlp.models.parts.likelihoods import LIKELIHOODS, Likelihood
+from bayesmlp.models.templates.catalogue import LIKELIHOODS, Likelihood
 
 RNG = np.random.default_rng(0)
 X = pd.DataFrame(RNG.normal(size=(80, 3)), columns=["dose", "drift", "tare"])
@@ -24,8 +24,9 @@ def offset(column):
     return column.to_numpy(dtype=float)
 
 
-def geometric(terms):
-    return terms.observe(pm.NegativeBinomial, mu=pm.math.exp(terms.f), alpha=1)
+def geometric_likelihood(f, targets):
+    chance = 1 / (1 + pm.math.exp(f))
+    pm.NegativeBinomial("y", n=1, p=chance, observed=targets, shape=f.shape)
 
 
 def test_a_role_of_several_columns_reaches_every_part(monkeypatch, edited, tmp_path):
@@ -66,7 +67,7 @@ def test_an_argument_that_is_no_role_of_the_estimator_is_refused():
 
 
 def test_a_likelihood_of_counts_reaches_the_estimator_and_the_command(monkeypatch, tmp_path):
-    monkeypatch.setitem(LIKELIHOODS, "geometric", Likelihood("counts", geometric))
+    monkeypatch.setitem(LIKELIHOODS, "geometric", Likelihood("counts", __file__))
     monkeypatch.chdir(tmp_path)
     y = RNG.geometric(1 / (1 + np.exp(X["dose"]))) - 1
     X.assign(y=y).to_csv("t.csv", index=False)

@@ -6,7 +6,7 @@ import pytest
 
 from bayesmlp import BayesianMLPClassifier, BayesianMLPRegressor
 from bayesmlp.answers import importance
-from bayesmlp.models.parts.priors import PRIORS
+from bayesmlp.models.templates.catalogue import PRIORS
 
 SHORT = {"chains": 2, "draws": 100, "tune": 100, "thin": 1, "n_jobs": 1, "random_state": 0}
 SHORT |= {"sampler": "hamiltonian", "hidden_layer_sizes": (16,)}

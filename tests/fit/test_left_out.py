@@ -13,12 +13,12 @@ from sklearn.metrics import roc_auc_score
 from bayesmlp import BayesianMLPClassifier, BayesianMLPRegressor, load
 from bayesmlp.evaluation.comparison import make_folds
 from bayesmlp.fit import inference_data, left_out
-from bayesmlp.models.fitting.building import Columns
-from bayesmlp.models.infinite.covariance.kernel import Kernel
+from bayesmlp.models.fitting.inputs import InputColumns
 from bayesmlp.models.infinite.left_out import LeftOutLayer
 from bayesmlp.models.infinite.sample import Sample
-from bayesmlp.models.infinite.search import Search
+from bayesmlp.models.infinite.search import Search, Working
 from bayesmlp.models.infinite.spread import Spread
+from bayesmlp.models.kernels.kernel import Kernel
 
 RUN = {"n_jobs": 1, "random_state": 0}
 SHORT = {"chains": 2, "tune": 50, "draws": 150, **RUN}
@@ -38,8 +38,8 @@ def weak():
 
 def test_a_row_in_closed_form_is_a_gaussian_process_without_it():
     X, y = table(30, 2)
-    search = Search(Sample(Columns.plain(X), y))
-    working = {"targets": y[:, None], "variances": np.full((30, 1), 0.5), "offset": 0, "unit": 1}
+    search = Search(Sample(InputColumns.plain(X), y))
+    working = Working(y[:, None], np.full((30, 1), 0.5), offset=0, unit=1)
     layer, other = LeftOutLayer(search, working, lambda: None), X[::-1]
     rows, kernel, *_ = layer._folds[0]
     row, inputs = search.sample.rows[rows[0]], search.sample.inputs
@@ -55,8 +55,8 @@ def test_a_rows_own_target_does_not_reach_its_left_out_mean():
     X, y = table(30, 5)
 
     def means(y):
-        working = {"targets": y[:, None], "variances": np.ones((30, 1)), "offset": 0, "unit": 1}
-        search = Search(Sample(Columns.plain(X), y))
+        working = Working(y[:, None], np.ones((30, 1)), offset=0, unit=1)
+        search = Search(Sample(InputColumns.plain(X), y))
         return LeftOutLayer(search, working, lambda: None).moments()[:, 0, 0]
 
     change = means(y + 3 * (np.arange(30) == 7)) - means(y)
@@ -198,7 +198,7 @@ def test_the_gain_finds_the_one_real_column(weak):
 def test_one_wild_row_of_a_rare_level_does_not_take_all_the_noise():
     rng = np.random.default_rng(0)
     X = np.column_stack([rng.normal(size=300), np.eye(300)[:, :40]])
-    inputs = Sample(Columns.plain(X), X[:, 0]).inputs
+    inputs = Sample(InputColumns.plain(X), X[:, 0]).inputs
     squares, view = rng.chisquare(1, 300) * np.r_[400, 400, np.ones(298)], inputs.view(X)
     factors = Spread.fit(inputs, view, X[:, 0], np.zeros(300), squares)(
         view, inputs.measured, X[:, 0]

@@ -1,7 +1,6 @@
 """Wide tables: the sparse prior, its step method, and what is asked of it."""
 
 import itertools
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -10,18 +9,20 @@ import pytensor.tensor as pt
 import pytest
 from scipy import linalg, special, stats
 
-from bayesmlp import BayesianMLPClassifier, BayesianMLPRegressor, BayesianMLPSurvival, load, models
+from bayesmlp import BayesianMLPClassifier, BayesianMLPRegressor, BayesianMLPSurvival, load
 from bayesmlp.features.scaling import Scaler
 from bayesmlp.inference import JointMetropolis, SlotMetropolis
 from bayesmlp.inference.runs.workers import Workers
 from bayesmlp.inference.slots import odds
-from bayesmlp.models import classification_model, regression, regression_model
+from bayesmlp.models import classification_model, regression_model
 from bayesmlp.models.fitting.beforehand import fit_parts
-from bayesmlp.models.fitting.building import Build, Columns
+from bayesmlp.models.fitting.building import Build
 from bayesmlp.models.fitting.graphs import value_of
+from bayesmlp.models.fitting.inputs import InputColumns
 from bayesmlp.models.fitting.parts import Parts
 from bayesmlp.models.sparse import dense
 from bayesmlp.models.sparse import prior as sparse
+from bayesmlp.specification.shipped import template_for
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
@@ -52,11 +53,10 @@ def kernel(X, linear, power):
 def fitted_beforehand(X, y, task="regression", **extras):
     """The arrays that the prior takes as given."""
 
-    def build(X, y):
-        return getattr(models, task).build(X, y, prior="sparse", **extras)
-
-    start = Build(Parts(), Columns.plain(X))
-    parts = fit_parts(start, lambda each: each.run(lambda: build(X, y))).parts
+    options = {"prior": "sparse", "likelihood": extras.pop("likelihood", None)}
+    exec(template_for(task, options, extras, "auto"), names := {})
+    start = Build(Parts(), InputColumns.plain(X))
+    parts = fit_parts(start, lambda each: each.run(lambda: names["build"](X, y, **extras))).parts
     return parts["sparse"].arrays
 
 
@@ -247,9 +247,9 @@ def test_groups_match_importance_sampling_from_the_prior():
 def test_the_dense_features_have_the_layers_covariance(linear):
     X, rng = genes(20, 40)
     X = X.assign(g0=10 * X["g0"]).to_numpy()
-    arrays = dense.dense_arrays(X, rng.normal(size=(20, 1)), linear)
+    arrays = dense.dense_part(X, rng.normal(size=(20, 1)), linear)
     features = value_of(dense.dense_features(pt.as_tensor(X), arrays))
-    np.testing.assert_allclose(features @ features.T, kernel(X, linear, arrays["power"]), atol=1e-5)
+    np.testing.assert_allclose(features @ features.T, kernel(X, linear, arrays.power), atol=1e-5)
 
 
 @pytest.mark.parametrize("task", ["regression", "classification", "counts", "survival"])
@@ -412,10 +412,10 @@ def test_the_draws_do_not_depend_on_the_number_of_workers(likelihood):
     np.testing.assert_array_equal(one.predict(X), two.predict(X))
 
 
-def test_an_edited_model_has_its_own_posterior(tmp_path):
+def test_an_edited_model_has_its_own_posterior(tmp_path, template):
     """The stand-in knows nothing of a potential that bars the planted column."""
     X, rng = genes(40, 60)
-    y, text = 2 * X["g3"] + rng.normal(size=40), Path(regression.__file__).read_text()
+    y, text = 2 * X["g3"] + rng.normal(size=40), template(prior="sparse")
     barred = (
         '        pm.Potential("bar", -200 * pm.math.eq(model["slots"], 4).sum())\n    return model'
     )
@@ -454,9 +454,9 @@ def test_a_column_that_acts_on_many_outputs_is_found():
     assert (model.idata_.posterior["slots"] == 4).any("slots_dim_0").all()
 
 
-def test_weights_that_the_step_cannot_move_are_refused(tmp_path):
+def test_weights_that_the_step_cannot_move_are_refused(tmp_path, released):
     X, rng = genes(20, 40)
-    text = Path(regression.__file__).read_text()
+    text = released()
     text = text.replace("pm.Normal(name, 0, tau,", 'tau * pm.Normal(f"{name}_raw", 0, 1,')
     (file := tmp_path / "edited.py").write_text(text)
     with pytest.raises(ValueError, match="W1 must be a random variable of that name"):

@@ -13,7 +13,7 @@ from bayesmlp.models import (
     survival_model,
 )
 from bayesmlp.models.defaults.limit import kernel
-from bayesmlp.models.parts.adaptive import column_curves
+from bayesmlp.models.parts.curves import curve_shapes
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(12, 4))
@@ -211,7 +211,7 @@ def test_the_adaptive_prior_is_a_line_plus_curves_plus_the_network():
     X = np.random.default_rng(2).normal(size=(60, 4))
     options = {"hidden_layer_sizes": (5,), "prior": "adaptive", "noise_prior": (3, 0.5)}
     w, logp = softplus_point(regression_model(X, X[:, 0], **options))
-    c = column_curves(X)
+    c = curve_shapes(X).arrays
     shapes = (np.clip((X[:, c["columns"]] - c["starts"]) / c["widths"], 0, 1) - c["centres"]) @ c[
         "mixes"
     ]

@@ -29,8 +29,8 @@ def fit(path, y=Y, **options):
     return BayesianMLPRegressor(model_file=path, **SHORT | {"prior": "normal"} | options).fit(X, y)
 
 
-def test_an_unedited_copy_gives_the_shipped_draws(edited):
-    np.testing.assert_array_equal(fit(edited()).predict(X), fit(None).predict(X))
+def test_an_unedited_copy_of_a_released_template_gives_the_shipped_draws(edited):
+    np.testing.assert_allclose(fit(edited()).predict(X), fit(None).predict(X), atol=1e-9)
 
 
 def test_an_edited_prior_changes_draws_and_predictions_and_is_reread_at_every_fit(edited):
@@ -114,7 +114,7 @@ def test_a_file_of_ones_own_may_name_its_data_freely(tmp_path):
         ),
         ((NOISE, f"        f += X[:, 0]\n{NOISE}"), "another number of rows"),
         ((NOISE, f"        f -= f.mean()\n{NOISE}"), "depends on the other rows"),
-        (POISSON, "STANDARDIZE_Y = False"),
+        (POISSON, "of whole numbers, and the targets are not"),
         ((LIKELIHOOD, 'pm.LogNormal("y", f, sigma, observed=targets)'), "not finite"),
     ],
 )

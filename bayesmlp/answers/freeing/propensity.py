@@ -9,11 +9,11 @@ from scipy import linalg
 
 from bayesmlp.features.rows import Rows
 from bayesmlp.fit.result import Fit
-from bayesmlp.models.fitting.building import Columns
+from bayesmlp.models.fitting.inputs import InputColumns
 from bayesmlp.models.fitting.marginal import Marginal
-from bayesmlp.models.infinite.covariance.kernel import Kernel
 from bayesmlp.models.infinite.sample import Sample
 from bayesmlp.models.infinite.search import Search
+from bayesmlp.models.kernels.kernel import Kernel
 from bayesmlp.models.sparse.prior import Sparse
 
 _MANY_INPUTS, _MOST_STRONG, _ROWS_AN_INPUT = 200, 5, 4
@@ -31,7 +31,7 @@ class ByLayer:
             return
         columns = np.unique(encoder.owners_[others], return_inverse=True)[1]
         columns = columns if others.sum() <= _MANY_INPUTS else 0 * columns  # then one scale for all
-        known = Columns.plain(rows.X[:, others])
+        known = InputColumns.plain(rows.X[:, others])
         known = known._replace(owners=columns, indicators=encoder.indicators_[others])
         self._search = search = Search(Sample(known, lines, groups=rows.extras.get("groups")))
         logs, sample = search.quick(lines).logs, search.sample

@@ -28,7 +28,7 @@ from bayesmlp.features.rows import FREED, Rows
 from bayesmlp.fit.result import Fit
 from bayesmlp.models.fitting.graphs import value_of
 from bayesmlp.models.fitting.parts import Question
-from bayesmlp.models.infinite.covariance.views import Inputs
+from bayesmlp.models.kernels.views import Inputs
 from bayesmlp.models.parts.coefficients import Coefficients
 from bayesmlp.models.parts.freed import LAGS, FreedTerms
 from bayesmlp.specification.blueprint import Blueprint
@@ -96,17 +96,13 @@ def free(
     """
     blueprint, encoder = fit.posterior.blueprint, fit.encoder
     rows, recipe = blueprint.rows, blueprint.recipe
-    network, given, seen = (
-        blueprint.full.build.network,
-        blueprint.network_inputs,
-        in_network(blueprint),
-    )
-    assert network is not None
-    assert given is not None
+    function = blueprint.function
+    assert function is not None
+    given, seen = function.given, in_network(blueprint)
     asked = seen & np.isin(encoder.owners_, [encoder.place(column) for column in columns])
     others = seen & ~asked
     places = np.flatnonzero(asked & (np.ptp(rows.X, axis=0) > 0))
-    dates, curves = asked & trend_inputs(blueprint), not network.is_linear
+    dates, curves = asked & trend_inputs(blueprint), not function.linear
     terms = _Terms(
         rows.X[:, places],
         encoder.indicators_[places],
@@ -136,9 +132,9 @@ def free(
 
     training = raw(None, rows, subgroups)
     centre = training.mean(axis=0)
-    question = Question(value_of(network.inputs), rows.y, given.marks(asked), training - centre)
+    question = Question(value_of(function.inputs), rows.y, given.marks(asked), training - centre)
     parts = recipe.parts.freed(question)
-    parts[FreedTerms.name] = FreedTerms({"terms": question.terms})
+    parts[FreedTerms.name] = FreedTerms(question.terms)
     if slopes := with_further_slopes(fit, columns):
         parts[slopes.name] = slopes
     extras, lagging = {FREED: question.terms}, given.places(len(asked))

@@ -50,21 +50,14 @@ def with_further_slopes(fit: Fit, columns: Sequence[Hashable]) -> RandomSlopes |
         return None
     groupings, inputs = np.transpose(further)
     values = fit.posterior.blueprint.rows.X[:, inputs]
-    arrays = {
-        "groupings": groupings,
-        "inputs": inputs,
-        "origins": values.mean(axis=0),
-        # Over two sds, so that the prior is that of the difference between two equal arms
-        "spreads": 2 * values.std(axis=0),
-    }
-    if present := fit.recipe.parts.find(RandomSlopes):
-        arrays = {name: np.r_[present.arrays[name], own] for name, own in arrays.items()}
-    return RandomSlopes(arrays)
+    # Over two sds, so that the prior is that of the difference between two equal arms
+    slopes = RandomSlopes(groupings, inputs, values.mean(axis=0), 2 * values.std(axis=0))
+    present = fit.recipe.parts.find(RandomSlopes)
+    return present + slopes if present else slopes
 
 
 def _pairs(slopes: RandomSlopes) -> list[tuple[int, int]]:
-    groupings, inputs = slopes.arrays["groupings"], slopes.arrays["inputs"]
-    return list(zip(groupings.tolist(), inputs.tolist(), strict=True))
+    return list(zip(slopes.groupings.tolist(), slopes.inputs.tolist(), strict=True))
 
 
 def _can_show_a_slope(fit: Fit, codes: np.ndarray) -> bool:

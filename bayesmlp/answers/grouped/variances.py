@@ -73,7 +73,7 @@ def _of_grouping(fit: Fit, draws: np.ndarray, grouping: int, name: Hashable) -> 
         )
     rows = _typical_rows(posterior)
     slopes = fit.recipe.parts.find(RandomSlopes)
-    inputs = slopes.arrays["inputs"][slopes.arrays["groupings"] == grouping] if slopes else []
+    inputs = slopes.inputs[slopes.groupings == grouping] if slopes else []
     means = np.average(training.X, axis=0, weights=row_shares(training, LINEAR))
     centred = with_inputs(rows, np.array(inputs, int), means[inputs])
     shifts = {variable: _shifts(posterior, draws, centred, variable) for variable in variables}

@@ -5,11 +5,11 @@ import pymc as pm
 import pytensor.tensor as pt
 import pytest
 
+from bayesmlp import models
 from bayesmlp.inference import JointMetropolis
 from bayesmlp.inference.backend.rows import rows_are_independent
 from bayesmlp.inference.density import LogDensity
 from bayesmlp.inference.parameters import Parameters
-from bayesmlp.models import classification, counts, ordinal, regression, survival
 
 X, CODES, w = pt.dmatrix("X"), pt.lvector("codes"), pt.dvector("w")
 INDEPENDENT = {
@@ -55,13 +55,13 @@ def test_a_prior_may_read_the_width_of_the_table_but_not_its_rows():
 
 TABLE, CLASSES = np.random.default_rng(0).normal(size=(1100, 2)), np.arange(1100) % 3
 TEMPLATES = {
-    "regression": lambda: regression.build(
+    "regression": lambda: models.regression_model(
         TABLE, TABLE[:, 0], prior_scale=1.0, likelihood="heteroscedastic_t", groups=CLASSES
     ),
-    "classification": lambda: classification.build(TABLE, CLASSES, prior="adaptive"),
-    "counts": lambda: counts.build(TABLE, CLASSES, exposure=CLASSES + 1.0),
-    "ordinal": lambda: ordinal.build(TABLE, CLASSES),
-    "survival": lambda: survival.build(TABLE, np.exp(TABLE[:, 0]), event=CLASSES > 0),
+    "classification": lambda: models.classification_model(TABLE, CLASSES, prior="adaptive"),
+    "counts": lambda: models.counts_model(TABLE, CLASSES, exposure=CLASSES + 1.0),
+    "ordinal": lambda: models.ordinal_model(TABLE, CLASSES),
+    "survival": lambda: models.survival_model(TABLE, np.exp(TABLE[:, 0]), event=CLASSES > 0),
 }
 
 

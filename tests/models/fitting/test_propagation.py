@@ -7,8 +7,9 @@ from scipy import special, stats
 
 from bayesmlp.models import Network, fitted, with_prior
 from bayesmlp.models.fitting.baseline import fit_baseline, maximise
-from bayesmlp.models.fitting.building import Build, Columns
+from bayesmlp.models.fitting.building import Build
 from bayesmlp.models.fitting.density import Density
+from bayesmlp.models.fitting.inputs import InputColumns
 from bayesmlp.models.fitting.parts import Parts
 from bayesmlp.models.fitting.propagation import Sites
 
@@ -26,7 +27,7 @@ def build(X, y, observe):
 
 
 def density_of(observe, y, X=X):
-    draft = Build(Parts(), Columns.plain(X))
+    draft = Build(Parts(), InputColumns.plain(X))
     draft.run(lambda: build(X, y, observe))
     return Density(draft)
 

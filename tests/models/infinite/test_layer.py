@@ -6,18 +6,18 @@ from scipy import special, stats
 
 from bayesmlp import BayesianMLPRegressor
 from bayesmlp.inference.parameters import Parameters, interpreted
-from bayesmlp.models import classification, regression, regression_model
+from bayesmlp.models import regression_model
 from bayesmlp.models.fitting.beforehand import fit_parts
-from bayesmlp.models.fitting.building import Build, Columns
-from bayesmlp.models.fitting.packing import unpacked
+from bayesmlp.models.fitting.building import Build
+from bayesmlp.models.fitting.inputs import InputColumns
 from bayesmlp.models.fitting.parts import Parts
-from bayesmlp.models.infinite.covariance.kernel import USUAL_PRIORS, Kernel, Pairs, scale_priors
-from bayesmlp.models.infinite.covariance.views import Inputs
-from bayesmlp.models.infinite.layer import Features, find_features
+from bayesmlp.models.infinite.features import find_features
 from bayesmlp.models.infinite.normal import NormalSearch
 from bayesmlp.models.infinite.sample import Sample
 from bayesmlp.models.infinite.scales import ScalePosterior, Targets
 from bayesmlp.models.infinite.search import Search
+from bayesmlp.models.kernels.kernel import USUAL_PRIORS, Kernel, Pairs, scale_priors
+from bayesmlp.models.kernels.views import Inputs
 
 RNG = np.random.default_rng(0)
 ALL = np.column_stack([RNG.normal(size=(90, 2)), RNG.lognormal(size=90), RNG.random(90) < 0.5])
@@ -115,23 +115,23 @@ def test_so_are_the_slopes_with_dates_and_in_a_design(inputs, rows):
     np.testing.assert_allclose(posterior._slopes(posterior.at(logs)), differences, 0.01, 0.01)
 
 
-def centred_covariance(arrays, rows):
+def centred_covariance(features, rows):
     """That of f less its mean over the training rows."""
-    inputs = unpacked(Inputs, arrays)
+    inputs = features.inputs
     view = inputs.view(np.vstack([X, rows]))
     centring = np.eye(60 + len(rows)) - np.r_[np.full(60, 1 / 60), np.zeros(len(rows))]
-    return centring @ unpacked(Kernel, arrays).between(view, view, inputs.measured) @ centring.T
+    return centring @ features.kernel.between(view, view, inputs.measured) @ centring.T
 
 
 def test_the_features_have_the_kernels_covariance_also_in_new_rows():
-    search = Search(Sample(Columns.plain(X), Y))
-    arrays = find_features(
+    search = Search(Sample(InputColumns.plain(X), Y))
+    function, *_ = find_features(
         search.sample,
         NormalSearch(search, Y[:, None])
         .found(with_layer=False)
         ._replace(curvatures=np.full(60, 1e4)),
     )
-    features, expected = Features(arrays)(np.vstack([X, NEW])), centred_covariance(arrays, NEW)
+    features, expected = function(np.vstack([X, NEW])), centred_covariance(function, NEW)
     assert not features[:60, -32:].any()
     np.testing.assert_allclose(features[:60] @ features.T, expected[:60], atol=1e-4)
     np.testing.assert_allclose(np.sum(features**2, axis=1), np.diag(expected), atol=1e-4)
@@ -146,7 +146,7 @@ def test_the_posterior_is_the_gaussian_processes_and_another_noise_is_not():
     options = {"likelihood": "normal", "scaling": "none", "noise_prior": (1e5, 1e4), "draws": 1000}
     model = BayesianMLPRegressor(prior="infinite", n_jobs=1, random_state=0, **options).fit(X, Y)
     layer = model._fit.recipe.parts["layer"]
-    K = centred_covariance(layer.arrays, NEW) + 9 * layer.scale**2
+    K = centred_covariance(layer.features, NEW) + 9 * layer.scale**2
     draws = model.sample_mean(NEW).values.reshape(-1, 30)
 
     def worst_z(noise):
@@ -158,32 +158,32 @@ def test_the_posterior_is_the_gaussian_processes_and_another_noise_is_not():
     assert worst_z(0.1) < 4.5 < 8 < worst_z(0.2)
 
 
-def at_random_point(file, y, **options):
-    start = Build(Parts(), Columns.plain(X))
-    build = fit_parts(start, lambda each: each.run(lambda: file.build(X, y, **options)))
+def at_random_point(text, y):
+    exec(text, names := {})
+    start = Build(Parts(), InputColumns.plain(X))
+    build = fit_parts(start, lambda each: each.run(lambda: names["build"](X, y)))
     model, kept = build.model, {name: part.arrays for name, part in build.parts.items()}
     parameters = Parameters(model)
     point = parameters.split(parameters.scattered(np.random.default_rng(1)))
     logp = interpreted(model.value_vars, [model.logp(jacobian=False)])(*point.values())[0]
     weights = stats.norm.logpdf(point["W1"]).sum() + stats.norm.logpdf(point["b1"]).sum()
-    return point, kept, Features(kept["layer"])(X), logp - weights
+    return point, kept, build.parts["layer"].features(X), logp - weights
 
 
-def test_the_default_regression_is_scipys_density_also_in_plain_pymc():
-    options = {"prior": "infinite", "likelihood": "learned", "noise_prior": (3, 0.5)}
-    w, kept, features, rest = at_random_point(regression, Y, **options)
+def test_the_default_regression_is_scipys_density_also_in_plain_pymc(template):
+    w, kept, features, rest = at_random_point(template(), Y)
     noise, estimate = np.exp(w["sigma2_log__"]), kept["noise"]["variances"][0]
     sd = np.sqrt(noise * kept["noise"]["factors"][:, 0])
     f = kept["layer"]["offset"] + features @ w["W1"] + 3 * kept["layer"]["scale"] * w["b1"]
     expected = stats.norm.logpdf(Y, f, sd).sum()
-    expected += stats.invgamma.logpdf(noise, 3, scale=0.5) - estimate / noise / 2
+    expected += stats.invgamma.logpdf(noise, 0.5, scale=1e-4 + estimate / 2)
     assert rest == pytest.approx(expected + stats.norm.logpdf(w["sigma_doubt"]))
-    assert regression_model(X, Y, **options)["W1"].type.shape == w["W1"].shape
+    assert regression_model(X, Y, prior="infinite")["W1"].type.shape == w["W1"].shape
 
 
-def test_three_classes_have_a_softmax_of_rotated_weights():
+def test_three_classes_have_a_softmax_of_rotated_weights(template):
     y = np.digitize(Y, [-0.5, 0.5])
-    w, kept, features, rest = at_random_point(classification, y, prior="infinite")
+    w, kept, features, rest = at_random_point(template("classification"), y)
     axes, amplitude = kept["layer"]["joint_axes"], np.exp(w["amplitude_log__"])
     np.testing.assert_allclose(axes @ axes.T, np.eye(len(axes)), atol=1e-10)
     flat = np.r_[w["b1"], w["W1"].ravel()]

@@ -8,7 +8,7 @@ from scipy import signal
 from bayesmlp import BayesianMLPClassifier, BayesianMLPRegressor, evaluate, load
 from bayesmlp.cli import main
 from bayesmlp.evaluation.comparison import forward_folds
-from bayesmlp.models.infinite.covariance.seasons import SEASONS, find_seasons
+from bayesmlp.models.kernels.seasons import SEASONS, find_seasons
 
 RUN = {"random_state": 0, "n_jobs": 1}
 

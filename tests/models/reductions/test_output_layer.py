@@ -9,11 +9,13 @@ from bayesmlp.inference.collapsing import CollapsedMetropolis
 from bayesmlp.inference.parameters import Parameters, interpreted
 from bayesmlp.models import regression_model
 from bayesmlp.models.fitting.beforehand import fit_parts
-from bayesmlp.models.fitting.building import Build, Columns
+from bayesmlp.models.fitting.building import Build
+from bayesmlp.models.fitting.inputs import InputColumns
 from bayesmlp.models.fitting.parts import Parts
 from bayesmlp.models.reductions.output_layer import output_layer
 from bayesmlp.specification.contract import bind
 from bayesmlp.specification.model_file import ModelFile
+from bayesmlp.specification.shipped import template_for
 
 RNG = np.random.default_rng(0)
 X, Y = RNG.normal(size=(45, 3)), RNG.normal(size=(45, 2))
@@ -22,9 +24,12 @@ PRIOR = "pm.Normal(name, 0, tau, shape=shape)"
 
 
 def built(path=None, extras=None, y=Y, **options):
-    file, family = ModelFile.read(path, Regression), Regression.learn(y)
-    rows, start = Rows(X, y, extras or {}), Build(Parts(), Columns.plain(X))
-    return fit_parts(start, lambda build: bind(file, rows, OPTIONS | options, family, build)).model
+    extras, family = extras or {}, Regression.learn(y)
+    options = options | ({} if options.get("prior") == "infinite" else OPTIONS)
+    own = template_for("regression", options, extras, "auto")
+    file = ModelFile.read(path) if path else ModelFile(own, "regression.py", shipped=True)
+    rows, start = Rows(X, y, extras), Build(Parts(), InputColumns.plain(X))
+    return fit_parts(start, lambda build: bind(file, rows, options, family, build)).model
 
 
 GROUPS, WEIGHTS = {"groups": np.arange(45) % 4}, {"sample_weight": RNG.uniform(0.5, 2, 45)}

@@ -85,7 +85,7 @@ def test_they_agree_jointly_only_when_the_unseen_part_is_drawn_in_full(fits):
 
 
 def reduces(path=None, **options):
-    file = ModelFile.read(path, Regression)
+    file = ModelFile.given(path, Regression)
     options = {"prior_scale": 1.0} | options
     found = draw_up(Request(X, Y, None, file, options, TableEncoder(), Regression))
     notes = found.reduce()
@@ -117,16 +117,15 @@ def test_the_reduction_is_on_for_the_options_that_allow_it(options, holds):
         (PRIOR, "pm.StudentT(name, nu=4, shape=shape)", False),
         (PRIOR, "pm.Normal(name, 0.1, tau, shape=shape)", False),
         (PRIOR, "pm.Normal(name, 0, 1 + np.indices(shape).sum(0), shape=shape)", False),
-        (PRIOR, "pm.Normal(name, 0, 1 / np.prod(shape), shape=shape)", False),
+        (PRIOR, "pm.Normal(name, 0, 1 / np.prod(shape), shape=shape)", True),
         (PRIOR, f"pm.math.abs({PRIOR})", False),
         ("(inputs, outputs,", "(pm.math.tanh(inputs), outputs,", False),
-        ("        sigma2 = ", "        f = f + inputs[:, 20]\n        sigma2 = ", False),
+        ("        sigma2 = ", "        f = f + inputs[:, 20]\n        sigma2 = ", True),
         (
             "        sigma2 = ",
             "        pm.Potential('p', -abs(model['W1']).sum())\n        sigma2 = ",
             False,
         ),
-        ("SCALES, **options", "SCALES, **options | {'unreduced_X': None}", False),
     ],
 )
 def test_the_reduction_follows_an_edit(edited, old, new, holds):

@@ -1,0 +1,1 @@
+"""What predictions need of y's distribution, and PyMC does not give or is slow to give."""

@@ -1,1 +1,0 @@
-"""The paper's two models, as `bayesmlp template --prior normal` prints them."""

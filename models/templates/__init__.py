@@ -1,0 +1,1 @@
+"""A fit's model file, joined from the source of its two halves."""
