@@ -39,16 +39,28 @@ class Surface:
 
 
 def response_surface(rng: Generator, design: str, shape: str) -> dict[str, Answer | float]:
-    """The classical model is the full quadratic."""
+    """The design as planned, with its settings as measured, and with three runs near the peak."""
     X, truth = DESIGNS[design], Surface(rng, shape)
     y, new = rng.normal(truth(X), NOISE), rng.uniform(-1, 1, (200, 3))
+    found = _surface_answers(rng, f"{design}, {shape}", X, y, truth, new)
+    measured = X + rng.normal(0, 0.001, X.shape)
+    found |= _surface_answers(rng, f"{design}, {shape}, jittered", measured, y, truth, new)
+    further = rng.normal(truth.peak, 0.3, (3, 3)).clip(-1, 1)
+    X, y = np.vstack([X, further]), np.r_[y, rng.normal(truth(further), NOISE)]
+    return found | _surface_answers(rng, f"{design}, {shape}, three more runs", X, y, truth, new)
+
+
+def _surface_answers(
+    rng: Generator, name: str, X: np.ndarray, y: np.ndarray, truth: Surface, new: np.ndarray
+) -> dict[str, Answer | float]:
+    """The classical model is the full quadratic."""
     terms = PolynomialFeatures(2).fit(X).transform
     model, told = _fit(rng, X, y), sm.OLS(y, terms(X)).fit()
     ours, theirs = (
         80 - truth(GRID[[means.argmax()]])[0]
         for means in (model.predict(GRID), told.predict(terms(GRID)))
     )
-    name, sigma = f"{design}, {shape}", model.monitored_.posterior["sigma"]
+    sigma = model.monitored_.posterior["sigma"]
     classical = np.sqrt(told.ssr / stats.chi2.isf(TAILS, told.df_resid))
     return {
         f"New runs: {name}": Answer(
@@ -56,9 +68,44 @@ def response_surface(rng: Generator, design: str, shape: str) -> dict[str, Answe
             told.get_prediction(terms(new)).conf_int(True, 0.1),
             rng.normal(truth(new), NOISE),
         ),
+        f"The RMSE of f: {name}": _error(model.predict(new), truth(new)),
         f"The loss at the best point: {name}": ours,
         f"The quadratic's loss: {name}": theirs,
         f"σ: {name}": Answer(np.quantile(sigma, TAILS), classical, NOISE),
+    }
+
+
+def _error(means: np.ndarray, truth: np.ndarray) -> float:
+    return float(np.sqrt(np.mean((means - truth) ** 2)))
+
+
+def years_by_region(rng: Generator) -> dict[str, float]:
+    """A balanced table that is no experiment: a line over five years, forecast for three more."""
+
+    def table(years: range, times: int) -> tuple[pd.DataFrame, np.ndarray]:
+        X = pd.DataFrame([*product(years, "abcd")] * times, columns=["year", "region"])
+        return X, (200 + 5 * (X["year"] - 2019) + 5 * (X["region"] == "b")).to_numpy()
+
+    (X, means), (new, truth) = table(range(2019, 2024), 3), table(range(2024, 2027), 1)
+    return _beside_a_jittered_copy(rng, "years by region", X, rng.normal(means, 4), new, truth)
+
+
+def questionnaire(rng: Generator) -> dict[str, float]:
+    """Four answers from 1 to 5, two of which act through thresholds."""
+    X = pd.DataFrame(rng.integers(1, 6, (280, 4)), columns=[*"abcd"])
+    means = (2.0 * (X["a"] >= 4) + 1.5 * (X["b"] >= 2) + 0.3 * X["c"]).to_numpy()
+    y = rng.normal(means[:80], 1)
+    return _beside_a_jittered_copy(rng, "a questionnaire", X[:80], y, X[80:], means[80:])
+
+
+def _beside_a_jittered_copy(
+    rng: Generator, name: str, X: pd.DataFrame, y: np.ndarray, new: pd.DataFrame, truth: np.ndarray
+) -> dict[str, float]:
+    numbers = X.select_dtypes("number")
+    jittered = X.assign(**(numbers + rng.normal(0, 0.001, numbers.shape)))
+    return {
+        f"The RMSE of f: {name}": _error(_fit(rng, X, y).predict(new), truth),
+        f"The RMSE of f: {name}, jittered": _error(_fit(rng, jittered, y).predict(new), truth),
     }
 
 
@@ -105,6 +152,8 @@ SITUATIONS: dict[str, Situation] = {
     "box_behnken_bell": partial(response_surface, design="Box-Behnken", shape="bell"),
     "composite": partial(response_surface, design="central composite", shape="quadratic"),
     "composite_bell": partial(response_surface, design="central composite", shape="bell"),
+    "years_by_region": years_by_region,
+    "questionnaire": questionnaire,
     "dilutions": dilutions,
     "screening": screening,
 }

@@ -8,13 +8,15 @@ from bayesmlp.models.defaults.settings import empirical_bayes
 from bayesmlp.models.fitting.beforehand import fitted
 from bayesmlp.models.infinite.noise import learned_noise
 from bayesmlp.models.infinite.process import gaussian_process
-from bayesmlp.models.kernels.terms import (
-    Exponential,
-    Line,
-    Matern32,
-    OrnsteinUhlenbeck,
-    ResponseSurface,
-)
+from bayesmlp.models.kernels.calendar import DayOfMonth, Seasons
+from bayesmlp.models.kernels.either import Either
+from bayesmlp.models.kernels.exponential import Exponential
+from bayesmlp.models.kernels.line import Line
+from bayesmlp.models.kernels.periodic import Periodic
+from bayesmlp.models.kernels.quadratic import Quadratic
+from bayesmlp.models.kernels.radial import Gaussian, Matern32, Matern52
+from bayesmlp.models.kernels.term import KernelTerm, squared_distances
+from bayesmlp.models.kernels.wandering import OrnsteinUhlenbeck
 from bayesmlp.models.parts.censoring import with_censoring
 from bayesmlp.models.parts.coefficients import own_coefficients
 from bayesmlp.models.parts.columns import column, width, without
@@ -54,14 +56,21 @@ survival_model = plain_model("survival")
 
 __all__ = [
     "NORMAL_LIKELIHOODS",
+    "DayOfMonth",
+    "Either",
     "Exponential",
+    "Gaussian",
+    "KernelTerm",
     "Line",
     "Matern32",
+    "Matern52",
     "Network",
     "OrnsteinUhlenbeck",
     "Outcome",
-    "ResponseSurface",
+    "Periodic",
+    "Quadratic",
     "RowSpace",
+    "Seasons",
     "Softplus",
     "baseline_shapes",
     "binomial_model",
@@ -89,6 +98,7 @@ __all__ = [
     "piecewise_exponential",
     "regression_model",
     "sparse_process",
+    "squared_distances",
     "survival_model",
     "uneven_factor",
     "usual_activation",

@@ -59,7 +59,7 @@ def test_no_import_in_the_front_door_runs_back_up():
 
 
 def test_the_folders_of_models_import_one_way():
-    order = ["fitting", "kernels", "reductions", "parts", "defaults", "infinite", "sparse"]
+    order = ["fitting", "views", "kernels", "reductions", "parts", "defaults", "infinite", "sparse"]
     order += ["templates", "released"]
     for number, folder in enumerate(order):
         text = "".join(path.read_text("utf-8") for path in (ROOT / "models" / folder).glob("*.py"))

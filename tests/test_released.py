@@ -12,8 +12,8 @@ from scipy import linalg
 
 from bayesmlp import BayesianMLPClassifier, BayesianMLPRegressor, load
 from bayesmlp.features import robust, warps
-from bayesmlp.models.kernels import views
 from bayesmlp.models.parts import curves
+from bayesmlp.models.views import inputs as views
 
 SAVED = Path(__file__).parent / "saved"
 

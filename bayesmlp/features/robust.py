@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from bayesmlp.features.scaling import Scaler
 from bayesmlp.features.warps import Warp
 from bayesmlp.labels import quote_some
-from bayesmlp.models.kernels.views import clipped_to_bulk, log_offset
+from bayesmlp.models.views.inputs import clipped_to_bulk, log_offset
 
 _CLIP = 3.0
 

@@ -25,7 +25,8 @@ from bayesmlp.inference.runs.progress import Progress
 from bayesmlp.models.fitting.beforehand import Draft
 from bayesmlp.models.fitting.graphs import value_of
 from bayesmlp.models.fitting.parts import Parts
-from bayesmlp.models.infinite.finding import search_for
+from bayesmlp.models.infinite.choosing import KernelOptions
+from bayesmlp.models.infinite.finding import sample_for
 from bayesmlp.models.infinite.layer import Layer
 from bayesmlp.models.infinite.left_out import FOLDS, LeftOutLayer
 from bayesmlp.models.parts.freed import LeftOut
@@ -149,7 +150,9 @@ def _in_closed_form(fit: Fit, progress: Progress) -> Fold | None:
         return None
     draft = replace(blueprint.new_build(), parts=recipe.parts.without_targets())
     bind(blueprint.file, rows, recipe.options, recipe.family, draft)
-    search = search_for(Draft(draft), draft.declared.functions[0])
+    function = draft.declared.functions[0]
+    options, sample = function.kernel or KernelOptions.usual(), sample_for(Draft(draft), function)
+    search = options.search(sample, layer.features.kernel.role, function.hidden)
     found = LeftOutLayer(search, layer.working, progress.advance)
 
     def with_moments(X: np.ndarray | None) -> Rows:

@@ -63,7 +63,8 @@ class Fit(Rebuilt):
         table = blueprint.rows, self.encoder, self.scaler
         if (given := blueprint.network_inputs) and not given.is_the_table:
             return TrainingRegion(*table)
-        return TrainingRegion(*table, self.recipe.parts.network.view)
+        network = self.recipe.parts.network
+        return TrainingRegion(*table, network.view, network.unseen)
 
     def rows(self, X: Table | Rows) -> Rows:
         """A user's rows as the model sees them."""

@@ -27,6 +27,7 @@ from bayesmlp.models.parts.departures import NoDepartures
 from bayesmlp.models.released.priors import NamedSlopes
 from bayesmlp.models.sparse.prior import Sparse
 from bayesmlp.models.templates.catalogue import prior_named, usual_likelihood
+from bayesmlp.saving.kernels import with_terms
 from bayesmlp.specification.blueprint import Blueprint
 from bayesmlp.specification.recipe import Recipe
 
@@ -101,7 +102,8 @@ def arrays_of_format_3(parts: dict[str, Arrays], task: str, sizes: Mapping) -> d
 
 
 def arrays_of_format_4(parts: dict[str, Arrays]) -> dict[str, Arrays]:
-    """A part `line` held the name of the adaptive line's weights."""
+    """A part `line` held the name of the adaptive line's weights, and a kernel was one piece."""
+    parts = {name: with_terms(own) if "kernel_line" in own else own for name, own in parts.items()}
     lines = [parts.pop(key) for key in list(parts) if re.fullmatch(r"line(_\d+)?", key)]
     if any(line["name"] == "slopes" for line in lines):
         parts[NamedSlopes.name] = {}

@@ -104,16 +104,20 @@ def _labelled(parameters: dict[str, Any]) -> dict[str, Any]:
 
 
 def _dataset(arrays: Mapping[str, np.ndarray]) -> xr.Dataset:
-    return xr.Dataset(
-        {
-            name: ([f"{name}_dim_{axis}" for axis in range(np.ndim(values))], values)
-            for name, values in arrays.items()
-        }
-    )
+    """Single values go into one attribute, since each variable takes a while to write and read."""
+    single = {name: own.item() for name, own in arrays.items() if not own.ndim}
+    variables = {
+        name: ([f"{name}_dim_{axis}" for axis in range(own.ndim)], own)
+        for name, own in arrays.items()
+        if own.ndim
+    }
+    return xr.Dataset(variables, attrs={"single_values": json.dumps(single)} if single else {})
 
 
 def _arrays(group: xr.DataTree | xr.DataArray) -> dict[str, np.ndarray]:
-    return {str(name): array.values for name, array in group.to_dataset().items()}
+    single = json.loads(group.attrs.get("single_values", "{}"))
+    arrays = {str(name): array.values for name, array in group.to_dataset().items()}
+    return arrays | {name: np.asarray(value) for name, value in single.items()}
 
 
 def _model_file(path: FilePath, state: dict[str, Any], given: FilePath | None) -> ModelFile | None:

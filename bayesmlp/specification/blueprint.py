@@ -114,6 +114,7 @@ class Blueprint(Rebuilt):
             self.clinical,
             impute=None if rows.gaps is None else impute,
             days=self.recipe.days,
+            origins=self.recipe.scaler.center_ * (self.recipe.days > 0),
             names=encoder.columns_,
             labels=encoder.input_labels,
             unscaled=self.recipe.scaler.inverse_transform,

@@ -17,6 +17,7 @@ from bayesmlp.models.defaults.options import checked_options
 from bayesmlp.models.defaults.random_slopes import choose_slopes
 from bayesmlp.models.fitting.density import Density
 from bayesmlp.models.fitting.parts import Parts
+from bayesmlp.models.infinite.choosing import KernelOptions
 from bayesmlp.models.infinite.sample import Sample
 from bayesmlp.models.infinite.search import Search
 from bayesmlp.models.parts.coefficients import Coefficients
@@ -238,7 +239,8 @@ def _with_target(blueprint: Blueprint, table: Checked, warps: bool, shares: bool
     def new_search() -> Search:
         weights, groups = (rows.extras.get(name) for name in (WEIGHTS, "groups"))
         columns = blueprint.new_build().columns
-        return Search(Sample(columns, rows.y, weights=weights, groups=groups, may_be_designed=True))
+        sample = Sample(columns, rows.y, weights=weights, groups=groups)
+        return KernelOptions.usual().best_search(sample, rows.y)
 
     family = choose_target(family, table, new_search if warps else None, shares)
     rows = replace(rows, y=family.encode(table.y)[0])

@@ -1,7 +1,7 @@
 """What the lines of a model file declare beyond the model's graph."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import pymc as pm
@@ -28,8 +28,8 @@ class Function:
     frees: bool = True
     """Whether a column whose effect is asked should get weak terms beside it."""
     f: Tensor | None = None
-    kernel: Mapping[str, Mapping[str, tuple[float, float]]] | None = None
-    """The priors of a Gaussian process's scales."""
+    kernel: Any = None
+    """The `KernelOptions` of a Gaussian process."""
     weights: list[Tensor] = field(default_factory=list)
     """Those of a Gaussian process. With its `feature_scale` they should be as it was fitted."""
     feature_scale: float = 1.0

@@ -33,6 +33,8 @@ class InputColumns(NamedTuple):
     """From the positions of some rows to (rows, imputations, inputs), if any cells are missing."""
     days: np.ndarray | float = 0.0
     """How many days a unit of each input is, if it is a date."""
+    origins: np.ndarray | float = 0.0
+    """The day, since 1970, at which each such input is 0."""
     names: Sequence[Hashable] = ()
     """Those of the table's columns."""
     labels: Sequence[Hashable] = ()
@@ -128,6 +130,7 @@ class NetworkInputs(Part):
             self.marks(table.clinical),
             table.impute and partial(_imputed, given, table.impute),
             np.broadcast_to(table.days, len(table.owners))[places] * unchanged,
+            np.broadcast_to(table.origins, len(table.owners))[places],
         )
 
 

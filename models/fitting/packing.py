@@ -1,7 +1,7 @@
 """Between records with named fields, and the flat arrays that a saved file holds.
 
-A field is saved under its name. The entries of a named tuple or a dict get that name as a prefix,
-and the fields of a nested dataclass get none. A field that is None is left out.
+A field is saved under its name. The entries of a named tuple, a dict or a list get that name as a
+prefix, and the fields of a nested dataclass get none. A field that is None or private is left out.
 """
 
 import inspect
@@ -23,7 +23,12 @@ def packed(record: Any, prefix: str = "") -> Arrays:
         record = record._asdict()  # type: ignore[attr-defined]
     arrays: Arrays = {}
     for name, value in record.items():
-        if is_dataclass(value):
+        if name.startswith("_") and not isinstance(value, np.ndarray):
+            continue
+        if isinstance(value, list):
+            for number, entry in enumerate(value):
+                arrays |= packed(entry, f"{prefix}{name}_{number}_")
+        elif is_dataclass(value):
             arrays |= packed(value, prefix)
         elif isinstance(value, tuple | Mapping):
             arrays |= packed(value, f"{prefix}{name}_")
@@ -48,6 +53,8 @@ def unpacked[Record](kind: type[Record], arrays: Arrays, prefix: str = "") -> Re
 def _fields(kind: type) -> list[tuple[str, Any, bool]]:
     hints, found = get_type_hints(kind), []
     for name, parameter in inspect.signature(kind).parameters.items():
+        if name.startswith("_"):
+            continue
         hint = hints[name]
         hint = get_args(hint)[0] if isinstance(hint, UnionType) else hint
         found.append((name, hint, parameter.default is not parameter.empty))
@@ -57,9 +64,11 @@ def _fields(kind: type) -> list[tuple[str, Any, bool]]:
 def _value(hint: Any, arrays: Arrays, prefix: str, name: str) -> Any:
     inner = f"{prefix}{name}_"
     if get_origin(hint) is dict:
-        return {
-            key.removeprefix(inner): own for key, own in arrays.items() if key.startswith(inner)
-        }
+        names = [key.removeprefix(inner) for key in arrays if key.startswith(inner)]
+        return {own: _value(get_args(hint)[1], arrays, inner, own) for own in names}
+    if get_origin(hint) is list:
+        numbers = {int(key[len(inner) :].split("_")[0]) for key in arrays if key.startswith(inner)}
+        return [unpacked(get_args(hint)[0], arrays, f"{inner}{own}_") for own in sorted(numbers)]
     if hint is np.ndarray:
         return arrays[prefix + name]
     if hint in (bool, int, float, str):

@@ -109,6 +109,10 @@ class NetworkPart(Part):
         """The table's inputs on the scales on which the prior sees them."""
         return X
 
+    def unseen(self, X: np.ndarray) -> np.ndarray:
+        """Marks the rows that have a level of the prior's own that training lacked."""
+        return np.zeros(len(X), bool)
+
     def formula(self, inputs: int, outputs: int) -> str | None:
         """The network in one line, unless its layers say it all."""
         return None

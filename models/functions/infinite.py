@@ -10,12 +10,14 @@ def infinite_network(inputs: Tensor, outputs: tuple, tau: float, *, given_scale:
 
     The kernel's scales are fitted beforehand, by empirical Bayes, and f is then sampled.
     """
+    rough = bm.Matern32() + bm.Exponential()  # curves, and steps along each column's ranks
+    surface = bm.Gaussian(amplitude=(0, 0.3), inverse_length=(0.3, 0.1)) + bm.Quadratic()
     kernel = (
-        bm.Matern32()  # smooth curves
-        + bm.Exponential()  # steps, along each column's ranks
+        bm.Either(rough, smooth=bm.Gaussian(), planned=surface)  # a small table's rows choose one
         + bm.Line()
-        + bm.OrnsteinUhlenbeck()  # wandering, along any date
-        + bm.ResponseSurface()  # replaces the first two, if the rows are a designed experiment
+        + bm.OrnsteinUhlenbeck()  # this and the next two act along any date
+        + bm.Seasons()
+        + bm.DayOfMonth()
     )
     if given_scale:
         return bm.gaussian_process(inputs, kernel, outputs, scale=tau)

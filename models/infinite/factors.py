@@ -8,7 +8,7 @@ import numpy as np
 from bayesmlp.models.fitting.packing import unstacked
 from bayesmlp.models.infinite.spread import Spread
 from bayesmlp.models.kernels.kernel import Kernel
-from bayesmlp.models.kernels.views import Inputs, View
+from bayesmlp.models.views.inputs import Inputs, View
 
 
 @dataclass(frozen=True)
@@ -16,13 +16,12 @@ class NoiseFactors:
     """`factors` are those of the training rows. A new row's follows its inputs and its mean.
 
     That mean comes from the `weights` of some `rows` under a kernel. Models of format 3 have
-    further kernels, which are draws of the scales. The first axis of `kernel` runs over those, and
-    that of `spread` over the outputs.
+    further kernels, which are draws of the scales. The first axis of `spread` runs over outputs.
     """
 
     factors: np.ndarray
     inputs: Inputs
-    kernel: Kernel
+    kernels: list[Kernel]
     rows: np.ndarray
     weights: np.ndarray
     intercepts: np.ndarray
@@ -36,13 +35,13 @@ class NoiseFactors:
 
     def of_new_rows(self, X: np.ndarray) -> np.ndarray:
         """(rows, outputs, kernels): the factor, and then how far each further kernel moves f."""
-        view, measured = self.inputs.view(X), self.inputs.measured
-        fits = zip(unstacked(self.kernel), self.weights, strict=True)
-        means = [kernel.between(view, self._view, measured) @ weights for kernel, weights in fits]
+        view = self.inputs.view(X)
+        fits = zip(self.kernels, self.weights, strict=True)
+        means = [kernel.between(view, self._view) @ weights for kernel, weights in fits]
         terms = np.moveaxis(np.array(means) + self.intercepts[:, None], 0, -1)
         terms[..., 1:] -= terms[..., :1]
         for output, spread in enumerate(unstacked(self.spread)):
-            terms[:, output, 0] = self.sizes[output] * spread(view, measured, terms[:, output, 0])
+            terms[:, output, 0] = self.sizes[output] * spread(view, terms[:, output, 0])
         return terms
 
 
@@ -62,12 +61,17 @@ class LeftOutErrors:
     nearly_white: float = 0.0
     spent: float | None = None
     """The degrees of freedom of the kernel's scales, as a share of the rows."""
+    has_pure_error: bool = False
+    """Whether replicates in a designed experiment tell σ, whatever the kernel."""
 
     def evidence(self) -> tuple[float, float]:
         """What they add to the α of σ²'s prior, and to its β as a multiple of the `variances`.
 
         Copies of rows would drive σ to zero, so they hold it near the distinct rows' estimate. The
         first degree of freedom replaces the prior's, which stands for an error of zero.
+        Replicates speak for themselves, and would count twice.
         """
+        if self.has_pure_error:
+            return 5 * self.copies, 5 * self.copies
         weight = 0.5 + 5 * self.copies
         return weight - 0.5 * (self.spent is not None), weight

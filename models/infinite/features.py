@@ -17,50 +17,37 @@ from bayesmlp.models.fitting.graphs import by_block
 from bayesmlp.models.infinite.sample import Sample, row_codes
 from bayesmlp.models.infinite.search import Found
 from bayesmlp.models.kernels.kernel import Kernel
-from bayesmlp.models.kernels.views import Inputs, View
+from bayesmlp.models.views.inputs import Inputs, View
 
 UNSPANNED = 32  # the features that random units are mixed into
-_UNITS = 96  # of each term
 _WEAKEST = 0.02  # the share of its prior precision that the rows must add to a feature's weight
-_FREQUENCIES = np.geomspace(0.05, 500, 64)  # of a date's units. Saved models depend on them
 
 
 @dataclass(frozen=True)
 class RandomUnits:
-    """Sums of them have the kernel as their covariance (Rahimi and Recht, 2007)."""
+    """One term's random features, and the `mix` that turns them into draws of f from its prior."""
 
-    smooth_units: np.ndarray
-    stepped_units: np.ndarray
+    frequencies: np.ndarray
     phases: np.ndarray
-    unit_mix: np.ndarray
+    mix: np.ndarray
 
-    @classmethod
-    def of(cls, kernel: Kernel, dates: int) -> "RandomUnits":
-        """The spectrum of the smooth term is a Normal or a t, and of the stepped one a Cauchy."""
-        rng = np.random.default_rng(0)
-        shape = (len(kernel.smooth), _UNITS)
-        smooth = rng.normal(size=shape)
-        if not kernel.gaussian:
-            smooth = smooth / np.sqrt(rng.chisquare(3, _UNITS))
-        # Random frequencies would miss a slow wandering's fine steps, so its spectrum is binned.
-        variance, rate = kernel.wandering
-        waves = np.sqrt(variance * np.diff(np.arctan(_FREQUENCIES / rate), prepend=0) * 2 / np.pi)
-        sds = np.repeat(np.sqrt(2 * kernel.variances / _UNITS), _UNITS)
-        sds = np.r_[sds, kernel.line, np.tile(waves, 2 * dates)]
-        return cls(
-            smooth_units=kernel.smooth[:, None] * smooth,
-            stepped_units=kernel.stepped[:, None] * rng.standard_cauchy(shape),
-            phases=rng.uniform(0, 2 * np.pi, 2 * _UNITS),
-            unit_mix=sds[:, None] * rng.normal(size=(len(sds), UNSPANNED)),
-        )
 
-    def prior_draws(self, view: View) -> np.ndarray:
-        angles = [view.smooth @ self.smooth_units, view.ranks @ self.stepped_units]
-        units = [np.cos(np.hstack(angles) + self.phases), view.line]
-        for date in view.dates.T:
-            turns = np.outer(date, _FREQUENCIES)
-            units += [np.sin(turns), np.cos(turns)]
-        return np.hstack(units) @ self.unit_mix
+def _random_units(kernel: Kernel, view: View) -> list[RandomUnits]:
+    rng, units = np.random.default_rng(0), []
+    for at in kernel.terms:
+        frequencies, phases, sds = at.term.waves(view, at, rng)
+        mix = kernel.factor * sds[:, None] * rng.normal(size=(len(sds), UNSPANNED))
+        units.append(RandomUnits(frequencies, phases, mix))
+    return units
+
+
+def _prior_draws(kernel: Kernel, units: list[RandomUnits], view: View) -> np.ndarray:
+    """Their covariance is the kernel (Rahimi and Recht, 2007)."""
+    draws = np.zeros((len(view), UNSPANNED))
+    for at, own in zip(kernel.terms, units, strict=True):
+        x = at.term.coordinates(view, at)
+        draws += at.term.features(x, own.frequencies, own.phases) @ own.mix
+    return draws
 
 
 @dataclass(frozen=True)
@@ -69,7 +56,7 @@ class Features:
 
     inputs: Inputs
     kernel: Kernel
-    units: RandomUnits
+    units: list[RandomUnits]
     centres: np.ndarray
     mix: np.ndarray
     """From a row's covariances with the centres to its features, which have these `means`."""
@@ -85,7 +72,7 @@ class Features:
 
     @property
     def count(self) -> int:
-        return self.mix.shape[1] + self.units.unit_mix.shape[1]
+        return self.mix.shape[1] + UNSPANNED
 
     @cached_property
     def _view_of_centres(self) -> View:
@@ -94,17 +81,17 @@ class Features:
     def __call__(self, rows: np.ndarray) -> np.ndarray:
         X, *lags = np.hsplit(rows, rows.shape[1] // len(self.inputs.days))
         view = self.inputs.lagging(X, *lags) if lags else self.inputs.view(X)
-        covariances = self.kernel.between(view, self._view_of_centres, self.inputs.measured)
+        covariances = self.kernel.between(view, self._view_of_centres)
         spanned = covariances @ self.mix - self.means
         # The features are centred on the training rows, and so is the variance that they leave.
         variance = self.kernel.within(view) - 2 * covariances @ self.middle + self.level
         # A lagging row keeps its wandering, so none of what is left of it can be noise.
         as_noise = self.left_in_training * (~lags[0].any(axis=1) if lags else 1)
         rest = variance - np.vecdot(spanned, spanned) - as_noise
-        unspanned = np.zeros((len(X), self.units.unit_mix.shape[1]))
+        unspanned = np.zeros((len(X), UNSPANNED))
         if (new := rest > 0).any():
             # Draws of f from its prior, less what the other features make of those draws
-            draws = self.units.prior_draws(View(*(part[new] for part in view)))
+            draws = _prior_draws(self.kernel, self.units, view[new])
             draws -= spanned[new] @ self.explained + self.draw_means
             factors = np.sqrt(rest[new] / (np.vecdot(draws, draws) + 1e-300))
             unspanned[new] = draws * factors[:, None]
@@ -130,11 +117,11 @@ def find_features(
     within = by_block(lambda rows: kernel.within(inputs.view(rows)), X)
     centres = X[_centres(X, within, ~inputs.measured[: X.shape[1]], most_centres)]
     view = inputs.view(centres)
-    K = kernel.between(view, view, inputs.measured)
-    root = linalg.cholesky(K + np.diag(1e-7 * np.diag(K)), lower=True, check_finite=False)
+    K = kernel.between(view, view)
+    root = linalg.cholesky(K + np.diag(1e-7 * np.diag(K) + 1e-300), lower=True, check_finite=False)
 
     def whitened(rows: np.ndarray) -> np.ndarray:
-        between = K if rows is centres else kernel.between(inputs.view(rows), view, inputs.measured)
+        between = K if rows is centres else kernel.between(inputs.view(rows), view)
         return linalg.solve_triangular(root, between.T, lower=True, check_finite=False).T
 
     features = whitened(centres) if len(centres) == len(X) else by_block(whitened, X)
@@ -153,8 +140,8 @@ def find_features(
     moments = kept.T @ (features.T @ (np.sqrt(curvatures)[:, None] * unit * found.means))
     start = np.pad(moments / np.maximum(held, _WEAKEST)[:, None], [(0, UNSPANNED), (0, 0)])
 
-    units = RandomUnits.of(kernel, view.dates.shape[1])
-    draws = linalg.solve_triangular(root, units.prior_draws(view), lower=True)
+    units = _random_units(kernel, view)
+    draws = linalg.solve_triangular(root, _prior_draws(kernel, units, view), lower=True)
     function = Features(
         inputs,
         kernel,

@@ -1,5 +1,8 @@
 """Fit the kernel's scales to a draft of the model, through the file's own density of y."""
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 
 from bayesmlp.models.fitting.baseline import fit_baseline, guess_arrays
@@ -8,13 +11,14 @@ from bayesmlp.models.fitting.declared import Function
 from bayesmlp.models.fitting.density import Density
 from bayesmlp.models.fitting.packing import Arrays, stacked
 from bayesmlp.models.fitting.propagation import Sites
+from bayesmlp.models.infinite.choosing import KernelOptions
 from bayesmlp.models.infinite.factors import NoiseFactors
 from bayesmlp.models.infinite.normal import NormalSearch
 from bayesmlp.models.infinite.sample import Sample
 from bayesmlp.models.infinite.scales import INTERCEPT_VARIANCE, ScalePosterior, Targets
 from bayesmlp.models.infinite.search import Found, Search, Working
 from bayesmlp.models.infinite.spread import Spread
-from bayesmlp.models.kernels.kernel import USUAL_PRIORS, Kernel, Pairs
+from bayesmlp.models.kernels.kernel import Pairs
 from bayesmlp.models.parts.groups import RandomSlopes
 
 _ROUNDS, _LATER_ROUNDS = 10, 3  # on the few rows, and then on the whole sample
@@ -25,18 +29,19 @@ _BLOCK_ROWS = 5000
 def find(draft: Draft, function: Function) -> tuple[Sample, Found]:
     """The layer and the noise both ask for this, and share the work."""
     if id(function.inputs) not in draft.searches:
-        search = search_for(draft, function)
-        draft.searches[id(function.inputs)] = search.sample, _found(draft, search)
+        sample = sample_for(draft, function)
+        options = function.kernel or KernelOptions.usual()
+        choose = partial(options.best_search, sample, hidden=function.hidden)
+        draft.searches[id(function.inputs)] = sample, _found(draft, sample, choose)
     return draft.searches[id(function.inputs)]
 
 
-def search_for(draft: Draft, function: Function) -> Search:
+def sample_for(draft: Draft, function: Function) -> Sample:
     build, density = draft.build, draft.density
     slopes, event = build.parts.find(RandomSlopes), build.model.named_vars.get("event")
     strata = density.y if density.y.dtype.kind == "i" and density.y.ndim == 1 else None
     columns, hidden = build.columns_of(function), function.hidden
-    priors = function.kernel or USUAL_PRIORS
-    sample = Sample(
+    return Sample(
         columns._replace(days=np.where(hidden, 0, columns.days)),
         density.y,
         weights=draft.weights,
@@ -44,31 +49,40 @@ def search_for(draft: Draft, function: Function) -> Search:
         groups=build.groups,
         slopes=slopes.along(build.columns.X) if slopes and build.groups is not None else (),
         strata=strata if event is None else event.get_value(),
-        may_be_designed="design" in priors,
+        has_seasons=(function.kernel or KernelOptions.usual()).has_seasons,
     )
-    return Search(sample, priors, hidden)
 
 
-def _found(draft: Draft, search: Search) -> Found:
+def _found(draft: Draft, sample: Sample, choose: Callable[[np.ndarray], Search]) -> Found:
     """Normal noise that is learned has an exact marginal likelihood, if the draft proves it."""
     density, learns_noise = draft.density, draft.build.log_noise is not None
     if not (learns_noise and draft.build.learns_tails and density.is_normal):
-        return _Propagation(search, density, learns_noise).found()
+        return _Propagation(sample, choose, density, learns_noise).found()
     others, guesses = density.initial, {}
     if density.shifts_with_others:
-        first = _Propagation(search, density, learns_noise=False)
+        first = _Propagation(sample, choose, density, learns_noise=False)
         others, guesses = first.baseline.others, first.guesses()
     shift, _ = density.normal_parameters(np.zeros(density.log_noise.shape), others)
-    exact = NormalSearch(search, density.y.reshape(shift.shape) - shift)
+    y = density.y.reshape(shift.shape) - shift
+    exact = NormalSearch(choose(y), y)
     return exact.found(with_layer=len(draft.build.pending) > 1)._replace(guesses=guesses)
 
 
 class _Propagation:
     """Fit in turn the sites, the model's other variables, the scales, and how the noise varies."""
 
-    def __init__(self, search: Search, density: Density, learns_noise: bool) -> None:
-        self.search, self.density, sample = search, density, search.sample
+    def __init__(
+        self,
+        sample: Sample,
+        choose: Callable[[np.ndarray], Search],
+        density: Density,
+        learns_noise: bool,
+    ) -> None:
+        self.density = density
         self.baseline = fit_baseline(density.at(sample.rows), sample.counts[: len(sample.rows)])
+        scores = np.zeros((len(sample.X), density.outputs))
+        scores[sample.rows] = self.baseline.scores
+        self.search = search = choose(scores)
         self.logs, self.spreads = search.pairs.start, list[Spread]()
         self._fit(search.few_pairs, _ROUNDS)
         if len(search.few) < len(sample.rows):
@@ -114,16 +128,20 @@ class _Propagation:
             self._sweep()
             if gain + posterior.gain < _LEAST_GAIN:
                 break
-        self.baseline, self.kernel = sites.baseline, Kernel.of(self.logs, self.search.sample.inputs)
+        self.baseline, self.kernel = sites.baseline, self.search.family.at(self.logs)
 
     def _fit_noise(self) -> None:
-        sites, pairs, inputs = self.sites, self.search.pairs, self.search.sample.inputs
+        sites, pairs = self.sites, self.search.pairs
         for _ in range(3):
             means = self.search.means(self.kernel, self.weights, self.search.sample.rows)
             means = means if pairs.others else sites.means
             self.spreads = [
                 Spread.fit(
-                    inputs, pairs.view, own, sites.variances[:, output], sites.noise_squares(output)
+                    pairs.view,
+                    own,
+                    sites.variances[:, output],
+                    sites.noise_squares(output),
+                    self.kernel.role,
                 )
                 for output, own in enumerate(means.T)
             ]
@@ -145,7 +163,7 @@ class _Propagation:
             inputs.view(self.search.sample.X[rows]),
             zip(self.spreads, means.T, strict=True),
         )
-        return np.log([spread(view, inputs.measured, own) for spread, own in pairs]).T / 2
+        return np.log([spread(view, own) for spread, own in pairs]).T / 2
 
     def guesses(self) -> Arrays:
         share = self.sites.counts.sum() / self.search.sample.weights.sum()
@@ -180,7 +198,7 @@ class _Propagation:
         return NoiseFactors(
             factors=factors,
             inputs=sample.inputs,
-            kernel=stacked([self.kernel]),
+            kernels=[self.kernel],
             rows=sample.X[sample.rows],
             weights=self.weights[None],
             intercepts=INTERCEPT_VARIANCE * self.weights.sum(axis=0)[None],

@@ -15,10 +15,14 @@ from bayesmlp.models.fitting.propagation import MOST_OUTPUTS
 from bayesmlp.models.infinite.features import Features, find_features
 from bayesmlp.models.infinite.finding import find
 from bayesmlp.models.infinite.search import Working
-from bayesmlp.models.kernels.seasons import SEASONS
 from bayesmlp.models.reductions import softmax
+from bayesmlp.models.views.seasons import SEASONS
 
 _GRADIENTS = 10_000  # that a chain needs
+_ROLES = {
+    "smooth": ["The rows favour the smooth kernel."],
+    "planned": ["The rows favour the kernel of a designed experiment, which has a quadratic part."],
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -135,19 +139,25 @@ class Layer(NetworkPart):
     def view(self, X: np.ndarray) -> np.ndarray:
         return self.features.inputs.warped(X)
 
+    def unseen(self, X: np.ndarray) -> np.ndarray:
+        return self.features.inputs.has_unseen_weekday(X)
+
     def formula(self, inputs: int, outputs: int) -> str:
         count = len(self.curvatures)
-        return f"{inputs:,} → ∞ → {outputs}, a Gaussian process, as {count:,} fixed features"
+        terms = " + ".join(type(at.term).__name__ for at in self.features.kernel.terms)
+        return (
+            f"{inputs:,} → ∞ → {outputs}, a Gaussian process ({terms}), as {count:,} fixed features"
+        )
 
     def notes(self, names: Names) -> list[str]:
         inputs, notes = self.features.inputs, []
         for place in np.unique(inputs.seasons[:, 0]):
-            own = [[*SEASONS][kind] for date, kind in inputs.seasons if date == place]
+            own = [SEASONS[key].name for date, key in inputs.seasons if date == place]
             notes.append(f"{names.network_inputs[place]} also gives {' and '.join(own)}.")
-        if inputs.designed:
-            notes.append(
-                "The rows look like a designed experiment, so f is smooth, with a quadratic part."
-            )
+        for place in np.flatnonzero(inputs.months).tolist():
+            period = "month" if inputs.months[place] == 1 else "quarter"
+            notes.append(f"Each date of {names.network_inputs[place]} stands for its {period}.")
+        notes += _ROLES.get(self.features.kernel.role, [])
         return [
             *notes,
             "Fitted beforehand, by empirical Bayes: the scales of the kernel, which has "

@@ -16,7 +16,7 @@ from bayesmlp.models.infinite.scales import ScalePosterior, Targets
 from bayesmlp.models.infinite.search import Search, Working
 from bayesmlp.models.infinite.spread import Spread
 from bayesmlp.models.kernels.kernel import Kernel
-from bayesmlp.models.kernels.views import View
+from bayesmlp.models.views.inputs import View
 
 FOLDS = 5
 
@@ -55,7 +55,7 @@ class LeftOutLayer:
         repeats = None if sigmas is None else np.sum(sample.counts[rows] - 1)
         variances = self._variances[rows] / (1 if sigmas is None else sigmas**2)
         columns = zip(self._targets[rows].T, variances.T, strict=True)
-        pairs = sample.pairs(sample.rows[rows], self._search.priors)
+        pairs = sample.pairs(sample.rows[rows], self._search.family)
         return ScalePosterior(pairs, [Targets(y, own, repeats) for y, own in columns])
 
     def _leave_out(self, unseen: np.ndarray) -> _Fold:
@@ -90,7 +90,7 @@ class LeftOutLayer:
                 spreads.append(
                     self._spread(seen, output, marginal, ratios[output] * sigmas[output])
                 )
-        return _Fold(rows, Kernel.of(logs, sample.inputs), np.array(weights), spreads)
+        return _Fold(rows, search.family.at(logs), np.array(weights), spreads)
 
     def _spread(self, seen: np.ndarray, output: int, marginal: Marginal, sigma: float) -> Spread:
         """As the fit found it, from the errors of the `seen` rows alone."""
@@ -103,7 +103,7 @@ class LeftOutLayer:
         model = np.maximum(total - marginal.variances, 0) + imputed
         squares = (marginal.y - means) ** 2 / (model / own + sigma**2)
         view = sample.inputs.view(sample.X[sample.rows[seen]])
-        return Spread.fit(sample.inputs, view, means[seen], model[seen], squares[seen])
+        return Spread.fit(view, means[seen], model[seen], squares[seen], self._search.family.role)
 
     def moments(self, X: np.ndarray | None = None) -> np.ndarray:
         """The mean and sd of f, and the factor of any learned noise: (training rows, outputs, 3).
@@ -135,8 +135,7 @@ class LeftOutLayer:
         return found
 
     def _by_kernel(self, fold: _Fold, places: np.ndarray, view: View) -> np.ndarray:
-        pairs = self._search.pairs
-        between = fold.kernel.between(view, pairs.view, pairs.inputs.measured)
+        between = fold.kernel.between(view, self._search.pairs.view)
         return np.vecdot(between, fold.weights[:, places]).T
 
     def _at(self, rows: np.ndarray, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -149,5 +148,5 @@ class LeftOutLayer:
             view = sample.inputs.view(X[rows[own]])
             means[own] += self._by_kernel(fold, fold.rows.searchsorted(codes[own]), view)
             for output, spread in enumerate(fold.spreads):
-                factors[own, output] = spread(view, sample.inputs.measured, means[own, output])
+                factors[own, output] = spread(view, means[own, output])
         return means, factors

@@ -72,6 +72,7 @@ class LearnedNoise(Part):
 
         They gain what the kernel may have taken: its nearly white variance, and the degrees of
         freedom of its scales. Half of that gain, in the log, is also their further doubt.
+        Replicates leave the kernel nothing to take, and only the doubt remains.
         """
         errors = self.errors
         if errors is None or errors.spent is None:
@@ -80,7 +81,8 @@ class LearnedNoise(Part):
         gain = xr.DataArray(gains, dims="output")
         gain = gain.rename(output=sigma.dims[2]) if sigma.ndim > 2 else gain.mean()
         doubt = variables["sigma_doubt"] * gain / 2
-        return (sigma**2 + errors.nearly_white) ** 0.5 * np.exp(errors.spent + doubt)
+        taken = 0.0 if errors.has_pure_error else errors.spent
+        return (sigma**2 + errors.nearly_white) ** 0.5 * np.exp(taken + doubt)
 
     def imputed_share(self, missing: np.ndarray) -> np.ndarray | float:
         return self.errors.gap_share if self.errors else 1.0

@@ -13,7 +13,6 @@ from bayesmlp.models.infinite.factors import LeftOutErrors, NoiseFactors
 from bayesmlp.models.infinite.scales import INTERCEPT_VARIANCE, ScalePosterior, Targets
 from bayesmlp.models.infinite.search import Found, Search, Working, bulk
 from bayesmlp.models.infinite.spread import Spread, tails
-from bayesmlp.models.kernels.kernel import Kernel
 
 _GAP_SHARES = 0.5 ** np.arange(6)
 _OUTLYING = 4.5  # in sds: a row beyond it gets the variance that brings it back to there
@@ -34,7 +33,8 @@ class NormalSearch:
         rows, self.logs = self.sample.rows, search.quick(self.y).logs
         self.factors, self.own = np.ones(len(rows)), np.ones(self.y[rows].shape)
         self._round(bulk(self.y)[rows], steps=0 if len(rows) == len(search.few) else 8)
-        self._round(self.y[rows], steps=5 if np.log(self.factors).std() > 0.15 else 0)
+        has_changed = np.log(self.factors).std() > 0.15 or np.any(bulk(self.y) != self.y)
+        self._round(self.y[rows], steps=5 if has_changed else 0)
         # The sampler will see the last factors, so σ and the errors must go with those.
         counts = self.sample.counts[: len(rows)]
         outputs = [Targets.of(each, counts, self.factors) for each in self.y[rows].T]
@@ -42,16 +42,17 @@ class NormalSearch:
         self.model += self.gaps
 
     def _round(self, targets: np.ndarray, steps: int) -> None:
-        sample, view, inputs = self.sample, self.search.pairs.view, self.sample.inputs
+        sample, view = self.sample, self.search.pairs.view
         counts = sample.counts[: len(targets)]
         self.outputs = [Targets.of(each, counts, self.factors) for each in targets.T]
         self.posterior = ScalePosterior(self.search.pairs, self.outputs[:MOST_OUTPUTS])
         scales = self.posterior.mode(self.logs, steps) if steps else self.posterior.at(self.logs)
-        self.logs, self.kernel = scales.logs, Kernel.of(scales.logs, inputs)
+        self.logs, self.kernel = scales.logs, self.search.family.at(scales.logs)
         further, sigma = self.outputs[MOST_OUTPUTS:], self.posterior.sigmas(self.logs).mean()
-        means = self._take(
-            scales.marginals + self._with_best_sigmas(further, [sigma] * len(further))
-        )
+        fits = scales.marginals + self._with_best_sigmas(further, [sigma] * len(further))
+        self._take(fits)
+        self._let_wild_rows_agree(fits)
+        means = self.y[sample.rows] - self.errors
         self.gaps = self._gap_variances()
         self.gap_share = self._share_shown(self.gaps)
         self.gaps *= self.gap_share
@@ -60,11 +61,19 @@ class NormalSearch:
             means = self.search.means(self.kernel, self.weights, sample.rows)
         squares = self.errors**2 / (self.model / self.own + self.noises)
         self.spreads = [
-            Spread.fit(inputs, view, *columns)
+            Spread.fit(view, *columns, role=self.kernel.role)
             for columns in zip(means.T, self.model.T, squares.T, strict=True)
         ]
         self.own, self.factors = self._factors(sample.rows, means, self.errors, self.model)
         self.factors += np.mean(self.gaps / self.noises, axis=1)
+
+    def _let_wild_rows_agree(self, fits: list[Marginal]) -> None:
+        """A target that was held back is no outlier if other wild ones predict it."""
+        for y, errors, fit in zip(self.y[self.sample.rows].T, self.errors.T, fits, strict=True):
+            if np.any(y != fit.y):
+                unrestrained = fit.precision @ y / np.diag(fit.precision)
+                is_better = (y != fit.y) & (np.abs(unrestrained) < np.abs(errors))
+                errors[is_better] = unrestrained[is_better]
 
     def _gap_variances(self) -> np.ndarray:
         """How much each row's mean could differ, since some of its cells were filled in."""
@@ -84,15 +93,14 @@ class NormalSearch:
         fits = scipy.stats.t.logpdf(self.errors, 8, scale=np.sqrt(variances)).sum(axis=(1, 2))
         return float(_GAP_SHARES[np.argmax(fits - 2 * (_GAP_SHARES < 1))])
 
-    def _take(self, fits: list[Marginal]) -> np.ndarray:
-        """Keep each output's weights, σ² and left-out errors. Gives the left-out means."""
+    def _take(self, fits: list[Marginal]) -> None:
+        """Keep each output's weights, σ² and left-out errors."""
         sample, counts = self.sample, self.sample.counts[: len(self.sample.rows)]
         self.weights = np.column_stack([fit.weights for fit in fits])
         noises = np.column_stack([fit.variances - LEAST_NOISE for fit in fits])
         self.noises = np.mean(noises * (counts / self.factors)[:, None], axis=0)
         means, variances = np.stack([fit.left_out() for fit in fits], axis=-1)
         self.errors, self.model = self.y[sample.rows] - means, np.maximum(variances - noises, 0)
-        return means
 
     def _with_best_sigmas(self, outputs: list[Targets], sigmas: Iterable[float]) -> list[Marginal]:
         """Under the kernel as it is, by MacKay's iteration from these values of σ."""
@@ -116,7 +124,7 @@ class NormalSearch:
         inputs = self.sample.inputs
         view = inputs.view(self.sample.X[rows])
         pairs = zip(self.spreads, means.T, strict=True)
-        own = np.column_stack([spread(view, inputs.measured, mean) for spread, mean in pairs])
+        own = np.column_stack([spread(view, mean) for spread, mean in pairs])
         added = np.maximum((errors**2 / _OUTLYING**2 - model) / self.noises - own, 0)
         return own, own.mean(axis=1) + added.max(axis=1)
 
@@ -141,12 +149,12 @@ class NormalSearch:
         # Variance that the kernel has in all or most directions could as well be noise. In a
         # designed experiment it cannot: the kernel is smooth, and the runs are just far apart.
         values = linalg.eigvalsh(self.posterior.covariance(self.logs), check_finite=False)
-        share = (with_layer and not sample.inputs.designed) * len(sample.rows) / len(sample.order)
+        share = (with_layer and self.kernel.role == "usual") * len(sample.rows) / len(sample.order)
         white, nearly_white = share * np.quantile(values, [0, 0.25]).clip(0)
         noise = NoiseFactors(
             factors=factors[sample.codes, None],
             inputs=sample.inputs,
-            kernel=stacked([self.kernel]),
+            kernels=[self.kernel],
             rows=sample.X[sample.rows],
             weights=self.weights[None],
             intercepts=INTERCEPT_VARIANCE * self.weights.sum(axis=0)[None],
@@ -160,7 +168,8 @@ class NormalSearch:
             copies=float(sample.copies),
             gap_share=self.gap_share,
             nearly_white=float(nearly_white * self.unit**2),
-            spent=float(spent * (with_layer and not self.search.pairs.has_pure_error)),
+            spent=float(spent * with_layer),
+            has_pure_error=self.search.pairs.has_pure_error,
         )
         counts = sample.counts[: len(sample.rows)]
         working = Working(

@@ -9,17 +9,22 @@ so the posterior of the weights has one mode.
 
 from functools import partial
 
+import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable as Tensor
 
 from bayesmlp.models.fitting.building import Build, free_variables, required
 from bayesmlp.models.fitting.declared import Function
-from bayesmlp.models.fitting.graphs import OfEachRow
+from bayesmlp.models.fitting.graphs import OfEachRow, value_of
+from bayesmlp.models.infinite.choosing import KernelOptions
 from bayesmlp.models.infinite.features import UNSPANNED
 from bayesmlp.models.infinite.layer import Layer
-from bayesmlp.models.kernels.terms import USUAL_KERNEL, USUAL_RELEVANCE, KernelTerm, LogPrior
+from bayesmlp.models.kernels.either import usual_kernel
+from bayesmlp.models.kernels.kernel import USUAL_RELEVANCE
+from bayesmlp.models.kernels.term import KernelPart, KernelTerm, LogPrior, checked_prior
 from bayesmlp.models.parts.coefficients import hidden_inputs
+from bayesmlp.models.parts.columns import marks_of
 from bayesmlp.models.parts.freed import LAGS, LeftOut, freed_terms, plus_freed_terms
 from bayesmlp.models.parts.scales import Weights, normal_weights
 from bayesmlp.models.reductions import softmax
@@ -27,7 +32,7 @@ from bayesmlp.models.reductions import softmax
 
 def gaussian_process(
     inputs: Tensor,
-    kernel: KernelTerm | None = None,
+    kernel: KernelPart | None = None,
     outputs: tuple[int, ...] = (),
     *,
     scale: float = 1.0,
@@ -38,12 +43,30 @@ def gaussian_process(
     The scales of the `kernel` are fitted beforehand, to the model that the file builds. Each column
     has one more, whose log has the prior `relevance`. `scale` then multiplies the prior sd of f.
     """
-    if kernel is not None and not isinstance(kernel, KernelTerm):
+    if kernel is not None and not isinstance(kernel, KernelPart):
         raise ValueError(f"kernel={kernel!r} must be a sum of terms, such as bm.Line()")
     build = required("A Gaussian process")
     function = build.add_function(inputs, tuple(outputs), linear=False)
-    function.kernel = (kernel or USUAL_KERNEL).priors() | {"columns": {"scale": relevance}}
+    candidates = [
+        own._replace(terms=tuple(_on_its_columns(term, function, build) for term in own.terms))
+        for own in (kernel or usual_kernel()).candidates()
+    ]
+    function.kernel = KernelOptions(candidates, checked_prior("relevance", relevance))
     return declare_process(build, function, normal_weights(scale))
+
+
+def _on_its_columns(term: KernelTerm, function: Function, build: Build) -> KernelTerm:
+    if not term.columns:
+        return term
+    table, X = build.columns, value_of(function.inputs)
+    for name in term.columns:
+        if not function.given.marks(marks_of(table, [name])).any():
+            raise ValueError(f"the kernel names {name!r}, which is not among its inputs")
+    places = function.given.places(table.X.shape[1])
+    is_as_given = np.all(table.X[:, places] == X, axis=0) & ~table.indicators[places]
+    at_zero, at_one = table.unscaled(np.outer([0, 1], np.ones(table.X.shape[1])))
+    units = (at_one - at_zero)[places] * is_as_given
+    return term.on(function.given.marks(marks_of(table, term.columns)), units)
 
 
 def declare_process(

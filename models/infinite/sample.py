@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from bayesmlp.models.fitting.inputs import InputColumns
-from bayesmlp.models.kernels.kernel import Pairs
-from bayesmlp.models.kernels.views import Inputs
+from bayesmlp.models.kernels.kernel import KernelFamily, Pairs
+from bayesmlp.models.views.inputs import Inputs
 
 _MOST_ROWS, _MOST_PAIRS = 1200, 1.5e8  # of the sample: its cost is their cube, and its memory
 
@@ -38,13 +38,13 @@ class Sample:
         groups: np.ndarray | None = None,
         slopes: Sequence[tuple[int, np.ndarray]] = (),
         strata: np.ndarray | None = None,
-        may_be_designed: bool = False,
+        has_seasons: bool = True,
     ) -> None:
         X = self.X = columns.X
         self.impute, self._slopes = columns.impute, slopes
         self._groups = np.empty((len(X), 0)) if groups is None else groups.reshape(len(X), -1)
         self.inputs = Inputs.learn(
-            X, columns.owners, columns.indicators, columns.days, may_be_designed
+            X, columns.owners, columns.indicators, columns.days, columns.origins, has_seasons
         )
         own = np.ones(len(X)) if weights is None else weights
 
@@ -64,12 +64,12 @@ class Sample:
         affordable = np.sqrt(_MOST_PAIRS / max(1, self.inputs.measured.sum()))
         self.rows = self.order[: int(min(_MOST_ROWS, affordable))]
 
-    def pairs(self, rows: np.ndarray, priors: np.ndarray) -> Pairs:
+    def pairs(self, rows: np.ndarray, family: KernelFamily) -> Pairs:
         """The covariance of these rows, with that of each random intercept and slope."""
         shared = [1.0 * np.equal.outer(codes, codes) for codes in self._groups[rows].T]
         for grouping, x in self._slopes:
             shared.append(shared[grouping] * np.outer(x[rows], x[rows]))
-        return Pairs(self.inputs, self.X[rows], priors, shared)
+        return Pairs(family, self.X[rows], shared)
 
 
 def _shuffled(rows: np.ndarray, strata: np.ndarray | None) -> np.ndarray:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 import scipy  # whose `optimize` loads on first use
-from scipy import linalg
+from scipy import linalg, special
 
 from bayesmlp.models.fitting.marginal import Marginal
 from bayesmlp.models.fitting.propagation import LEAST_NOISE
@@ -79,7 +79,7 @@ class ScalePosterior:
         """
         own, sds = logs[: self.count] - self.centres[: self.count], self.sds[: self.count]
         log_variances = 2 * logs[self.count :]
-        variances, power = np.exp(log_variances), 0.2 if self.pairs.has_pure_error else 1
+        variances, power = np.exp(log_variances), self._noise_power
         value = np.sum(power * log_variances - variances) - np.sum((own / sds) ** 2) / 2
         return (
             value,
@@ -112,6 +112,17 @@ class ScalePosterior:
                 moves[:, self.count + number] = 2 * (each.variances - LEAST_NOISE) * each.weights
             total += moves.T @ each.precision @ moves / 2
         return total
+
+    def log_evidence(self, logs: np.ndarray) -> float:
+        """The integral of prior × marginal likelihood, by Laplace's method about their peak."""
+        peak = self.at(logs)
+        normaliser = np.log(self.sds[: self.count]).sum()
+        normaliser += len(self._repeats) * special.gammaln(self._noise_power)
+        return peak.log_density - normaliser - np.linalg.slogdet(self.curvature(peak))[1] / 2
+
+    @property
+    def _noise_power(self) -> float:
+        return 0.2 if self.pairs.has_pure_error else 1
 
     def degrees_of_freedom(self, logs: np.ndarray) -> float:
         """How many of the kernel's scales the rows have determined (MacKay, 1992)."""

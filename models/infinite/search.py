@@ -12,13 +12,7 @@ from bayesmlp.models.fitting.propagation import MOST_OUTPUTS
 from bayesmlp.models.infinite.factors import LeftOutErrors, NoiseFactors
 from bayesmlp.models.infinite.sample import Sample
 from bayesmlp.models.infinite.scales import INTERCEPT_VARIANCE, ScalePosterior, Scales, Targets
-from bayesmlp.models.kernels.kernel import (
-    USUAL_PRIORS,
-    Kernel,
-    KernelPriors,
-    Pairs,
-    scale_priors,
-)
+from bayesmlp.models.kernels.kernel import Kernel, KernelFamily, Pairs
 
 _QUICK_ROWS = 250
 
@@ -80,44 +74,47 @@ def bulk(y: np.ndarray) -> np.ndarray:
 
 
 class Search:
-    """The scales are first fitted to a `few` rows, from where the whole sample needs few steps.
+    """The scales are first fitted to a `few` rows, from where the whole sample needs few steps."""
 
-    The kernel leaves out the `hidden` inputs.
-    """
-
-    def __init__(
-        self, sample: Sample, priors: KernelPriors = USUAL_PRIORS, hidden: np.ndarray | bool = False
-    ) -> None:
-        self.sample, self.few, inputs = sample, sample.rows[:_QUICK_ROWS], sample.inputs
-        hidden = np.r_[np.broadcast_to(hidden, inputs.days.shape), np.zeros(inputs.seasons.size)]
-        self.priors = scale_priors(priors, np.bincount(inputs.columns, hidden), inputs)
+    def __init__(self, sample: Sample, family: KernelFamily) -> None:
+        self.sample, self.family = sample, family
+        self.few = sample.rows[:_QUICK_ROWS]
         self._start: np.ndarray | None = None
 
     @cached_property
     def few_pairs(self) -> Pairs:
-        return self.sample.pairs(self.few, self.priors)
+        return self.sample.pairs(self.few, self.family)
 
     @cached_property
     def pairs(self) -> Pairs:
         rows = self.sample.rows
         return (
-            self.few_pairs if len(rows) == len(self.few) else self.sample.pairs(rows, self.priors)
+            self.few_pairs if len(rows) == len(self.few) else self.sample.pairs(rows, self.family)
         )
 
     def quick(self, y: np.ndarray) -> Scales:
         """The scales for the `few` rows of these standardised numbers, with Normal noise."""
-        counts, outputs = self.sample.counts[: len(self.few)], bulk(y).reshape(len(y), -1).T
-        targets = [Targets.of(each[self.few], counts) for each in outputs[:MOST_OUTPUTS]]
-        scales = ScalePosterior(self.few_pairs, targets).mode(self._start)
+        scales = self._quick_posterior(y).mode(self._start)
         self._start = scales.logs
         return scales
+
+    def log_evidence(self, y: np.ndarray) -> float:
+        """The log marginal likelihood of the same, with the scales integrated out."""
+        return self._quick_posterior(y).log_evidence(self.quick(y).logs)
+
+    def _quick_posterior(self, y: np.ndarray) -> ScalePosterior:
+        counts = self.sample.counts[: len(self.few)]
+        outputs = bulk(y).reshape(len(y), -1).T
+        targets = [Targets.of(each[self.few], counts) for each in outputs[:MOST_OUTPUTS]]
+        return ScalePosterior(self.few_pairs, targets)
 
     def unseen(self, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The mean and the variance of each of the `few` rows, given the others.
 
         Along a date, each of the last four eighths of the rows is given only the earlier ones.
         """
-        scales, dates = self.quick(y), self.few_pairs.view.dates
+        scales = self.quick(y)
+        dates = self.few_pairs.view.wandering[:, self.sample.inputs.days > 0]
         fit, count = scales.marginals[0], len(self.few_pairs.priors)
         (means, variances), noise = fit.left_out(), np.asarray(fit.variances)
         if dates.size and len(dates) >= 16:
@@ -157,6 +154,6 @@ class Search:
         inputs = self.sample.inputs
 
         def predict(X: np.ndarray) -> np.ndarray:
-            return kernel.between(inputs.view(X), self.pairs.view, inputs.measured) @ weights
+            return kernel.between(inputs.view(X), self.pairs.view) @ weights
 
         return by_block(predict, X) + INTERCEPT_VARIANCE * weights.sum(axis=0)

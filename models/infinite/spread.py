@@ -6,7 +6,8 @@ import numpy as np
 import scipy  # whose `stats` is slow to import, and loads on first use
 from scipy import special
 
-from bayesmlp.models.kernels.views import Inputs, View
+from bayesmlp.models.views.designs import count_replicates
+from bayesmlp.models.views.inputs import View
 
 _AMPLITUDES = np.array([0, 0.1, 0.25, 0.6, 1.5, 3])  # of one term of the log variance
 _LARGEST_SQUARE = 12.0  # of a standardised error: beyond it, a row says no more about its region
@@ -25,14 +26,19 @@ class Spread(NamedTuple):
     weights: np.ndarray
     limits: np.ndarray
 
-    def __call__(self, view: View, measured: np.ndarray, means: np.ndarray) -> np.ndarray:
+    def __call__(self, view: View, means: np.ndarray) -> np.ndarray:
         """The factor of each row's variance."""
-        logs = _basis(view, measured, means, self.quantiles) @ self.weights[1:] + self.weights[0]
+        logs = _basis(view, means, self.quantiles) @ self.weights[1:] + self.weights[0]
         return np.exp(np.clip(logs, *self.limits))
 
     @classmethod
     def fit(
-        cls, inputs: Inputs, view: View, means: np.ndarray, doubts: np.ndarray, squares: np.ndarray
+        cls,
+        view: View,
+        means: np.ndarray,
+        doubts: np.ndarray,
+        squares: np.ndarray,
+        role: str = "usual",
     ) -> Self:
         """From `squares`, each the row's variance times a χ²₁. The factors have a mean of 1.
 
@@ -43,7 +49,8 @@ class Spread(NamedTuple):
         # drawn from its posterior, whose variance is in `doubts`.
         means = means + np.sqrt(doubts) * np.random.default_rng(0).normal(size=len(means))
         quantiles = np.quantile(means, np.linspace(0, 1, _QUANTILES))
-        raw = _basis(view, inputs.measured, means, quantiles)
+        inputs = view.inputs
+        raw = _basis(view, means, quantiles)
         basis, count = raw - raw.mean(axis=0), inputs.columns.max() + 1
         owners = np.r_[
             [-2] * 6,
@@ -51,8 +58,8 @@ class Spread(NamedTuple):
             inputs.columns,
             np.tile(inputs.columns[inputs.measured], 3),
         ]
-        # The errors of a design's runs are mostly those of f, unless the runs are replicated.
-        informed = not inputs.designed or len(means) >= 2 * len(np.unique(view.line, axis=0))
+        # Under a smooth kernel the errors are mostly those of f, unless runs are replicated.
+        informed = role == "usual" or 2 * count_replicates(view.line) >= len(means)
         terms = [
             _Term(basis, owners == owner, chance=0.5 if owner < 0 else min(0.2, 0.5 / count))
             for owner in np.unique(owners)
@@ -77,9 +84,8 @@ class Spread(NamedTuple):
         return cls(quantiles, np.r_[constant, weights], limits)
 
 
-def _basis(
-    view: View, measured: np.ndarray, means: np.ndarray, quantiles: np.ndarray
-) -> np.ndarray:
+def _basis(view: View, means: np.ndarray, quantiles: np.ndarray) -> np.ndarray:
+    measured = view.inputs.measured
     share = np.interp(means, quantiles, np.linspace(0, 1, len(quantiles)))
     scaled = (means - quantiles.mean()) / (quantiles.std() or 1)
     lines, shares = np.clip(view.smooth, -3, 3), np.clip(view.ranks[:, measured] / 3, 0, 1)

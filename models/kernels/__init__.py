@@ -1,1 +1,1 @@
-"""The kernel of the Gaussian process, and how it sees the inputs."""
+"""The kernel of the Gaussian process: one term to a file, and their sum in kernel.py."""

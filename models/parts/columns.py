@@ -1,6 +1,6 @@
 """The table's columns, by name and in their own units."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from difflib import get_close_matches
 
 import numpy as np
@@ -39,9 +39,13 @@ def column(inputs: Tensor, name: Hashable) -> Tensor:
 def without(inputs: Tensor, *names: Hashable) -> Tensor:
     """The inputs, less those of these columns. If none are left, it is one column of zeros."""
     table = _checked_table(inputs, required("bm.without").columns, "bm.without")
-    dropped = [_position(table, name) for name in names]
-    kept = np.flatnonzero(~np.isin(table.owners, dropped))
+    kept = np.flatnonzero(~marks_of(table, names))
     return inputs[:, kept] if len(kept) else 0 * inputs[:, :1]
+
+
+def marks_of(table: InputColumns, names: Iterable[Hashable]) -> np.ndarray:
+    """Marks the inputs of these columns."""
+    return np.isin(table.owners, [_position(table, name) for name in names])
 
 
 def _checked_table(inputs: Tensor, table: InputColumns, function: str) -> InputColumns:

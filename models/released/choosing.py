@@ -11,7 +11,7 @@ from bayesmlp.models.defaults.options import check_arrays, checked_options
 from bayesmlp.models.defaults.settings import NetworkSettings, empirical_bayes, rounded
 from bayesmlp.models.fitting.building import current
 from bayesmlp.models.fitting.graphs import value_of
-from bayesmlp.models.kernels.kernel import USUAL_PRIORS, KernelPriors
+from bayesmlp.models.released.kernel import KernelPriors
 from bayesmlp.models.released.network import Network, Outcome
 from bayesmlp.models.released.priors import usual_activation
 from bayesmlp.models.sparse.process import variance_left
@@ -57,7 +57,7 @@ def choose_network(
     outputs: tuple[int, ...],
     outcome: Outcome,
     prior: str = "normal",
-    kernel: KernelPriors = USUAL_PRIORS,
+    kernel: KernelPriors | None = None,
     scales: Mapping[str, float] | None = None,
     /,
     *,

@@ -11,8 +11,8 @@ from pytensor.tensor import TensorVariable
 
 from bayesmlp.models.defaults.options import ACTIVATION_GAINS, layer_widths, lookup
 from bayesmlp.models.fitting.graphs import value_of
-from bayesmlp.models.kernels.kernel import USUAL_PRIORS, KernelPriors
 from bayesmlp.models.parts.scales import Weights
+from bayesmlp.models.released.kernel import KernelPriors
 
 _ACTIVATIONS = {
     "relu": lambda z: pt.switch(z > 0, z, 0.0),
@@ -60,7 +60,7 @@ class Network:
     unreduced: np.ndarray | None = None
     outcome: Outcome | None = None
     scales: Mapping[str, float] = field(default_factory=dict)
-    kernel: KernelPriors = field(default_factory=lambda: USUAL_PRIORS)
+    kernel: KernelPriors | None = None
     prior_scale: TensorVariable | float = 1.0
     noise_prior: tuple = ()
     """τ₀ and (α₀, β₀), where `choose_network` has settled them."""

@@ -16,6 +16,7 @@ from bayesmlp.models.parts.coefficients import hidden_inputs
 from bayesmlp.models.parts.curves import column_curves
 from bayesmlp.models.parts.freed import plus_freed_terms
 from bayesmlp.models.parts.scales import Weights, learned_scale
+from bayesmlp.models.released.kernel import kernel_options
 from bayesmlp.models.released.network import Network
 from bayesmlp.models.sparse.process import SparseOptions, declare_sparse
 from bayesmlp.models.templates.catalogue import PRIORS, prior_named
@@ -52,7 +53,7 @@ def _fitted(prior: str, network: Network, weights: Weights, tau: Tensor) -> Tens
         options = SparseOptions(tau, features, slots, intercept, mix=_output_mix(network))
         return declare_sparse(build, function, weights, options)
 
-    function.kernel = network.kernel
+    function.kernel = None if network.kernel is None else kernel_options(network.kernel)
     return declare_process(build, function, weights, features, intercept)
 
 

@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 import pytest
 
-import bayesmlp
 from bayesmlp.cli import commands, main
 from bayesmlp.cli.arguments import build_parser
 from bayesmlp.cli.inputs import read_new_rows, read_training_rows

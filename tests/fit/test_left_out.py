@@ -14,11 +14,11 @@ from bayesmlp import BayesianMLPClassifier, BayesianMLPRegressor, load
 from bayesmlp.evaluation.comparison import make_folds
 from bayesmlp.fit import inference_data, left_out
 from bayesmlp.models.fitting.inputs import InputColumns
+from bayesmlp.models.infinite.choosing import KernelOptions
 from bayesmlp.models.infinite.left_out import LeftOutLayer
 from bayesmlp.models.infinite.sample import Sample
-from bayesmlp.models.infinite.search import Search, Working
+from bayesmlp.models.infinite.search import Working
 from bayesmlp.models.infinite.spread import Spread
-from bayesmlp.models.kernels.kernel import Kernel
 
 RUN = {"n_jobs": 1, "random_state": 0}
 SHORT = {"chains": 2, "tune": 50, "draws": 150, **RUN}
@@ -38,13 +38,13 @@ def weak():
 
 def test_a_row_in_closed_form_is_a_gaussian_process_without_it():
     X, y = table(30, 2)
-    search = Search(Sample(InputColumns.plain(X), y))
+    search = KernelOptions.usual().search(Sample(InputColumns.plain(X), y), "usual")
     working = Working(y[:, None], np.full((30, 1), 0.5), offset=0, unit=1)
     layer, other = LeftOutLayer(search, working, lambda: None), X[::-1]
     rows, kernel, *_ = layer._folds[0]
     row, inputs = search.sample.rows[rows[0]], search.sample.inputs
     view, rest = inputs.view(np.vstack([X, other[row]])), np.delete(np.arange(30), row)
-    K = Kernel.between(kernel, view, view, inputs.measured) + 1
+    K = kernel.between(view, view) + 1
     gain = np.linalg.solve(K[np.ix_(rest, rest)] + 0.5 * np.eye(29), K[rest]).T
     expected = gain[row] @ y[rest], np.sqrt(K[row, row] - gain[row] @ K[rest, row])
     np.testing.assert_allclose(layer.moments()[row, 0, :2], expected, atol=1e-3)
@@ -56,7 +56,7 @@ def test_a_rows_own_target_does_not_reach_its_left_out_mean():
 
     def means(y):
         working = Working(y[:, None], np.ones((30, 1)), offset=0, unit=1)
-        search = Search(Sample(InputColumns.plain(X), y))
+        search = KernelOptions.usual().search(Sample(InputColumns.plain(X), y), "usual")
         return LeftOutLayer(search, working, lambda: None).moments()[:, 0, 0]
 
     change = means(y + 3 * (np.arange(30) == 7)) - means(y)

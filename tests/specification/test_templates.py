@@ -141,31 +141,26 @@ def test_the_papers_files_are_their_templates_with_annotations(template, task):
 
 
 def changes(text):
-    """The template with each line of code left out, and with each number changed, in turn."""
-    lines, tree = text.splitlines(True), ast.parse(text)
-    for node in ast.walk(tree):
+    """The template with each line or term left out, and with each number changed, in turn."""
+    for node in ast.walk(ast.parse(text)):
         is_text = isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
         if isinstance(node, ast.stmt) and not is_text and not hasattr(node, "body"):
             new = "pass"
-        elif isinstance(node, ast.Call) and re.fullmatch(r"bm\.[A-Z]\w+\(\)", ast.unparse(node)):
-            if "Softplus" in ast.unparse(node):
-                continue
-            yield lines[node.lineno - 1].strip(), without_term(lines, node.lineno - 1)
+        elif isinstance(node, ast.BinOp) and ast.unparse(node.right).startswith("bm."):
+            for term, rest in ((node.right, node.left), (node.left, node.right)):
+                yield ast.unparse(term), replaced(text, node, ast.unparse(rest))
             continue
         elif isinstance(node, ast.Constant) and type(node.value) in (int, float):
             new = f"({node.value} + {1 if isinstance(node.value, int) else 0.3})"
         else:
             continue
-        line = lines[node.lineno - 1]
-        start = len("".join(lines[: node.lineno - 1])) + len(
-            line.encode()[: node.col_offset].decode()
-        )
-        end = start + len(ast.get_source_segment(text, node))
-        yield line.strip(), text[:start] + new + text[end:]
+        yield text.splitlines()[node.lineno - 1].strip(), replaced(text, node, new)
 
 
-def without_term(lines, number):
-    return "".join(lines[:number] + lines[number + 1 :]).replace("(\n        + ", "(\n        ")
+def replaced(text, node, new):
+    before = "".join(text.splitlines(True)[: node.lineno - 1]).encode()
+    start = len(text.encode()[: len(before) + node.col_offset].decode())
+    return text[:start] + new + text[start + len(ast.get_source_segment(text, node)) :]
 
 
 @pytest.mark.slow
@@ -175,7 +170,7 @@ def without_term(lines, number):
 )
 def test_every_line_and_number_of_a_template_counts(write, template, task, prior):
     model, X, y = study(task)
-    days = pd.DataFrame({"day": pd.date_range("2020", periods=40)})
+    days = pd.DataFrame({"day": pd.date_range("2020", periods=40, freq="11D")})
     design = pd.DataFrame(np.argwhere(np.ones((5, 4, 2)))).add_prefix("x")
     tables = [(X, y), *((table.join(X.filter(["n"])), y) for table in (days, design))]
     if task == "classification":

@@ -11,9 +11,8 @@ from bayesmlp.features.rows import Rows
 from bayesmlp.fit.result import Fit
 from bayesmlp.models.fitting.inputs import InputColumns
 from bayesmlp.models.fitting.marginal import Marginal
+from bayesmlp.models.infinite.choosing import KernelOptions
 from bayesmlp.models.infinite.sample import Sample
-from bayesmlp.models.infinite.search import Search
-from bayesmlp.models.kernels.kernel import Kernel
 from bayesmlp.models.sparse.prior import Sparse
 
 _MANY_INPUTS, _MOST_STRONG, _ROWS_AN_INPUT = 200, 5, 4
@@ -33,9 +32,10 @@ class ByLayer:
         columns = columns if others.sum() <= _MANY_INPUTS else 0 * columns  # then one scale for all
         known = InputColumns.plain(rows.X[:, others])
         known = known._replace(owners=columns, indicators=encoder.indicators_[others])
-        self._search = search = Search(Sample(known, lines, groups=rows.extras.get("groups")))
-        logs, sample = search.quick(lines).logs, search.sample
-        self._kernel = Kernel.of(logs, sample.inputs)
+        sample = Sample(known, lines, groups=rows.extras.get("groups"))
+        self._search = search = KernelOptions.usual().search(sample, "usual")
+        logs = search.quick(lines).logs
+        self._kernel = search.family.at(logs)
         self._weights, left_out = search.solved(logs, lines)
         self.training = self(rows)
         if not search.pairs.others:  # with groups, a left-out row would still have its group

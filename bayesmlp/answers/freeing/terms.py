@@ -28,9 +28,9 @@ from bayesmlp.features.rows import FREED, Rows
 from bayesmlp.fit.result import Fit
 from bayesmlp.models.fitting.graphs import value_of
 from bayesmlp.models.fitting.parts import Question
-from bayesmlp.models.kernels.views import Inputs
 from bayesmlp.models.parts.coefficients import Coefficients
 from bayesmlp.models.parts.freed import LAGS, FreedTerms
+from bayesmlp.models.views.inputs import Inputs
 from bayesmlp.specification.blueprint import Blueprint
 
 # Prior sds, for a standardised column and target

@@ -18,7 +18,8 @@ _MOST_INPUTS = 200  # of a table whose relations, and whose ranges by level, are
 class TrainingRegion:
     """The rows' extent, the linear relations that they keep, and the ranges of their levels.
 
-    `view` transforms each column of some scaled rows, as the model does.
+    `view` transforms each column of some scaled rows, as the model does. `unseen` marks those
+    that are new to the model in another way, as by their weekday.
     """
 
     def __init__(
@@ -27,7 +28,9 @@ class TrainingRegion:
         encoder: TableEncoder,
         scaler: Scaler,
         view: Callable[[np.ndarray], np.ndarray] = np.asarray,
+        unseen: Callable[[np.ndarray], np.ndarray | bool] = lambda _: False,
     ) -> None:
+        self._unseen = unseen
         self._rows, self._encoder, self._scaler, self._view = rows, encoder, scaler, view
         self._is_narrow = rows.X.shape[1] <= _MOST_INPUTS
         self._kinds = np.array(encoder.kinds_)[encoder.owners_]
@@ -66,7 +69,7 @@ class TrainingRegion:
 
     def outside(self, X: np.ndarray) -> np.ndarray:
         """Whether each scaled row is far, breaks a relation, or leaves its level's range."""
-        far = self._distances.outside(X)
+        far = self._distances.outside(X) | self._unseen(X)
         if not self._is_narrow:
             return far
         encoded = self._scaler.inverse_transform(X)

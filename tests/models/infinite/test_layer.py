@@ -11,20 +11,20 @@ from bayesmlp.models.fitting.beforehand import fit_parts
 from bayesmlp.models.fitting.building import Build
 from bayesmlp.models.fitting.inputs import InputColumns
 from bayesmlp.models.fitting.parts import Parts
+from bayesmlp.models.infinite.choosing import KernelOptions
 from bayesmlp.models.infinite.features import find_features
 from bayesmlp.models.infinite.normal import NormalSearch
 from bayesmlp.models.infinite.sample import Sample
 from bayesmlp.models.infinite.scales import ScalePosterior, Targets
-from bayesmlp.models.infinite.search import Search
-from bayesmlp.models.kernels.kernel import USUAL_PRIORS, Kernel, Pairs, scale_priors
-from bayesmlp.models.kernels.views import Inputs
+from bayesmlp.models.kernels.kernel import KernelFamily, Pairs
+from bayesmlp.models.views.inputs import Inputs
 
 RNG = np.random.default_rng(0)
 ALL = np.column_stack([RNG.normal(size=(90, 2)), RNG.lognormal(size=90), RNG.random(90) < 0.5])
 X, NEW = ALL[:60], 1.5 * ALL[60:]
 Y = stats.zscore(np.sin(2 * X[:, 0]) + X[:, 3] + 0.2 * RNG.normal(size=60))
 INPUTS = Inputs.learn(X, np.arange(4), np.zeros(4, bool))
-PRIORS = scale_priors(USUAL_PRIORS, np.zeros(4, bool), INPUTS)
+FAMILY = KernelFamily(KernelOptions.usual().candidates[0], INPUTS)
 
 
 def test_the_views_are_a_bent_log_a_rank_and_two_straight_lines():
@@ -36,7 +36,8 @@ def test_the_views_are_a_bent_log_a_rank_and_two_straight_lines():
         view.ranks[:, 0], 3 * (stats.rankdata(X[:, 0]) - 0.5) / 60, atol=0.04
     )
     np.testing.assert_allclose(
-        (far.line - view.line)[:, [0, 4]], [100 / INPUTS.spreads[[0, 4]]] * 60
+        np.c_[far.line - view.line, far.further - view.further][:, [0, 4]],
+        [100 / INPUTS.spreads[[0, 4]]] * 60,
     )
     np.testing.assert_allclose(far.smooth[:, 0], 3 + np.arcsinh(far.line[:, 0] - 3))
     beyond = (X[:, 0] + 100 - X[:, 0].max()) / np.ptp(X[:, 0])
@@ -44,18 +45,16 @@ def test_the_views_are_a_bent_log_a_rank_and_two_straight_lines():
 
 
 def test_the_kernel_is_its_formula():
-    g1, g2, a1, a2, a3, a4, _, _, *s = scales = RNG.uniform(0.5, 2, 12)
+    a1, g1, a2, g2, a3, a4, *s = scales = RNG.uniform(0.5, 2, 10)
     view, s = INPUTS.view(X), np.array(s)
     r = g1 * np.sqrt(np.mean(s**2 * (view.smooth[:, None] - view.smooth) ** 2, axis=-1))
     steps = g2 * np.mean(s**1.5 * np.abs(view.ranks[:, None] - view.ranks), axis=-1)
-    lines = view.line * np.r_[a3 * s, a4 * s[2]] / 2
+    lines = np.c_[view.line, view.further] * np.r_[a3 * s, a4 * s[2]] / 2
     expected = a1**2 * (1 + r) * np.exp(-r) + a2**2 * np.exp(-steps) + lines @ lines.T
-    kernel = Kernel.of(np.log(scales), INPUTS)
-    np.testing.assert_allclose(kernel.between(view, view, INPUTS.measured), expected, atol=1e-9)
+    kernel = FAMILY.at(np.log(scales))
+    np.testing.assert_allclose(kernel.between(view, view), expected, atol=1e-9)
     np.testing.assert_allclose(kernel.within(view), np.diag(expected))
-    np.testing.assert_allclose(
-        Pairs(INPUTS, X, PRIORS).covariance(np.log(scales)), expected, atol=1e-5
-    )
+    np.testing.assert_allclose(Pairs(FAMILY, X).covariance(np.log(scales)), expected, atol=1e-4)
 
 
 @pytest.mark.parametrize(
@@ -67,7 +66,7 @@ def test_the_kernel_is_its_formula():
 )
 def test_the_slopes_of_the_marginal_likelihood_are_its_differences(response):
     farms = np.equal.outer(np.arange(60) % 6, np.arange(60) % 6) * 1.0
-    posterior = ScalePosterior(Pairs(INPUTS, X, PRIORS, [farms]), [response])
+    posterior = ScalePosterior(Pairs(FAMILY, X, [farms]), [response])
     logs = posterior.centres + 0.3
     slopes = posterior._slopes(posterior.at(logs))
     steps = 0.02 * np.eye(len(logs))
@@ -78,53 +77,16 @@ def test_the_slopes_of_the_marginal_likelihood_are_its_differences(response):
     np.testing.assert_allclose(slopes, differences, rtol=0.02, atol=0.03)
 
 
-DATED = Inputs.learn(X[:, :2], np.arange(2), np.zeros(2, bool), days=np.array([300.0, 0]))
-PLAN = np.array(np.meshgrid(*[[-1.0, 0, 1]] * 3)).reshape(3, -1).T
-PLANNED = Inputs.learn(PLAN, np.arange(3), np.zeros(3, bool), may_be_designed=True)
-
-
-def test_a_date_adds_an_ornstein_uhlenbeck_process():
-    logs, view = np.r_[np.zeros(6), np.log([2, 3]), np.zeros(3)], DATED.view(X[:, :2])
-    whole, without = (
-        Kernel.of(own, DATED).between(view, view, DATED.measured)
-        for own in (logs, logs - 50 * np.eye(11)[6])
-    )
-    gaps = np.abs(view.line[:, :1] - view.line[:, 0])
-    np.testing.assert_allclose(whole - without, 4 / 6 * np.exp(-3 * gaps), atol=1e-9)
-    np.testing.assert_allclose(Kernel.of(logs, DATED).within(view), np.diag(whole))
-
-
-def test_a_designs_kernel_is_a_gaussian_a_line_and_a_quadratic():
-    g1, _, a1, _, a3, a4, _, _, *s = scales = np.r_[1.3, 1, 0.7, 1e-9, 0.5, 2, 1, 1, 0.8, 1, 1.5]
-    z, view = stats.zscore(PLAN) * s / np.sqrt(3), PLANNED.view(PLAN)
-    squares = np.sum((z[:, None] - z) ** 2, axis=-1)
-    expected = a1**2 * np.exp(-(g1**2) * squares / 2) + a3**2 * z @ z.T + a4**2 * (z @ z.T) ** 2
-    found = Kernel.of(np.log(scales), PLANNED).between(view, view, PLANNED.measured)
-    np.testing.assert_allclose(found, expected, atol=1e-9)
-
-
-@pytest.mark.parametrize(("inputs", "rows"), [(DATED, X[:, :2]), (PLANNED, PLAN)])
-def test_so_are_the_slopes_with_dates_and_in_a_design(inputs, rows):
-    priors = np.tile([0.0, 1], (9 + inputs.columns.max(), 1))
-    targets = Targets(Y[: len(rows)], np.full(len(rows), 0.3))
-    posterior, logs = ScalePosterior(Pairs(inputs, rows, priors), [targets]), np.full(11, -0.3)
-    differences = [
-        (posterior.at(logs + h).log_density - posterior.at(logs - h).log_density) / 0.02
-        for h in 0.01 * np.eye(11)
-    ]
-    np.testing.assert_allclose(posterior._slopes(posterior.at(logs)), differences, 0.01, 0.01)
-
-
 def centred_covariance(features, rows):
     """That of f less its mean over the training rows."""
     inputs = features.inputs
     view = inputs.view(np.vstack([X, rows]))
     centring = np.eye(60 + len(rows)) - np.r_[np.full(60, 1 / 60), np.zeros(len(rows))]
-    return centring @ features.kernel.between(view, view, inputs.measured) @ centring.T
+    return centring @ features.kernel.between(view, view) @ centring.T
 
 
 def test_the_features_have_the_kernels_covariance_also_in_new_rows():
-    search = Search(Sample(InputColumns.plain(X), Y))
+    search = KernelOptions.usual().search(Sample(InputColumns.plain(X), Y), "usual")
     function, *_ = find_features(
         search.sample,
         NormalSearch(search, Y[:, None])
@@ -196,6 +158,6 @@ def test_three_classes_have_a_softmax_of_rotated_weights(template):
 
 def test_the_marginal_likelihood_exists_at_the_largest_scales_and_the_least_noise():
     """A search tries those where y has no noise, as a treatment of whole patients has none."""
-    posterior = ScalePosterior(Pairs(INPUTS, X, PRIORS), [Targets.of(Y, np.ones(60))])
-    signs = np.array([-1, -1, -1, -1, 1, 1, 1, -1, 1, 1, 1, 1, -1])
+    posterior = ScalePosterior(Pairs(FAMILY, X), [Targets.of(Y, np.ones(60))])
+    signs = np.array([-1, -1, -1, -1, 1, 1, 1, 1, 1, 1, -1])
     assert np.isfinite(posterior.at(posterior.centres + 6 * signs * posterior.sds).log_density)

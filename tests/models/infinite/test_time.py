@@ -8,7 +8,7 @@ from scipy import signal
 from bayesmlp import BayesianMLPClassifier, BayesianMLPRegressor, evaluate, load
 from bayesmlp.cli import main
 from bayesmlp.evaluation.comparison import forward_folds
-from bayesmlp.models.kernels.seasons import SEASONS, find_seasons
+from bayesmlp.models.views.seasons import SEASONS, find_seasons
 
 RUN = {"random_state": 0, "n_jobs": 1}
 
@@ -18,23 +18,57 @@ def dates(count, step="MS"):
 
 
 @pytest.mark.parametrize(
-    ("count", "step", "periods"),
+    ("count", "step", "seasons"),
     [
-        (24, "MS", [365.2425]),
-        (22, "MS", []),
-        (40, "QS", [365.2425]),
+        (24, "MS", ["time of year"]),
+        (15, "MS", ["time of year"]),
+        (12, "MS", []),
+        (40, "QS", ["time of year"]),
         (40, "YS", []),
-        (120, "W", [365.2425]),
-        (14, "D", [7]),
-        (800, "D", [365.2425, 7]),
-        (48, "h", [1]),
-        (400, "h", [7, 1]),
+        (120, "W", ["time of year", "day of the month"]),
+        (14, "D", ["weekday"]),
+        (800, "D", ["time of year", "weekday", "day of the month"]),
+        (48, "h", ["time of day"]),
+        (400, "h", ["weekday", "time of day"]),
     ],
 )
-def test_a_season_needs_two_cycles_and_two_rows_in_each(count, step, periods):
+def test_a_season_needs_more_than_one_cycle_and_two_rows_in_each(count, step, seasons):
     days = (dates(count, step) - pd.Timestamp(0)).to_numpy() / np.timedelta64(1, "D")
     found = find_seasons(days / 30, np.array([30.0]))
-    assert [[*SEASONS.values()][kind] for kind in found[:, 1]] == periods
+    assert [SEASONS[key].name.removeprefix("the ") for key in found[:, 1]] == seasons
+
+
+@pytest.mark.parametrize(("step", "last_days"), [("MS", "ME"), ("QS", "QE")])
+def test_months_and_quarters_are_periods(step, last_days):
+    X = dates(48, step)
+    truth = 200 + 40.0 * (X["date"] + pd.tseries.frequencies.to_offset(last_days)).dt.is_year_end
+    model = BayesianMLPRegressor(**RUN).fit(X[:36], np.random.default_rng(0).normal(truth[:36], 2))
+    assert np.abs(model.predict(dates(48, last_days)[36:]) - truth[36:]).max() < 5
+
+
+def test_the_day_of_the_month_is_a_season():
+    X = dates(366, "D")
+    y = np.random.default_rng(0).normal(150 + 30.0 * (X["date"].dt.day == 1), 2)
+    lower, upper = BayesianMLPRegressor(**RUN).fit(X[:-1], y[:-1]).predict_interval(X[-1:])[0]
+    assert 174 < lower < 180 < upper < 186
+
+
+def test_an_unseen_weekday_is_as_uncertain_as_a_new_level():
+    X = dates(100, "B")
+    y = np.random.default_rng(0).normal(150 + np.array([8, 0, -3, 0, 6])[X["date"].dt.weekday])
+    model = BayesianMLPRegressor(**RUN).fit(X, y)
+    friday_and_saturday = pd.DataFrame({"date": pd.to_datetime(["2015-05-15", "2015-05-16"])})
+    widths = np.ptp(model.predict_interval(friday_and_saturday), axis=1)
+    assert widths[0] < 5 < 10 < widths[1]
+    assert model.unfamiliar(friday_and_saturday).tolist() == [False, True]
+
+
+def test_a_season_has_no_cliff_at_two_years():
+    truth = 3 * np.sin(np.arange(36) * np.pi / 6)
+    y = np.random.default_rng(0).normal(truth, 0.4)
+    for rows in (20, 23, 24):
+        model = BayesianMLPRegressor(**RUN).fit(dates(rows), y[:rows])
+        assert np.sqrt(np.mean((model.predict(dates(36)[24:]) - truth[24:]) ** 2)) < 0.7
 
 
 @pytest.fixture(scope="module")

@@ -1,41 +1,71 @@
 """The three views that the infinite layer takes of each input: as a line, smoothly, and by rank."""
 
+from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
 import numpy as np
 import scipy  # whose `stats` is slow to import, and loads on first use
 
-from bayesmlp.models.kernels.seasons import find_seasons, waves
-from bayesmlp.models.kernels.strays import find_strays, with_stray_terms
+from bayesmlp.models.views.seasons import (
+    SEASONS,
+    WEEKDAY,
+    find_seasons,
+    mid_period,
+    months_a_row,
+    season_inputs,
+)
+from bayesmlp.models.views.strays import find_strays, with_stray_terms
 
 _SKEWED, _BENT_FROM, _QUANTILES = 0.75, 3.0, 65
 _OFFSETS = np.geomspace(0.02, 5, 12)  # of a log, as multiples of the column's median
+_DIGITS = 7
 _WIDE_GAP = 0.2  # as a share of the range
 _MAGNITUDES = 100  # the ratio of large values to small ones, from which a log is taken of them all
-_MOST_LEVELS, _MOST_RUNS, _MOST_IMBALANCE = 5, 100, 0.25  # of a designed experiment
 
 
-class View(NamedTuple):
-    """Some rows: (n, inputs) for the two layers, and for the line also its further terms.
+@dataclass(frozen=True)
+class View:
+    """Some rows, in each of the ways that a kernel's term may see them: (rows, inputs)."""
 
-    Those are the warped inputs as they were and the terms of stray dates, or in a designed
-    experiment the inputs' products.
-    `dates` has the standardised dates, along which f wanders.
-    """
-
+    inputs: "Inputs"
     smooth: np.ndarray
+    """Standardised, in its log if it is skewed, and compressed beyond three sds."""
     ranks: np.ndarray
     line: np.ndarray
-    dates: np.ndarray
+    """The same as `smooth`, without the compression."""
+    further: np.ndarray
+    """The further lines: of skewed inputs as they were, and of stray dates."""
+    wandering: np.ndarray
+    """The given inputs, standardised, with the dates along which f wanders."""
+    seasonal: np.ndarray
+    """The given inputs as they are, with the dates that the seasons see."""
+    _gaps: dict[bytes, np.ndarray] = field(default_factory=dict, init=False, repr=False)
+
+    def __len__(self) -> int:
+        return len(self.line)
+
+    def __getitem__(self, rows: np.ndarray) -> "View":
+        arrays = self.smooth, self.ranks, self.line, self.further, self.wandering, self.seasonal
+        return View(self.inputs, *(own[rows] for own in arrays))
+
+    def rank_gaps(self, places: np.ndarray) -> np.ndarray:
+        """(places, rows, rows), in single precision. They are kept, since a search repeats."""
+        if places.tobytes() not in self._gaps:
+            ranks = np.ascontiguousarray(self.ranks[:, places].T, dtype=np.float32)
+            gaps = ranks[:, :, None] - ranks[:, None, :]
+            self._gaps[places.tobytes()] = np.abs(gaps, out=gaps)
+        return self._gaps[places.tobytes()]
 
 
 class Inputs(NamedTuple):
     """What was learned of each input from the training rows.
 
-    The given inputs are followed by two for each of their `seasons`. `columns` numbers the table's
+    The given inputs are followed by those of their `seasons`. `columns` numbers the table's
     column, or the season, that each belongs to. Those that are not `measured` are indicators.
     A skewed input is warped to log(x − `lowest` + `offsets`). Between its `quantiles`, a rank is
     linear in the log with `rank_offsets`. Beyond them it goes `onward` by so much for each range.
+    A date is its `origins` plus its `days` for each unit, and may stand for so many `months`.
+    Unless it `rounds_seasons`, rounding errors give the same hour of two days different ranks.
     """
 
     columns: np.ndarray
@@ -51,8 +81,10 @@ class Inputs(NamedTuple):
     onward: np.ndarray
     days: np.ndarray
     seasons: np.ndarray
-    designed: np.ndarray
+    origins: np.ndarray
+    months: np.ndarray
     strays: np.ndarray = np.zeros((0, 3))
+    rounds_seasons: np.ndarray = np.array(False)
 
     @classmethod
     def learn(
@@ -61,17 +93,28 @@ class Inputs(NamedTuple):
         columns: np.ndarray,
         indicators: np.ndarray,
         days: np.ndarray | float = 0.0,
-        may_be_designed: bool = False,
+        origins: np.ndarray | float = 0.0,
+        has_seasons: bool = True,
     ) -> Self:
         """`days` is how many days a unit of each input is, if it is a date."""
         days = np.zeros(X.shape[1]) + days
-        seasons = find_seasons(X, days)
-        X, given = np.hstack([X, waves(X, days, seasons)]), len(days)
-        columns = np.r_[columns, columns.max() + 1 + np.arange(2 * len(seasons)) // 2]
+        origins = np.zeros(X.shape[1]) + origins
+        months = np.zeros(len(days), int)
+        for place in np.flatnonzero(days * has_seasons):
+            months[place] = months_a_row(origins[place] + days[place] * X[:, place])
+        seasons = find_seasons(X, days * has_seasons)
+        seasonal = _in_periods(X, days, origins, months)
+        of_seasons = season_inputs(seasonal, days, origins, seasons).round(_DIGITS)
+        X, given = np.hstack([X, of_seasons]), len(days)
+
+        keys = [key for key in seasons[:, 1] if SEASONS[key].inputs]
+        widths = np.array([SEASONS[key].inputs for key in keys], dtype=int)
+        columns = np.r_[columns, columns.max() + 1 + np.repeat(np.arange(len(keys)), widths)]
+        is_wave = np.repeat(np.array(keys) != WEEKDAY, widths)
         lowest, highest = X.min(axis=0), X.max(axis=0)
         measured = ((lowest < X) & (highest > X)).any(axis=0)
         measured[:given] &= ~indicators
-        measured[given:] = True
+        measured[given:] = is_wave
 
         offsets, some = np.zeros(X.shape[1]), X[:: max(1, len(X) // 5000)]
         for place in np.flatnonzero(measured[:given] & (days == 0)):
@@ -79,16 +122,11 @@ class Inputs(NamedTuple):
         bulk = clipped_to_bulk(np.hstack([_warped(some, lowest, offsets), some[:, offsets > 0]]))
         spreads = bulk.std(axis=0)
         spreads[: X.shape[1]][~measured] = (highest - lowest)[~measured]
-        spreads[given : X.shape[1]] = np.sqrt(0.5)  # that of a whole wave
+        spreads[given : X.shape[1]] = np.where(is_wave, np.sqrt(0.5), 1)  # that of a whole wave
 
         steps = np.linspace(0, 1, _QUANTILES)
         quantiles = np.quantile(X[:, measured], steps, axis=0, method="nearest")
         knots = _warped(quantiles, lowest[measured], offsets[measured])
-        designed = (
-            may_be_designed
-            and not (offsets.any() or days.any())
-            and _is_design(X, columns, measured)
-        )
         return cls(
             *(columns, measured, lowest, offsets, bulk.mean(axis=0)),
             spreads=np.where(spreads > 0, spreads, 1),
@@ -99,19 +137,33 @@ class Inputs(NamedTuple):
             onward=np.array(1.0),
             days=days,
             seasons=seasons,
-            designed=np.array(designed),
+            origins=origins,
+            months=months,
             strays=find_strays(X, days),
+            rounds_seasons=np.array(True),
         )
 
     @property
     def further(self) -> np.ndarray:
-        """The input behind each of the line's further terms, apart from products."""
+        """The input behind each of the line's further terms."""
         return np.r_[np.flatnonzero(self.offsets), self.strays[:, 0].astype(int)]
 
     @property
-    def products(self) -> tuple[np.ndarray, ...]:
-        """The first and the second input of each square and product, in a designed experiment."""
-        return np.triu_indices(len(self.columns) if self.designed else 0)
+    def sources(self) -> np.ndarray:
+        """The given input behind each input: itself, or a season's date."""
+        widths = np.array([SEASONS[key].inputs for key in self.seasons[:, 1]], dtype=int)
+        return np.r_[np.arange(len(self.days)), np.repeat(self.seasons[:, 0], widths)]
+
+    def calendar_days(self, X: np.ndarray) -> np.ndarray:
+        """The dates among the given inputs, in days since 1970."""
+        return self.origins + self.days * X
+
+    def has_unseen_weekday(self, X: np.ndarray) -> np.ndarray:
+        """For each row, whether no training row fell on its day of the week."""
+        seasons = season_inputs(X, self.days, self.origins, self.seasons)
+        of_seasons = slice(len(self.days), len(self.columns))
+        is_unseen = ~self.measured[of_seasons] & (self.centres[of_seasons] == 0)
+        return seasons[:, is_unseen].any(axis=1)
 
     def warped(self, X: np.ndarray) -> np.ndarray:
         """Each given input standardised, and in its log if it is skewed."""
@@ -131,7 +183,12 @@ class Inputs(NamedTuple):
 
     def _view(self, X: np.ndarray, wandering: np.ndarray, seasonal: np.ndarray) -> View:
         """The last two are X with the dates that the wandering and the seasons see."""
-        X = np.hstack([X, waves(seasonal, self.days, self.seasons)])
+        lags = wandering is not seasonal or self.months.any()
+        with_strays = wandering
+        wandering = _in_periods(wandering, self.days, self.origins, self.months)
+        seasonal = _in_periods(seasonal, self.days, self.origins, self.months)
+        of_seasons = season_inputs(seasonal, self.days, self.origins, self.seasons)
+        X = np.hstack([X, of_seasons.round(_DIGITS) if self.rounds_seasons else of_seasons])
         both = np.hstack([_warped(X, self.lowest, self.offsets), X[:, self.offsets > 0]])
         line = (both - self.centres) / self.spreads
         plain = line[:, : X.shape[1]]
@@ -143,14 +200,23 @@ class Inputs(NamedTuple):
             x = values[:, place]
             outside = (x - np.clip(x, knots[0], knots[-1])) / (np.ptp(knots) or 1)
             ranks[:, place] = 3 * (np.interp(x, knots, shares) + self.onward * outside)
-        standardised = plain if wandering is seasonal else self.warped(wandering)
-        dates = standardised[:, np.flatnonzero(self.days)]
+        standardised = self.warped(wandering) if lags else plain[:, : len(self.days)]
         if len(self.strays):
-            line = with_stray_terms(line, wandering, standardised, self.strays)
-        if self.designed:
-            first, second = self.products
-            line = np.hstack([line, plain[:, first] * plain[:, second]])
-        return View(plain - beyond + np.arcsinh(beyond), ranks, line, dates)
+            line = with_stray_terms(line, with_strays, self.warped(with_strays), self.strays)
+        line, further = np.split(line, [X.shape[1]], axis=1)
+        smooth = plain - beyond + np.arcsinh(beyond)
+        return View(self, smooth, ranks, line, further, standardised, seasonal)
+
+
+def _in_periods(
+    X: np.ndarray, days: np.ndarray, origins: np.ndarray, months: np.ndarray
+) -> np.ndarray:
+    """With each date that stands for a month or a quarter moved to the middle of that."""
+    X = X.copy() if months.any() else X
+    for place in np.flatnonzero(months):
+        middles = mid_period(origins[place] + days[place] * X[:, place], months[place])
+        X[:, place] = (middles - origins[place]) / days[place]
+    return X
 
 
 def _ranks(knots: np.ndarray) -> np.ndarray:
@@ -159,21 +225,6 @@ def _ranks(knots: np.ndarray) -> np.ndarray:
     widths = np.diff(knots, axis=0) / (np.ptp(knots, axis=0) + 1e-300)
     shares[1:] += np.maximum(widths - np.diff(shares, axis=0) - _WIDE_GAP, 0).cumsum(axis=0)
     return shares
-
-
-def _is_design(X: np.ndarray, columns: np.ndarray, measured: np.ndarray) -> bool:
-    """Whether there are few runs, at a few levels that are nearly symmetric and uncorrelated."""
-    count = columns.max() + 1
-    two_levels = not measured.any() and count == len(columns) > 2
-    planned = measured | two_levels
-    if 2 * planned.sum() < count or any(len(np.unique(x)) > _MOST_LEVELS for x in X.T[planned]):
-        return False
-    if not X.shape[1] < len(np.unique(X, axis=0)) <= _MOST_RUNS:
-        return False
-    Z = (X - X.mean(axis=0)) / (X.std(axis=0) + 1e-12)
-    correlations = (Z.T @ Z / len(Z) * ~np.eye(len(planned), dtype=bool))[planned]
-    skews = np.mean(Z[:, planned] ** 3, axis=0)
-    return max(np.abs(correlations).max(), np.abs(skews).max() / 2) <= _MOST_IMBALANCE
 
 
 def _warped(X: np.ndarray, lowest: np.ndarray, offsets: np.ndarray) -> np.ndarray:

@@ -1,0 +1,83 @@
+"""The exponential kernel of the inputs' ranks, which makes steps as trees do."""
+
+from typing import ClassVar
+
+import numpy as np
+import scipy  # whose `spatial` loads on first use
+
+from bayesmlp.models.kernels.term import (
+    RELEVANCE,
+    UNITS,
+    FittedTerm,
+    KernelTerm,
+    LogPrior,
+    Slopes,
+    Waves,
+    cosine_waves,
+    squared_distances,
+    weighted_squares,
+)
+from bayesmlp.models.views.inputs import View
+
+_POWER = 1.5
+JITTER = 1e-5
+"""What `with_slopes` adds to the diagonal, as a share, against the rounding of single precision."""
+
+
+class Exponential(KernelTerm):
+    """amplitude² exp(−inverse_length × Σⱼ sⱼ^1.5 |uⱼ − u′ⱼ| / d), for ranks u and relevances s."""
+
+    scales: ClassVar[dict[str, LogPrior]] = {
+        "amplitude": (-0.7, 1.2),
+        "inverse_length": (-0.7, 1.0),
+    }
+
+    def _rates(self, at: FittedTerm) -> np.ndarray:
+        return at.scales["inverse_length"] * at.relevance**_POWER / at.columns
+
+    def coordinates(self, view: View, at: FittedTerm) -> np.ndarray:
+        return view.ranks[:, at.inputs] * self._rates(at)
+
+    def _indicator_distances(self, a: View, b: View, at: FittedTerm) -> np.ndarray | float:
+        """For values that differ by 0 or 1, a distance is its square, which one product gives."""
+        is_indicator = ~a.inputs.measured[at.inputs]
+        if not is_indicator.any():
+            return 0.0
+        places, roots = at.inputs[is_indicator], np.sqrt(self._rates(at)[is_indicator])
+        return squared_distances(a.ranks[:, places] * roots, b.ranks[:, places] * roots)
+
+    def between(self, a: View, b: View, at: FittedTerm) -> np.ndarray:
+        measured = a.inputs.measured[at.inputs]
+        x, z = (np.ascontiguousarray(self.coordinates(own, at)[:, measured]) for own in (a, b))
+        distances = scipy.spatial.distance.cdist(x, z, "cityblock")
+        distances += self._indicator_distances(a, b, at)
+        return np.exp(np.log(self.variances(a, at)) - distances)
+
+    def variances(self, view: View, at: FittedTerm) -> float:
+        return at.scales["amplitude"] ** 2
+
+    def with_slopes(self, view: View, at: FittedTerm) -> tuple[np.ndarray, Slopes]:
+        measured, rates = view.inputs.measured[at.inputs], self._rates(at)
+        gaps = view.rank_gaps(at.inputs[measured])
+        distances = np.tensordot(rates[measured].astype(np.float32), gaps, 1)
+        K = np.exp(-self._indicator_distances(view, view, at) - distances, dtype=float)
+        K *= self.variances(view, at)
+
+        def slopes(weights: np.ndarray) -> dict[str, np.ndarray]:
+            weighted = weights * K
+            by_rate = np.empty((len(K), len(rates)))
+            by_rate[:, measured] = np.vecdot(gaps, weighted.astype(np.float32)).T
+            by_rate[:, ~measured] = weighted_squares(weighted, view.ranks[:, at.inputs[~measured]])
+            by_rate *= -rates
+            return {
+                "amplitude": 2 * weighted.sum(axis=1),
+                "inverse_length": by_rate.sum(axis=1),
+                RELEVANCE: _POWER * by_rate,
+            }
+
+        K[np.diag_indices_from(K)] *= 1 + JITTER
+        return K, slopes
+
+    def waves(self, view: View, at: FittedTerm, rng: np.random.Generator) -> Waves:
+        frequencies = rng.standard_cauchy((len(at.inputs), UNITS))
+        return cosine_waves(frequencies, self.variances(view, at), rng)

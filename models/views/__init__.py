@@ -1,0 +1,1 @@
+"""How the Gaussian process sees the inputs: their scales, ranks, seasons and planned levels."""
