@@ -16,7 +16,7 @@ type FilePath = str | os.PathLike[str]
 HDF5 = b"\x89HDF\r\n\x1a\n"
 
 
-class Kind(NamedTuple):
+class OutputKind(NamedTuple):
     """A kind of output, and a test of whether an existing file is one."""
 
     name: str
@@ -31,12 +31,12 @@ def _marked(start: bytes, mark: bytes) -> Callable[[Path], bool]:
     return recognises
 
 
-MODEL = Kind("a saved bayesmlp model", _marked(HDF5, b"bayesmlp_format"))
-REPORT = Kind("a bayesmlp report", _marked(b"<!DOCTYPE html>", b"Made by bayesmlp"))
-FIGURE = Kind("a figure", _marked(b"\x89PNG", b"Matplotlib"))
+MODEL = OutputKind("a saved bayesmlp model", _marked(HDF5, b"bayesmlp_format"))
+REPORT = OutputKind("a bayesmlp report", _marked(b"<!DOCTYPE html>", b"Made by bayesmlp"))
+FIGURE = OutputKind("a figure", _marked(b"\x89PNG", b"Matplotlib"))
 
 
-def check_output(path: FilePath, kind: Kind | None = None, overwrite: bool = False) -> Path:
+def check_output(path: FilePath, kind: OutputKind | None = None, overwrite: bool = False) -> Path:
     """Refuse a path that cannot become a file of this kind, before any work is spent on it."""
     target = Path(path).expanduser()
     try:
@@ -93,7 +93,7 @@ def _move(scratch: Path, target: Path) -> None:
 
 
 def write_text(
-    path: FilePath, text: str, kind: Kind | None = None, overwrite: bool = False
+    path: FilePath, text: str, kind: OutputKind | None = None, overwrite: bool = False
 ) -> None:
     """Write UTF-8 text whole or not at all."""
     with replacing(check_output(path, kind, overwrite)) as scratch:

@@ -36,7 +36,7 @@ _FEWEST_ROWS, _ROWS_FOR_ALL_INPUTS = 200, 20_000  # at which the predictor is ev
 _POOLED = "pooled mean"
 
 
-class Slopes(NamedTuple):
+class CoefficientDraws(NamedTuple):
     """The `labels` of some rows of the table, and their `draws`, (draws, labels[, outputs]).
 
     For survival, `in_time` has the same with a last axis for the `EventSpans`.
@@ -102,10 +102,10 @@ def _check_width(effects: Effects, columns: Sequence[Hashable]) -> None:
         )
 
 
-def _every_slope(effects: Effects) -> Slopes:
+def _every_slope(effects: Effects) -> CoefficientDraws:
     fit = effects.fit
     if fit.encoder.featureless:
-        return Slopes([_POOLED], pooled_draws(fit)[:, None])
+        return CoefficientDraws([_POOLED], pooled_draws(fit)[:, None])
     columns = fit.encoder.columns_
     effects = freed_together(effects, columns)
     found = [column_slopes(effects, column) for column in columns]
@@ -120,10 +120,10 @@ def _every_slope(effects: Effects) -> Slopes:
     labels = [term.label for term in terms(fit.encoder, columns)]
     in_time = [own.in_time for own in found if own.in_time is not None]
     draws = joined([own.draws for own in found])
-    return Slopes(labels, draws, joined(in_time) if in_time else None)
+    return CoefficientDraws(labels, draws, joined(in_time) if in_time else None)
 
 
-def column_slopes(effects: Effects, column: Hashable) -> Slopes:
+def column_slopes(effects: Effects, column: Hashable) -> CoefficientDraws:
     """One column's rows of the table."""
     fit, training = effects.fit, replace(effects.fit.posterior.blueprint.rows, gaps=None)
     effects = effects._replace(along="trend")
@@ -160,7 +160,11 @@ def column_slopes(effects: Effects, column: Hashable) -> Slopes:
         if not np.ptp(training.X[:, term.change != 0], axis=0).all():
             values[:, number] = np.nan  # a constant has no coefficient
     labels = [term.label for term in listed]
-    return Slopes(labels, spans.overall(values), values) if spans else Slopes(labels, values)
+    return (
+        CoefficientDraws(labels, spans.overall(values), values)
+        if spans
+        else CoefficientDraws(labels, values)
+    )
 
 
 def _levels(fit: Fit, column: Hashable) -> tuple[np.ndarray, float]:

@@ -12,7 +12,7 @@ from bayesmlp.cli.console import complain, print_exactly, print_table, say, show
 from bayesmlp.cli.inputs import Input, blaming, named, read_new_rows, read_training_rows
 from bayesmlp.features import TableEncoder
 from bayesmlp.labels import counted
-from bayesmlp.outputs import MODEL, REPORT, Kind, check_output
+from bayesmlp.outputs import MODEL, REPORT, OutputKind, check_output
 from bayesmlp.tables.replacing import table_kind
 from bayesmlp.tables.writing import check_table_path, write_table
 
@@ -284,7 +284,7 @@ def paper(arguments: Namespace) -> None:
     )
 
 
-def _check_output(arguments: Namespace, kind: Kind, *inputs: str | None) -> None:
+def _check_output(arguments: Namespace, kind: OutputKind, *inputs: str | None) -> None:
     """Refuse an output that cannot be written or would replace an input, before any work."""
     target = check_output(arguments.out)
     for path in (Path(name).expanduser() for name in inputs if name):

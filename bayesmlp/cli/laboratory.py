@@ -8,7 +8,7 @@ import bayesmlp
 from bayesmlp.cli.console import print_table, say, show
 from bayesmlp.cli.inputs import named, read_new_rows
 from bayesmlp.labels import counted
-from bayesmlp.outputs import Kind, check_output
+from bayesmlp.outputs import OutputKind, check_output
 from bayesmlp.tables.writing import check_table_path, write_table
 
 if TYPE_CHECKING:
@@ -46,7 +46,7 @@ def suggest(arguments: Namespace) -> None:
     if arguments.out:
         check_table_path(arguments.out)
         # A table with the same columns may be the user's own record of runs.
-        check_output(arguments.out, Kind("empty", lambda _: False), arguments.overwrite)
+        check_output(arguments.out, OutputKind("empty", lambda _: False), arguments.overwrite)
     model = bayesmlp.load(arguments.model, model_file=arguments.model_file)
     table = model.suggest(arguments.n, **_choices(model, arguments))
     if not arguments.out:

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from sklearn.base import BaseEstimator
 
-    from bayesmlp.evaluation.report.findings import Parts
+    from bayesmlp.evaluation.report.findings import ReportParts
     from bayesmlp.evaluation.report.survival import SurvivalParts
 
 type Panels = Axes | np.ndarray
@@ -202,7 +202,7 @@ class Plots:
         )
 
     @property
-    def _parts(self) -> Parts:
+    def _parts(self) -> ReportParts:
         return self._model._report_parts
 
     def uncertainty(

@@ -32,7 +32,7 @@ from bayesmlp.outputs import REPORT, FilePath, check_output, write_text
 if TYPE_CHECKING:
     from arviz_stats.utils import ELPDData
 
-    from bayesmlp.evaluation.report.findings import Parts, Trend
+    from bayesmlp.evaluation.report.findings import ReportParts, Trend
     from bayesmlp.evaluation.report.page import Report
 
 type RandomState = int | np.random.RandomState | np.random.Generator | None
@@ -55,7 +55,7 @@ class Questions:
         return self._fitted.posterior
 
     @property
-    def _report_parts(self) -> "Parts":
+    def _report_parts(self) -> "ReportParts":
         return self._posterior.family.scoring.report_parts(self._posterior.family)
 
     def _rows(self, X: Table) -> Rows:

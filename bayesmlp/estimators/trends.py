@@ -6,7 +6,12 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from bayesmlp.answers.coefficients import MOST_INPUTS, Slopes, column_slopes, freed_together
+from bayesmlp.answers.coefficients import (
+    MOST_INPUTS,
+    CoefficientDraws,
+    column_slopes,
+    freed_together,
+)
 from bayesmlp.answers.dependence import grid, residuals
 from bayesmlp.answers.effects import Effects, shown, usual_values
 from bayesmlp.answers.explaining import average_means, with_inputs
@@ -83,7 +88,7 @@ def _contrasts(fit: Fit, values: pd.Series, points: Sequence) -> np.ndarray:
 
 
 def _compared(
-    fit: Fit, values: pd.Series, points: Sequence, slopes: Slopes, prob: float
+    fit: Fit, values: pd.Series, points: Sequence, slopes: CoefficientDraws, prob: float
 ) -> tuple[Trend, int]:
     """Each later point against the first, in the output that moves most clearly; and that one."""
     predictions, contrasts = fit.posterior.predictions, _contrasts(fit, values, points)
@@ -117,7 +122,7 @@ def _changing_ratios(
     }
 
 
-def _of_number(effects: Effects, values: pd.Series, slopes: Slopes, prob: float) -> Trend:
+def _of_number(effects: Effects, values: pd.Series, slopes: CoefficientDraws, prob: float) -> Trend:
     """The trend between its usual values, and its curve. Both are drawn less their means."""
     fit, column, ends = effects.fit, values.name, usual_values(values)
 

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from sklearn.base import BaseEstimator
 
     from bayesmlp.evaluation.baselines.base import Baseline
-    from bayesmlp.evaluation.report.findings import Parts
+    from bayesmlp.evaluation.report.findings import ReportParts
     from bayesmlp.families import Classification, Family, Survival
     from bayesmlp.families.base import Extras
 
@@ -84,7 +84,7 @@ class Scoring:
         errors = ["relative_mse", *own] if own else ["mse", "rmse", "mae"]
         return [*errors, "log_density", "coverage"]
 
-    def report_parts(self, family: Family) -> Parts:
+    def report_parts(self, family: Family) -> ReportParts:
         """What the report says and draws of a fit."""
         from bayesmlp.evaluation.report.regression import RegressionParts
 
@@ -109,7 +109,7 @@ class CountScoring(Scoring):
     def shown(self, scores: Collection[str]) -> list[str]:
         return ["deviance", "rmse", "log_density", "coverage"]
 
-    def report_parts(self, family: Family) -> Parts:
+    def report_parts(self, family: Family) -> ReportParts:
         from bayesmlp.evaluation.report.regression import CountParts
 
         return CountParts()
@@ -131,7 +131,7 @@ class BinomialScoring(CountScoring):
         scores = risk_scores(outcome, np.tile(mean / trials, 2), np.r_[y, trials - y])
         return {"deviance": evaluation.outcome_metrics.binomial_deviance(y, trials, mean)} | scores
 
-    def report_parts(self, family: Family) -> Parts:
+    def report_parts(self, family: Family) -> ReportParts:
         from bayesmlp.evaluation.report.regression import BinomialParts
 
         return BinomialParts()
@@ -150,7 +150,7 @@ class ClassScoring(Scoring):
     def shown(self, scores: Collection[str]) -> list[str]:
         return ["log_loss", "accuracy", "f_measure", "auc"]
 
-    def report_parts(self, family: Family) -> Parts:
+    def report_parts(self, family: Family) -> ReportParts:
         from bayesmlp.evaluation.report.classification import ClassificationParts
 
         return ClassificationParts(cast("Classification", family).classes)
@@ -177,7 +177,7 @@ class OrdinalScoring(ClassScoring):
     def shown(self, scores: Collection[str]) -> list[str]:
         return ["rps", "log_loss", "accuracy"]
 
-    def report_parts(self, family: Family) -> Parts:
+    def report_parts(self, family: Family) -> ReportParts:
         from bayesmlp.evaluation.report.classification import OrdinalParts
 
         return OrdinalParts(cast("Classification", family).classes)
@@ -204,7 +204,7 @@ class SurvivalScoring(Scoring):
     def shown(self, scores: Collection[str]) -> list[str]:
         return ["brier", "concordance"]
 
-    def report_parts(self, family: Family) -> Parts:
+    def report_parts(self, family: Family) -> ReportParts:
         from bayesmlp.evaluation.report.survival import SurvivalParts
 
         survival = cast("Survival", family)

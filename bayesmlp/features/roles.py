@@ -20,7 +20,7 @@ from bayesmlp.features.weights import checked_weights
 from bayesmlp.labels import quote, quote_some, refuse
 
 
-class Role(NamedTuple):
+class ColumnRole(NamedTuple):
     """What a column can be, besides a feature or a target."""
 
     extra: str
@@ -67,16 +67,18 @@ def _weights(column: pd.Series) -> np.ndarray:
     return checked_weights(column, len(column))
 
 
-ROLES: dict[str, Role] = {
-    "exposure": Role("exposure", "a count's mean is proportional to it", _exposure, ("counts",)),
-    "trials": Role("trials", "the target counts successes out of it", _trials, ("binomial",)),
-    "entry": Role(
+ROLES: dict[str, ColumnRole] = {
+    "exposure": ColumnRole(
+        "exposure", "a count's mean is proportional to it", _exposure, ("counts",)
+    ),
+    "trials": ColumnRole("trials", "the target counts successes out of it", _trials, ("binomial",)),
+    "entry": ColumnRole(
         "entry", "a row is at risk only after this time", _entry, ("survival",), absent=0.0
     ),
-    "random_effects": Role(
+    "random_effects": ColumnRole(
         "groups", "rows that share a value share an intercept", None, several=True
     ),
-    "weights": Role(
+    "weights": ColumnRole(
         WEIGHTS, "how many times each row counts, or a survey's weights", _weights, in_table=False
     ),
 }
@@ -253,7 +255,7 @@ class RoleColumns:
     def encode(self, table: Mapping[Hashable, pd.Series], rows: int) -> dict[str, np.ndarray]:
         """The extras of some rows, from those of the columns that they have."""
 
-        def values(role: Role, name: Hashable) -> np.ndarray:
+        def values(role: ColumnRole, name: Hashable) -> np.ndarray:
             if name not in table:
                 return np.full(rows, role.absent)
             if role.read is None:

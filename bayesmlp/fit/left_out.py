@@ -44,7 +44,7 @@ class TooFewRowsError(ValueError):
     """The table is too small for real folds."""
 
 
-class Fold(NamedTuple):
+class LeftOutFit(NamedTuple):
     """A fit that has not seen the training rows at `places`.
 
     `rows` gives all the training rows as it takes them, with other inputs if it is given any. Where
@@ -89,7 +89,7 @@ def measured_targets(fit: Fit) -> Target:
     return family.as_measured(family.observed(fit.posterior.blueprint.rows))
 
 
-def left_out(fit: Fit, progressbar: bool | None = False) -> list[Fold]:
+def left_out(fit: Fit, progressbar: bool | None = False) -> list[LeftOutFit]:
     """One fold in closed form or by weights on the draws, or else real ones. They are kept."""
     if "left_out" not in fit.found:
         with closing(Progress(progressbar)) as progress, threadpool_limits(1), untraced():
@@ -103,19 +103,19 @@ def _as_they_are(rows: Rows) -> Callable[[np.ndarray | None], Rows]:
     return lambda X: rows if X is None else replace(rows, X=X)
 
 
-def _by_refitting(fit: Fit, progress: Progress) -> list[Fold]:
+def _by_refitting(fit: Fit, progress: Progress) -> list[LeftOutFit]:
     rows, folds = fit.posterior.blueprint.rows, []
     if len(rows) < 2 * FOLDS:
         raise TooFewRowsError(f"Leaving rows out of this model needs at least {2 * FOLDS} rows.")
     for unseen, places in fold_fits(fit):
-        folds.append(Fold(unseen, places, _as_they_are(rows)))
+        folds.append(LeftOutFit(unseen, places, _as_they_are(rows)))
         progress.advance()
     # The only row of a class is in every fold's training rows, so the fit itself must score it.
     always = np.setdiff1d(np.arange(len(rows)), np.concatenate([fold.places for fold in folds]))
-    return folds + [Fold(fit, always, _as_they_are(rows))] * bool(len(always))
+    return folds + [LeftOutFit(fit, always, _as_they_are(rows))] * bool(len(always))
 
 
-def _by_weights(fit: Fit) -> Fold | None:
+def _by_weights(fit: Fit) -> LeftOutFit | None:
     """Pareto-smoothed importance sampling (Vehtari, Gelman and Gabry, 2017), where it is reliable.
 
     It is not where a prior was fitted to the row beforehand, or where copies of the row stay in.
@@ -136,11 +136,11 @@ def _by_weights(fit: Fit) -> Fold | None:
     if np.mean(~(shapes <= 0.7)) > _DOUBTFUL_SHARE:
         return None
     log_weights = special.log_softmax(log_weights.T, axis=0)
-    return Fold(fit, posterior.subsample, _as_they_are(rows), log_weights)
+    return LeftOutFit(fit, posterior.subsample, _as_they_are(rows), log_weights)
 
 
 @in_doubles()
-def _in_closed_form(fit: Fit, progress: Progress) -> Fold | None:
+def _in_closed_form(fit: Fit, progress: Progress) -> LeftOutFit | None:
     """For the infinite layer, whose f(x) then takes the network's place in the file's own model."""
     posterior, blueprint = fit.posterior, fit.posterior.blueprint
     layer, recipe, rows = fit.recipe.parts.find(Layer), fit.recipe, blueprint.rows
@@ -169,7 +169,9 @@ def _in_closed_form(fit: Fit, progress: Progress) -> Fold | None:
         np.arange(len(rows)),
         spent / np.sum(rows.extras.get(WEIGHTS, np.ones(len(rows)))),
     )
-    return Fold(replace(fit, posterior=unseen, warned=True), places, with_moments, None, flattery)
+    return LeftOutFit(
+        replace(fit, posterior=unseen, warned=True), places, with_moments, None, flattery
+    )
 
 
 def _is_its_gaussian_process(blueprint: Blueprint) -> bool:

@@ -10,14 +10,14 @@ import pandas as pd
 import pyarrow.parquet
 
 from bayesmlp.features.cells import unguarded
-from bayesmlp.outputs import Kind
+from bayesmlp.outputs import OutputKind
 
 _PREDICTED = re.compile(
     r"(.*_)?(prediction|lower|upper|risk|baseline)|(.*_)?(probability|share)_.*", re.DOTALL
 )
 
 
-def table_kind(columns: Sequence[str]) -> Kind:
+def table_kind(columns: Sequence[str]) -> OutputKind:
     """A table with just these columns or, if they are predictions, any table of predictions."""
 
     def recognises(path: Path) -> bool:
@@ -25,7 +25,7 @@ def table_kind(columns: Sequence[str]) -> Kind:
         return found == list(columns) or (_predictions(columns) and _predictions(found))
 
     name = "a table of predictions" if _predictions(columns) else "a table with the same columns"
-    return Kind(name, recognises)
+    return OutputKind(name, recognises)
 
 
 def _predictions(columns: Sequence[str]) -> bool:

@@ -11,8 +11,8 @@ from bayesmlp.evaluation import arguments, metrics, plots
 from bayesmlp.evaluation.outcome_metrics import ranked_probability_score
 from bayesmlp.evaluation.report.findings import (
     Findings,
-    Parts,
-    Predictions,
+    PredictedRows,
+    ReportParts,
     decision_chart,
     weighted_mean,
 )
@@ -22,30 +22,32 @@ from bayesmlp.evaluation.validation import calibration
 MOST_CLASSES = 7  # in one panel of partial dependence
 
 
-class ClassificationParts(Parts):
+class ClassificationParts(ReportParts):
     title, spread = "classification", "Predictive entropy"
     classes: np.ndarray
 
     def __init__(self, classes: np.ndarray) -> None:
         self.classes = classes
 
-    def predict(self, estimator: BaseEstimator, X: arguments.Table, y: pd.DataFrame) -> Predictions:
+    def predict(
+        self, estimator: BaseEstimator, X: arguments.Table, y: pd.DataFrame
+    ) -> PredictedRows:
         order = pd.Index(estimator.classes_).get_indexer(pd.Index(self.classes))  # of grades
-        return Predictions(y, np.asarray(estimator.predict_proba(X))[:, order])
+        return PredictedRows(y, np.asarray(estimator.predict_proba(X))[:, order])
 
     def summary(self, fit: Findings) -> pd.DataFrame:
         return self._shares(fit.training)
 
-    def _shares(self, rows: Predictions) -> pd.DataFrame:
+    def _shares(self, rows: PredictedRows) -> pd.DataFrame:
         summary = metrics.class_table(rows.y, rows.mean, self.classes)[["rows"]]
         return summary.assign(share=(summary["rows"] / len(rows.y)))
 
     def left_out(
-        self, estimator: BaseEstimator, X: arguments.Table, rows: Predictions, weights: np.ndarray
-    ) -> Predictions:
-        return Predictions(rows.y, weighted_mean(estimator.sample_mean(X), weights))
+        self, estimator: BaseEstimator, X: arguments.Table, rows: PredictedRows, weights: np.ndarray
+    ) -> PredictedRows:
+        return PredictedRows(rows.y, weighted_mean(estimator.sample_mean(X), weights))
 
-    def residuals(self, rows: Predictions) -> pd.Series:
+    def residuals(self, rows: PredictedRows) -> pd.Series:
         y, last = rows.y.iloc[:, 0], self.classes[-1]
         return ((y == last) - rows.mean[:, -1]).rename(f"{y.name} = {last}")
 
@@ -55,7 +57,7 @@ class ClassificationParts(Parts):
             "the probability" if output is None else f"the probability of {targets[0]} = {output}"
         )
 
-    def headline(self, training: Predictions, rows: Predictions) -> dict[str, float]:
+    def headline(self, training: PredictedRows, rows: PredictedRows) -> dict[str, float]:
         scores = metrics.classification_scores(rows.y, rows.mean, self.classes)
         found = {
             "AUC": scores["auc"],
@@ -77,16 +79,16 @@ class ClassificationParts(Parts):
     def event(self, targets: list) -> str | None:
         return f"{targets[0]} = {self.classes[1]}" if len(self.classes) == 2 else None
 
-    def _risks(self, rows: Predictions) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def _risks(self, rows: PredictedRows) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Of the second class: whether it occurred, its probability, and equal weights."""
         codes = metrics.encode_labels(rows.y, rows.mean, self.classes)[0]
         return 1.0 * (codes == 1), rows.mean[:, 1], np.ones(len(codes))
 
-    def uninformed(self, training: Predictions, rows: Predictions) -> Predictions:
+    def uninformed(self, training: PredictedRows, rows: PredictedRows) -> PredictedRows:
         shares = self._shares(training)["share"].to_numpy()
-        return Predictions(rows.y, np.tile(shares, (len(rows.y), 1)))
+        return PredictedRows(rows.y, np.tile(shares, (len(rows.y), 1)))
 
-    def warnings(self, fit: Findings, rows: Predictions) -> list[str]:
+    def warnings(self, fit: Findings, rows: PredictedRows) -> list[str]:
         ours, plain = (
             self.headline(fit.training, each)["log loss"]
             for each in (rows, self.uninformed(fit.training, rows))
@@ -158,6 +160,6 @@ class ClassificationParts(Parts):
 class OrdinalParts(ClassificationParts):
     title = "ordered classes"
 
-    def headline(self, training: Predictions, rows: Predictions) -> dict[str, float]:
+    def headline(self, training: PredictedRows, rows: PredictedRows) -> dict[str, float]:
         score = ranked_probability_score(rows.y, rows.mean, self.classes)
         return {"ranked probability score": score} | super().headline(training, rows)

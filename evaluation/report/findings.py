@@ -58,7 +58,7 @@ class Trend:
 
 
 @dataclass(frozen=True)
-class Predictions:
+class PredictedRows:
     """What was observed and predicted for n rows.
 
     `y` has a column for each target. For a regression `mean` is (n, p), `interval` (n, p, 2),
@@ -79,15 +79,15 @@ class Predictions:
     def _arrays(self) -> list:
         return [self.mean, self.interval, self.log_density, self.alive, self.extra, self.sides]
 
-    def __getitem__(self, rows: np.ndarray) -> "Predictions":
+    def __getitem__(self, rows: np.ndarray) -> "PredictedRows":
         arrays: list = [each if each is None else each[rows] for each in self._arrays]
-        return Predictions(self.y.iloc[rows], *arrays)
+        return PredictedRows(self.y.iloc[rows], *arrays)
 
     @staticmethod
-    def joined(parts: Sequence["Predictions"]) -> "Predictions":
+    def joined(parts: Sequence["PredictedRows"]) -> "PredictedRows":
         fields = zip(*(part._arrays for part in parts), strict=True)
         arrays: list = [each[0] if each[0] is None else np.concatenate(each) for each in fields]
-        return Predictions(pd.concat(part.y for part in parts), *arrays)
+        return PredictedRows(pd.concat(part.y for part in parts), *arrays)
 
     def output_sides(self, i: int) -> np.ndarray:
         return np.zeros(len(self.y)) if self.sides is None else self.sides[:, i]
@@ -103,17 +103,17 @@ class Predictions:
 class Findings:
     """Everything that the report shows. Simulated targets are (chain, draw, row[, output])."""
 
-    parts: "Parts"
+    parts: "ReportParts"
     notes: Sequence[str]
     formulas: Sequence[str]
     kind: str
     """What the title calls the model."""
     sampling: Any  # an estimator's `convergence_`
     monitored: xr.DataTree
-    training: Predictions
+    training: PredictedRows
     observed: pd.DataFrame | None = None  # the training targets, with any limits as text
-    held_out: Predictions | None = None
-    left_out: Predictions | None = None  # each training row, as predicted without it
+    held_out: PredictedRows | None = None
+    left_out: PredictedRows | None = None  # each training row, as predicted without it
     by_folds: bool = False  # whether that was by fitting again, or by weighting the draws
     trends: Sequence[Trend] = ()  # of the leading columns
     interactions: pd.DataFrame | None = None  # the clear ones among those
@@ -136,20 +136,20 @@ class Findings:
         return list(self.training.y.columns)
 
     @property
-    def judged(self) -> tuple[str, Predictions]:
+    def judged(self) -> tuple[str, PredictedRows]:
         """The rows that the pictures show, and the word for them."""
         return next((word, rows) for word, rows in self._sets.items() if rows is not None)
 
     @property
-    def _sets(self) -> dict[str, Predictions | None]:
+    def _sets(self) -> dict[str, PredictedRows | None]:
         return {"held-out": self.held_out, "left-out": self.left_out, "training": self.training}
 
     @property
-    def row_sets(self) -> dict[str, Predictions]:
+    def row_sets(self) -> dict[str, PredictedRows]:
         return {f"{word} ({len(rows.y):,} rows)": rows for word, rows in self._sets.items() if rows}
 
 
-class Parts(ABC):
+class ReportParts(ABC):
     """What the report says and draws for one kind of outcome."""
 
     title: str
@@ -170,13 +170,13 @@ class Parts(ABC):
         return pd.DataFrame(y).reset_index(drop=True)
 
     @abstractmethod
-    def predict(self, estimator: BaseEstimator, X: Table, y: pd.DataFrame) -> Predictions:
+    def predict(self, estimator: BaseEstimator, X: Table, y: pd.DataFrame) -> PredictedRows:
         """What the estimator says of these rows."""
 
     @abstractmethod
     def left_out(
-        self, estimator: BaseEstimator, X: Table, rows: Predictions, weights: np.ndarray
-    ) -> Predictions:
+        self, estimator: BaseEstimator, X: Table, rows: PredictedRows, weights: np.ndarray
+    ) -> PredictedRows:
         """The same for the training rows, with each row's own `weights` (draws, n) on the draws."""
 
     @abstractmethod
@@ -184,18 +184,18 @@ class Parts(ABC):
         """What a prediction is of, in a few words."""
 
     @abstractmethod
-    def headline(self, training: Predictions, rows: Predictions) -> dict[str, float]:
+    def headline(self, training: PredictedRows, rows: PredictedRows) -> dict[str, float]:
         """The few scores that matter most, by their names in words."""
 
     @abstractmethod
-    def uninformed(self, training: Predictions, rows: Predictions) -> Predictions:
+    def uninformed(self, training: PredictedRows, rows: PredictedRows) -> PredictedRows:
         """The predictions of someone who ignores the inputs."""
 
     def extra(self, estimator: BaseEstimator, X: Table) -> np.ndarray | None:
         """Each row's exposure, trials or entry, if this kind of outcome has one."""
         return None
 
-    def residuals(self, rows: Predictions) -> pd.Series | None:
+    def residuals(self, rows: PredictedRows) -> pd.Series | None:
         """Observed less predicted, for the first target, if this kind of outcome has that."""
         return None
 
@@ -220,7 +220,7 @@ class Parts(ABC):
         """The training target, in a few figures."""
 
     @abstractmethod
-    def warnings(self, fit: Findings, rows: Predictions) -> list[str]:
+    def warnings(self, fit: Findings, rows: PredictedRows) -> list[str]:
         """What is wrong with the predictions for rows that the fit has not seen."""
 
     @abstractmethod

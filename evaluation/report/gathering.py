@@ -12,7 +12,7 @@ from sklearn.base import BaseEstimator
 
 from bayesmlp.evaluation.arguments import Table, Target
 from bayesmlp.evaluation.plots.explanations import has_gains, split_outputs
-from bayesmlp.evaluation.report.findings import FEWEST_ROWS, Findings, Parts, Predictions
+from bayesmlp.evaluation.report.findings import FEWEST_ROWS, Findings, PredictedRows, ReportParts
 
 type Folds = Callable[[], list[tuple[BaseEstimator, Table, np.ndarray, np.ndarray | None]]]
 """Gives estimators, each with training rows that it has not seen and with their positions.
@@ -32,7 +32,7 @@ _KNOWN_GROUPS = (
 
 def gather(
     estimator: BaseEstimator,
-    parts: Parts,
+    parts: ReportParts,
     X_test: Table | None = None,
     y_test: Target | None = None,
     folds: Folds | None = None,
@@ -55,7 +55,7 @@ def gather(
 
 def _gather(
     estimator: BaseEstimator,
-    parts: Parts,
+    parts: ReportParts,
     X_test: Table | None,
     y_test: Target | None,
     folds: Folds | None,
@@ -144,7 +144,9 @@ def _gather(
     )
 
 
-def _left_out(parts: Parts, training: Predictions, y: pd.DataFrame, folds: list) -> Predictions:
+def _left_out(
+    parts: ReportParts, training: PredictedRows, y: pd.DataFrame, folds: list
+) -> PredictedRows:
     with warnings.catch_warnings(action="ignore"):  # a fold's rows may well be unfamiliar to it
         found = [
             parts.predict(fitted, X, y.iloc[places])
@@ -153,7 +155,7 @@ def _left_out(parts: Parts, training: Predictions, y: pd.DataFrame, folds: list)
             for fitted, X, places, weights in folds
             if len(places)
         ]
-    return Predictions.joined(found)
+    return PredictedRows.joined(found)
 
 
 def _parameters(posterior: xr.Dataset, tails: list[float]) -> pd.DataFrame | None:
@@ -182,8 +184,8 @@ def _unnamed(signals: pd.DataFrame, rare: dict[Hashable, list]) -> pd.DataFrame:
 
 
 def predicted_rows(
-    estimator: BaseEstimator, parts: Parts, X: Table, y: Target | None
-) -> Predictions:
+    estimator: BaseEstimator, parts: ReportParts, X: Table, y: Target | None
+) -> PredictedRows:
     """What was observed and what is predicted, once y is checked."""
     names = list(estimator.target_names_)
     if isinstance(y, pd.DataFrame) and set(names) <= set(y.columns):

@@ -18,8 +18,8 @@ from bayesmlp.evaluation.plots.explanations import split_outputs
 from bayesmlp.evaluation.report.findings import (
     MOST_OUTPUTS,
     Findings,
-    Parts,
-    Predictions,
+    PredictedRows,
+    ReportParts,
     weighted_mean,
 )
 from bayesmlp.evaluation.report.page import Block, Chart, Table, supported
@@ -29,15 +29,17 @@ def three_digits(score: float) -> float:
     return float(f"{score:.3g}")
 
 
-class RegressionParts(Parts):
+class RegressionParts(ReportParts):
     title = "regression"
     wider = "likelihood='student_t' or 'heteroscedastic'"
     funnel = ": a funnel asks for a heteroscedastic likelihood"
 
-    def predict(self, estimator: BaseEstimator, X: arguments.Table, y: pd.DataFrame) -> Predictions:
+    def predict(
+        self, estimator: BaseEstimator, X: arguments.Table, y: pd.DataFrame
+    ) -> PredictedRows:
         interval = np.reshape(estimator.predict_interval(X, prob=self.prob), (*y.shape, 2))
         values, sides = split_limits(y)
-        return Predictions(
+        return PredictedRows(
             pd.DataFrame(values).astype(float),
             np.reshape(estimator.predict(X), y.shape),
             None if np.isnan(interval).all() else interval,
@@ -52,8 +54,8 @@ class RegressionParts(Parts):
         return summary.rename(columns={"std": "sd", "50%": "median"}).rename_axis("target")
 
     def left_out(
-        self, estimator: BaseEstimator, X: arguments.Table, rows: Predictions, weights: np.ndarray
-    ) -> Predictions:
+        self, estimator: BaseEstimator, X: arguments.Table, rows: PredictedRows, weights: np.ndarray
+    ) -> PredictedRows:
         simulated = (
             estimator._fitted.sampled_groups["posterior_predictive"]["y"]
             .to_numpy()
@@ -90,7 +92,7 @@ class RegressionParts(Parts):
             output if output is not None else targets[0] if len(targets) == 1 else "the target"
         )
 
-    def headline(self, training: Predictions, rows: Predictions) -> dict[str, float]:
+    def headline(self, training: PredictedRows, rows: PredictedRows) -> dict[str, float]:
         scores = {}
         for i, target in enumerate(rows.y.columns[:MOST_OUTPUTS]):
             own = rows.output_scores(i, self.prob)
@@ -100,18 +102,18 @@ class RegressionParts(Parts):
             )
         return scores
 
-    def uninformed(self, training: Predictions, rows: Predictions) -> Predictions:
+    def uninformed(self, training: PredictedRows, rows: PredictedRows) -> PredictedRows:
         means = []
         for i, values in enumerate(training.y.to_numpy(float).T):
             sides = training.output_sides(i)
             errors = expected_errors(values, sides, centred=True).signed
             means.append(np.mean((values - errors)[sides == 0]))
-        return Predictions(rows.y, np.tile(means, (len(rows.y), 1)), sides=rows.sides)
+        return PredictedRows(rows.y, np.tile(means, (len(rows.y), 1)), sides=rows.sides)
 
-    def residuals(self, rows: Predictions) -> pd.Series:
+    def residuals(self, rows: PredictedRows) -> pd.Series:
         return (rows.y.iloc[:, 0] - rows.mean[:, 0])[rows.output_sides(0) == 0]
 
-    def warnings(self, fit: Findings, rows: Predictions) -> list[str]:
+    def warnings(self, fit: Findings, rows: PredictedRows) -> list[str]:
         n, found = len(rows.y), []
         for i, target in enumerate(fit.targets[:MOST_OUTPUTS]):
             ours = rows.output_scores(i, self.prob)
@@ -182,21 +184,23 @@ class CountParts(RegressionParts):
     title, wider = "counts", "likelihood='negative_binomial'"
     funnel, size = ", and more widely for larger counts", "exposure"
 
-    def predict(self, estimator: BaseEstimator, X: arguments.Table, y: pd.DataFrame) -> Predictions:
+    def predict(
+        self, estimator: BaseEstimator, X: arguments.Table, y: pd.DataFrame
+    ) -> PredictedRows:
         return replace(super().predict(estimator, X, y), extra=self.extra(estimator, X))
 
     def extra(self, estimator: BaseEstimator, X: arguments.Table) -> np.ndarray:
         return estimator._extra(X, self.size, 1)
 
-    def uninformed(self, training: Predictions, rows: Predictions) -> Predictions:
+    def uninformed(self, training: PredictedRows, rows: PredictedRows) -> PredictedRows:
         """The overall rate, times each row's exposure or trials."""
         rate = training.y.to_numpy().sum() / np.asarray(training.extra).sum()
-        return Predictions(rows.y, rate * np.asarray(rows.extra)[:, None], extra=rows.extra)
+        return PredictedRows(rows.y, rate * np.asarray(rows.extra)[:, None], extra=rows.extra)
 
     def predicted(self, targets: list, output: Hashable = None) -> str:
         return f"the expected count of {targets[0]}"
 
-    def headline(self, training: Predictions, rows: Predictions) -> dict[str, float]:
+    def headline(self, training: PredictedRows, rows: PredictedRows) -> dict[str, float]:
         return {
             "Poisson deviance of a row": poisson_deviance(rows.y, rows.mean)
         } | super().headline(training, rows)
@@ -218,7 +222,7 @@ class BinomialParts(CountParts):
     title, size = "binomial model", "trials"
     wider = "`random_effects` for the rows' groups"
 
-    def headline(self, training: Predictions, rows: Predictions) -> dict[str, float]:
+    def headline(self, training: PredictedRows, rows: PredictedRows) -> dict[str, float]:
         deviance = binomial_deviance(
             rows.y.to_numpy().ravel(), np.asarray(rows.extra), rows.mean.ravel()
         )

@@ -14,8 +14,8 @@ from bayesmlp.evaluation import arguments, outcome_metrics, plots
 from bayesmlp.evaluation.plots.outcomes import plot_risk_calibration, plot_simulated_survival
 from bayesmlp.evaluation.report.findings import (
     Findings,
-    Parts,
-    Predictions,
+    PredictedRows,
+    ReportParts,
     decision_chart,
     weighted_mean,
 )
@@ -23,7 +23,7 @@ from bayesmlp.evaluation.report.page import Block, Chart, on_axes
 from bayesmlp.evaluation.validation import calibration
 
 
-class SurvivalParts(Parts):
+class SurvivalParts(ReportParts):
     """`as_array` gives a user's target as times and events. A `cause` has rivals that compete."""
 
     title, spread = "survival", "Variance of the time lost"
@@ -38,7 +38,7 @@ class SurvivalParts(Parts):
         return pd.DataFrame(self.as_array(y), columns=names)
 
     @staticmethod
-    def _observed(rows: Predictions) -> np.ndarray:
+    def _observed(rows: PredictedRows) -> np.ndarray:
         return np.column_stack([rows.y.to_numpy(float), np.asarray(rows.extra)])
 
     @staticmethod
@@ -48,14 +48,16 @@ class SurvivalParts(Parts):
     def extra(self, estimator: BaseEstimator, X: arguments.Table) -> np.ndarray:
         return estimator._extra(X, "entry", 0)
 
-    def predict(self, estimator: BaseEstimator, X: arguments.Table, y: pd.DataFrame) -> Predictions:
+    def predict(
+        self, estimator: BaseEstimator, X: arguments.Table, y: pd.DataFrame
+    ) -> PredictedRows:
         ended = estimator.predict_incidence(X, self.times)["mean"].to_numpy().reshape(len(y), -1)
         entry = self.extra(estimator, X)
-        return Predictions(y, estimator.predict(X)[:, None], alive=1 - ended, extra=entry)
+        return PredictedRows(y, estimator.predict(X)[:, None], alive=1 - ended, extra=entry)
 
     def left_out(
-        self, estimator: BaseEstimator, X: arguments.Table, rows: Predictions, weights: np.ndarray
-    ) -> Predictions:
+        self, estimator: BaseEstimator, X: arguments.Table, rows: PredictedRows, weights: np.ndarray
+    ) -> PredictedRows:
         posterior = estimator._posterior
         data = posterior.blueprint.data(X)
         ended = [
@@ -74,12 +76,12 @@ class SurvivalParts(Parts):
     def predicted(self, targets: list, output: Hashable = None) -> str:
         return f"the time lost to {self._cause(targets)} before {targets[0]} = {self.horizon:g}"
 
-    def _risks(self, rows: Predictions) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def _risks(self, rows: PredictedRows) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """By the horizon: whether the event occurred, its probability, and each row's weight."""
         outcome, weights = outcome_metrics.outcomes_by(self._observed(rows), self.horizon)
         return outcome, 1 - np.asarray(rows.alive)[:, -1], weights
 
-    def headline(self, training: Predictions, rows: Predictions) -> dict[str, float]:
+    def headline(self, training: PredictedRows, rows: PredictedRows) -> dict[str, float]:
         y, (outcome, risk, weights) = self._observed(rows), self._risks(rows)
         at_horizon = calibration(outcome, risk, weights) if weights.any() else {}
         return {
@@ -89,11 +91,11 @@ class SurvivalParts(Parts):
             ),
         } | {f"{name.replace('_', ' ')} by {self.horizon:g}": v for name, v in at_horizon.items()}
 
-    def uninformed(self, training: Predictions, rows: Predictions) -> Predictions:
+    def uninformed(self, training: PredictedRows, rows: PredictedRows) -> PredictedRows:
         curve = 1 - outcome_metrics.aalen_johansen(self._observed(training), self.times)
         return replace(rows, mean=0 * rows.mean, alive=np.tile(curve, (len(rows.y), 1)))
 
-    def warnings(self, fit: Findings, rows: Predictions) -> list[str]:
+    def warnings(self, fit: Findings, rows: PredictedRows) -> list[str]:
         ours, plain = (
             self.headline(fit.training, each)["integrated Brier score"]
             for each in (rows, self.uninformed(fit.training, rows))
@@ -117,7 +119,7 @@ class SurvivalParts(Parts):
         )
         return times.agg(["count", "min", "median", "max"]).rename_axis(time.name)
 
-    def draw(self, rows: Predictions, ax: Axes | None) -> Axes | np.ndarray:
+    def draw(self, rows: PredictedRows, ax: Axes | None) -> Axes | np.ndarray:
         y, alive = self._with_entry(rows.y, rows.extra), np.asarray(rows.alive)
         return plots.plot_kaplan_meier(y, alive, self.times, rows.mean, ax=ax)
 

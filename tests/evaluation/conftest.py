@@ -9,7 +9,7 @@ import xarray as xr
 from scipy import special, stats
 
 from bayesmlp.evaluation.report.classification import ClassificationParts
-from bayesmlp.evaluation.report.findings import Findings, Predictions
+from bayesmlp.evaluation.report.findings import Findings, PredictedRows
 from bayesmlp.evaluation.report.regression import RegressionParts
 
 SAMPLING = SimpleNamespace(
@@ -54,11 +54,11 @@ def made_up(*, targets=("yield",), classes=None, columns=("dose", "site"), shape
         if classes is not None:
             proba = special.softmax(2 * mean, axis=1)
             codes = [rng.choice(len(classes), p=row) for row in proba]
-            return Predictions(pd.DataFrame({targets[0]: np.array(classes)[codes]}), proba)
+            return PredictedRows(pd.DataFrame({targets[0]: np.array(classes)[codes]}), proba)
         y = rng.normal(mean + bias, 0.5)
         interval = np.stack(stats.norm.interval(0.9, mean, 0.5), axis=-1)
         density = stats.norm.logpdf(y, mean, 0.5).sum(axis=1)
-        return Predictions(pd.DataFrame(y, columns=targets), mean, interval, density)
+        return PredictedRows(pd.DataFrame(y, columns=targets), mean, interval, density)
 
     def simulated(sd):
         if classes is not None:

@@ -11,7 +11,7 @@ from sklearn.base import clone
 
 from bayesmlp import BayesianMLPRegressor, evaluate, load
 from bayesmlp.cli import main
-from bayesmlp.features.roles import ROLES, Role
+from bayesmlp.features.roles import ROLES, ColumnRole
 from bayesmlp.models.templates.catalogue import LIKELIHOODS, Likelihood
 
 RNG = np.random.default_rng(0)
@@ -30,7 +30,7 @@ def geometric_likelihood(f, targets):
 
 
 def test_a_role_of_several_columns_reaches_every_part(monkeypatch, edited, tmp_path):
-    role = Role("offsets", "their sum is added", offset, several=True, absent=0.0)
+    role = ColumnRole("offsets", "their sum is added", offset, several=True, absent=0.0)
     monkeypatch.setitem(ROLES, "offsets", role)
     monkeypatch.chdir(tmp_path)
     path = edited(
