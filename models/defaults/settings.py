@@ -16,6 +16,7 @@ from bayesmlp.models.fitting.marginal import Marginal
 # The search costs the cube of its rows, so it sees a fixed sample of a taller table.
 _REGRESSION_ROWS, _CLASSIFICATION_ROWS = 400, 200
 _LINEAR_GAIN = 0.3
+_VAGUE_ALPHA, _VAGUE_BETA = 0.5, 1e-4
 _CLEAR, _DECISIVE = 2.0, 5.0  # in log marginal likelihood
 
 
@@ -53,8 +54,11 @@ def empirical_bayes(
         left_open.insert(0, "hidden_layer_sizes")
     build = current()
     regression = noise_prior is not None
-    if build and not build.searches and regression and prior_scale == "auto":
-        prior_scale = 1.0  # the search takes the noise to be Normal, and would misread counts
+    if build and not build.searches and regression:
+        # The search takes y to be standardised and Normal about f, and would misread any other.
+        prior_scale = 1.0 if prior_scale == "auto" else prior_scale
+        if isinstance(noise_prior, str):
+            noise_prior = (_VAGUE_ALPHA, rounded(_VAGUE_BETA * min(1.0, y.var() or 1.0)))
     if prior_scale != "auto" and input_gain == "auto":
         input_gain = 1.0
     scales = {"tau": prior_scale, "gain": input_gain}

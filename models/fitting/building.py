@@ -133,6 +133,8 @@ class Build:
 
     def add_function(self, inputs: Tensor, outputs: tuple[int, ...], linear: bool) -> Function:
         """Take note of an f(x), and of the table's inputs that it reads."""
+        if not isinstance(inputs, Tensor):
+            raise ValueError('a network reads inputs = pm.Data("X", X), and not the array X itself')
         inputs = self.unmasked.get(inputs, inputs)
         if inputs.ndim != 2:
             raise ValueError("a network's inputs must have two axes: (rows, columns)")

@@ -121,7 +121,7 @@ def test_a_log_link_gets_the_target_as_it_is(write, template, edited):
         lambda: edited('"y", f, sigma', '"y", pm.math.exp(f), sigma'),
     ):
         model = BayesianMLPRegressor(model_file=make(), **RUN).fit(X, y)
-        assert model.formulas_[0].startswith("y ~ Normal(f(x), g(x)), with a log link;")
+        assert model.formulas_[0].startswith("y ~ Normal(f(x), g(x, sigma2)), with a log link;")
         check_mean(model, truth, most=0.1)
 
 
@@ -310,3 +310,50 @@ def test_slow_chains_of_a_linear_model_are_not_called_modes(step):
     assert run.max_rhat > 1.1
     assert "too short for how slowly they mix" in run.verdict
     assert "sampler='hamiltonian'" in str(run)
+
+
+LINE = 50 + 10 * ALL["x"].to_numpy()
+
+
+@pytest.mark.parametrize(
+    ("lines", "f", "sd"),
+    [
+        (['pm.Normal("y", f, 5.0, observed=targets)'], "bm.gaussian_process(inputs)", 5),
+        (
+            ['pm.Normal("y", f, pm.HalfNormal("cv", 1) * f, observed=targets)'],
+            "bm.gaussian_process(inputs)",
+            LINE / 10,
+        ),
+        (
+            ['pm.Normal("y", f, pm.HalfNormal("sd", 10), observed=targets)'],
+            'pm.Normal("a", 50, 2) + inputs @ pm.Normal("b", 0, 20, shape=2)',
+            5,
+        ),
+    ],
+    ids=["a known sd", "a constant coefficient of variation", "a known intercept"],
+)
+def test_a_file_that_states_the_unit_of_y_gets_y_in_it(write, lines, f, sd):
+    model = BayesianMLPRegressor(model_file=write(file(*lines, f=f)), **SHORT)
+    check_mean(model.fit(X, (LINE + noise(sd))[:200]), LINE)
+    assert np.ptp(model.predict_interval(NEW), axis=1).mean() == pytest.approx(16.5, rel=0.15)
+
+
+def test_the_papers_file_with_a_lognormal_learns_its_own_noise(write, template):
+    text = template(prior="normal").replace('pm.Normal("y"', 'pm.LogNormal("y"')
+    y = np.exp(3 + 0.5 * ALL["x"] + noise(0.3))[:200]
+    model = BayesianMLPRegressor(model_file=write(text), **SHORT).fit(X, y)
+    assert model.idata_.posterior["sigma2"].mean() == pytest.approx(0.09, rel=0.3)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("pm.Normal(", 'pm.Deterministic("mu", f); pm.Normal(', "mu has a value for each row"),
+        ("process(inputs)", "process(X)", "not the array X itself"),
+        ("process(inputs)", "process(inputs) + X[:, 1]", "use that pm.Data everywhere"),
+        ("observed=targets", "observed=pm.math.log(targets)", "observe the targets as given"),
+    ],
+)
+def test_habits_of_plain_pymc_get_their_true_cause(write, old, new, message):
+    with pytest.raises(ValueError, match=message):
+        BayesianMLPRegressor(model_file=write(file(NORMAL).replace(old, new))).fit(X, LINE[:200])

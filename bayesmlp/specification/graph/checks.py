@@ -1,18 +1,27 @@
 """Refuse a user's model that would give wrong answers, before any time is spent on sampling."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import numpy as np
 from pytensor.graph.traversal import ancestors
+from pytensor.scalar import Cast
 from pytensor.tensor.random.basic import NormalRV
 
 from bayesmlp.features.rows import WEIGHTS
-from bayesmlp.inference.parameters import Parameters, seeded
+from bayesmlp.inference.parameters import Parameters
 from bayesmlp.limits import check_weights
 from bayesmlp.models.fitting.parts import NetworkPart
 from bayesmlp.specification.blueprint import Blueprint
-from bayesmlp.specification.contract import shapes_of
-from bayesmlp.specification.graph.links import centres_y_on_f
+from bayesmlp.specification.contract import BoundModel, shapes_of
+from bayesmlp.specification.graph.units import MOST_SDS, centres_y_on_f, prior_means
+from bayesmlp.specification.model_file import ModelFile
 
-_ROWS, _PRIOR_DRAWS, _MOST_SDS = 5, 100, 5
+_ROWS = 5
+_BY_ROW = (
+    "the Deterministic {} has a value for each row, which would be stored for every draw. Use the "
+    "plain expression; sample_mean gives draws of f(x)"
+)
 
 
 def check_model(blueprint: Blueprint) -> None:
@@ -33,6 +42,23 @@ def check_model(blueprint: Blueprint) -> None:
         _check_survival(blueprint, draw)
 
 
+def check_as_written(file: ModelFile, bound: BoundModel) -> None:
+    """What can be told from a first run of the file, before anything is fitted."""
+    model = bound.model
+    observed = model.rvs_to_values[model["y"]]
+    while observed.owner and isinstance(getattr(observed.owner.op, "scalar_op", None), Cast):
+        observed = observed.owner.inputs[0]
+    if observed not in model.data_vars:
+        raise file.error(
+            "y must observe the targets as given, or its predictions would be on another scale. "
+            "For the log of y, use pm.LogNormal"
+        )
+    stand_in = bound.build.stand_in
+    for term in model.deterministics if stand_in and "stand_in" in model else ():
+        if None in term.type.shape and model["stand_in"] in ancestors([term]):
+            raise file.error(_BY_ROW.format(term.name))
+
+
 def _check_no_rows(blueprint: Blueprint) -> None:
     """No variable's shape may follow the number of rows."""
     file, bound, rows = blueprint.file, blueprint.full, blueprint.rows
@@ -42,10 +68,7 @@ def _check_no_rows(blueprint: Blueprint) -> None:
         if bound.shapes.get(name, shape) == shape:
             continue
         if bound.model[name] in bound.model.deterministics:
-            raise file.error(
-                f"the Deterministic {name} has a value for each row, which would be stored for "
-                "every draw. Use the plain expression; sample_mean gives draws of f(x)"
-            )
+            raise file.error(_BY_ROW.format(name))
         raise file.error(f"the free variable {name} has a value for each row, so new rows get none")
 
 
@@ -69,14 +92,12 @@ def _check_feature_weights(blueprint: Blueprint) -> None:
         )
 
 
-def _check_predicts(blueprint: Blueprint, draw: np.ndarray) -> None:
-    """It must predict new rows, each on its own."""
-    file, bound, rows = blueprint.file, blueprint.full, blueprint.rows
-    more = rows[np.arange(_ROWS + 1) % min(_ROWS, len(rows))]
+@contextmanager
+def predicting(file: ModelFile) -> Iterator[None]:
+    """Name the cause if a first prediction of other rows fails."""
     try:
         with np.errstate(all="ignore"):
-            together = bound.predictor.mean(draw, bound.data(more))
-            alone = bound.predictor.mean(draw, bound.data(rows[:1]))
+            yield
     except NotImplementedError as error:
         raise file.error(
             "PyMC has no mean and no quantiles for y's distribution, and cannot draw from it, so "
@@ -88,6 +109,15 @@ def _check_predicts(blueprint: Blueprint, draw: np.ndarray) -> None:
             "the inputs' pm.Data, and the shape of the targets; use that pm.Data everywhere, not "
             "the array X or its length"
         ) from error
+
+
+def _check_predicts(blueprint: Blueprint, draw: np.ndarray) -> None:
+    """It must predict new rows, each on its own."""
+    file, bound, rows = blueprint.file, blueprint.full, blueprint.rows
+    more = rows[np.arange(_ROWS + 1) % min(_ROWS, len(rows))]
+    with predicting(file):
+        together = bound.predictor.mean(draw, bound.data(more))
+        alone = bound.predictor.mean(draw, bound.data(rows[:1]))
     if not np.isfinite(together).any():
         raise file.error(
             "y has no finite mean to predict. Its distribution may have none, as a Cauchy has "
@@ -101,24 +131,19 @@ def _check_predicts(blueprint: Blueprint, draw: np.ndarray) -> None:
 def _check_reach(blueprint: Blueprint) -> None:
     """Layers whose prior suits a standardised y may not reach one that is in its own units."""
     bound, family = blueprint.full, blueprint.family
-    lost_its_scaling = family.takes_warp and bound.build.declared.reads_own_units
-    if not (lost_its_scaling and blueprint.file.standardize_y):
+    if not family.takes_warp or family.is_standardized or not blueprint.file.standardize_y:
         return
     if blueprint.recipe.parts.find(NetworkPart) or not centres_y_on_f(bound, blueprint.rows):
         return
-    rows, free = blueprint.rows[:200], bound.model.free_RVs
-    try:
-        draw = seeded(free, 0)
-        columns = zip(*(draw() for _ in range(_PRIOR_DRAWS)), strict=True)
-    except NotImplementedError:  # a flat prior reaches anything
+    rows = blueprint.rows[:200]
+    means = prior_means(bound, rows)
+    if means is None:  # a flat prior reaches anything
         return
-    draws = {rv.name: np.array(own) for rv, own in zip(free, columns, strict=True)}
-    means = bound.predictor.mean(bound.predictor.stack(draws, leading=1), bound.data(rows))
     left = rows.y - np.median(means, axis=0)
     needed, allowed = np.sqrt(np.mean(left**2)), np.mean(means.std(axis=0))
-    if needed > _MOST_SDS * allowed:
+    if needed > MOST_SDS * allowed:
         raise blueprint.file.error(
-            f"with bm.column, y is in its own units, and its mean must move by about {needed:.3g}. "
+            f"this file gets y in its own units, and its mean must move by about {needed:.3g}. "
             f"The priors let it move by about {allowed:.2g}. Widen them, or scale the network, as "
             f"in f = {left.mean():.3g} + {left.std():.3g} * f"
         )

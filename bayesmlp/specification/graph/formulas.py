@@ -1,5 +1,7 @@
 """A fit's model as lines of plain text, read from its graph so that they follow an edit."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pytensor.tensor as pt
 from pymc.distributions.censored import CensoredRV
@@ -15,6 +17,9 @@ from bayesmlp.specification.blueprint import Blueprint
 from bayesmlp.specification.contract import WEIGHTING, BoundModel
 from bayesmlp.specification.graph.layers import Layers
 from bayesmlp.specification.graph.links import link_of
+
+# PyTensor holds these by other parameters than a file gives, so that none of them is f.
+_REPARAMETRISED = ("Gamma", "Exponential", "Beta", "InverseGamma")
 
 
 def formulas(blueprint: Blueprint) -> list[str]:
@@ -70,22 +75,36 @@ def _network(blueprint: Blueprint) -> str | None:
 def _distribution(rv: Variable, bound: BoundModel) -> str:
     op, inputs = rv.owner.op, rv.owner.inputs
     name = getattr(op, "_print_name", (type(op).__name__,))[0]
-    parameters, parts = [], []
+    parameters, parts, limits = [], [], []
     if isinstance(op, AnyMixtureRV):  # whose inputs are a generator, weights and parts
         parameters, parts = inputs[1:2], inputs[2:]
     elif isinstance(op, CensoredRV):
-        parts = inputs[:1]
+        parts, limits = inputs[:1], inputs[1:]
     elif isinstance(op, TruncatedRV) and (truncation := truncation_of(rv)):
-        name, parts = "Truncated", [truncation.base]
+        name, parts, limits = "Truncated", [truncation.base], list(truncation[1:])
     elif hasattr(op, "dist_params"):
         parameters = op.dist_params(rv.owner)
 
-    letters = iter("fghijklm")
-    listed = [_parameter(own, bound) or f"{next(letters)}(x)" for own in parameters]
+    listed = _parameters(parameters, bound, "ghijklm" if name in _REPARAMETRISED else "fghijklm")
     listed += [_distribution(part, bound) for part in parts]
+    listed += [_parameter(limit, bound) or "the row's limit" for limit in limits]
     if name in ("Gamma", "Exponential"):  # the file gives a rate, and PyTensor holds its inverse
         listed[-1] = f"scale {listed[-1]}"
     return f"{name}({', '.join(listed)})"
+
+
+def _parameters(parameters: Sequence[Variable], bound: BoundModel, letters: str) -> list[str]:
+    """Those that differ by row get a letter, and the single numbers that no earlier one reads."""
+    listed, seen, unused = [], set[str](), iter(letters)
+    for parameter in parameters:
+        if text := _parameter(parameter, bound):
+            listed.append(text)
+            continue
+        sources = _sources(parameter, bound)
+        own = [name for name in sources if seen and name not in seen and not bound.shapes[name]]
+        listed.append(f"{next(unused)}({', '.join(['x', *own])})")
+        seen.update(sources)
+    return listed
 
 
 def _parameter(parameter: Variable, bound: BoundModel) -> str | None:

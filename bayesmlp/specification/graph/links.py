@@ -7,12 +7,9 @@ intercept. So it is found by moving each weight in turn.
 from collections.abc import Callable
 
 import numpy as np
-from pymc.distributions.censored import CensoredRV
-from pymc.distributions.transforms import _default_transform
 from scipy import special
 
 from bayesmlp.features.rows import Rows
-from bayesmlp.inference.distributions.truncation import truncation_of
 from bayesmlp.inference.parameters import Parameters
 from bayesmlp.specification.contract import BoundModel
 
@@ -68,14 +65,3 @@ def _is_a_line(link: Callable[[np.ndarray], np.ndarray], means: np.ndarray) -> b
         slopes = np.abs(steps[:, 0]).max(axis=1)
         bends = np.abs(steps[:, 1] - steps[:, 0]).max(axis=1)
     return bool(np.any((slopes > 1e-3 * _STEP) & (bends < 1e-8 * slopes)))
-
-
-def centres_y_on_f(bound: BoundModel, rows: Rows) -> bool:
-    """Whether y could be any number, and f moves it in a straight line: its unit is then free."""
-    y = bound.new_y
-    if not y.dtype.startswith("float") or isinstance(y.owner.op, CensoredRV) or truncation_of(y):
-        return False
-    is_hurdle = getattr(y.owner.op, "_print_name", ("",))[0] == "Hurdle"
-    if is_hurdle or _default_transform(y.owner.op, y) is not None:
-        return False
-    return link_of(bound, rows) == "identity"

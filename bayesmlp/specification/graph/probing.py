@@ -3,9 +3,12 @@
 from dataclasses import replace
 from typing import NamedTuple
 
+from bayesmlp.features.rows import Rows
 from bayesmlp.specification.blueprint import Blueprint
-from bayesmlp.specification.contract import bind
-from bayesmlp.specification.graph.links import centres_y_on_f
+from bayesmlp.specification.contract import BoundModel, bind
+from bayesmlp.specification.graph.checks import check_as_written, predicting
+from bayesmlp.specification.graph.units import suits_a_standardised_y
+from bayesmlp.specification.model_file import ModelFile
 
 
 class Needs(NamedTuple):
@@ -22,9 +25,17 @@ def probe(blueprint: Blueprint) -> Needs:
     build = replace(blueprint.new_build(), searches=False)
     with file.blamed():
         bound = bind(file, rows, blueprint.recipe.options, family, build)
+        check_as_written(file, bound)
         declared = build.declared
         standardizes = family.takes_warp and file.standardize_y and not declared.reads_own_units
-        standardizes = standardizes and (file.unedited or centres_y_on_f(bound, rows))
+        standardizes = standardizes and (file.unedited or _is_free_of_units(file, bound, rows))
     priors = {"layer": "infinite", "sparse": "sparse"}
     prior = next((priors[part] for part in build.pending if part in priors), None)
     return Needs(prior, any(function.linear for function in declared.functions), standardizes)
+
+
+def _is_free_of_units(file: ModelFile, bound: BoundModel, rows: Rows) -> bool:
+    if bound.predictor.mean_graph is None:
+        return False
+    with predicting(file):
+        return suits_a_standardised_y(bound, rows)
