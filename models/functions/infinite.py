@@ -11,9 +11,10 @@ def infinite_network(inputs: Tensor, outputs: tuple, tau: float, *, given_scale:
     The kernel's scales are fitted beforehand, by empirical Bayes, and f is then sampled.
     """
     rough = bm.Matern32() + bm.Exponential()  # curves, and steps along each column's ranks
-    surface = bm.Gaussian(amplitude=(0, 0.3), inverse_length=(0.3, 0.1)) + bm.Quadratic()
+    smooth = bm.Matern52(amplitude=(0.3, 1), inverse_length=(0.7, 0.6)) + bm.Quadratic()
+    planned = bm.Gaussian(amplitude=(0, 0.3), inverse_length=(0.3, 0.1)) + bm.Quadratic()
     kernel = (
-        bm.Either(rough, smooth=bm.Gaussian(), planned=surface)  # a small table's rows choose one
+        bm.Either(rough, smooth, planned)  # the first, unless a small table's rows choose another
         + bm.Line()
         + bm.OrnsteinUhlenbeck()  # this and the next two act along any date
         + bm.Seasons()

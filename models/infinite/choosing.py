@@ -13,7 +13,7 @@ from bayesmlp.models.views.designs import is_small, looks_planned
 
 # Log odds against the usual kernel. The evidence cannot tell a bare design from a small table of
 # any other kind, so there the table's looks decide.
-_ODDS = {"usual": 0.0, "smooth": -1.0, "planned": -2.0}
+_ODDS = {"usual": 0.0, "smooth": -1.0}
 _ODDS_IF_PLANNED = {"usual": 0.0, "smooth": -1.0, "planned": 4.0}
 
 
@@ -57,4 +57,5 @@ class KernelOptions(NamedTuple):
         is_planned = not inputs.offsets.any() and looks_planned(X, inputs.columns, inputs.measured)
         if not (is_planned or inputs.measured.sum() >= 2):
             return {roles[0]: 0.0}
-        return {role: (_ODDS_IF_PLANNED if is_planned else _ODDS)[role] for role in roles}
+        odds = _ODDS_IF_PLANNED if is_planned else _ODDS
+        return {role: odds[role] for role in roles if role in odds}

@@ -65,7 +65,7 @@ class LearnedNoise(Part):
         if self.errors:
             heavy = f"heavy tails, a t with ν = {self.errors.degrees:g}"
             shape += f", and has {heavy if self.errors.degrees < np.inf else 'Normal tails'}"
-        return [f"Fitted to left-out rows: the noise {shape}. Its level is sampled."]
+        return [f"Fitted to left-out rows: the noise {shape}."]
 
     def whole_sd(self, sigma: xr.DataArray, variables: xr.Dataset) -> xr.DataArray:
         """Draws of the noise's sd, from those of the σ that the fitted kernel leaves over.

@@ -75,7 +75,8 @@ class ScalePosterior:
 
         At a short length the stepped part is white noise, and the rows cannot tell it from σ. So σ²
         has an exponential prior, of mean 1 on a standardised target, which prefers noise there.
-        A few replicates would lose against that prior, so with those it is weaker.
+        A few replicates would lose against that prior, so with those it is weaker. So it is under
+        the smooth kernel, which has no stepped part.
         """
         own, sds = logs[: self.count] - self.centres[: self.count], self.sds[: self.count]
         log_variances = 2 * logs[self.count :]
@@ -122,7 +123,7 @@ class ScalePosterior:
 
     @property
     def _noise_power(self) -> float:
-        return 0.2 if self.pairs.has_pure_error else 1
+        return 0.2 if self.pairs.has_pure_error or self.pairs.family.role == "smooth" else 1
 
     def degrees_of_freedom(self, logs: np.ndarray) -> float:
         """How many of the kernel's scales the rows have determined (MacKay, 1992)."""

@@ -6,7 +6,7 @@ from bayesmlp.models.kernels.calendar import DayOfMonth, Seasons
 from bayesmlp.models.kernels.exponential import Exponential
 from bayesmlp.models.kernels.line import Line
 from bayesmlp.models.kernels.quadratic import Quadratic
-from bayesmlp.models.kernels.radial import Gaussian, Matern32
+from bayesmlp.models.kernels.radial import Gaussian, Matern32, Matern52
 from bayesmlp.models.kernels.term import Candidate, KernelPart
 from bayesmlp.models.kernels.wandering import OrnsteinUhlenbeck
 
@@ -15,8 +15,8 @@ from bayesmlp.models.kernels.wandering import OrnsteinUhlenbeck
 class Either(KernelPart):
     """One of these parts. The last two compete only in a small table of a few numbers.
 
-    The prior odds favour `usual`, unless the rows look like a designed experiment. Then they favour
-    `planned`.
+    The prior odds favour `usual` over `smooth`. `planned` takes part only if the rows look like a
+    designed experiment, and the odds then favour it.
     """
 
     usual: KernelPart
@@ -36,6 +36,7 @@ class Either(KernelPart):
 
 def usual_kernel() -> KernelPart:
     """That of a default fit, which models/functions/infinite.py spells out."""
-    surface = Gaussian(amplitude=(0, 0.3), inverse_length=(0.3, 0.1)) + Quadratic()
-    curves = Either(Matern32() + Exponential(), smooth=Gaussian(), planned=surface)
+    smooth = Matern52(amplitude=(0.3, 1), inverse_length=(0.7, 0.6)) + Quadratic()
+    planned = Gaussian(amplitude=(0, 0.3), inverse_length=(0.3, 0.1)) + Quadratic()
+    curves = Either(Matern32() + Exponential(), smooth, planned)
     return curves + Line() + OrnsteinUhlenbeck() + Seasons() + DayOfMonth()
