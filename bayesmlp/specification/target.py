@@ -135,6 +135,10 @@ def choose_target(
     search, encoded = new_search(), [option.encode(y) for option in options]
     tame = np.any([(z == bulk(z)).ravel() for z, _ in encoded], axis=0)[search.few]
     rows, densities, misses = search.few[tame], [], []
+    # The errors are those of what can be seen. Or else a long tail beyond a limit, which raises
+    # the means of the measured rows, would count against the transform that is right about it.
+    lowest = values.min() if -1 in sides else -np.inf
+    highest = values.max() if 1 in sides else np.inf
     for option, (z, jacobian) in zip(options, encoded, strict=True):
         means, sds = (part[tame] for part in _left_out(search, z.ravel(), sides))
         errors = scipy.stats.t(8, means, 0.9 * sds)
@@ -143,7 +147,8 @@ def choose_target(
             side.astype(int) + 1, [errors.logcdf(own), errors.logpdf(own), errors.logsf(own)]
         )
         densities.append(np.sum(density + jacobian[rows]) - (_PLAINER if option.warp else 0))
-        predicted = _WEIGHTS @ option.decode(means + _NODES[:, None] * sds) / _WEIGHTS.sum()
+        outcomes = option.decode(means + _NODES[:, None] * sds)
+        predicted = _WEIGHTS @ outcomes.clip(lowest, highest) / _WEIGHTS.sum()
         miss = predicted - values.ravel()[rows]
         misses.append(np.mean(np.where(side * miss > 0, 0, miss) ** 2))
     return options[np.argmax(np.where(np.array(misses) <= 1.1 * misses[0], densities, -np.inf))]
@@ -152,7 +157,8 @@ def choose_target(
 def _candidates(family: Regression, table: Checked, shares: bool) -> list[Warp | Logit]:
     values, sides = family.read(table.y).ravel(), family.sides(table.y).ravel()
     found: list[Warp | Logit] = []
-    if scipy.stats.skew(bulk(values)) > _SKEWED:
+    tail_is_hidden = 1 in split_limits(family.cells(table.y))[1]
+    if tail_is_hidden or scipy.stats.skew(bulk(values)) > _SKEWED:
         below, above = (_UNSEEN_RANGE if side in sides else 1 for side in (-1, 1))
         for warp in Warp.candidates(values):
             found.append(warp._replace(low=warp.low / below, high=warp.high * above))

@@ -274,3 +274,17 @@ def test_real_piles_get_their_share_of_zeros(package, name, target, columns):
     model = BayesianMLPRegressor(**RUN).fit(table.loc[:, columns], table[target])
     zeros = (model.sample_predictive(table.loc[:, columns], 0) == 0).mean()
     assert zeros == pytest.approx(np.mean(table[target] == 0), abs=0.04)
+
+
+@pytest.mark.parametrize(("low", "high"), [(0.5, 4), (0, 2)])
+def test_an_upper_limit_does_not_hide_that_the_target_is_lognormal(low, high):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"x": rng.normal(size=100)})
+    true = np.exp(table["x"] + rng.normal(0, 0.5, 100)).rename("level")
+    cells = true.astype(object).mask(true < low, f"<{low}").mask(true > high, f">{high}")
+    model = BayesianMLPRegressor(**SHORT).fit(table, cells)
+    assert "The model sees the target's log, which fits better." in model.notes_
+    x = np.linspace(-2, 2, 41)
+    ends = np.log(model.predict_interval(pd.DataFrame({"x": x})))
+    coverage = np.diff(stats.norm(x[:, None], 0.5).cdf(ends))
+    assert 0.8 < coverage.mean() < 0.97
