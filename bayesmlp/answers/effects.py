@@ -24,6 +24,7 @@ from bayesmlp.labels import quote, quote_some
 from bayesmlp.specification.blueprint import Blueprint
 
 _DRAWS, MOST_SUBGROUPS, _KEPT_FITS = 2000, 60, 4
+_MANY_ROWS = 0.25  # as a share of those that an effect averages over
 _FREED = (
     "The model was fitted again with a weak prior on each effect, so that it is not shrunk, and "
     "with adjustment for what the other columns predict of that column."
@@ -79,6 +80,7 @@ class Effects(NamedTuple):
             )
         variants = [with_inputs(rows, group, setting) for setting in settings]
         variants, others_give_way = giving_way(fit, column, variants)
+        untested = _untested(fit, variants, weights)
         along: Along = "trend" if values is None else "seasons"
         posterior, variants = self._replace(along=along).answering(
             column, marks, variants, None if X is None else rows, used
@@ -103,6 +105,7 @@ class Effects(NamedTuple):
         meaning = chosen.meaning + between + counting + others_give_way
         if self.sample and trend_inputs(fit.posterior.blueprint)[group].any():
             meaning += ", along the trend" + " and the seasons" * (along == "seasons")
+        meaning += untested
         if changing:
             meaning += ". It changes with time"
         if related := [] if others_give_way else determining_columns(fit, column):
@@ -183,6 +186,18 @@ def _settings(
     return given, group, settings
 
 
+def _untested(fit: Fit, variants: list[Rows], weights: np.ndarray) -> str:
+    """A sentence, if a contrast takes many rows to a value that their level was never seen with."""
+    is_untested = np.any([fit.region.untested(rows.X) for rows in variants], axis=0)
+    share = np.average(is_untested, weights=weights)
+    if share < _MANY_ROWS:
+        return ""
+    return (
+        f". In {share:.0%} of the rows this leaves the range that a level was seen over, and "
+        "there it rests on the prior"
+    )
+
+
 def _index(
     column: Hashable, given: pd.Series, splits: list[Hashable], levels: list[tuple], compare: bool
 ) -> pd.Index:
@@ -214,7 +229,7 @@ def usual_values(column: pd.Series) -> list:
         values = column.quantile([0.25, 0.75], "nearest" if few else "linear").tolist()
         if column.dtype.kind == "f" and not few and values[0] < values[1]:
             digits = 2 - int(np.floor(np.log10(values[1] - values[0])))
-            values = [round(value, digits) for value in values]
+            values = [_rounded(value, digits) for value in values]
         if values[0] == values[1] and len(others := column[column != values[0]].dropna()):
             values = sorted([values[0], others.quantile(0.5, "nearest")])
     if len(set(values)) < 2:
@@ -222,6 +237,13 @@ def usual_values(column: pd.Series) -> list:
             f"{quote(column.name)} was constant in training, so its effect is unknown."
         )
     return values
+
+
+def _rounded(value: float, digits: int) -> float:
+    """To so many decimals, or else to two significant digits: a low dose must not become none."""
+    if abs(value) < 10.0 ** -(digits + 9):  # a zero, as it comes back from scaling
+        return 0.0
+    return round(value, max(digits, 1 - int(np.floor(np.log10(abs(value))))))
 
 
 def shown(value: object) -> str:

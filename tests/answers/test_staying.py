@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 from bayesmlp import BayesianMLPRegressor, BayesianMLPSurvival, read_table
+from bayesmlp.answers.effects import usual_values
 from bayesmlp.cli import main
 from bayesmlp.fit.region.relations import Relations
 
@@ -54,6 +55,19 @@ def test_other_answers_know_each_drugs_doses(drugs):
     assert wider["dose"].item() >= 10
     with pytest.raises(ValueError, match="tested over different ranges"):
         drugs.optimum("dose")
+
+
+def test_an_effect_says_when_it_leaves_a_drugs_doses(drugs):
+    for table in (drugs.effect("dose", [0.001, 1000], by="drug"), drugs.effect("drug")):
+        assert "leaves the range that a level was seen over" in table.attrs["meaning"]
+    within = drugs.effect("dose", [0.3, 3], X=pd.DataFrame({"dose": 1.0, "drug": ["a", "b"]}))
+    assert "leaves the range" not in within.attrs["meaning"]
+
+
+def test_a_low_dose_is_not_rounded_to_a_control():
+    doses = pd.Series(np.geomspace(0.001, 1e4, 29))
+    assert usual_values(doses) == [0.056, 178]
+    assert usual_values(pd.Series(np.r_[np.full(20, 1e-17), 1:30]))[0] == 0
 
 
 def test_the_plot_draws_each_curve_over_its_own_doses(drugs):

@@ -117,6 +117,19 @@ class TrainingRegion:
                 ends[marks, 1] = np.minimum(ends[marks, 1], own.high)
         return ends
 
+    def untested(self, X: np.ndarray) -> np.ndarray:
+        """Whether each scaled row has a number beyond the range that its level was seen over."""
+        leaves = np.zeros(len(X), bool)
+        if not self.level_ranges:
+            return leaves
+        encoded = self._scaler.inverse_transform(X)
+        for own in self.level_ranges:
+            values = encoded[:, own.number]
+            slack = 1e-9 * np.nanmax(np.abs(self._known[:, own.number]))
+            is_beyond = (values < own.low - slack) | (values > own.high + slack)
+            leaves |= own.marks(encoded) & is_beyond
+        return leaves
+
     def tied(self, columns: list[Hashable]) -> list[Hashable]:
         """The other columns that relations tie to these, directly or in turn."""
         encoder = self._encoder
