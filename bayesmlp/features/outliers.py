@@ -15,6 +15,7 @@ from bayesmlp.labels import counted, quote
 
 _FEWEST_ROWS, _MOST_VALUES, _MOST_WARNINGS = 10, 3, 5
 _FAR = 30  # in ranges of the column's other values; for a code of nines, one range is enough
+_DATES_IN_BULK = 0.8  # as a share of the rows. A wave of a survey is no slip of the hand
 _NINES = re.compile(r"(-9+|9{2,})(\.9+)?")
 
 
@@ -69,7 +70,7 @@ def check_dates(days: np.ndarray, column: pd.Series, all_real: bool = False) -> 
         return
     found: set[float] = set()
     for _, suspects, distance, bulk in _outliers(days[:, None]):
-        if distance > 1 and _is_bulk(days, *bulk):
+        if distance > 1 and _is_bulk(days, *bulk, share=_DATES_IN_BULK):
             found.update(suspects)
     for value in sorted(found)[:_MOST_WARNINGS]:
         date = str(column.iloc[np.argmax(days == value)]).removesuffix(" 00:00:00")
@@ -141,8 +142,8 @@ def _far(
     )
 
 
-def _is_bulk(column: np.ndarray, *ends: float) -> bool:
-    """Whether most cells lie between the `ends`, and enough of them differ to show a range."""
+def _is_bulk(column: np.ndarray, *ends: float, share: float = 0.5) -> bool:
+    """Whether a `share` of cells lie between the `ends`, and enough differ to show a range."""
     inside = column[(min(ends) <= column) & (column <= max(ends))]
     varied = min(np.sum(inside != end) for end in ends) >= _FEWEST_ROWS / 2
-    return bool(varied and len(inside) >= max(_FEWEST_ROWS, np.isfinite(column).sum() / 2))
+    return bool(varied and len(inside) >= max(_FEWEST_ROWS, share * np.isfinite(column).sum()))

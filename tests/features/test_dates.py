@@ -33,6 +33,20 @@ def test_months_are_dates_in_files_and_in_frames(form, tmp_path):
     assert encoder.transform(table[13:14])[0, 0] == days(MONTHS[13])
 
 
+@pytest.mark.parametrize(
+    "form",
+    [
+        *("%A, %B %d, %Y", "%a %d %b %Y", "%a, %d/%m/%Y", "%Y-%b-%d", "%b-%d-%Y", "%d/%b/%Y"),
+        *("%d. %m. %Y", "%dth %B %Y", "%B %dth, %Y"),
+    ],
+)
+def test_days_in_words_are_dates_and_not_the_names_of_rows(form, tmp_path):
+    dates = pd.date_range("2021-03-04", periods=17)
+    table = pd.DataFrame({"day": dates.strftime(form), "y": 1.5})
+    assert through_csv(tmp_path, table)["day"].tolist() == dates.tolist()
+    np.testing.assert_array_equal(TableEncoder().fit_transform(table)[:, 0], days(dates))
+
+
 @pytest.mark.parametrize("form", ["%YQ%q", "%Y-Q%q", "Q%q %Y"])
 def test_quarters_are_dates(form, tmp_path):
     quarters = pd.period_range("2016", periods=12, freq="Q")
@@ -44,6 +58,7 @@ def test_quarters_are_dates(form, tmp_path):
     "cells",
     [
         [f"{year}-{(year + 1) % 100:02}" for year in range(2000, 2014)],
+        ["2000-02", "2003-05", "2006-08", "2009-11"],
         ["1/2000", "1/2000", "1/4000"],
         ["Jan-05", "Jan-12", "Jan-19", "Feb-02"],
         ["4711-01", "4711-02", "4712-01"],
@@ -140,3 +155,10 @@ def test_the_rows_of_one_night_keep_their_true_distances():
     times = pd.date_range("2023-10-29", periods=30, freq="10min", tz="Europe/Berlin")
     encoded = TableEncoder().fit_transform(pd.DataFrame({"time": times}))
     np.testing.assert_allclose(np.diff(encoded[:, 0]) * 24 * 60, 10, rtol=1e-6)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("months", [[0, 6, 12, 18], [0, 1, 2, 12], [0, 3, 6, 9]])
+def test_the_waves_of_a_study_are_no_stray_dates(months):
+    table = pd.DataFrame({"wave": MONTHS[months].repeat(20)})
+    assert TableEncoder().fit(table).kinds_ == ["date"]

@@ -23,6 +23,8 @@ _ZONE = re.compile(
 )
 _YEAR = r"(?P<year>1[6-9]\d\d|2[0-2]\d\d)"  # with no day beside it, any other is likelier a code
 _MONTH_AND_TWO_DIGITS = r"(?P<month>[a-z]{3,9})\.?(?:[-/ ]| ?')(?P<year>\d\d)"
+_WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]{0,6}\.?,? )?"
+_DAY = r"(?P<day>\d\d?)(?:st|nd|rd|th)?"
 _PERIOD_FORMS = [
     re.compile(form, re.IGNORECASE)
     for form in (
@@ -36,14 +38,14 @@ _PERIOD_FORMS = [
     )
 ]
 _DATE_FORMS = [
-    re.compile(form + _TIME, re.IGNORECASE)
+    re.compile(_WEEKDAY + form + _TIME, re.IGNORECASE)
     for form in (
-        r"(?P<year>\d{4})[-/.](?P<month>\d\d?)[-/.](?P<day>\d\d?)",
-        r"(?P<first>\d\d?)[-/.](?P<next>\d\d?)[-/.](?P<year>\d{4})",
+        r"(?P<year>\d{4})[-/.](?P<month>\d\d?|[a-z]{3,9})[-/.](?P<day>\d\d?)",
+        r"(?P<first>\d\d?)(?:[-/]|\. ?)(?P<next>\d\d?)(?:[-/]|\. ?)(?P<year>\d{4})",
         r"(?P<first>\d\d?)/(?P<next>\d\d?)/(?P<year>\d\d)",
         r"(?P<first>\d\d)[-.](?P<next>\d\d)[-.](?P<year>\d\d)",
-        r"(?P<day>\d\d?)\.?[- ]?(?P<month>[a-z]{3,9})\.?,?[- ]?(?P<year>\d{4}|\d\d)",
-        r"(?P<month>[a-z]{3,9})\.? (?P<day>\d\d?),? (?P<year>\d{4})",
+        _DAY + r"\.?[-/ ]?(?P<month>[a-z]{3,9})\.?,?[-/ ]?(?P<year>\d{4}|\d\d)",
+        r"(?P<month>[a-z]{3,9})\.?[-/ ]" + _DAY + r",?[-/ ](?P<year>\d{4})",
     )
 ]
 POSIX_YEARS = (1969, 2068)
@@ -135,7 +137,9 @@ def only_resemble_months(text: pa.Array) -> bool:
         return bool(pc.all(pc.match_substring_regex(distinct, f"(?i)^{form}$")).as_py())
 
     if all_match(r"\d{4}[-/]\d\d"):
-        return all((int(cell[:4]) + 1) % 100 == int(cell[5:]) for cell in distinct.to_pylist())
+        # Spans of years all have one length.
+        lengths = [(int(cell[5:]) - int(cell[:4])) % 100 for cell in distinct.to_pylist()]
+        return set(lengths) <= {1} or (len(lengths) > 2 and len(set(lengths)) == 1)
     if all_match(_MONTH_AND_TWO_DIGITS):
         # Days, taken for years, would leave most months empty. Quarterly rows fill a third.
         months = parse_dates(distinct, dayfirst=True).astype("datetime64[M]")
