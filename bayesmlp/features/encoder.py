@@ -212,8 +212,10 @@ class TableEncoder:
             try:
                 encoded = coding.encode(values.rename(column))
             except ValueError:  # whose advice is on cells of a table
+                remedy = " Write each as 2024-01-31, with a time zone only if training had one."
                 raise ValueError(
                     f"{quote(column)} is a {coding.kind}, and cannot be {quote_some(values)}."
+                    + (remedy if isinstance(coding, Date) else "")
                 ) from None
         if (wrong := ~np.isfinite(encoded).all(axis=1)).any():
             known = (

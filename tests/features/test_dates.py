@@ -162,3 +162,9 @@ def test_the_rows_of_one_night_keep_their_true_distances():
 def test_the_waves_of_a_study_are_no_stray_dates(months):
     table = pd.DataFrame({"wave": MONTHS[months].repeat(20)})
     assert TableEncoder().fit(table).kinds_ == ["date"]
+
+
+def test_a_doubtful_date_to_compare_is_refused_with_the_remedy():
+    encoder = TableEncoder().fit(pd.DataFrame({"month": MONTHS}))
+    with pytest.raises(ValueError, match="Write each as 2024-01-31"):
+        encoder.setting("month", pd.Series(["03.01.2017", "08.01.2017"]))
