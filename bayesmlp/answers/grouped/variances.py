@@ -6,6 +6,7 @@ up to that of a row about the population's prediction (Johnson, 2014), wherever 
 
 from collections.abc import Hashable
 from dataclasses import replace
+from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ from bayesmlp.answers.explaining import described, labelled, row_shares, with_in
 from bayesmlp.features.rows import Rows
 from bayesmlp.fit.posterior import LINEAR, Posterior, tail_probabilities
 from bayesmlp.fit.result import Fit
+from bayesmlp.labels import quote
 from bayesmlp.models.parts.groups import RandomSlopes, group_variables
 
 _DRAWS, _ROWS = 2000, 200
@@ -39,6 +41,7 @@ def variance_components(fit: Fit, prob: float) -> pd.DataFrame:
             "This fit has no groups, so all its variance is noise. Name the column of the groups "
             "in `random_effects` (--random-effects)."
         )
+    _check_distinct(groupings, posterior.blueprint.rows)
     draws = np.concatenate(list(posterior.whole_draws(_DRAWS)))
     sources = []
     for grouping, name in enumerate(groupings):
@@ -60,6 +63,18 @@ def variance_components(fit: Fit, prob: float) -> pd.DataFrame:
     if len(sources) > len(groupings) + 1:
         meaning += ". A slope's is per unit of its column, and a group's is at that column's mean"
     return described(table, meaning)
+
+
+def _check_distinct(groupings: list[Hashable], rows: Rows) -> None:
+    """Only the prior would divide the variance between two names for the same groups."""
+    codes = rows.extras["groups"].reshape(len(rows), -1).T
+    partitions = dict(zip(groupings, (pd.factorize(own)[0] for own in codes), strict=True))
+    for first, second in combinations(groupings, 2):
+        if np.array_equal(partitions[first], partitions[second]):
+            raise ValueError(
+                f"{quote(first)} and {quote(second)} mark the same groups of rows, so the variance "
+                "cannot be divided between them. Drop one of these columns, and fit again."
+            )
 
 
 def _of_grouping(fit: Fit, draws: np.ndarray, grouping: int, name: Hashable) -> list[_Source]:
