@@ -19,7 +19,7 @@ from bayesmlp.models.kernels.term import (
 )
 from bayesmlp.models.views.inputs import View
 
-_POWER = 1.5
+_POWER, _FINER = 1.5, 20
 JITTER = 1e-5
 """What `with_slopes` adds to the diagonal, as a share, against the rounding of single precision."""
 
@@ -79,5 +79,15 @@ class Exponential(KernelTerm):
         return K, slopes
 
     def waves(self, view: View, at: FittedTerm, rng: np.random.Generator) -> Waves:
-        frequencies = rng.standard_cauchy((len(at.inputs), UNITS))
-        return cosine_waves(frequencies, self.variances(view, at), rng)
+        """What the training rows leave of f is its fine detail, which plain draws would miss.
+
+        So half of the units are finer along one input, and importance weights make up for that.
+        """
+        count = len(at.inputs)
+        frequencies = rng.standard_cauchy((count, UNITS))
+        finer = np.arange(UNITS // 2)
+        frequencies[rng.permutation(count)[finer % count], finer] *= _FINER
+        ratios = (1 + frequencies**2) / (_FINER + frequencies**2 / _FINER)
+        weights = 2 / (1 + ratios.mean(axis=0))
+        waves = cosine_waves(frequencies, self.variances(view, at), rng)
+        return waves._replace(sds=waves.sds * np.sqrt(weights))

@@ -73,7 +73,7 @@ def day_of_month(days: np.ndarray) -> np.ndarray:
     """From 0, for days since 1970. A month's last day is 30, however long the month is."""
     dates = _dates(days)
     months = dates.astype("M8[M]")
-    is_last = (dates + 1).astype("M8[M]") != months
+    is_last = (dates + np.timedelta64(1, "D")).astype("M8[M]") != months
     return np.where(is_last, 30, (dates - months).astype(int))
 
 
