@@ -12,7 +12,9 @@ from bayesmlp.models.fitting.packing import Arrays
 type Objective = Callable[[np.ndarray], tuple[float, np.ndarray]]
 """A function to maximise, which also gives its gradient."""
 
-_CONSTANTS = np.r_[0, np.outer(10.0 ** np.array([0, -1, 1, -3, 3, -6, 6]), [0.5, -0.5]).ravel()]
+# Whole numbers suit the log of a y in any unit, and powers of ten suit y itself.
+_SIZES = np.r_[np.geomspace(5e-7, 0.5, 7), np.arange(1, 25), np.geomspace(50, 5e5, 5)]
+_CONSTANTS = np.r_[0, _SIZES, -_SIZES]
 
 
 class ConstantFit(NamedTuple):
@@ -57,7 +59,8 @@ def fit_baseline(density: Density, counts: np.ndarray) -> ConstantFit:
         value = density.logs(f, others)[0] @ counts + slopes.log_prior
         return value, np.r_[slopes.f.sum(axis=(0, 1)), slopes.others]
 
-    starts = (np.r_[np.full(outputs, value), density.initial] for value in _CONSTANTS)
+    likeliest = _likeliest_constants(density, counts)
+    starts = (np.r_[np.full(outputs, value), density.initial] for value in likeliest)
     point = next((start for start in starts if np.isfinite(objective(start)[0])), None)
     if point is None:
         raise ValueError(
@@ -90,6 +93,15 @@ def fit_baseline(density: Density, counts: np.ndarray) -> ConstantFit:
     if (dispersion := squares.max() * unit**2) > 2:
         unit = shift_that_costs(dispersion / 4)
     return ConstantFit(offset, unit, others, sds, scores)
+
+
+def _likeliest_constants(density: Density, counts: np.ndarray) -> np.ndarray:
+    """Values of f to start from, in order. Far from the peak, slopes can overflow and mislead."""
+    f = np.broadcast_to(_CONSTANTS[:, None, None], (len(_CONSTANTS), len(counts), density.outputs))
+    with np.errstate(all="ignore"):
+        means = density.logs(f, density.initial) @ counts / counts.sum()
+    means[0] += 1  # 0 comes first, unless it is far off
+    return _CONSTANTS[np.argsort(-means, kind="stable")]
 
 
 def conditional_sds(objective: Objective, point: np.ndarray) -> np.ndarray:
