@@ -21,6 +21,7 @@ from bayesmlp.inference.backend.rewriting import stabilised
 from bayesmlp.inference.backend.standing import standing_of
 from bayesmlp.inference.distributions.drawing import numpy_sampler
 from bayesmlp.inference.distributions.summaries import mean_graph, quantile_graph
+from bayesmlp.inference.distributions.tails import log_above, log_at_least
 from bayesmlp.inference.parameters import seeded
 
 Data = Mapping[str, np.ndarray]
@@ -123,8 +124,8 @@ class Predictor:
         if not self.is_of_uncensored_times:
             return pm.logp(y, value)
         if event is None:
-            return pt.switch(self._model["event"] > 0, pm.logp(y, value), pm.logccdf(y, value))
-        return pm.logp(y, value) if event else pm.logccdf(y, value)
+            return pt.switch(self._model["event"] > 0, pm.logp(y, value), log_above(y, value))
+        return pm.logp(y, value) if event else log_above(y, value)
 
     def stack(self, variables: Mapping[Any, ArrayLike], leading: int = 2) -> np.ndarray:
         """Named draws, with `leading` axes such as (chain, draw), as one (draws, size) array."""
@@ -160,7 +161,7 @@ class Predictor:
         if sides is None:
             return self.run("log_density", partial(graph, self._logp), draws, data, tail=())
         logs = np.zeros((len(draws), *sides.shape))
-        for side, log_of in {-1: pm.logcdf, 0: pm.logp, 1: pm.logccdf}.items():
+        for side, log_of in {-1: pm.logcdf, 0: pm.logp, 1: log_at_least}.items():
             if (own := sides == side).any():
                 logs[:, own] = self.run(f"side {side}", partial(graph, log_of), draws, data)[:, own]
         return logs.reshape(*logs.shape[:2], -1).sum(axis=-1)
