@@ -6,6 +6,7 @@ A model file imports this as `bm`.
 from bayesmlp.models.defaults.options import class_codes
 from bayesmlp.models.defaults.settings import empirical_bayes
 from bayesmlp.models.fitting.beforehand import fitted
+from bayesmlp.models.fitting.graphs import value_of
 from bayesmlp.models.infinite.noise import learned_noise
 from bayesmlp.models.infinite.process import gaussian_process
 from bayesmlp.models.kernels.calendar import DayOfMonth, Seasons
@@ -102,6 +103,7 @@ __all__ = [
     "survival_model",
     "uneven_factor",
     "usual_activation",
+    "value_of",
     "variance_left",
     "varying_gaps",
     "width",

@@ -260,7 +260,15 @@ def _report(parser: argparse.ArgumentParser) -> None:
 
 
 def _template(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("task", type=_task, metavar="TASK", help=f"which model to print: {_TASKS}")
+    parser.usage = "%(prog)s TASK [options]\n       %(prog)s --example NAME"
+    which = parser.add_mutually_exclusive_group(required=True).add_argument
+    which("task", nargs="?", type=_task, metavar="TASK", help=f"which model to print: {_TASKS}")
+    which(
+        "--example",
+        type=_one_of("models.examples:EXAMPLES"),
+        metavar="NAME",
+        help="a whole model, such as gamma, meta-analysis or monotone; ? lists all",
+    )
     _add_model(parser, of_table=False)
     _add_regression(parser, of_table=False)
     add = parser.add_argument_group("lines that only some fits have").add_argument

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 import bayesmlp
-from bayesmlp.cli.arguments import ESTIMATOR_OPTIONS
+from bayesmlp.cli.arguments import ESTIMATOR_OPTIONS, build_parser
 from bayesmlp.cli.console import complain, print_exactly, print_table, say, show, shows_progress
 from bayesmlp.cli.inputs import Input, blaming, named, read_new_rows, read_training_rows
 from bayesmlp.features import TableEncoder
@@ -223,6 +223,19 @@ def report(arguments: Namespace) -> None:
 
 
 def template(arguments: Namespace) -> None:
+    print_exactly(_example_text(arguments) if arguments.example else _template_text(arguments))
+
+
+def _example_text(arguments: Namespace) -> str:
+    from bayesmlp.models.examples import EXAMPLES
+
+    alone = build_parser().parse_args(["template", "--example", arguments.example])
+    if any(getattr(arguments, name) != value for name, value in vars(alone).items()):
+        raise ValueError("An example is a whole model. Leave out the other options, and edit it.")
+    return EXAMPLES[arguments.example].read_text("utf-8")
+
+
+def _template_text(arguments: Namespace) -> str:
     from bayesmlp.models.templates.catalogue import LIKELIHOODS
     from bayesmlp.specification.shipped import template_for
 
@@ -247,7 +260,7 @@ def template(arguments: Namespace) -> None:
         "entry": arguments.entry,
         "censored": arguments.bounds,
     }
-    text = template_for(
+    return template_for(
         task,
         options,
         [name for name, value in by_row.items() if value],
@@ -255,7 +268,6 @@ def template(arguments: Namespace) -> None:
         own_coefficients=bool(arguments.coefficient_priors),
         competing=arguments.competing,
     )
-    print_exactly(text)
 
 
 def demo(arguments: Namespace) -> None:
