@@ -270,7 +270,8 @@ class SurvivalPredictions(Predictions):
     def _spans(self, times: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The ends and the middles of spans of constant shares, and those before each time."""
         times = self.family.scaled(times)
-        ends = np.unique([0, *self._starts[self._starts < times.max()], *times, 1e-12])
+        soon = 1e-12 * self.family.mean_time
+        ends = np.unique([0, *self._starts[self._starts < times.max()], *times, soon])
         return ends, (ends[1:] + ends[:-1]) / 2, 1.0 * (ends[1:] <= times[:, None])
 
     def summary(self) -> Variable:
@@ -341,7 +342,7 @@ class SurvivalPredictions(Predictions):
             **data,
             **dict.fromkeys({"event", "entry"} & {*self.predictor.extras}, np.zeros(rows)),
         }
-        first, last = np.log(_SEARCHED)
+        first, last = np.log(_SEARCHED) + np.log(self.family.mean_time)
         for tail in tails:
             low, high = np.full(rows, first), np.full(rows, last)
             for _ in range(_HALVINGS):

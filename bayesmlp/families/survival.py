@@ -24,13 +24,15 @@ class Survival(Family):
     """The model sees (time + `offset`) / `scale`. The offset gives events at time 0 their room.
 
     The risk score is the mean time lost before `horizon`. Where the user named a cause, `statuses`
-    lists the value for censoring, then that cause, and then those that compete with it.
+    lists the value for censoring, then that cause, and then those that compete with it. `mean_time`
+    is that of the training rows, as the model sees it.
     """
 
     scale: float
     horizon: float
     offset: float = 0.0
     statuses: list | None = None
+    mean_time: float = 1.0
 
     task = "survival"
     options = ("cause", "censored", "horizon")
@@ -67,7 +69,11 @@ class Survival(Family):
                 f"follow-up, which is {time.max():g}."
             )
         offset = 0.0 if time[event > 0].all() else first
-        return replace(family, scale=float(time.mean()), horizon=float(horizon), offset=offset)
+        mean = float(time.mean())
+        scale = mean if standardize else 1.0
+        return replace(
+            family, scale=scale, horizon=float(horizon), offset=offset, mean_time=mean / scale
+        )
 
     @property
     def causes(self) -> int:
@@ -191,7 +197,9 @@ class Survival(Family):
         return None
 
     def meaning(self) -> str:
-        return f", where y is the time divided by {self.scale:.3g}"
+        if self.scale != 1:
+            return f", where y is the time divided by {self.scale:.3g}"
+        return ", where y is the time" + (f" plus {self.offset:g}" if self.offset else "")
 
 
 def _statuses(status: pd.Series, cause: object, censored: object) -> list:

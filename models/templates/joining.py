@@ -19,7 +19,8 @@ _OUTCOMES = {
     "ordinal": ("Ordered classes", "y holds each row's class as a code from 0, for the lowest."),
     "survival": (
         "Survival",
-        "y is each time over the mean time. event is 0 if it is censored, or its cause from 1.",
+        "y is each time over the mean time. Once you edit a function, it is the time itself.\n"
+        "event is 0 if the time is censored, or its cause from 1.",
     ),
 }
 _INPUTS = (

@@ -27,8 +27,9 @@ def probe(blueprint: Blueprint) -> Needs:
         bound = bind(file, rows, blueprint.recipe.options, family, build)
         check_as_written(file, bound)
         declared = build.declared
-        standardizes = family.takes_warp and file.standardize_y and not declared.reads_own_units
-        standardizes = standardizes and (file.unedited or _is_free_of_units(file, bound, rows))
+        standardizes = file.standardize_y and not declared.reads_own_units
+        if standardizes and not file.unedited:
+            standardizes = family.takes_warp and _is_free_of_units(file, bound, rows)
     priors = {"layer": "infinite", "sparse": "sparse"}
     prior = next((priors[part] for part in build.pending if part in priors), None)
     return Needs(prior, any(function.linear for function in declared.functions), standardizes)
