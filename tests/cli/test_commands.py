@@ -144,7 +144,7 @@ def test_report_scores_held_out_rows(folder):
 
 
 def test_evaluate_compares_a_prior_with_a_model_file_and_keeps_its_folds(folder):
-    (folder / "mine.py").write_text(run("template classification")[1], "utf-8")
+    (folder / "mine.py").write_text(run("template classification --hidden 2")[1], "utf-8")
     status, printed = run(
         "evaluate train.csv --target kind --drop fat,water --id code --group plot --folds 2 "
         f"--repeats 1 --prior normal --model-file mine.py -o cv.html {TINY}"

@@ -172,13 +172,14 @@ def test_every_line_and_number_of_a_template_counts(write, template, task, prior
     model, X, y = study(task)
     days = pd.DataFrame({"day": pd.date_range("2020", periods=40, freq="11D")})
     design = pd.DataFrame(np.argwhere(np.ones((5, 4, 2)))).add_prefix("x")
-    tables = [(X, y), *((table.join(X.filter(["n"])), y) for table in (days, design))]
+    tables = [(X, y)]
     if task == "classification":
         tables.append((X, np.arange(40) % 3))
     if task == "ordinal":
         tables += [(X, np.arange(40) % grades) for grades in (2, 3)]
     if task == "regression":
-        tables.append((X, np.c_[y, y[::-1]]))
+        tables += [(days, y), (design, y), (X, np.c_[y, y[::-1]])]
+        tables.append((X.iloc[:, :2], np.sin(X.iloc[:, 0]) * X.iloc[:, 1] + 0.01 * y))
 
     def result(text, X, y):
         try:
@@ -189,6 +190,11 @@ def test_every_line_and_number_of_a_template_counts(write, template, task, prior
     text = template(task, prior=prior)
     idle = list(changes(text))
     assert len(idle) > 20
+    if task != "regression":  # every outcome has the same kernel
+        function = r"def infinite_network.*?\n    return"
+        (kernel,) = re.findall(function, template(), re.S)
+        assert kernel in text
+        idle = [change for change in idle if kernel in change[1]]
     for table in tables:
         before = result(text, *table)
         assert np.isfinite(before).all()
