@@ -1,7 +1,7 @@
 """Regression by the network of Monemi, Taheri and Amini (2025).
 
 X arrives encoded and scaled, and bm.column(inputs, "name") gives a column in its own units.
-y arrives standardised, unless the file states its unit, as bm.column does, or has a link.
+y arrives standardised, unless the file has a link or states a unit, as bm.column does.
 """
 
 import numpy as np

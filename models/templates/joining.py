@@ -11,7 +11,7 @@ from bayesmlp.models.templates.source import FunctionText, defines, function_tex
 _OUTCOMES = {
     "regression": (
         "Regression",
-        "y arrives standardised, unless the file states its unit, as bm.column does, or has a link.",
+        "y arrives standardised, unless the file has a link or states a unit, as bm.column does.",
     ),
     "classification": ("Classification", "y holds each row's class as a code from 0."),
     "counts": ("Counts", "y holds the counts."),
