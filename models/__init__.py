@@ -7,7 +7,7 @@ from bayesmlp.models.defaults.options import class_codes
 from bayesmlp.models.defaults.settings import empirical_bayes
 from bayesmlp.models.fitting.beforehand import fitted
 from bayesmlp.models.fitting.graphs import value_of
-from bayesmlp.models.infinite.noise import learned_noise
+from bayesmlp.models.infinite.noise.learned import learned_noise
 from bayesmlp.models.infinite.process import gaussian_process
 from bayesmlp.models.kernels.calendar import DayOfMonth, Seasons
 from bayesmlp.models.kernels.either import Either

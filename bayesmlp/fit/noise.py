@@ -14,7 +14,7 @@ from pytensor.graph.traversal import ancestors
 from pytensor.tensor.random.basic import NormalRV, StudentTRV
 
 from bayesmlp.inference.parameters import interpreted
-from bayesmlp.models.infinite.noise import LearnedNoise
+from bayesmlp.models.infinite.noise.learned import LearnedNoise
 from bayesmlp.specification.blueprint import Blueprint
 
 

@@ -21,7 +21,7 @@ from bayesmlp.labels import from_json_labels
 from bayesmlp.models.fitting.inputs import NetworkInputs
 from bayesmlp.models.fitting.packing import Arrays
 from bayesmlp.models.fitting.parts import Parts
-from bayesmlp.models.infinite.noise import LearnedNoise
+from bayesmlp.models.infinite.noise.learned import LearnedNoise
 from bayesmlp.models.parts.curves import CurveShapes
 from bayesmlp.models.parts.departures import NoDepartures
 from bayesmlp.models.released.priors import NamedSlopes

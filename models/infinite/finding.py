@@ -12,12 +12,12 @@ from bayesmlp.models.fitting.density import Density
 from bayesmlp.models.fitting.packing import Arrays, stacked
 from bayesmlp.models.fitting.propagation import Sites
 from bayesmlp.models.infinite.choosing import KernelOptions
-from bayesmlp.models.infinite.factors import NoiseFactors
+from bayesmlp.models.infinite.noise.factors import NoiseFactors
+from bayesmlp.models.infinite.noise.spread import Spread
 from bayesmlp.models.infinite.normal import NormalSearch
 from bayesmlp.models.infinite.sample import Sample
 from bayesmlp.models.infinite.scales import INTERCEPT_VARIANCE, ScalePosterior, Targets
 from bayesmlp.models.infinite.search import Found, Search, Working
-from bayesmlp.models.infinite.spread import Spread
 from bayesmlp.models.kernels.kernel import Pairs
 from bayesmlp.models.parts.groups import RandomSlopes
 

@@ -12,9 +12,9 @@ import numpy as np
 
 from bayesmlp.models.fitting.marginal import Marginal
 from bayesmlp.models.fitting.propagation import LEAST_NOISE
+from bayesmlp.models.infinite.noise.spread import Spread
 from bayesmlp.models.infinite.scales import ScalePosterior, Targets
 from bayesmlp.models.infinite.search import Search, Working
-from bayesmlp.models.infinite.spread import Spread
 from bayesmlp.models.kernels.kernel import Kernel
 from bayesmlp.models.views.inputs import View
 

@@ -9,10 +9,10 @@ from scipy import linalg
 from bayesmlp.models.fitting.marginal import Marginal
 from bayesmlp.models.fitting.packing import stacked
 from bayesmlp.models.fitting.propagation import LEAST_NOISE, MOST_OUTPUTS
-from bayesmlp.models.infinite.factors import LeftOutErrors, NoiseFactors
+from bayesmlp.models.infinite.noise.factors import LeftOutErrors, NoiseFactors
+from bayesmlp.models.infinite.noise.spread import Spread, tails
 from bayesmlp.models.infinite.scales import INTERCEPT_VARIANCE, ScalePosterior, Targets
 from bayesmlp.models.infinite.search import Found, Search, Working, bulk
-from bayesmlp.models.infinite.spread import Spread, tails
 
 _GAP_SHARES = 0.5 ** np.arange(6)
 _OUTLYING = 4.5  # in sds: a row beyond it gets the variance that brings it back to there

@@ -9,7 +9,7 @@ from bayesmlp.models.fitting.graphs import by_block
 from bayesmlp.models.fitting.marginal import Marginal
 from bayesmlp.models.fitting.packing import Arrays
 from bayesmlp.models.fitting.propagation import MOST_OUTPUTS
-from bayesmlp.models.infinite.factors import LeftOutErrors, NoiseFactors
+from bayesmlp.models.infinite.noise.factors import LeftOutErrors, NoiseFactors
 from bayesmlp.models.infinite.sample import Sample
 from bayesmlp.models.infinite.scales import INTERCEPT_VARIANCE, ScalePosterior, Scales, Targets
 from bayesmlp.models.kernels.kernel import Kernel, KernelFamily, Pairs

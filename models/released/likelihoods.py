@@ -11,7 +11,7 @@ from pytensor.tensor import TensorVariable as Tensor
 
 from bayesmlp.models.defaults.options import lookup
 from bayesmlp.models.fitting.building import kept, required
-from bayesmlp.models.infinite.noise import NoiseAround
+from bayesmlp.models.infinite.noise.learned import NoiseAround
 from bayesmlp.models.parts.departures import NoDepartures, departing_gaps, departure
 from bayesmlp.models.parts.rounding import with_rounding
 from bayesmlp.models.parts.scales import learned_scale

@@ -16,9 +16,9 @@ from bayesmlp.fit import inference_data, left_out
 from bayesmlp.models.fitting.inputs import InputColumns
 from bayesmlp.models.infinite.choosing import KernelOptions
 from bayesmlp.models.infinite.left_out import LeftOutLayer
+from bayesmlp.models.infinite.noise.spread import Spread
 from bayesmlp.models.infinite.sample import Sample
 from bayesmlp.models.infinite.search import Working
-from bayesmlp.models.infinite.spread import Spread
 
 RUN = {"n_jobs": 1, "random_state": 0}
 SHORT = {"chains": 2, "tune": 50, "draws": 150, **RUN}

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from bayesmlp.models.fitting.packing import unstacked
-from bayesmlp.models.infinite.spread import Spread
+from bayesmlp.models.infinite.noise.spread import Spread
 from bayesmlp.models.kernels.kernel import Kernel
 from bayesmlp.models.views.inputs import Inputs, View
 
@@ -69,9 +69,6 @@ class LeftOutErrors:
 
         Copies of rows would drive σ to zero, so they hold it near the distinct rows' estimate. The
         first degree of freedom replaces the prior's, which stands for an error of zero.
-        Replicates speak for themselves, and would count twice.
         """
-        if self.has_pure_error:
-            return 5 * self.copies, 5 * self.copies
         weight = 0.5 + 5 * self.copies
         return weight - 0.5 * (self.spent is not None), weight

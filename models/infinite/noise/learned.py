@@ -31,11 +31,12 @@ from bayesmlp.models.fitting.building import (
 from bayesmlp.models.fitting.declared import Function
 from bayesmlp.models.fitting.graphs import OfEachRow
 from bayesmlp.models.fitting.parts import Guess, Names, Part
-from bayesmlp.models.infinite.factors import LeftOutErrors, NoiseFactors
 from bayesmlp.models.infinite.finding import find
+from bayesmlp.models.infinite.noise.factors import LeftOutErrors, NoiseFactors
 from bayesmlp.models.parts.freed import LeftOut
 
 _WEAK_ALPHA, _WEAK_BETA = 0.5, 1e-4  # the second as a share of the variance of y
+_DOUBT_IN_DESIGNS = 2.0  # what the scatter of σ in simulated designs asked for
 
 
 @dataclass(frozen=True)
@@ -72,7 +73,7 @@ class LearnedNoise(Part):
 
         They gain what the kernel may have taken: its nearly white variance, and the degrees of
         freedom of its scales. Half of that gain, in the log, is also their further doubt.
-        Replicates leave the kernel nothing to take, and only the doubt remains.
+        Replicates leave the kernel nothing to take, but in so few rows the doubt is larger.
         """
         errors = self.errors
         if errors is None or errors.spent is None:
@@ -80,8 +81,8 @@ class LearnedNoise(Part):
         gains = np.log1p(errors.nearly_white / errors.variances) / 2 + errors.spent
         gain = xr.DataArray(gains, dims="output")
         gain = gain.rename(output=sigma.dims[2]) if sigma.ndim > 2 else gain.mean()
-        doubt = variables["sigma_doubt"] * gain / 2
-        taken = 0.0 if errors.has_pure_error else errors.spent
+        taken, share = (0.0, _DOUBT_IN_DESIGNS) if errors.has_pure_error else (errors.spent, 0.5)
+        doubt = variables["sigma_doubt"] * share * gain
         return (sigma**2 + errors.nearly_white) ** 0.5 * np.exp(taken + doubt)
 
     def imputed_share(self, missing: np.ndarray) -> np.ndarray | float:
