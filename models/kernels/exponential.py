@@ -21,7 +21,10 @@ from bayesmlp.models.views.inputs import View
 
 _POWER, _FINER = 1.5, 20
 JITTER = 1e-5
-"""What `with_slopes` adds to the diagonal, as a share, against the rounding of single precision."""
+"""What `with_slopes` adds to each variance, as a share, against the rounding of single precision.
+
+Equal rows share it. Otherwise a search could pass their different targets off as that rounding.
+"""
 
 
 class Exponential(KernelTerm):
@@ -60,7 +63,9 @@ class Exponential(KernelTerm):
         measured, rates = view.inputs.measured[at.inputs], self._rates(at)
         gaps = view.rank_gaps(at.inputs[measured])
         distances = np.tensordot(rates[measured].astype(np.float32), gaps, 1)
-        K = np.exp(-self._indicator_distances(view, view, at) - distances, dtype=float)
+        distances = distances + self._indicator_distances(view, view, at)
+        K = np.exp(-distances, dtype=float)
+        K[view.equal_ranks(at.inputs)] += JITTER
         K *= self.variances(view, at)
 
         def slopes(weights: np.ndarray) -> dict[str, np.ndarray]:
@@ -75,7 +80,6 @@ class Exponential(KernelTerm):
                 RELEVANCE: _POWER * by_rate,
             }
 
-        K[np.diag_indices_from(K)] *= 1 + JITTER
         return K, slopes
 
     def waves(self, view: View, at: FittedTerm, rng: np.random.Generator) -> Waves:

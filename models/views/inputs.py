@@ -40,6 +40,7 @@ class View:
     seasonal: np.ndarray
     """The given inputs as they are, with the dates that the seasons see."""
     _gaps: dict[bytes, np.ndarray] = field(default_factory=dict, init=False, repr=False)
+    _ties: dict[bytes, tuple] = field(default_factory=dict, init=False, repr=False)
 
     def __len__(self) -> int:
         return len(self.line)
@@ -55,6 +56,13 @@ class View:
             gaps = ranks[:, :, None] - ranks[:, None, :]
             self._gaps[places.tobytes()] = np.abs(gaps, out=gaps)
         return self._gaps[places.tobytes()]
+
+    def equal_ranks(self, places: np.ndarray) -> tuple[np.ndarray, ...]:
+        """The pairs of rows that agree in these inputs, as an index into (rows, rows)."""
+        if places.tobytes() not in self._ties:
+            codes = np.unique(self.ranks[:, places], axis=0, return_inverse=True)[1]
+            self._ties[places.tobytes()] = np.nonzero(codes[:, None] == codes)
+        return self._ties[places.tobytes()]
 
 
 class Inputs(NamedTuple):

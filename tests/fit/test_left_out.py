@@ -200,9 +200,7 @@ def test_one_wild_row_of_a_rare_level_does_not_take_all_the_noise():
     X = np.column_stack([rng.normal(size=300), np.eye(300)[:, :40]])
     inputs = Sample(InputColumns.plain(X), X[:, 0]).inputs
     squares, view = rng.chisquare(1, 300) * np.r_[400, 400, np.ones(298)], inputs.view(X)
-    factors = Spread.fit(inputs, view, X[:, 0], np.zeros(300), squares)(
-        view, inputs.measured, X[:, 0]
-    )
+    factors = Spread.fit(view, X[:, 0], np.zeros(300), squares)(view, X[:, 0])
     assert np.median(factors) > 0.25
 
 

@@ -8,7 +8,7 @@ from pytensor.graph.traversal import ancestors
 from pytensor.scalar import Cast
 from pytensor.tensor.random.basic import NormalRV
 
-from bayesmlp.features.rows import WEIGHTS
+from bayesmlp.features.rows import WEIGHTS, Rows
 from bayesmlp.inference.parameters import Parameters
 from bayesmlp.limits import check_weights
 from bayesmlp.models.fitting.parts import NetworkPart
@@ -18,6 +18,7 @@ from bayesmlp.specification.graph.units import MOST_SDS, centres_y_on_f, prior_m
 from bayesmlp.specification.model_file import ModelFile
 
 _ROWS = 5
+_FREE_BY_ROW = "the free variable {} has a value for each row, so new rows get none"
 _BY_ROW = (
     "the Deterministic {} has a value for each row, which would be stored for every draw. Use the "
     "plain expression; sample_mean gives draws of f(x)"
@@ -69,7 +70,7 @@ def _check_no_rows(blueprint: Blueprint) -> None:
             continue
         if bound.model[name] in bound.model.deterministics:
             raise file.error(_BY_ROW.format(name))
-        raise file.error(f"the free variable {name} has a value for each row, so new rows get none")
+        raise file.error(_FREE_BY_ROW.format(name))
 
 
 def _check_extras_are_read(blueprint: Blueprint) -> None:
@@ -93,7 +94,7 @@ def _check_feature_weights(blueprint: Blueprint) -> None:
 
 
 @contextmanager
-def predicting(file: ModelFile) -> Iterator[None]:
+def predicting(file: ModelFile, bound: BoundModel, rows: Rows) -> Iterator[None]:
     """Name the cause if a first prediction of other rows fails."""
     try:
         with np.errstate(all="ignore"):
@@ -104,6 +105,9 @@ def predicting(file: ModelFile) -> Iterator[None]:
             "nothing can be predicted. Give a CustomDist its `dist` or `random`"
         ) from error
     except (ValueError, AssertionError, IndexError) as error:
+        for rv in bound.model.free_RVs:
+            if len(rows) in rv.type.shape:
+                raise file.error(_FREE_BY_ROW.format(rv.name)) from error
         raise file.error(
             "the model cannot predict another number of rows. y needs one row for each row of "
             "the inputs' pm.Data, and the shape of the targets; use that pm.Data everywhere, not "
@@ -115,7 +119,7 @@ def _check_predicts(blueprint: Blueprint, draw: np.ndarray) -> None:
     """It must predict new rows, each on its own."""
     file, bound, rows = blueprint.file, blueprint.full, blueprint.rows
     more = rows[np.arange(_ROWS + 1) % min(_ROWS, len(rows))]
-    with predicting(file):
+    with predicting(file, bound, rows):
         together = bound.predictor.mean(draw, bound.data(more))
         alone = bound.predictor.mean(draw, bound.data(rows[:1]))
     if not np.isfinite(together).any():

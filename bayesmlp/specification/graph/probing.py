@@ -38,5 +38,5 @@ def probe(blueprint: Blueprint) -> Needs:
 def _is_free_of_units(file: ModelFile, bound: BoundModel, rows: Rows) -> bool:
     if bound.predictor.mean_graph is None:
         return False
-    with predicting(file):
+    with predicting(file, bound, rows):
         return suits_a_standardised_y(bound, rows)
