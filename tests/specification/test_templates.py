@@ -179,7 +179,8 @@ def test_every_line_and_number_of_a_template_counts(write, template, task, prior
         tables += [(X, np.arange(40) % grades) for grades in (2, 3)]
     if task == "regression":
         tables += [(days, y), (design, y), (X, np.c_[y, y[::-1]])]
-        tables.append((X.iloc[:, :2], np.sin(X.iloc[:, 0]) * X.iloc[:, 1] + 0.01 * y))
+        settings = np.random.default_rng(0).uniform(-2, 2, (40, 2))
+        tables.append((settings, np.sin(settings).prod(axis=1) + 0.01 * X["a"].to_numpy()))
 
     def result(text, X, y):
         try:
