@@ -265,7 +265,7 @@ def test_the_command_line_goes_from_a_file_to_the_tables_of_a_paper(tmp_path, mo
         ),
         (
             "coefficients m.nc --prob 0.95",
-            "log cause-specific hazard, per unit, with 95% intervals",
+            "log cause-specific hazard, per unit, on average over the events, with 95% intervals",
         ),
         ("importance m.nc", "move the prediction"),
         ("validate m.nc t.csv --by site --time 2", "south"),

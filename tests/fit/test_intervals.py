@@ -200,7 +200,10 @@ def test_every_case_of_the_benchmark_shows_that_it_covers(situation):
     if "width ratio" in found:
         # Some classical intervals rest on a few degrees of freedom, or know the true parameters.
         rough = situation in diagnostics.SITUATIONS | series.SITUATIONS | designs.SITUATIONS
-        assert found["width ratio"].dropna().between(*((0.2, 10) if rough else (0.5, 2.5))).all()
+        for case, ratio in found["width ratio"].dropna().items():
+            # This one takes the number for a line, where ours allows for a curve as sharp as f's.
+            knows_more = rough or case == "A sham number beside a curve: effect"
+            assert 0.2 <= ratio <= 10 if knows_more else 0.5 <= ratio <= 2.5
 
 
 @pytest.mark.slow

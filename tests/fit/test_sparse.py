@@ -53,7 +53,8 @@ def kernel(X, linear, power):
 def fitted_beforehand(X, y, task="regression", **extras):
     """The arrays that the prior takes as given."""
 
-    options = {"prior": "sparse", "likelihood": extras.pop("likelihood", None)}
+    plain = "normal" if task == "regression" else None  # as `regression_model` has it
+    options = {"prior": "sparse", "likelihood": extras.pop("likelihood", plain)}
     exec(template_for(task, options, extras, "auto"), names := {})
     start = Build(Parts(), InputColumns.plain(X))
     parts = fit_parts(start, lambda each: each.run(lambda: names["build"](X, y, **extras))).parts
