@@ -17,7 +17,7 @@ def plain_model(task: str) -> Callable[..., pm.Model]:
     def model(
         X: np.ndarray, y: np.ndarray, *, unreduced_X: np.ndarray | None = None, **options: Any
     ) -> pm.Model:
-        """The model with these options. Without any, it has the paper's prior.
+        """The model with these options. Without any, it has the paper's prior and Normal noise.
 
         What else is known of each row is an option too, such as `groups` or `exposure`. If X holds
         only the row space of a wide table, `unreduced_X` is that table.
@@ -29,6 +29,8 @@ def plain_model(task: str) -> Callable[..., pm.Model]:
         by_row = {name: np.asarray(own, float) for name, own in given.items() if own is not None}
         if "groups" in by_row:
             by_row["groups"] = by_row["groups"].astype(int)
+        if task == "regression" and options.get("likelihood") is None:
+            options["likelihood"] = "normal"
         choice = ModelChoice.of(task, options, by_row).for_rows(y, by_row)
         names: dict[str, Any] = {}
         exec(template(choice), names)
