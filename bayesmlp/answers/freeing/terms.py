@@ -36,6 +36,7 @@ from bayesmlp.specification.blueprint import Blueprint
 # Prior sds, for a standardised column and target
 _LINE, _CURVE, _SUBGROUPS, _OVERLAP = 2.0, 0.5, 1.0, 0.5
 _CURVE_LENGTH, _KNOTS = 0.9, 15
+_LEAST_OWN_SHARE = 0.2  # of a bend's variance
 _MOST_CURVES = 24  # of more inputs at once, only the lines are freed
 
 type Along = Literal["trend", "seasons", "everything"]
@@ -159,7 +160,9 @@ class _Terms:
             knots = np.linspace(smooth[:, place].min(), smooth[:, place].max(), _KNOTS)
             values, axes = linalg.eigh(_similarity(knots, knots))
             kept = values > 1e-3 * values.max()
-            self._bases[place] = knots, axes[:, kept] / np.sqrt(values[kept])
+            mix = axes[:, kept] / np.sqrt(values[kept])
+            basis = _similarity(smooth[:, place], knots) @ mix
+            self._bases[place] = knots, mix @ _own_bends(basis, self.lines(X), place)
 
     def lines(self, X: np.ndarray) -> np.ndarray:
         return (X - self._centres) / self._sds
@@ -168,6 +171,24 @@ class _Terms:
         smooth, bases = self._inputs.view(X).smooth, self._bases.items()
         parts = [_similarity(smooth[:, place], knots) @ mix for place, (knots, mix) in bases]
         return np.column_stack([X[:, :0], *parts])
+
+
+def _own_bends(basis: np.ndarray, lines: np.ndarray, place: int) -> np.ndarray:
+    """The axes of a curve's weights, less those of any bend that the other lines nearly determine.
+
+    A column that is a log of a sum of others has such a bend. The rows cannot tell it from those
+    lines, so a weak prior on it would leave all their slopes in doubt.
+    """
+
+    def squares_beside(lines: np.ndarray) -> np.ndarray:
+        design = np.column_stack([np.ones(len(basis)), lines])
+        left = basis - design @ linalg.lstsq(design, basis)[0]
+        return left.T @ left + 1e-3 * len(basis) * np.eye(basis.shape[1])
+
+    bends = squares_beside(lines[:, place])
+    shares, axes = linalg.eigh(squares_beside(lines), bends)
+    determined = axes[:, shares < _LEAST_OWN_SHARE]
+    return linalg.null_space((bends @ determined).T) if determined.size else np.eye(len(bends))
 
 
 def _similarity(a: np.ndarray, b: np.ndarray) -> np.ndarray:
