@@ -129,7 +129,13 @@ def test_the_time_of_day_follows_the_local_clock_also_after_saving(tmp_path):
     assert model.effect("hour", new)["mean"].item() == pytest.approx(20, abs=2)
 
 
-@pytest.mark.parametrize("zone", ["Europe/Berlin", "Europe/London", "dateutil/Europe/Berlin"])
+OF_DATEUTIL = pytest.param(
+    "dateutil/Europe/Berlin",
+    marks=pytest.mark.skipif(pd.__version__ < "3", reason="pandas 2 cannot make such times"),
+)
+
+
+@pytest.mark.parametrize("zone", ["Europe/Berlin", "Europe/London", OF_DATEUTIL])
 def test_a_file_keeps_the_local_clock_in_its_offsets(zone, tmp_path):
     X = hours("2023-03-29", zone).assign(y=1.5)
     X.loc[3, "hour"] = pd.NaT

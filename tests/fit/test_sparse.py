@@ -9,7 +9,7 @@ import pytensor.tensor as pt
 import pytest
 from scipy import linalg, special, stats
 
-from bayesmlp import BayesianMLPClassifier, BayesianMLPRegressor, BayesianMLPSurvival, load
+from bayesmlp import BayesianMLPClassifier, BayesianMLPRegressor, BayesianMLPSurvival, load, models
 from bayesmlp.features.scaling import Scaler
 from bayesmlp.inference import JointMetropolis, SlotMetropolis
 from bayesmlp.inference.runs.workers import Workers
@@ -130,7 +130,12 @@ def test_the_step_method_under_pm_sample_matches_enumeration(enumerated, fault, 
     X, y, exact = enumerated
     monkeypatch.setattr(sparse, "SLOTS", 4)
     if fault == "a wrong prior":
-        monkeypatch.setattr(sparse, "EMPTY", 0.5)
+        right = models.sparse_process
+        monkeypatch.setattr(
+            models,
+            "sparse_process",
+            lambda *given, **named: right(*given, **named | {"empty": 0.5}),
+        )
     with regression_model(X, y, prior="sparse") as model:
         if fault == "a wrong Jacobian":
             pm.Potential("forgotten", -pm.math.log(model["strength"]))

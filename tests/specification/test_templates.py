@@ -144,9 +144,10 @@ def changes(text):
     """The template with each line or term left out, and with each number changed, in turn."""
     for node in ast.walk(ast.parse(text)):
         is_text = isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
+        is_sum = isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add)
         if isinstance(node, ast.stmt) and not is_text and not hasattr(node, "body"):
             new = "pass"
-        elif isinstance(node, ast.BinOp) and ast.unparse(node.right).startswith("bm."):
+        elif is_sum and ast.unparse(node.right).startswith("bm."):
             for term, rest in ((node.right, node.left), (node.left, node.right)):
                 yield ast.unparse(term), replaced(text, node, ast.unparse(rest))
             continue
