@@ -14,7 +14,7 @@ from bayesmlp.models.views.designs import is_small, looks_planned
 # Log odds against the usual kernel. The evidence cannot tell a bare design from a small table of
 # any other kind, so there the table's looks decide.
 _ODDS = {"usual": 0.0, "smooth": -1.0}
-_ODDS_IF_PLANNED = {"usual": 0.0, "smooth": -1.0, "planned": 4.0}
+_ODDS_IF_PLANNED = _ODDS | {"planned": 4.0}
 
 
 class KernelOptions(NamedTuple):

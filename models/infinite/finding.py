@@ -9,7 +9,7 @@ from bayesmlp.models.fitting.baseline import fit_baseline, guess_arrays
 from bayesmlp.models.fitting.beforehand import Draft
 from bayesmlp.models.fitting.declared import Function
 from bayesmlp.models.fitting.density import Density
-from bayesmlp.models.fitting.packing import Arrays, stacked
+from bayesmlp.models.fitting.packing import Arrays
 from bayesmlp.models.fitting.propagation import Sites
 from bayesmlp.models.infinite.choosing import KernelOptions
 from bayesmlp.models.infinite.noise.factors import NoiseFactors
@@ -194,14 +194,5 @@ class _Propagation:
         return sites
 
     def _noise(self, factors: np.ndarray) -> NoiseFactors:
-        sample = self.search.sample
-        return NoiseFactors(
-            factors=factors,
-            inputs=sample.inputs,
-            kernels=[self.kernel],
-            rows=sample.X[sample.rows],
-            weights=self.weights[None],
-            intercepts=INTERCEPT_VARIANCE * self.weights.sum(axis=0)[None],
-            spread=stacked(self.spreads),
-            sizes=np.ones(len(self.spreads)),
-        )
+        sizes = np.ones(len(self.spreads))
+        return self.search.noise_factors(self.kernel, self.weights, self.spreads, factors, sizes)

@@ -7,11 +7,10 @@ import scipy  # whose `stats` is slow to import, and loads on first use
 from scipy import linalg
 
 from bayesmlp.models.fitting.marginal import Marginal
-from bayesmlp.models.fitting.packing import stacked
 from bayesmlp.models.fitting.propagation import LEAST_NOISE, MOST_OUTPUTS
-from bayesmlp.models.infinite.noise.factors import LeftOutErrors, NoiseFactors
+from bayesmlp.models.infinite.noise.factors import LeftOutErrors
 from bayesmlp.models.infinite.noise.spread import Spread, tails
-from bayesmlp.models.infinite.scales import INTERCEPT_VARIANCE, ScalePosterior, Targets
+from bayesmlp.models.infinite.scales import ScalePosterior, Targets
 from bayesmlp.models.infinite.search import Found, Search, Working, bulk
 
 _GAP_SHARES = 0.5 ** np.arange(6)
@@ -151,14 +150,11 @@ class NormalSearch:
         values = linalg.eigvalsh(self.posterior.covariance(self.logs), check_finite=False)
         share = (with_layer and self.kernel.role == "usual") * len(sample.rows) / len(sample.order)
         white, nearly_white = share * np.quantile(values, [0, 0.25]).clip(0)
-        noise = NoiseFactors(
+        noise = self.search.noise_factors(
+            self.kernel,
+            self.weights,
+            self.spreads,
             factors=factors[sample.codes, None],
-            inputs=sample.inputs,
-            kernels=[self.kernel],
-            rows=sample.X[sample.rows],
-            weights=self.weights[None],
-            intercepts=INTERCEPT_VARIANCE * self.weights.sum(axis=0)[None],
-            spread=stacked(self.spreads),
             sizes=sizes * (1 + 4 * spent),
         )
         errors = LeftOutErrors(

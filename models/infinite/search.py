@@ -7,9 +7,10 @@ import numpy as np
 
 from bayesmlp.models.fitting.graphs import by_block
 from bayesmlp.models.fitting.marginal import Marginal
-from bayesmlp.models.fitting.packing import Arrays
+from bayesmlp.models.fitting.packing import Arrays, stacked
 from bayesmlp.models.fitting.propagation import MOST_OUTPUTS
 from bayesmlp.models.infinite.noise.factors import LeftOutErrors, NoiseFactors
+from bayesmlp.models.infinite.noise.spread import Spread
 from bayesmlp.models.infinite.sample import Sample
 from bayesmlp.models.infinite.scales import INTERCEPT_VARIANCE, ScalePosterior, Scales, Targets
 from bayesmlp.models.kernels.kernel import Kernel, KernelFamily, Pairs
@@ -157,3 +158,23 @@ class Search:
             return kernel.between(inputs.view(X), self.pairs.view) @ weights
 
         return by_block(predict, X) + INTERCEPT_VARIANCE * weights.sum(axis=0)
+
+    def noise_factors(
+        self,
+        kernel: Kernel,
+        weights: np.ndarray,
+        spreads: list[Spread],
+        factors: np.ndarray,
+        sizes: np.ndarray,
+    ) -> NoiseFactors:
+        """The noise whose `spreads` follow the means that `predict` gives."""
+        return NoiseFactors(
+            factors=factors,
+            inputs=self.sample.inputs,
+            kernels=[kernel],
+            rows=self.sample.X[self.sample.rows],
+            weights=weights[None],
+            intercepts=INTERCEPT_VARIANCE * weights.sum(axis=0)[None],
+            spread=stacked(spreads),
+            sizes=sizes,
+        )
