@@ -6,7 +6,7 @@ UV := .tools/uv/bin/uv
 BIN := $(VENV)/bin
 INSTALL = $(UV) pip install --quiet --python $(BIN)/python --constraint constraints.txt
 
-.PHONY: demo install test test-slow test-lowest test-latest lint paper notebooks bench bench-accuracy bench-tables bench-families bench-coverage bench-laboratory bench-calibration wheel-check
+.PHONY: demo install test test-slow test-lowest test-latest lint paper notebooks bench bench-accuracy bench-tables bench-networks bench-families bench-coverage bench-laboratory bench-calibration wheel-check
 
 demo: install
 	$(BIN)/bayesmlp demo --out out/demo
@@ -48,6 +48,10 @@ bench-accuracy: install
 
 bench-tables: $(VENV)/.tables
 	$(BIN)/python -m benchmarks.tables $(ARGS)
+
+bench-networks: install
+	$(INSTALL) --group networks
+	$(BIN)/python -m benchmarks.networks $(ARGS)
 
 bench-families: $(VENV)/.tables
 	$(BIN)/python -m benchmarks.families $(ARGS)

@@ -165,33 +165,3 @@ def tall() -> dict:
         "RMSE, noise sd 1": np.sqrt(np.mean((bnn.predict(X) - y) ** 2)),
         "coverage": np.mean((lower < y) & (y < upper)),
     }
-
-
-def _bde(X: np.ndarray, y: np.ndarray, X_test: np.ndarray, seed: int) -> np.ndarray:
-    """With the settings of its README's regression example, on standardised data."""
-    from bde import BdeRegressor
-    from bde.loss import GaussianNLL
-
-    model = BdeRegressor(
-        **{"hidden_layers": [16, 16], "n_members": 8, "seed": seed, "loss": GaussianNLL()},
-        **{"epochs": 200, "validation_split": 0.15, "lr": 1e-3, "weight_decay": 1e-4},
-        **{"warmup_steps": 5000, "n_samples": 2000, "n_thinning": 2, "patience": 10},
-    )
-    mean, sd = X.mean(axis=0), X.std(axis=0)
-    model.fit((X - mean) / sd, ((y - y.mean()) / y.std())[:, None])
-    return np.ravel(model.predict((X_test - mean) / sd)) * y.std() + y.mean()
-
-
-def _ours(X: np.ndarray, y: np.ndarray, X_test: np.ndarray, seed: int) -> np.ndarray:
-    return BayesianMLPRegressor(random_state=seed).fit(X, y).predict(X_test)
-
-
-def first_splits(name: str, peer: bool) -> dict:
-    """Mean RMSE and wall time of a fit and its predictions, compiling included, on 5 splits."""
-    found = []
-    for number in range(5):
-        X, y, X_test, y_test = split(name, number)
-        began = time.perf_counter()
-        error = (_bde if peer else _ours)(X, y, X_test, number) - y_test
-        found.append((np.sqrt(np.mean(error**2)), time.perf_counter() - began))
-    return dict(zip(("RMSE", "wall s"), np.mean(found, axis=0), strict=True))

@@ -98,16 +98,8 @@ def wide(arguments: argparse.Namespace) -> None:
     show("very wide / riboflavin", {"time": widest["s"] / usual["s"]})
 
 
-def bde(arguments: argparse.Namespace) -> None:
-    devices = {"XLA_FLAGS": "--xla_force_host_platform_device_count=8"}  # as its README says
-    for name in ("yacht", "concrete"):
-        ours = show(f"{name}, bayesmlp", apart("costs", "first_splits", name, False))
-        theirs = show(f"{name}, bde", apart("costs", "first_splits", name, True, **devices))
-        show(f"{name}, bayesmlp / bde", {key: ours[key] / theirs[key] for key in ours})
-
-
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (nutpie, waiting, ess, steps, growth, wide, bde)}
+    parts = {part.__name__: part for part in (nutpie, waiting, ess, steps, growth, wide)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", choices=parts, help="default: all")
     parser.add_argument("--slow-seeds", type=int, default=3, help="for the slow samplers")

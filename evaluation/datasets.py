@@ -43,6 +43,11 @@ def _read_uci(path: Path, *, names: str) -> Table:
     return table.iloc[:, :-1], table.iloc[:, -1]
 
 
+def _read_airfoil(path: Path) -> Table:
+    table = pd.read_csv(path, dtype=float)
+    return table.iloc[:, :-1], table.iloc[:, -1].rename("sound_pressure")
+
+
 def _digest_of_bytes(path: Path) -> str:
     return hashlib.sha256(path.read_bytes()).hexdigest()
 
@@ -132,6 +137,13 @@ DATASETS = {
         "power-plant",
         "daebd20c408dfc5c4979604f240e891be162c3a5d00d662380aa669044a1fb31",
         "temperature exhaust_vacuum pressure humidity power",
+    ),
+    "airfoil": DataSource(
+        "airfoil.csv",
+        f"{_GITHUB}/scikit-learn-contrib/bde/4bcfcac11d338236051cd333356aae22d2d4e238"
+        "/bde/data/airfoil.csv",
+        "356556903993df2c20396f645e473f363df736f7f93899c2e25350f56d0e4d92",
+        _read_airfoil,
     ),
 }
 
