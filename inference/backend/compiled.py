@@ -19,7 +19,7 @@ from bayesmlp.inference.backend.fallback import (
 )
 from bayesmlp.inference.backend.flags import in_doubles, untraced
 from bayesmlp.inference.backend.lowering import Lowering
-from bayesmlp.inference.backend.machine.assembly import LANES, Machine, UnsupportedError, aligned
+from bayesmlp.inference.backend.machine.assembly import CACHE_LINE, DOUBLE, Machine, Precision, UnsupportedError, aligned
 from bayesmlp.inference.backend.rewriting import as_pymc_runs
 from bayesmlp.inference.backend.standing import (
     SWITCH,
@@ -60,8 +60,8 @@ class Bound(NamedTuple):
 
 
 def _restored(machine: Machine, values: np.ndarray, work: int, size: int, guarded: bool) -> Bound:
-    if values.ctypes.data % (8 * LANES):
-        values, given = aligned(len(values)), values
+    if values.ctypes.data % CACHE_LINE:
+        values, given = aligned(len(values), values.dtype.name), values
         values[:] = given
     return Bound(machine, values, work, size, guarded)
 
@@ -78,8 +78,9 @@ class Program:
         outputs: Sequence[Variable],
         parameters: Mapping[Variable, tuple[int, ...]],
         standing: Standing | None = None,
+        precision: Precision = DOUBLE,
     ) -> None:
-        self._outputs, self._parameters = outputs, parameters
+        self._outputs, self._parameters, self._precision = outputs, parameters, precision
         self.standing = standing or Standing()
         self._data = {
             variable: variable.get_value(borrow=True)
@@ -136,6 +137,7 @@ class Program:
                     self._parameters,
                     {**self._data, **data},
                     shipped=self.standing.shipped,
+                    precision=self._precision,
                 )
                 lowered.machine.link()
             self._lowered[key], values = lowered, lowered.values_for({})

@@ -32,7 +32,7 @@ from pytensor.tensor.type import DenseTensorType
 from bayesmlp.inference.backend.fixed import Fixed, constant, performed
 from bayesmlp.inference.backend.machine.arithmetic import DEAR, operation, reduction
 from bayesmlp.inference.backend.machine.arrays import Array, Shape, Source
-from bayesmlp.inference.backend.machine.assembly import LANES, UnsupportedError, aligned
+from bayesmlp.inference.backend.machine.assembly import DOUBLE, Precision, UnsupportedError, aligned
 from bayesmlp.inference.backend.machine.cholesky import InverseRoot, inverse_root
 from bayesmlp.inference.backend.machine.loops import Loops
 from bayesmlp.inference.backend.machine.products import multiplied
@@ -57,8 +57,9 @@ class Lowering:
         data: Mapping[Variable, np.ndarray],
         *,
         shipped: bool = False,
+        precision: Precision = DOUBLE,
     ) -> None:
-        self.loops, self._data, self._shipped = Loops(), data, shipped
+        self.loops, self._data, self._shipped = Loops(precision), data, shipped
         self._slots: dict[Fixed, Array] = {}
         self._values_size, self._inputs_size, self.outputs_size = 0, 0, 0
         self._known: dict[Variable, Item] = {}
@@ -69,7 +70,8 @@ class Lowering:
         for variable, size in parameters.items():
             if variable.dtype in ("float16", "float32"):
                 raise UnsupportedError("works in double precision only")
-            self._known[variable] = Array.of(Source(size, base="%q", start=self._inputs_size))
+            given = Array.of(Source(size, base="%q", start=self._inputs_size))
+            self._known[variable] = given if precision == DOUBLE else self.loops.copy(given)
             self._inputs_size += math.prod(size)
         results = [self._array(item) for item in self._walk(outputs)]
         self.guarded = bool(self._assertions)
@@ -94,7 +96,7 @@ class Lowering:
                 fixed.given(data, known), assumed
             ):
                 return None
-        values = aligned(self._values_size)
+        values = aligned(self._values_size, self.loops.code.precision.dtype)
         for fixed, slot in self._slots.items():
             value = fixed.given(data, known)
             if np.shape(value) != slot.shape:
@@ -142,7 +144,7 @@ class Lowering:
         if item not in self._slots:
             place = Source(item.shape, base="%values", start=self._values_size)
             self._slots[item] = Array.of(place)
-            self._values_size += -(-flat.size // LANES) * LANES
+            self._values_size += -(-flat.size // self.loops.lanes) * self.loops.lanes
         return self._slots[item]
 
     def _value(self, item: Fixed) -> Any:
@@ -238,7 +240,7 @@ class Lowering:
             return x.sliced(subtensor.unflatten_index_variables(values, op.idx_list))
         if isinstance(op, basic.Split):
             return x.pieces(op.axis, values[0])
-        if isinstance(op, InverseRoot):
+        if isinstance(op, InverseRoot) and loops.code.precision == DOUBLE:
             return inverse_root(loops, x)
         if isinstance(op, CAReduce):
             found = reduction(loops.math, op.scalar_op, node.outputs[0].dtype)

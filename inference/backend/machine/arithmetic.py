@@ -1,10 +1,11 @@
-"""PyTensor's scalar operations as vector instructions. Truth values are the doubles 0 and 1."""
+"""PyTensor's scalar operations as vector instructions. Truth values are the numbers 0 and 1."""
 
 import ctypes
 import math
 import re
 from collections.abc import Callable, Sequence
-from functools import partial, reduce
+from functools import partial, reduce, wraps
+from typing import cast
 
 import numpy as np
 from pytensor.scalar import ScalarOp
@@ -18,6 +19,20 @@ DEAR = 20  # the cost of a function such as exp, in additions
 _LN2_HIGH, _LN2_LOW = 0.693147180369123816490, 1.90821492927058770002e-10
 _LOG_LARGEST = math.log(np.finfo(float).max)
 _COMPARISONS = {"GT": "ogt", "GE": "oge", "LT": "olt", "LE": "ole", "EQ": "oeq", "NEQ": "une"}
+
+
+def _in_doubles[Method: Callable[..., str]](method: Method) -> Method:
+    """For a function that works on the bits of a double, or calls C's."""
+
+    @wraps(method)
+    def widened(self: "Arithmetic", *operands: Operand, **options: str) -> str:
+        code = self.code
+        wide = [code.widened(x) if isinstance(x, str) else x for x in operands]
+        with code.in_doubles():
+            result = method(self, *wide, **options)
+        return code.narrowed(result)
+
+    return cast(Method, widened)
 
 
 class Arithmetic:
@@ -110,7 +125,7 @@ class Arithmetic:
         return reduce(lambda sum_, c: self.add(self.mul(sum_, x), c), rest, self.named(highest))
 
     def _bits(self, instruction: str, bits: str, other: str | int) -> str:
-        other = other if isinstance(other, str) else self.code.constant(other, "i64")
+        other = other if isinstance(other, str) else self.code.repeated(f"i64 {other}")
         return self.code.value(f"{instruction} {self.code.vector('i64')} {bits}, {other}")
 
     def _cast(self, x: str, source: str, target: str, how: str = "bitcast") -> str:
@@ -118,6 +133,7 @@ class Arithmetic:
             f"{how} {self.code.vector(source)} {x} to {self.code.vector(target)}"
         )
 
+    @_in_doubles
     def exp(self, x: Operand) -> str:
         """2ⁿ eʳ with |r| ≤ ½ log 2, and Taylor's series for eʳ. The C library's is not a vector."""
         vanishes, negative = self.compare("olt", x, -746.0), self.compare("olt", x, 0.0)
@@ -133,6 +149,7 @@ class Arithmetic:
         result = self.mul(series, first, self.switch(negative, 2.0**-64, 2.0**64))
         return self.switch(vanishes, 0.0, result)
 
+    @_in_doubles
     def log(self, x: Operand) -> str:
         """Of 2ⁿ m with √½ ≤ m < √2, by the series for 2 artanh((m − 1) / (m + 1))."""
         subnormal = self.compare("olt", x, float(np.finfo(float).tiny))
@@ -167,7 +184,7 @@ class Arithmetic:
 
     def log1mexp(self, x: Operand) -> str:
         """log(1 − eˣ). Each form loses all of its digits on the other's side."""
-        near_zero = self.log(self.mul(self.special("expm1", x), -1.0))
+        near_zero = self.log(self.mul(self.special(x, name="expm1"), -1.0))
         far_below = self.log1p(self.mul(self.exp(x), -1.0))
         return self.switch(self.compare("olt", x, -math.log(2)), far_below, near_zero)
 
@@ -180,7 +197,8 @@ class Arithmetic:
         small = self.compare("olt", self.call("fabs", x), 0.02)
         return self.switch(small, series, self.activation_tanh(x))
 
-    def special(self, name: str, *operands: Operand) -> str:
+    @_in_doubles
+    def special(self, *operands: Operand, name: str) -> str:
         """A function of `scipy.special`, one lane at a time."""
         code, routine = self.code, self.code.routine(partial(scipy_address, name))
         lanes = ([code.lane(self.named(x), i) for x in operands] for i in range(code.width))
@@ -228,7 +246,7 @@ def operation(
     if name in cheap or name in dear:
         return (cheap[name], 1) if name in cheap else (dear[name], DEAR)
     function = (getattr(op, "nfunc_spec", None) or ("",))[0].removeprefix("scipy.special.")
-    return (partial(m.special, function), DEAR) if scipy_address(function) else None
+    return (partial(m.special, name=function), DEAR) if scipy_address(function) else None
 
 
 def reduction(

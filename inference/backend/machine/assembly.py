@@ -6,13 +6,26 @@ import struct
 import threading
 from collections import ChainMap
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache, cached_property
+from typing import NamedTuple
 from weakref import WeakValueDictionary, finalize
 
 import numpy as np
 from llvmlite import binding
 
-LANES = 8
+
+class Precision(NamedTuple):
+    """A kind of number by its names in LLVM and NumPy, and how many of them fill a vector."""
+
+    name: str
+    dtype: str
+    lanes: int
+
+
+DOUBLE, SINGLE = Precision("double", "float64", 8), Precision("float", "float32", 16)
+_ALWAYS_DOUBLE = ("%q", "%out")
+CACHE_LINE = 64  # in bytes
 _DEPTH = 12  # of nested loops, and so of an array's axes
 
 type Index = np.ndarray
@@ -45,10 +58,13 @@ class UnsupportedError(Exception):
 
 
 class Code:
-    """A function that is being written. Every number in it is a vector of `width` doubles."""
+    """A function that is being written. Every value in it is a vector of `width` numbers.
 
-    def __init__(self) -> None:
-        self.width = 1
+    Its argument and its result are doubles. All else has its `precision`.
+    """
+
+    def __init__(self, precision: Precision = DOUBLE) -> None:
+        self.width, self.precision = 1, precision
         self.routines: list[Callable[[], int]] = []
         self.truths: dict[str, str] = {}
         self._lines: list[str] = []
@@ -57,8 +73,27 @@ class Code:
         self._counters: list[str] = []
         self._known: ChainMap[str, str] = ChainMap()
 
-    def vector(self, of: str = "double") -> str:
-        return f"<{self.width} x {of}>"
+    def vector(self, of: str | None = None) -> str:
+        return f"<{self.width} x {of or self.precision.name}>"
+
+    @contextmanager
+    def in_doubles(self) -> Iterator[None]:
+        """Write some instructions in double precision, whatever that of the rest."""
+        own, self.precision = self.precision, DOUBLE
+        yield
+        self.precision = own
+
+    def widened(self, vector: str) -> str:
+        """A vector of this precision as one of doubles."""
+        if self.precision == DOUBLE:
+            return vector
+        return self.value(f"fpext {self.vector()} {vector} to {self.vector('double')}")
+
+    def narrowed(self, vector: str) -> str:
+        """A vector of doubles as one of this precision."""
+        if self.precision == DOUBLE:
+            return vector
+        return self.value(f"fptrunc {self.vector('double')} {vector} to {self.vector()}")
 
     def do(self, instruction: str) -> None:
         self._lines.append(instruction)
@@ -75,12 +110,16 @@ class Code:
             self._known[expression] = self.fresh(expression)
         return self._known[expression]
 
-    def constant(self, number: float, of: str = "double") -> str:
-        bits = f"0x{struct.pack('>d', number).hex()}" if of == "double" else number
-        return f"<{', '.join([f'{of} {bits}'] * self.width)}>"
+    def constant(self, number: float) -> str:
+        rounded = float(np.array(number, self.precision.dtype))
+        return self.repeated(f"{self.precision.name} 0x{struct.pack('>d', rounded).hex()}")
+
+    def repeated(self, literal: str) -> str:
+        return f"<{', '.join([literal] * self.width)}>"
 
     def intrinsic(self, name: str, *operands: str) -> str:
-        kind, function = self.vector(), f"@llvm.{name}.v{self.width}f64"
+        bits = np.finfo(self.precision.dtype).bits
+        kind, function = self.vector(), f"@llvm.{name}.v{self.width}f{bits}"
         self._declared[f"declare {kind} {function}({', '.join([kind] * len(operands))})"] = None
         return self.value(f"call {kind} {function}({', '.join(f'{kind} {x}' for x in operands)})")
 
@@ -104,30 +143,36 @@ class Code:
         return self.value(f"extractelement {self.vector()} {vector}, i32 {lane}")
 
     def from_lanes(self, numbers: Sequence[str]) -> str:
-        vector, kind = "undef", self.vector()
+        vector, kind, of = "undef", self.vector(), self.precision.name
         for lane, number in enumerate(numbers):
-            vector = self.value(f"insertelement {kind} {vector}, double {number}, i32 {lane}")
+            vector = self.value(f"insertelement {kind} {vector}, {of} {number}, i32 {lane}")
         return vector
 
     def pointer(self, base: str, at: Index, lane: int = 0) -> str:
         for counter, step in zip(self._counters, at[2:].tolist(), strict=False):
             if step:
-                base = self.value(
-                    f"getelementptr double, ptr {base}, i64 {self._times(counter, step)}"
-                )
-        return self.value(f"getelementptr double, ptr {base}, i64 {at[0] + lane * at[1]}")
+                base = self.moved(base, self._times(counter, step))
+        return self.moved(base, at[0] + lane * at[1])
+
+    def moved(self, pointer: str, count: str | int) -> str:
+        """The pointer that lies `count` numbers further on."""
+        return self.value(f"getelementptr {self.precision.name}, ptr {pointer}, i64 {count}")
 
     def _times(self, counter: str, step: int) -> str:
         return self.value(f"mul i64 {counter}, {step}")
 
     def load(self, base: str, at: Index, *, again: bool = False) -> str:
         """With `again`, the memory may have been written to since it was last read."""
-        read, kind = self.fresh if again else self.value, self.vector()
+        if base in _ALWAYS_DOUBLE and self.precision != DOUBLE:
+            with self.in_doubles():
+                vector = self.load(base, at, again=again)
+            return self.narrowed(vector)
+        read, kind, of = self.fresh if again else self.value, self.vector(), self.precision.name
         if at[1] == 1 or self.width == 1:
-            return read(f"load {kind}, ptr {self.pointer(base, at)}, align 8")
+            return read(f"load {kind}, ptr {self.pointer(base, at)}, align 4")
         lanes = range(self.width if at[1] else 1)
         vector = self.from_lanes(
-            [read(f"load double, ptr {self.pointer(base, at, i)}") for i in lanes]
+            [read(f"load {of}, ptr {self.pointer(base, at, i)}") for i in lanes]
         )
         if at[1]:
             return vector
@@ -136,11 +181,16 @@ class Code:
         )
 
     def store(self, base: str, at: Index, vector: str) -> None:
-        if at[1] == 1 or self.width == 1:
-            self.do(f"store {self.vector()} {vector}, ptr {self.pointer(base, at)}, align 8")
-            return
-        for i in range(self.width):
-            self.do(f"store double {self.lane(vector, i)}, ptr {self.pointer(base, at, i)}")
+        if base in _ALWAYS_DOUBLE and self.precision != DOUBLE:
+            vector = self.widened(vector)
+            with self.in_doubles():
+                self.store(base, at, vector)
+        elif at[1] == 1 or self.width == 1:
+            self.do(f"store {self.vector()} {vector}, ptr {self.pointer(base, at)}, align 4")
+        else:
+            for i in range(self.width):
+                number = f"{self.precision.name} {self.lane(vector, i)}"
+                self.do(f"store {number}, ptr {self.pointer(base, at, i)}")
 
     def counting(self, end: Index) -> Iterator[Index]:
         """Write a loop from 0 up to `end`, which may depend on the outer loops' counters."""
@@ -258,7 +308,7 @@ def host_features() -> str:
         return ""
 
 
-def aligned(size: int) -> np.ndarray:
+def aligned(size: int, dtype: str = "float64") -> np.ndarray:
     """Zeros that start on a cache line, as a whole vector's load prefers."""
-    spare = np.zeros(size + LANES)
-    return spare[-spare.ctypes.data // 8 % LANES :][:size]
+    spare = np.zeros(size + CACHE_LINE, dtype)
+    return spare[-spare.ctypes.data % CACHE_LINE // spare.itemsize :][:size]

@@ -15,8 +15,10 @@ from pytensor.graph import Apply, Op, Variable
 from scipy import linalg
 
 from bayesmlp.inference.backend.machine.arrays import Array, Source
-from bayesmlp.inference.backend.machine.assembly import LANE, LANES, ONE, Index
+from bayesmlp.inference.backend.machine.assembly import DOUBLE, LANE, ONE, Index
 from bayesmlp.inference.backend.machine.loops import Loops
+
+LANES = DOUBLE.lanes
 
 
 class InverseRoot(Op):

@@ -14,22 +14,22 @@ import numpy as np
 
 from bayesmlp.inference.backend.machine.arithmetic import Arithmetic, Operand
 from bayesmlp.inference.backend.machine.arrays import Array, Shape, Source
-from bayesmlp.inference.backend.machine.assembly import LANE, LANES, ONE, ZERO, Code
+from bayesmlp.inference.backend.machine.assembly import DOUBLE, LANE, ONE, ZERO, Code, Precision, UnsupportedError
 
 type Combine = Callable[[Operand, Operand], str]
 
 
 class Loops:
-    """Writes loops over arrays, and counts in `work` the doubles of working memory they need."""
+    """Writes loops over arrays, and counts in `work` the numbers of working memory they need."""
 
-    def __init__(self) -> None:
-        self.code, self.work = Code(), 0
+    def __init__(self, precision: Precision = DOUBLE) -> None:
+        self.code, self.work, self.lanes = Code(precision), 0, precision.lanes
         self.math = Arithmetic(self.code)
 
     def empty(self, shape: Shape) -> Array:
         """A new array in the working memory, which starts on a whole vector."""
         start = self.work
-        self.work += math.ceil(math.prod(shape) / LANES) * LANES
+        self.work += math.ceil(math.prod(shape) / self.lanes) * self.lanes
         return Array.of(Source(shape, base="%work", start=start))
 
     def at(self, array: Array, index: np.ndarray) -> Operand:
@@ -49,7 +49,7 @@ class Loops:
         shape: Shape,
         axes: Sequence[int] | None = None,
         index: np.ndarray | None = None,
-        lanes: int = LANES,
+        lanes: int | None = None,
     ) -> Iterator[np.ndarray]:
         """Loop over some `axes` of a shape, inside the loops that gave `index`.
 
@@ -65,7 +65,7 @@ class Loops:
             return
         axis = axes[0]
         in_vectors = shape[axis] > 1 and all(length == 1 for length in shape[axis + 1 :])
-        for start, size in self.code.spans(shape[axis], lanes if in_vectors else 1):
+        for start, size in self.code.spans(shape[axis], (lanes or self.lanes) if in_vectors else 1):
             index = index.copy()
             index[axis] = start
             if in_vectors:
@@ -137,7 +137,7 @@ class Loops:
             outer_width = code.width
             widths = {outer_width}
             if across_lanes:  # the whole vectors and the remainder each get a running total
-                widths = {min(shape[last], LANES), shape[last] % LANES} - {0}
+                widths = {min(shape[last], self.lanes), shape[last] % self.lanes} - {0}
             totals = {}
             for width in widths:
                 code.width = width
@@ -172,6 +172,7 @@ class Loops:
 
     def gathered(self, array: Array, positions: Array) -> Array:
         """The elements at these positions of the flattened array."""
+        self._check_countable(array)
         base, start = self.dense(array)
         out = self.empty(positions.shape)
         for index in self.over(out.shape, lanes=1):
@@ -181,6 +182,7 @@ class Loops:
 
     def scattered(self, array: Array, terms: Array, positions: Array, *, add: bool) -> Array:
         """A copy of the array, with `terms` added to those positions or put in their place."""
+        self._check_countable(array)
         terms = self.stored(terms).broadcast(positions.shape)
         out = self.copy(array)
         for index in self.over(positions.shape, lanes=1):
@@ -189,9 +191,12 @@ class Loops:
             self.code.store(where, ZERO, self.math.add(before, self.at(terms, index)))
         return out
 
+    def _check_countable(self, array: Array) -> None:
+        if math.prod(array.shape) > 2 ** np.finfo(self.code.precision.dtype).nmant:
+            raise UnsupportedError("cannot index so large an array in this precision")
+
     def _pointed_at(self, base: str, start: int, positions: Array, index: np.ndarray) -> str:
-        """A pointer to base[start + positions[index]]. Positions are doubles, as all values are."""
+        """A pointer to base[start + positions[index]]. Positions are numbers like any other."""
         position = self.code.lane(self.math.named(self.at(positions, index)), 0)
-        offset = self.code.value(f"fptosi double {position} to i64")
-        first = self.code.pointer(base, start * ONE)
-        return self.code.value(f"getelementptr double, ptr {first}, i64 {offset}")
+        offset = self.code.value(f"fptosi {self.code.precision.name} {position} to i64")
+        return self.code.moved(self.code.pointer(base, start * ONE), offset)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesmlp.inference.backend.machine.arrays import Array
-from bayesmlp.inference.backend.machine.assembly import LANE, LANES, ONE, Index, host_features
+from bayesmlp.inference.backend.machine.assembly import LANE, ONE, Index, host_features
 from bayesmlp.inference.backend.machine.loops import Loops
 
 
@@ -44,13 +44,13 @@ def _in_tiles(loops: Loops, a: Array, b: Array) -> Array:
     out = loops.empty((rows, columns))
     # A tile is `down` rows of `across` vectors: as many running sums as the registers hold.
     registers = 16 if "+avx512f" in host_features() else 4
-    across = min(math.ceil(columns / LANES), max(2, registers // 2 // rows))
+    across = min(math.ceil(columns / loops.lanes), max(2, registers // 2 // rows))
     down = min(registers // across, 8)
     for top, height in code.spans(rows, down):
-        for left, breadth in code.spans(columns, across * LANES):
+        for left, breadth in code.spans(columns, across * loops.lanes):
             tile = []
             for i in range(height):
-                for j, width in _vectors(breadth):
+                for j, width in _vectors(breadth, loops.lanes):
                     code.width = width
                     local = code.local(code.vector(), "zeroinitializer")
                     tile.append(_Sum(top + i * ONE, left + j * ONE + LANE, width, local))
@@ -65,10 +65,10 @@ def _in_tiles(loops: Loops, a: Array, b: Array) -> Array:
     return out
 
 
-def _vectors(length: int) -> Iterator[tuple[int, int]]:
+def _vectors(length: int, lanes: int) -> Iterator[tuple[int, int]]:
     """Starts and widths that cover a length. Without AVX-512, only powers of two are fast."""
     start = 0
     while start < length:
-        width = min(LANES, 2 ** int(math.log2(length - start)))
+        width = min(lanes, 2 ** int(math.log2(length - start)))
         yield start, width
         start += width
