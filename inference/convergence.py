@@ -153,7 +153,7 @@ class Convergence:
 
     @property
     def _faster(self) -> str:
-        takes_paths = self.sampler.lower() in ("hamiltonian", "nuts", "slots")
+        takes_paths = self.sampler.lower() in ("hamiltonian", "preconditioned", "nuts", "slots")
         return "" if takes_paths else " sampler='hamiltonian' mixes faster."
 
     def _figures(self) -> str:

@@ -16,14 +16,15 @@ from bayesmlp.inference.backend.calling import Addresses
 from bayesmlp.inference.backend.compiled import Bound, Program
 from bayesmlp.inference.backend.fallback import Callback, OnPyTensor
 from bayesmlp.inference.backend.flags import untraced
-from bayesmlp.inference.backend.machine.assembly import aligned
+from bayesmlp.inference.backend.kronecker import Block
+from bayesmlp.inference.backend.machine.assembly import SINGLE, aligned
 from bayesmlp.inference.backend.machine.leapfrog import Leapfrog, leapfrog_in_python
 from bayesmlp.inference.backend.rewriting import stabilised
 from bayesmlp.inference.backend.rows import rows_are_independent
 from bayesmlp.inference.backend.standing import CompilerMismatchError, standing_of
 
 BLOCK_ROWS = 1000  # a block's hidden layers then stay in the processor's cache
-_OF_THIS_PROCESS = ("data", "leapfrog", "_callback")
+_OF_THIS_PROCESS = ("data", "_leapfrogs", "_callback")
 
 
 class CollapsedLikelihood(NamedTuple):
@@ -40,11 +41,15 @@ class LogDensity:
 
     The variables in `held`, such as those of another step method, are set with `hold`. A `marginal`
     takes the place of the model's likelihood, and its extra result follows the gradient.
+    A `rough` gradient is in single precision, and takes half the time. The value is exact.
     The data are copied when this is made: later calls of `pm.set_data` do not reach it.
     """
 
     blocks: list[Bound | OnPyTensor]
+    _program: Program
 
+    rough: "LogDensity | None" = None
+    """What gives the gradient, after a zero, if that is rough."""
     energy = np.nan
     """That at the start of the last Hamiltonian path."""
 
@@ -54,6 +59,7 @@ class LogDensity:
         shapes: Mapping[Variable, tuple[int, ...]],
         *,
         gradient: bool,
+        rough: bool = False,
         jacobian: bool = True,
         held: Mapping[Variable, tuple[int, ...]] | None = None,
         marginal: CollapsedLikelihood | None = None,
@@ -66,7 +72,8 @@ class LogDensity:
             if v not in shapes
         }
         self._inputs, self._size = np.zeros(ends[-1]), int(ends[len(shapes) - 1])
-        self._gradient, standing = gradient, standing_of(model)
+        self._gradient, standing = gradient and not rough, standing_of(model)
+        self.shapes = tuple(shapes.values())
         self.shipped = standing.shipped
         # Each block of rows carries its share of the prior, so the blocks sum to the whole.
         self._share = pytensor.shared(np.float64(1))
@@ -88,8 +95,16 @@ class LogDensity:
             else:  # as PyMC writes it, so that even its rounding is the same
                 logp = pt.sum([term.sum() for term in terms.values()])
             outputs = self._outputs(logp, list(shapes) if gradient else [], marginal)
+        count = -(-self.rows // BLOCK_ROWS) if self.separable else 1
+        if rough:
+            value, *slopes = outputs
+            twin, outputs = object.__new__(LogDensity), [value]
+            twin.__dict__ = self.__dict__ | {"_inputs": self._inputs.copy()}
+            twin._program = Program([pt.zeros(()), *slopes], inputs, standing, SINGLE)
+            twin.use_blocks(count)
+            self.rough = twin
         self._program = Program(outputs, inputs, standing)
-        self.use_blocks(-(-self.rows // BLOCK_ROWS) if self.separable else 1)
+        self.use_blocks(count)
 
     def _outputs(
         self, logp: Variable, moved: list[Variable], marginal: CollapsedLikelihood | None
@@ -108,7 +123,7 @@ class LogDensity:
     @property
     def falls_back(self) -> bool:
         """Whether PyTensor's own backend runs it, in place of our machine code."""
-        return isinstance(self.blocks[0], OnPyTensor)
+        return isinstance(self.blocks[0], OnPyTensor) or bool(self.rough and self.rough.falls_back)
 
     @property
     def inputs(self) -> np.ndarray:
@@ -134,14 +149,36 @@ class LogDensity:
             self._callback.raise_pending()
 
     @cached_property
-    def leapfrog(self) -> Callable[..., tuple[np.ndarray, np.ndarray, np.ndarray]]:
-        """Steps along the gradient, in machine code if the density is."""
-        if self.falls_back:
-            return partial(leapfrog_in_python, self)
-        return Leapfrog(self.data, self._size)
+    def _leapfrogs(self) -> dict[tuple[Block, ...], Callable]:
+        return {}
+
+    def leapfrog(
+        self,
+        q: np.ndarray,
+        velocity: np.ndarray,
+        factor: np.ndarray,
+        steps: int,
+        blocks: tuple[Block, ...] = (),
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The steps of a `Leapfrog`, in machine code if the density is."""
+        if self.rough:
+            q, velocity, density = self.rough.leapfrog(q, velocity, factor, steps, blocks)
+            density[0] = self._total(q)[0] if np.isfinite(q).all() else -np.inf
+            return q, velocity, density
+        if blocks not in self._leapfrogs:
+            self._leapfrogs[blocks] = (
+                partial(leapfrog_in_python, self, blocks)
+                if self.falls_back
+                else Leapfrog(self.data, self._size, blocks)
+            )
+        return self._leapfrogs[blocks](q, velocity, factor, steps)
 
     def __call__(self, q: np.ndarray, blocks: Sequence[int] | None = None) -> np.ndarray:
         """The log density, followed by its gradient if that was compiled; or some blocks' part."""
+        total = self._total(q, blocks)
+        return np.concatenate([total, self.rough(q, blocks)[1:]]) if self.rough else total
+
+    def _total(self, q: np.ndarray, blocks: Sequence[int] | None = None) -> np.ndarray:
         self._inputs[: len(q)] = q
         chosen = self.blocks if blocks is None else [self.blocks[number] for number in blocks]
         total = self._evaluate(chosen[0])
@@ -163,6 +200,8 @@ class LogDensity:
 
     def hold_one(self, name: str, value: np.ndarray) -> None:
         self._inputs[self.held[name]] = np.ravel(value)
+        if self.rough:
+            self.rough.hold_one(name, value)
 
     def use_blocks(self, count: int, order: np.ndarray | None = None) -> None:
         """Sum over `count` blocks of nearly equal size, of the rows in this `order`."""
@@ -189,9 +228,9 @@ class LogDensity:
 
         If they differ where a run is `starting`, it falls back. Later on, that is an error.
         """
-        if self.shipped or self.falls_back:
+        if self.shipped or isinstance(self.blocks[0], OnPyTensor):
             return
-        found = self(q)
+        found = self._total(q)
         if _agree(found, self._program.expected(self._inputs)):
             return
         what = "the log density or its gradient" if self._gradient else "the log density"

@@ -40,7 +40,7 @@ class JointMetropolis(pm.Metropolis):
     Parameters
     ----------
     vars : the variables to sample; by default, all of the model's.
-    proposal : `RandomWalk()`, the default, `Langevin()` or `Hamiltonian()`.
+    proposal : `RandomWalk()`, the default, `Langevin()`, `Hamiltonian()` or `Preconditioned()`.
     thin : proposals for each draw. `pm.sample`'s `tune` and `draws` count the kept steps.
     model, rng : as for any PyMC step method.
 
@@ -71,7 +71,6 @@ class JointMetropolis(pm.Metropolis):
     checks_itself = True
     """False if whoever runs the chains calls `check`, which spares each worker the set-up."""
     _transformed: np.ndarray
-    _shapes: list[tuple[int, ...]]
     _last: tuple[np.ndarray, ...]
 
     def __init__(
@@ -108,7 +107,6 @@ class JointMetropolis(pm.Metropolis):
         held = {v: shape for v, shape in parameters.shapes.items() if v not in vars}
         shapes = {variable: parameters.shapes[variable] for variable in vars}
         self.density, self._last = self._log_density(model, shapes, held), (np.empty(0),) * 2
-        self._shapes = list(shapes.values())
         self._transformed = np.concatenate(
             [np.full(shape, parameters.transformed(v)).ravel() for v, shape in shapes.items()]
         )
@@ -122,7 +120,8 @@ class JointMetropolis(pm.Metropolis):
         self.check(parameters.initial | {v.name: nearby[v.name] for v in vars}, starting=True)
 
     def _log_density(self, model: pm.Model, shapes: dict, held: dict) -> LogDensity:
-        return LogDensity(model, shapes, gradient=self.proposal.uses_gradient, held=held)
+        gradient, rough = self.proposal.uses_gradient, self.proposal.rough_gradient
+        return LogDensity(model, shapes, gradient=gradient, rough=rough, held=held)
 
     def setup_chain(self, rng: np.random.Generator, tune: int, draws: int) -> None:
         super().setup_chain(rng, tune, draws)
@@ -132,8 +131,7 @@ class JointMetropolis(pm.Metropolis):
     def reset_tuning(self) -> None:
         self.tune, self.steps_done = True, 0
         self._draws_done = 0
-        self.tuning = self.proposal.start(self._transformed)
-        self.tuning.found["shapes"] = self._shapes
+        self.tuning = self.proposal.start(self._transformed, self.density.shapes)
 
     def stop_tuning(self) -> None:
         if self.tune and self.steps_done:
@@ -184,13 +182,16 @@ class JointMetropolis(pm.Metropolis):
         if not np.array_equal(q, q0.data):
             q = q0.data.astype(float)
             density = self.density(q)
+        aim = tuning.target if self.tune or self.proposal.keeps_tuning else 0.0
         q, density, probabilities, accepted, divergences, evaluations = self._loop(
             *(q, density, self.thin),
-            *(tuning.scales, tuning.settings, tuning.target if self.tune else 0.0),
+            *(tuning.scales, tuning.settings, aim),
             *(tuning.adaptation, tuning.moments, self.rng),
         )
         self.density.raise_pending()
         self._last = q, density
+        if self.tune:
+            self.proposal.observe(tuning, density[1 : 1 + len(q)])
         # A random walk has no path to diverge from: a hopeless proposal is just a rejection.
         divergences *= self.proposal.uses_gradient
         stats = {

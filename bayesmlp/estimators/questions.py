@@ -182,7 +182,7 @@ class Questions:
         function = fit.posterior.blueprint.function
         default = function is not None and function.frees
         ours = "prior" in fit.recipe.reasons and given["prior_scale"] is None
-        usual = ran in ("hamiltonian", "langevin", "nuts", "advi", "slots")
+        usual = ran in ("hamiltonian", "preconditioned", "langevin", "nuts", "advi", "slots")
         if ran == "map" or not (default or (ours and usual and given["fan_in"] is not False)):
             return Effects(fit, None)
         lengths = Lengths(*(given[name] for name in ("chains", "draws", "tune", "thin")))

@@ -24,6 +24,8 @@ from bayesmlp.specification.graph.checks import check_model
 from bayesmlp.specification.graph.layers import Layers
 from bayesmlp.specification.request import Request
 
+_CLOSE_FIT = 3e-4  # σ², as a share of the targets' variance
+
 
 @in_doubles()
 def fit_table(
@@ -79,7 +81,7 @@ def continue_fit(fit: Fit, sampler: str | Callable, n_jobs: int | None, progress
     stats = {name: fit.stats[name].values for name in ("accepted", "divergences", "evaluations")}
     stats["energy"] = fit.stats.get("energy", np.nan * fit.stats["accepted"]).values
     # NUTS cannot go on, and a step method is not saved. The same posterior is sampled regardless.
-    ours = run.sampler in ("metropolis", "langevin", "hamiltonian")
+    ours = run.sampler in ("metropolis", "langevin", "hamiltonian", "preconditioned")
     tuning = {str(name): array.values for name, array in fit.tuning.items()} if ours else None
     problem.earlier = Result(
         problem.parameters.unconstrained(posterior.variables), stats, run, tuning
@@ -100,16 +102,19 @@ def _problem(
 ) -> Problem:
     """What a sampler must know of the model."""
     bound, rows, noise = blueprint.sampled, blueprint.rows, monitor.noise
-    model, starts = bound.model, {}
+    model, starts, close_fit = bound.model, {}, {}
     if noise.level and noise.power == 0.5:
         # From its prior's tiny mean, every row would be an outlier.
-        starts[model[noise.level]] = np.full(bound.shapes[noise.level], rows.y.var() or 1.0)
+        level = model[noise.level]
+        starts[level] = np.full(bound.shapes[noise.level], rows.y.var() or 1.0)
+        close_fit[model.rvs_to_values[level].name] = np.log(_CLOSE_FIT * starts[level])
     return Problem(
         *(model, len(rows), monitor, lengths, seed, n_jobs, progress),
         initvals=starts,
         guesses=bound.build.declared.guesses,
         slots=bound.build.declared.slots,
-        has_hidden_layers=Layers.of(bound).are_hidden,
+        hidden_layers=max(len(Layers.of(bound).products) - 1, 0),
+        close_fit=close_fit,
         noise_variables=[model.rvs_to_values[model[name]].name for name in noise.shape],
         find_layer=partial(output_layer, model),
     )

@@ -63,8 +63,9 @@ def draw_up(request: Request) -> Blueprint:
     if choice := _choose_prior(request, table):
         options["prior"], reasons["prior"] = choice
     if file is None:
-        options = _of_a_shipped_model(options, table.family.task, reasons)
-        preparation = Preparation(PRIORS[options["prior"]], is_linear(options))
+        needs = ModelChoice.of(table.family.task, options).needs
+        check_layers(needs, options)
+        preparation = Preparation(needs, is_linear(options))
     else:
         preparation = _for_file(request, table, options)
     if not preparation.standardizes:
@@ -85,10 +86,11 @@ def draw_up(request: Request) -> Blueprint:
     return blueprint
 
 
-def _of_a_shipped_model(options: Options, task: str, reasons: dict[str, str]) -> Options:
-    """The options, checked, and with those that a later release might default otherwise."""
-    choice = ModelChoice.of(task, options)
-    check_layers(choice.needs, options)
+def _of_a_shipped_model(
+    options: Options, task: str, rows: Rows, reasons: dict[str, str]
+) -> Options:
+    """The options, with those that a later release might default otherwise."""
+    choice = ModelChoice.of(task, options, rows.extras)
     settled: Options = {"likelihood": choice.likelihood, "activation": choice.activation}
     if not choice.needs.learns_scales and "since the table is" in reasons.get("prior", ""):
         settled["effect_terms"] = True  # the user did not ask for this prior's shrinkage
@@ -141,6 +143,8 @@ def _prepared(
     scaler = RobustScaler() if warps and prior.finite else plain
     fills_gaps = (automatic and preparation.imputes) or prior.for_wide_tables
     rows = _training_rows(request, table, scaler, prior if fills_gaps else None)
+    if file is None:
+        options = _of_a_shipped_model(options, table.family.task, rows, reasons)
     recipe = Recipe(
         request.encoder,
         scaler,
@@ -154,7 +158,11 @@ def _prepared(
         fills_gaps=fills_gaps,
     )
     blueprint = Blueprint(file or shipped_file(recipe, rows, request.sampler), recipe, rows)
-    if table.family.takes_warp and request.standardizes and (warps or not prior.may_be_linear):
+    if (
+        table.family.takes_warp
+        and request.standardizes
+        and (warps or not (prior.finite or prior.may_be_linear))
+    ):
         blueprint = _with_target(blueprint, table, warps, _chooses_limits(request))
     blueprint = _with_coefficients(blueprint, request)
 
@@ -299,7 +307,7 @@ def _choose_prior(request: Request, table: Checked) -> tuple[str, str] | None:
         layers = {name: own for name, own in file.defaults.items() if own not in neutral}
         layers |= {"fan_in": asked.get("fan_in", True)}
     options = layers | options
-    prior, reason = prior_by_options(options, sampler, usual)
+    prior, reason = prior_by_options(options, sampler, usual, may_be_deep=file is None)
     if not prior_named(prior).learns_scales:
         return prior, reason
 

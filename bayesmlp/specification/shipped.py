@@ -48,7 +48,7 @@ def template_for(
 
 
 def prior_by_options(
-    options: Mapping[str, Any], sampler: object, usual: str = "infinite"
+    options: Mapping[str, Any], sampler: object, usual: str = "infinite", may_be_deep: bool = True
 ) -> tuple[str, str]:
     """The prior of an ordinary table, and the reason for it."""
     if "prior_scale" in options or not options.get("fan_in", True):
@@ -59,12 +59,16 @@ def prior_by_options(
     needs = prior_named(usual)
     if not needs.finite and not finite_options(options, needs.may_be_linear):
         return usual, f"an infinitely wide layer. {FOR_THE_PAPERS}"
+    if len(options.get("hidden_layer_sizes", ())) > 1 and may_be_deep:
+        return "deep", f"a deep network. {FOR_THE_PAPERS}"
     return usual if needs.finite else "adaptive", f"a finite network. {FOR_THE_PAPERS}"
 
 
 def check_layers(prior: Prior, options: Mapping[str, Any]) -> None:
     if not prior.finite and (named := finite_options(options, prior.may_be_linear)):
         raise ValueError(f"An infinite layer takes no {named.pop()}. Leave out one of the two.")
+    if is_linear(options) and not prior.may_be_linear:
+        raise ValueError("That prior needs hidden layers. Leave it out for a linear model.")
 
 
 def finite_options(options: Mapping[str, Any], may_be_linear: bool) -> set[str]:

@@ -19,7 +19,14 @@ from bayesmlp.inference.backend.fallback import (
 )
 from bayesmlp.inference.backend.flags import in_doubles, untraced
 from bayesmlp.inference.backend.lowering import Lowering
-from bayesmlp.inference.backend.machine.assembly import CACHE_LINE, DOUBLE, Machine, Precision, UnsupportedError, aligned
+from bayesmlp.inference.backend.machine.assembly import (
+    CACHE_LINE,
+    DOUBLE,
+    Machine,
+    Precision,
+    UnsupportedError,
+    aligned,
+)
 from bayesmlp.inference.backend.rewriting import as_pymc_runs
 from bayesmlp.inference.backend.standing import (
     SWITCH,

@@ -7,6 +7,8 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
+type Shapes = tuple[tuple[int, ...], ...]
+
 
 class State(NamedTuple):
     """What a kernel proposes from. `density` is the log density at q, and then its gradient."""
@@ -66,15 +68,25 @@ class Proposal(ABC):
     compiled: ClassVar[bool] = True
     """Whether Numba compiles it. That gains nothing where a call spends many evaluations."""
     uses_gradient: ClassVar[bool]
+    rough_gradient: ClassVar[bool] = False
+    """Whether a gradient in single precision will do."""
+    keeps_tuning: ClassVar[bool] = False
+    """Whether the step size goes on adapting after warm-up, by ever smaller changes.
+
+    Such a chain keeps its target (Roberts and Rosenthal, 2007). A fixed step would strand it
+    wherever the posterior is narrower than it was in warm-up.
+    """
     stages: ClassVar[tuple[float, ...]] = ()
     """The shares of warm-up after which `next_stage` is called."""
 
     @abstractmethod
-    def start(self, transformed: np.ndarray) -> Tuning:
+    def start(self, transformed: np.ndarray, shapes: Shapes) -> Tuning:
         """The tuning of a new chain. `transformed` marks the elements such as log σ²."""
 
-    @abstractmethod
-    def next_stage(self, tuning: Tuning) -> None:
+    def observe(self, tuning: Tuning, gradient: np.ndarray) -> None:  # noqa: B027
+        """A step of warm-up has ended at a point with this gradient."""
+
+    def next_stage(self, tuning: Tuning) -> None:  # noqa: B027
         """Stage number `tuning.stage` begins: use what the last one found."""
 
     def compare(self, tunings: list[Tuning]) -> None:  # noqa: B027

@@ -4,7 +4,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from bayesmlp.inference.proposals.base import UPDATES, Proposal, Tuning, positive
+from bayesmlp.inference.proposals.base import UPDATES, Proposal, Shapes, Tuning, positive
 
 
 class GradientProposal(Proposal):
@@ -29,10 +29,11 @@ class GradientProposal(Proposal):
         """The numbers that the kernel needs."""
         return np.empty(0)
 
-    def start(self, transformed: np.ndarray) -> Tuning:
+    def start(self, transformed: np.ndarray, shapes: Shapes) -> Tuning:
         size = len(transformed)
         target = 0.0 if self.step_size else self.target_accept
         tuning = Tuning(np.ones(size), self.settings(), target, moments=np.zeros((4, size)))
+        tuning.found["shapes"] = shapes
         tuning.restart(self.step_size or 0.02)
         return tuning
 
@@ -60,7 +61,7 @@ class GradientProposal(Proposal):
         tuning.restart(step if np.isfinite(step) else tuning.settled_step)
 
 
-def _pooled(sums: np.ndarray, shapes: list[tuple[int, ...]]) -> np.ndarray:
+def _pooled(sums: np.ndarray, shapes: Shapes) -> np.ndarray:
     """Move each matrix's values most of the way to their row's mean: units swap their roles."""
     parts = np.split(sums.copy(), np.cumsum([int(np.prod(shape)) for shape in shapes])[:-1])
     for part, shape in zip(parts, shapes, strict=True):

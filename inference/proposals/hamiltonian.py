@@ -5,15 +5,20 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from bayesmlp.inference.density import LogDensity
-from bayesmlp.inference.proposals.base import State, Tuning, positive
+from bayesmlp.inference.proposals.base import Shapes, State, Tuning, positive
 from bayesmlp.inference.proposals.gradient import GradientProposal
 
 
-def _path(target: LogDensity, state: State, rng: np.random.Generator) -> tuple:
-    q, density, step, scales, (path_length, max_steps) = state
-    # A path of random length cannot fall in step with the posterior's own period.
+def path_steps(step: float, settings: np.ndarray, rng: np.random.Generator) -> int:
+    """A path of random length cannot fall in step with the posterior's own period."""
+    path_length, max_steps = settings
     steps = min(path_length / step, max_steps / 1.5) * rng.uniform(0.5, 1.5)
-    steps = max(1, int(steps + rng.random()))
+    return max(1, int(steps + rng.random()))
+
+
+def _path(target: LogDensity, state: State, rng: np.random.Generator) -> tuple:
+    q, density, step, scales, settings = state
+    steps = path_steps(step, settings, rng)
     if rng.random() < 0.2:
         step *= rng.uniform(0.2, 0.7)  # so that a chain can leave a corner that is too stiff for it
     stride = step * scales
@@ -54,8 +59,8 @@ class Hamiltonian(GradientProposal):
         positive("path_length", self.path_length)
         positive("max_steps", self.max_steps)
 
-    def start(self, transformed: np.ndarray) -> Tuning:
-        tuning = super().start(transformed)
+    def start(self, transformed: np.ndarray, shapes: Shapes) -> Tuning:
+        tuning = super().start(transformed, shapes)
         if self.scales is not None:
             tuning.scales = np.array(self.scales, dtype=float)
             tuning.restart(self.step_size or 0.3)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayesmlp.inference.backend.calling import Target, evaluate
-from bayesmlp.inference.proposals.base import Proposal, State, Tuning, positive
+from bayesmlp.inference.proposals.base import Proposal, Shapes, State, Tuning, positive
 from bayesmlp.inference.proposals.normals import standard_normals
 
 _TARGET = 0.3  # inside the paper's 0.23 to 0.45, with room for the error of tuning
@@ -43,7 +43,7 @@ class RandomWalk(Proposal):
         positive("scale", self.scale)
         positive("noise_scale", self.noise_scale)
 
-    def start(self, transformed: np.ndarray) -> Tuning:
+    def start(self, transformed: np.ndarray, shapes: Shapes) -> Tuning:
         fixed = np.where(transformed, self.noise_scale or 0.0, self.scale or 0.0)
         tuned = (fixed == 0).astype(float)
         tuning = Tuning(tuned, fixed, _TARGET if tuned.any() else 0.0)

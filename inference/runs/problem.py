@@ -71,7 +71,9 @@ class Problem:
     """By a variable's name, what is known of its posterior."""
     slots: SlotFunction | None = None
     """What the sparse prior's step method needs, if the model has that prior."""
-    has_hidden_layers: bool = True
+    hidden_layers: int = 1
+    close_fit: Mapping[str, np.ndarray] = field(default_factory=dict)
+    """By a value variable's name, a level of noise at which an optimiser fits the rows closely."""
     noise_variables: list[str] = field(default_factory=list)
     """Value variables that shape the noise. An optimiser fits the mean before it moves them."""
     find_layer: Callable[[], ConjugateLayer | None] = lambda: None

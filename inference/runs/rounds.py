@@ -91,7 +91,7 @@ def _judge(problem: Problem, chains: Chains | NutsChains, plan: Plan) -> tuple[D
     kept = chains.kept
     assert kept is not None
     found = diagnose(problem.monitored(kept.q))
-    if not (problem.has_hidden_layers or problem.model.discrete_value_vars):
+    if not (problem.hidden_layers or problem.model.discrete_value_vars):
         found["separate_modes"] = False  # such chains are apart only because they move slowly
     return kept, Convergence(
         sampler=plan.name,

@@ -14,11 +14,12 @@ from bayesmlp.inference.convergence import MAX_DIVERGING
 from bayesmlp.inference.metropolis import JointMetropolis
 from bayesmlp.inference.proposals.hamiltonian import Hamiltonian
 from bayesmlp.inference.proposals.langevin import Langevin
+from bayesmlp.inference.proposals.preconditioned import Preconditioned
 from bayesmlp.inference.proposals.random_walk import RandomWalk
 from bayesmlp.inference.runs.budget import CHAIN, affords
 from bayesmlp.inference.runs.chains import Step
 from bayesmlp.inference.runs.nuts import NutsChains
-from bayesmlp.inference.runs.optimise import maximise, starts, variational
+from bayesmlp.inference.runs.optimise import close_fits, maximise, starts, variational
 from bayesmlp.inference.runs.problem import SECOND, Lengths, Problem, Result
 from bayesmlp.inference.runs.rounds import Plan, run_rounds, run_step
 from bayesmlp.inference.slots.step import SlotMetropolis
@@ -97,6 +98,15 @@ def _hamiltonian(problem: Problem, proposal: Hamiltonian = PATHS) -> Result:
 
     retry = _Retry(unsettled, replace(proposal, target_accept=0.95))
     return _with_retries(problem, step, starts(problem, optimised=climb), plan, [retry])
+
+
+def _preconditioned(problem: Problem) -> Result:
+    """A deep network's chains improve for as long as they run, so they get most of the budget."""
+    step = JointMetropolis(proposal=Preconditioned(), model=problem.model)
+    paths = int(np.clip(_affordable(problem, 16, 0) / 80, 150, 320))
+    plan = Plan("preconditioned", paths * 2 // 5, paths * 3 // 5, thin=1, first_round=0, cap=4)
+    tune = plan.tune if problem.lengths.tune is None else problem.lengths.tune
+    return run_step(problem, step, close_fits(problem, step.density, min(20 * tune, 5000)), plan)
 
 
 def _short_paths(problem: Problem, step: JointMetropolis, observations: int) -> Result:
@@ -212,6 +222,7 @@ SAMPLERS: dict[str, Callable[[Problem], Result]] = {
     "metropolis": _metropolis,
     "langevin": _langevin,
     "hamiltonian": _hamiltonian,
+    "preconditioned": _preconditioned,
     "nuts": _nuts,
     "advi": variational,
     "map": maximise,
@@ -260,6 +271,8 @@ def sample(problem: Problem, sampler: str | Callable[[], Any]) -> tuple[Result, 
 
 def choose_sampler(problem: Problem) -> tuple[str, str]:
     """The rule behind "auto": a sampler, and the reason for it."""
+    if problem.hidden_layers > 1 and affords(problem.work, CHAIN // 2):
+        return "preconditioned", "the fastest proposal for several hidden layers"
     if problem.parameters.nearly_normal or affords(problem.work, CHAIN):
         return "hamiltonian", "the fastest proposal; the paper's is sampler='metropolis'"
     return "advi", "since MCMC on so large a model would take too long"

@@ -39,6 +39,17 @@ def student_t_likelihood(f: Tensor, targets: Tensor, alpha: float, beta: float) 
     pm.StudentT("y", nu=nu, mu=f, sigma=sigma, observed=targets, shape=f.shape)
 
 
+def flexible_likelihood(f: Tensor, targets: Tensor, alpha: float, beta: float) -> None:
+    """y ~ StudentT(ν, f, σ exp g),  where g is a gentle line in the inputs and in f."""
+    sigma2 = pm.InverseGamma("sigma2", alpha, beta)
+    nu = 4 + pm.Gamma("nu_excess", 3, 0.5)
+    factor = bm.uneven_factor(f, 0.15, if_few=True)  # its k `noise_slopes` ~ Normal(0, 0.15 / √k)
+    trend = pm.Normal("noise_trend", 0, 0.15) * f / pm.math.sqrt(1 + (f / 3) ** 2)
+    scale = pm.math.sqrt(sigma2) * factor * pm.math.exp(trend)
+    scale = bm.with_rounding(scale, targets, 0.1)  # on a coarse target, at least so many steps
+    pm.StudentT("y", nu=nu, mu=f, sigma=scale, observed=targets, shape=f.shape)
+
+
 def noise_network(inputs: Tensor, outputs: tuple, sd: float) -> Tensor:
     """g(x): one layer of four ReLU units, softly bounded at ±4."""
     columns = bm.width(inputs)

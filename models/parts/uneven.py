@@ -88,25 +88,24 @@ class UnevenNoise(FollowedInputs):
     subject = "The size of the noise"
     widening = 2.5
 
-    @classmethod
-    def usual(cls, function: Function, build: Build) -> Self:
-        (count,) = shape_of(function.inputs)
-        if count > _MOST_INPUTS and not build.calls["sparse"]:
-            raise ValueError(
-                f"likelihood='uneven' follows at most {_MOST_INPUTS} inputs, and there are "
-                f"{count:,}. Leave it out, or use 'heteroscedastic'."
-            )
-        return super().usual(function, build)
-
     def imputed_share(self, missing: np.ndarray) -> np.ndarray | float:
         """The noise follows the mark of a gap, and learns the rest from the rows that have it."""
         return _GAPS_TO_LEARN / (_GAPS_TO_LEARN + missing) if self.count else 1.0
 
 
-def uneven_factor(f: Tensor, sd: float = 0.8) -> Tensor | float:
-    """Each row's factor on σ. Its log is a line in k inputs of f, with slopes of sd / √k."""
+def uneven_factor(f: Tensor, sd: float = 0.8, *, if_few: bool = False) -> Tensor | float:
+    """Each row's factor on σ. Its log is a line in k inputs of f, with slopes of sd / √k.
+
+    It follows only a few inputs. Of more, it gives 1 `if_few`, and is otherwise an error.
+    """
     build = required("Uneven noise")
     function = build.function_behind(f)
+    (count,) = shape_of(function.inputs)
+    if count > _MOST_INPUTS and not (if_few or build.calls["sparse"]):
+        raise ValueError(
+            f"likelihood='uneven' follows at most {_MOST_INPUTS} inputs, and there are "
+            f"{count:,}. Leave it out, or use 'heteroscedastic'."
+        )
     part = derived(UnevenNoise, partial(UnevenNoise.usual, function, build))
     if not part.count:
         return 1.0

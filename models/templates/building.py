@@ -8,7 +8,6 @@ from typing import Any
 from bayesmlp.models.templates.choice import ModelChoice
 from bayesmlp.models.templates.source import FunctionText
 
-_USUAL_LAYERS = (16,)
 _OPTIONS = {"sizes": "hidden_layer_sizes", "tau": "prior_scale", "gain": "input_gain"}
 _WIDTH = 92  # of a line inside `with`
 _OUTPUTS = {
@@ -71,7 +70,7 @@ def _settings(choice: ModelChoice, network: FunctionText) -> dict[str, Any]:
             usual["noise_prior"] = "auto"
     else:
         if "sizes" in network.arguments:
-            usual["hidden_layer_sizes"] = _USUAL_LAYERS
+            usual["hidden_layer_sizes"] = choice.needs.layers
         if "tau" in network.arguments:
             is_class = choice.task == "classification"
             usual["prior_scale"] = choice.needs.class_scale if is_class else 1.0
@@ -161,5 +160,5 @@ def _noise_prior(choice: ModelChoice, likelihood: FunctionText) -> Iterator[str]
         yield f"alpha, beta = {alpha}, {share} * bm.variance_left(y)  # by the strongest columns"
     elif not choice.is_searched:
         yield f"alpha, beta = {alpha}, {share} * y.var()"
-    if needs.for_wide_tables or choice.likelihood == "learned":
+    if needs.for_wide_tables or choice.likelihood in ("learned", "flexible"):
         yield "beta = np.full(outputs, beta)  # each output has its own σ²"

@@ -13,13 +13,15 @@ class Prior(NamedTuple):
     title: str
     activation: str = "relu"
     learns_scales: bool = False
-    """Whether it finds its own scales, as the three defaults do. No τ₀ is then searched for, and
+    """Whether it finds its own scales, as the defaults do. No τ₀ is then searched for, and
     two classes share one output."""
     class_scale: float = 1.0
     noise_prior: tuple[float, float] = (0.5, 1e-4)
     """In place of that search: τ₀ for classes, and the prior of σ² on a standardised target."""
     finite: bool = True
     """Whether it has layers and an activation. Otherwise it has fixed features."""
+    layers: tuple[int, ...] = (16,)
+    """Its default widths, unless they are searched for."""
     may_be_linear: bool = True
     for_wide_tables: bool = False
     likelihood: str = "normal"
@@ -56,6 +58,17 @@ PRIORS: dict[str, Prior] = {
         noise_prior=(0.5, 0.005),
         transforms=True,
     ),
+    "deep": Prior(
+        "functions.deep",
+        "a deep network with learned scales",
+        activation="smooth_relu",
+        learns_scales=True,
+        class_scale=1.4,
+        may_be_linear=False,
+        likelihood="flexible",
+        transforms=True,
+        layers=(16, 16, 16),
+    ),
     "normal": Prior("regression", "the network of Monemi, Taheri and Amini (2025)"),
     "laplace": Prior("functions.laplace", "a network with Laplace weights"),
     "hierarchical": Prior("functions.scaled", "a network with a scale for each layer"),
@@ -82,6 +95,7 @@ LIKELIHOODS: dict[str, Likelihood] = {
     "normal": Likelihood("regression", "regression"),
     "learned": Likelihood("regression", "outcomes.numbers"),
     "uneven": Likelihood("regression", "outcomes.numbers"),
+    "flexible": Likelihood("regression", "outcomes.numbers"),
     "student_t": Likelihood("regression", "outcomes.numbers"),
     "heteroscedastic": Likelihood("regression", "outcomes.numbers"),
     "heteroscedastic_t": Likelihood("regression", "outcomes.numbers"),

@@ -7,7 +7,13 @@ from typing import Any, Self
 import numpy as np
 
 from bayesmlp.models.defaults.options import checked_options, lookup
-from bayesmlp.models.templates.catalogue import LIKELIHOODS, PRIORS, Prior, usual_likelihood
+from bayesmlp.models.templates.catalogue import (
+    LIKELIHOODS,
+    NORMAL_LIKELIHOODS,
+    PRIORS,
+    Prior,
+    usual_likelihood,
+)
 
 SETTINGS = ("hidden_layer_sizes", "prior_scale", "input_gain", "noise_prior")
 """The options that stay arguments of `build`. The others decide which lines the file has."""
@@ -44,6 +50,8 @@ class ModelChoice:
         prior = given.pop("prior", "normal")
         needs = lookup(PRIORS, prior, "prior")
         usual = needs.likelihood if task == "regression" else usual_likelihood(task)
+        if "censored" in by_row and task == "regression" and usual not in NORMAL_LIKELIHOODS:
+            usual = "normal"  # learned tails are too slow to censor
         likelihood = given.pop("likelihood", usual)
         of_task = {name: entry for name, entry in LIKELIHOODS.items() if entry.task == task}
         lookup(of_task, likelihood, "likelihood")

@@ -56,7 +56,7 @@ class Layers(NamedTuple):
 
     @property
     def activation(self) -> str | None:
-        """That of the first hidden layer, if it is a multiple of one of ours."""
+        """That of the first hidden layer, if it is one of ours, scaled or shifted."""
         first, second = self.products[:2]
         after = second.inputs[0]
         sums = [node.outputs[0] for node in toposort([after]) if node.op == pt.add]
@@ -70,7 +70,8 @@ class Layers(NamedTuple):
         except (ValueError, AssertionError):  # the layer also reads the rows themselves
             return None
         for name, known in _ACTIVATIONS.items():
-            if np.allclose(values * known[-1], known * values[-1]):
+            found, known = values - values[0], known - known[0]
+            if np.allclose(found * known[-1], known * found[-1]):
                 return name
         return None
 

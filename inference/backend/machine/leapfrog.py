@@ -1,23 +1,29 @@
 """Leapfrog steps in machine code, so that a whole path is one call from Python."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from bayesmlp.inference.backend.calling import Addresses
+from bayesmlp.inference.backend.kronecker import Block, Kronecker
 from bayesmlp.inference.backend.machine.arrays import Array, Source
 from bayesmlp.inference.backend.machine.assembly import ONE, aligned
 from bayesmlp.inference.backend.machine.loops import Loops
+from bayesmlp.inference.backend.machine.products import multiplied
 
 
 class Leapfrog:
-    """Repeats q += v; v += a ∇log p(q), for the `size` first inputs of a `LogDensity`'s `data`."""
+    """Repeats q += v; v += A ∇log p(q), for the `size` first inputs of a `LogDensity`'s `data`.
 
-    def __init__(self, data: Addresses, size: int) -> None:
+    A is a `Kronecker` matrix with these `blocks`, and so diagonal if there are none.
+    """
+
+    def __init__(self, data: Addresses, size: int, blocks: Sequence[Block]) -> None:
         self._addresses, self._inputs, work, self._results = data
         loops = Loops()
         code, m = loops.code, loops.math
-        velocity, factor, part = (loops.empty((n,)) for n in (size, size, self._results))
+        lengths = size, Kronecker.length(size, blocks), self._results
+        velocity, factor, part = (loops.empty((n,)) for n in lengths)
         q = Array.of(Source((size,), base="%q"))
         total = Array.of(Source(part.shape, base="%out"))
 
@@ -31,13 +37,18 @@ class Leapfrog:
             rest, to = (code.pointer("%work", at * ONE) for at in (loops.work, part.source.start))
             code.do(f"call void {run}(ptr %q, ptr {values}, ptr {rest}, ptr {to}, i64 1)")
             loops.copy(loops.mapped(m.add, 1, [total, part]), total)
-        kick = loops.mapped(m.mul, 1, [factor, total.sliced([slice(1, 1 + size)])])
+        gradient = total.sliced([slice(1, 1 + size)])
+        kick = loops.copy(loops.mapped(m.mul, 1, [factor.sliced([slice(size)]), gradient]))
+        for own, left, right in Kronecker.layout(size, blocks):
+            matrix = _matrix(kick, own)
+            halfway = multiplied(loops, _matrix(factor, left), matrix)
+            loops.copy(multiplied(loops, halfway, _matrix(factor, right)), matrix)
         loops.copy(loops.mapped(m.add, 1, [velocity, kick]), velocity)
 
         # With strides of zero, each repeat of the code works on the same memory.
         self._machine, self._work = code.finish(0, 0), aligned(loops.work + len(work))
         self._velocity, self._factor = (
-            self._work[array.source.start :][:size] for array in (velocity, factor)
+            self._work[array.source.start :][: array.shape[0]] for array in (velocity, factor)
         )
 
     def __call__(
@@ -50,8 +61,14 @@ class Leapfrog:
         return position.copy(), self._velocity.copy(), density
 
 
+def _matrix(vector: Array, block: Block) -> Array:
+    start = vector.source.start + block.start
+    return Array.of(Source((block.rows, block.columns), base="%work", start=start))
+
+
 def leapfrog_in_python(
     density: Callable[[np.ndarray], np.ndarray],
+    blocks: tuple[Block, ...],
     q: np.ndarray,
     velocity: np.ndarray,
     factor: np.ndarray,
@@ -61,7 +78,7 @@ def leapfrog_in_python(
     for _ in range(steps):
         q = q + velocity
         result = density(q)
-        velocity = velocity + factor * result[1 : 1 + len(q)]
+        velocity = velocity + Kronecker(len(q), blocks, factor).times(result[1 : 1 + len(q)])
         if not np.isfinite(velocity).all():  # the path is lost, and the model might raise on NaN
             break
     return q, velocity, result

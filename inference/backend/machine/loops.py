@@ -14,7 +14,15 @@ import numpy as np
 
 from bayesmlp.inference.backend.machine.arithmetic import Arithmetic, Operand
 from bayesmlp.inference.backend.machine.arrays import Array, Shape, Source
-from bayesmlp.inference.backend.machine.assembly import DOUBLE, LANE, ONE, ZERO, Code, Precision, UnsupportedError
+from bayesmlp.inference.backend.machine.assembly import (
+    DOUBLE,
+    LANE,
+    ONE,
+    ZERO,
+    Code,
+    Precision,
+    UnsupportedError,
+)
 
 type Combine = Callable[[Operand, Operand], str]
 
