@@ -81,7 +81,7 @@ def ours(label: str, rows: Split) -> tuple[Forecast, dict[str, float]]:
     began = time.process_time()
     model.fit(rows.X, rows.y)
     seconds = time.process_time() - began
-    further = {"deep": float("layers" in model.kind_)} if label == "auto" else {}
+    further = {"deep": float(model.kind_ == "Bayesian neural network")} if label == "auto" else {}
     if rows.classes:
         return Forecast(seconds, model.predict_proba(rows.X_test)), further
     densities = model.log_predictive_density(rows.X_test, rows.y_test)

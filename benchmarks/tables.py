@@ -113,16 +113,16 @@ def interval_scores(ends: np.ndarray, truth: np.ndarray) -> dict[str, float]:
     return {"coverage": np.mean(miss == 0), "interval": np.mean(upper - lower + 20 * miss)}
 
 
-def score(job: tuple[str, int, str, str | None]) -> dict[str, float]:
+def score(job: tuple[str, int, str, dict]) -> dict[str, float]:
     """The error, RMSE or log loss, and the CPU seconds of one model on one fold."""
-    name, fold, label, prior = job
+    name, fold, label, options = job
     X, y = table(SUITE[name])
     classes, test = name.endswith("?"), np.arange(len(y)) % 3 == fold
     truth = y[test].to_numpy()
     warnings.simplefilter("ignore")
     if label == "bayesmlp":
         kind = BayesianMLPClassifier if classes else BayesianMLPRegressor
-        model = kind(prior=prior, random_state=fold, n_jobs=1)
+        model = kind(**options, random_state=fold, n_jobs=1)
         import_everything()
     else:
         X = pd.get_dummies(X).to_numpy(dtype=float)
@@ -185,10 +185,12 @@ if __name__ == "__main__":
     parser.add_argument("--folds", type=int, nargs="+", default=[0, 1, 2])
     parser.add_argument("--tables", nargs="+", choices=SUITE, default=list(SUITE))
     parser.add_argument("--prior", help="in place of the default, such as adaptive")
+    parser.add_argument("--auto", action="store_true", help="with hidden_layer_sizes='auto'")
     parser.add_argument("--jobs", type=int, default=-1)
     chosen = parser.parse_args()
+    options = {"prior": chosen.prior, "hidden_layer_sizes": "auto" if chosen.auto else None}
     jobs = [
-        (name, fold, label, chosen.prior if label == "bayesmlp" else None)
+        (name, fold, label, options if label == "bayesmlp" else {})
         for name in chosen.tables
         for fold in chosen.folds
         for label in ["bayesmlp", *PEERS, *([] if name.endswith("?") else CONFORMAL)]

@@ -64,6 +64,8 @@ class Convergence:
 
     `max_rhat` and `min_ess` (bulk) are the worst over σ and the monitored predictions. They and
     `acceptance` are NaN where they have no meaning. `thin` counts proposals for each kept draw.
+    `chain_error` is how far those predictions would move with other chains, as a share of their
+    posterior sd. `held_out_coverage` is that of the 90% intervals, if the fit held rows out.
     """
 
     sampler: str
@@ -78,6 +80,8 @@ class Convergence:
     stuck: bool = False
     separate_modes: bool = False
     interrupted: bool = False
+    chain_error: float = np.nan
+    held_out_coverage: float = np.nan
 
     @property
     def converged(self) -> bool:
@@ -124,11 +128,9 @@ class Convergence:
             return [
                 "Not converged: the chains settled in different modes, networks that fit the "
                 "rows about equally well but predict differently.",
-                "The predictions average those networks, as an ensemble does, and are usually "
-                "good. But each mode counts equally, not by its posterior weight, so the "
-                "intervals are not exact: check their coverage on held-out rows.",
-                "More chains help more than longer ones. A smaller network has fewer modes."
-                + self._faster,
+                f"The predictions average those networks, as an ensemble does. {self._movement}",
+                "Each mode counts equally, not by its posterior weight, so the intervals are not "
+                f"exact. {self._coverage}" + self._faster,
             ]
         if self._diverging:
             smaller = {
@@ -150,6 +152,21 @@ class Convergence:
             "Not converged: the chains are too short for how slowly they mix.",
             f"Check the predictions on held-out rows before relying on them. {remedy}",
         ]
+
+    @property
+    def _movement(self) -> str:
+        if not np.isfinite(self.chain_error):
+            return "More chains steady them."
+        return (
+            f"With {self.chains} other chains they would move by about {self.chain_error:.0%} of "
+            f"their posterior sd, and chains={4 * self.chains} would halve that."
+        )
+
+    @property
+    def _coverage(self) -> str:
+        if not np.isfinite(self.held_out_coverage):
+            return "Check their coverage on held-out rows, as validate and report do."
+        return f"On held-out rows, the 90% intervals covered {self.held_out_coverage:.0%}."
 
     @property
     def _faster(self) -> str:
@@ -207,9 +224,19 @@ def diagnose(monitored: xr.Dataset) -> dict:
     if chains > 1:
         rhat = diagnostics.rhat(columns.values)
         found["max_rhat"] = float(rhat.max())
+        predictions = monitored[["prediction"]] if "prediction" in monitored else monitored
+        found["chain_error"] = _chain_error(as_columns(predictions).values)
         if draws >= 50 and rhat.max() > 1.1:
             found["separate_modes"] = _apart(columns.values[..., rhat > 1.05])
     return found
+
+
+def _chain_error(columns: np.ndarray) -> float:
+    """The standard error of a mean over the chains, in sds: its RMS over the quantities."""
+    if not columns.size:
+        return np.nan
+    squared_errors = columns.mean(axis=1).var(axis=0, ddof=1) / len(columns)
+    return float(np.sqrt(np.mean(squared_errors / columns.var(axis=(0, 1)))))
 
 
 def _apart(columns: np.ndarray) -> bool:

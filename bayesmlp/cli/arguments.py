@@ -351,7 +351,8 @@ def _add_model(
         dest="hidden_layer_sizes",
         type=_layer_sizes,
         metavar="N[,N...]",
-        help="units in each hidden layer; 0 for a linear model (default: by the table's shape)",
+        help="units in each hidden layer; 0 for a linear model; auto for the default model or a "
+        "deep network, by held-out rows (default: by the table's shape)",
     )
     add(
         "--activation",
@@ -523,7 +524,9 @@ def _at_least(low: int) -> Callable[[str], int]:
     return _checked(int, lambda value: value >= low, f"a whole number from {low} up")
 
 
-def _read_sizes(text: str) -> tuple[int, ...]:
+def _read_sizes(text: str) -> tuple[int, ...] | str:
+    if text.strip().lower() == "auto":
+        return "auto"
     if text.strip().lower() in ("", "0", "none"):
         return ()
     return tuple(int(size) for size in text.strip(", ").split(","))
@@ -538,7 +541,11 @@ _task = _one_of("families:FAMILIES")
 _sampler = _one_of("inference.runs.samplers:SAMPLERS", "auto")
 _prior = _one_of("models.templates.catalogue:PRIORS")
 _coefficient_prior = _checked(_read_prior, lambda pair: len(pair[1]) == 2, "such as age=0,0.1")
-_layer_sizes = _checked(_read_sizes, lambda sizes: min(sizes, default=1) > 0, "sizes such as 16,8")
+_layer_sizes = _checked(
+    _read_sizes,
+    lambda sizes: isinstance(sizes, str) or min(sizes, default=1) > 0,
+    "sizes such as 16,8, or auto",
+)
 _positive = _checked(float, lambda value: 0 < value < math.inf, "a positive number")
 _probability = _checked(float, lambda value: 0 < value < 1, "a number between 0 and 1, such as 0.9")
 _bound = _checked(

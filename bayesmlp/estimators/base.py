@@ -54,17 +54,18 @@ ARGUMENTS = """
 
     Parameters
     ----------
-    hidden_layer_sizes : tuple of int, for a finite network. () gives a linear model.
+    hidden_layer_sizes : tuple of int, for a finite network. () gives a linear model. "auto" takes
+        the default model or (16, 16, 16), whichever predicts held-out training rows better.
     activation : "relu", "smooth_relu", "sigmoid" or "tanh". By default it follows the prior.
-    prior : "infinite" (the default), "adaptive" (the default with given layers or activation),
-        "sparse" (the default on a wide table), "normal" (the paper's, and the default with
-        sampler="metropolis" or a callable one), "laplace", "hierarchical", "ard",
+    prior : "infinite" (the default), "adaptive" (the default with one given layer), "deep" (the
+        default with more), "sparse" (the default on a wide table), "normal" (the paper's, and the
+        default with sampler="metropolis" or a callable one), "laplace", "hierarchical", "ard",
         "hierarchical_ard" or "horseshoe".
     prior_scale : τ₀, the prior sd of every weight. Giving it makes "normal" the default prior.
     fan_in : whether a layer's input is divided by √fan-in. True by default.{own}
     scaling : of the inputs: "auto", "standard", "common" or "none".
-    sampler : "auto" (the default), "metropolis", "langevin", "hamiltonian", "nuts", "advi", "map",
-        or a callable that returns a PyMC step method, such as `pm.Metropolis`.
+    sampler : "auto" (the default), "metropolis", "langevin", "hamiltonian", "preconditioned",
+        "nuts", "advi", "map", or a callable that returns a PyMC step method.
     model_file : the path of your own model file, reread at every fit.
     chains : how many.
     draws, tune, thin : `draws` and `tune` count kept steps of `thin` proposals. None lets the run
@@ -103,7 +104,7 @@ class BayesianMLP(Laboratory, BaseEstimator):
 
     def __init__(
         self,
-        hidden_layer_sizes: Sequence[int] | None = None,
+        hidden_layer_sizes: Sequence[int] | str | None = None,
         *,
         activation: str | None = None,
         prior: str | None = None,
@@ -256,6 +257,7 @@ class BayesianMLP(Laboratory, BaseEstimator):
         if progress.shown:
             print(*notes, *([run] if run.converged or run.approximate else []), sep="\n")
         if not (run.converged or run.approximate):
+            fit.warned = True
             warnings.warn(str(run), ConvergenceWarning, stacklevel=3)
         return self
 

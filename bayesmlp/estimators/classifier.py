@@ -24,7 +24,7 @@ class BayesianMLPClassifier(ClassifierMixin, BayesianMLP):
 
     def __init__(
         self,
-        hidden_layer_sizes: Sequence[int] | None = None,
+        hidden_layer_sizes: Sequence[int] | str | None = None,
         *,
         activation: str | None = None,
         prior: str | None = None,

@@ -23,9 +23,9 @@ _REGRESSION = """
     noise_prior : (α₀, β₀) of the InverseGamma prior on σ², for a standardised target. By default
         it is chosen from the training rows.
     likelihood : "learned" (the infinite layer's default), "uneven" (the sparse prior's), "normal",
-        "student_t", "heteroscedastic" or "heteroscedastic_t"; for counts "poisson" or
-        "negative_binomial", either of them after "zero_inflated_"; or "binomial" for successes
-        out of trials.
+        "flexible" (the deep prior's), "student_t", "heteroscedastic" or "heteroscedastic_t"; for
+        counts "poisson" or "negative_binomial", either of them after "zero_inflated_"; or
+        "binomial" for successes out of trials.
     trials : the name or position of the column that holds a binomial's numbers of trials.
     exposure : the name or position of a column to which a count's mean is proportional.
     target_transform : None or "log". Results stay in the target's own units.
@@ -43,7 +43,7 @@ class BayesianMLPRegressor(RegressorMixin, BayesianMLP):
 
     def __init__(
         self,
-        hidden_layer_sizes: Sequence[int] | None = None,
+        hidden_layer_sizes: Sequence[int] | str | None = None,
         *,
         activation: str | None = None,
         prior: str | None = None,

@@ -38,7 +38,7 @@ class BayesianMLPSurvival(BayesianMLP):
 
     def __init__(
         self,
-        hidden_layer_sizes: Sequence[int] | None = None,
+        hidden_layer_sizes: Sequence[int] | str | None = None,
         *,
         activation: str | None = None,
         prior: str | None = None,

@@ -1,11 +1,13 @@
 """From a raw table to a `Fit`: write the recipe, build its model, and sample."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 import xarray as xr
 
+from bayesmlp.fit.held_out import selecting
 from bayesmlp.fit.hints import hints
 from bayesmlp.fit.monitoring import Monitor
 from bayesmlp.fit.noise import Noise
@@ -24,7 +26,7 @@ from bayesmlp.specification.graph.checks import check_model
 from bayesmlp.specification.graph.layers import Layers
 from bayesmlp.specification.request import Request
 
-_CLOSE_FIT = 3e-4  # σ², as a share of the targets' variance
+_CLOSE_FIT = 0.2
 
 
 @in_doubles()
@@ -34,10 +36,18 @@ def fit_table(
     """Fit the model of a request's file to its table."""
     check_sampler(request.sampler)
     progress.phase("Choosing the model")
-    blueprint = draw_up(request)
+
+    def trial(blueprint: Blueprint, lengths: Lengths) -> Posterior:
+        return fit_blueprint(blueprint, "auto", lengths, seed, n_jobs, Progress(False)).posterior
+
+    if selecting.is_asked(request):
+        blueprint, coverage = selecting.select(request, lengths, trial, progress)
+    else:
+        blueprint, coverage = draw_up(request), np.nan
     check_model(blueprint)
     notes = [*blueprint.recipe.notes, *blueprint.reduce()]
     fit = fit_blueprint(blueprint, request.sampler, lengths, seed, n_jobs, progress)
+    fit.convergence = replace(fit.convergence, held_out_coverage=coverage)
     fit.notes = [*notes, *fit.notes, *hints(fit.posterior)]
     return fit
 
@@ -89,7 +99,8 @@ def continue_fit(fit: Fit, sampler: str | Callable, n_jobs: int | None, progress
     if not callable(sampler):
         sampler = "auto" if blueprint.sparse else "hamiltonian"
     result, _ = sample(problem, run.sampler if ours else sampler)
-    return _finished(blueprint, problem, monitor, result, fit.notes)
+    judged = replace(result.convergence, held_out_coverage=run.held_out_coverage)
+    return _finished(blueprint, problem, monitor, result._replace(convergence=judged), fit.notes)
 
 
 def _problem(
@@ -102,22 +113,36 @@ def _problem(
 ) -> Problem:
     """What a sampler must know of the model."""
     bound, rows, noise = blueprint.sampled, blueprint.rows, monitor.noise
-    model, starts, close_fit = bound.model, {}, {}
+    model, starts = bound.model, {}
     if noise.level and noise.power == 0.5:
         # From its prior's tiny mean, every row would be an outlier.
-        level = model[noise.level]
-        starts[level] = np.full(bound.shapes[noise.level], rows.y.var() or 1.0)
-        close_fit[model.rvs_to_values[level].name] = np.log(_CLOSE_FIT * starts[level])
+        starts[model[noise.level]] = np.full(bound.shapes[noise.level], rows.y.var() or 1.0)
     return Problem(
         *(model, len(rows), monitor, lengths, seed, n_jobs, progress),
         initvals=starts,
         guesses=bound.build.declared.guesses,
         slots=bound.build.declared.slots,
         hidden_layers=max(len(Layers.of(bound).products) - 1, 0),
-        close_fit=close_fit,
+        close_fit=partial(_close_fit, blueprint, noise),
         noise_variables=[model.rvs_to_values[model[name]].name for name in noise.shape],
         find_layer=partial(output_layer, model),
     )
+
+
+def _close_fit(blueprint: Blueprint, noise: Noise) -> dict[str, np.ndarray]:
+    """log σ², at a share of the squared error with which a Gaussian process predicts a row.
+
+    From far below the true noise, a chain would go on fitting that noise for all of its run.
+    """
+    bound, y = blueprint.sampled, blueprint.rows.y
+    if not (noise.level and noise.power == 0.5 and y.std()):
+        return {}
+    fits = blueprint.kernel_search().quick((y - y.mean(axis=0)) / y.std()).marginals
+    errors = [np.mean((fit.left_out()[0] - fit.y) ** 2) * y.var() for fit in fits]
+    shape = bound.shapes[noise.level]
+    variances = np.reshape(errors, shape) if len(errors) == np.prod(shape) else np.mean(errors)
+    name = bound.model.rvs_to_values[bound.model[noise.level]].name
+    return {name: np.full(shape, np.log(_CLOSE_FIT * variances + 1e-12))}
 
 
 def _finished(

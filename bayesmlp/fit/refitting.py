@@ -7,12 +7,12 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from bayesmlp.fit.fitting import fit_blueprint
+from bayesmlp.fit.held_out.folds import folds_of
 from bayesmlp.fit.result import Fit
 from bayesmlp.inference.backend.compiled import untraced
 from bayesmlp.inference.runs.problem import Lengths
 from bayesmlp.inference.runs.progress import Progress
 from bayesmlp.models.infinite.left_out import FOLDS
-from bayesmlp.models.infinite.sample import row_codes
 from bayesmlp.specification.blueprint import Blueprint
 
 
@@ -28,26 +28,13 @@ def refit(
 
 
 def fold_fits(fit: Fit) -> Iterator[tuple[Fit, np.ndarray]]:
-    """Each fold's fit, and the positions of the rows that it has not seen. Copies share a fold."""
-    from bayesmlp.evaluation.comparison import make_folds  # a fit can spare Matplotlib
-
-    blueprint = fit.posterior.blueprint
-    rows, recipe = blueprint.rows, blueprint.recipe
-    run, lengths = fit.convergence, Lengths(chains=2, draws=100)
+    """Each fold's fit, and the positions of the rows that it has not seen."""
+    blueprint, run = fit.posterior.blueprint, fit.convergence
     sampler = run.sampler if run.approximate else "auto"
+    lengths = Lengths(chains=2, draws=100)
     if run.draws < 100 and not run.approximate:  # a trial run gets trial folds
         lengths = Lengths(chains=2, draws=run.draws, tune=run.draws)
-    of_y = recipe.family.extras(recipe.family.observed(rows)).keys()  # such as a time's event
-    plan = make_folds(
-        row_codes(rows.X, *(v for name, v in rows.extras.items() if name not in of_y)),
-        row_codes(rows.y, *(rows.extras[name] for name in of_y)),
-        folds=FOLDS,
-        repeats=1,
-        stratify=recipe.family.labelled,
-    )
-    for train, test in plan.splits:
+    for train, test in folds_of(blueprint, FOLDS):
         with threadpool_limits(1), untraced():
-            kept = replace(recipe, parts=recipe.parts.without_targets())
-            fold = Blueprint(blueprint.file, kept, rows[train]).fitted()
-            fold.reduce()
+            fold = blueprint.on_rows(train)
         yield refit(fit, sampler, lengths, None, fold), test

@@ -89,7 +89,7 @@ class Fit(Rebuilt):
         return {}
 
     def warn_if_unconverged(self) -> None:
-        """Say so before the first answer that rests on such draws, and not again."""
+        """Say so before the first answer of a loaded fit, which has not warned yet."""
         run = self.convergence
         if not (run.converged or run.approximate or self.warned):
             self.warned = True

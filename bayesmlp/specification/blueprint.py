@@ -9,7 +9,7 @@ from pytensor.graph.traversal import toposort
 
 from bayesmlp.evaluation.arguments import Table
 from bayesmlp.families import Family
-from bayesmlp.features.rows import MISSING, Rows
+from bayesmlp.features.rows import MISSING, WEIGHTS, Rows
 from bayesmlp.inference.backend.fallback import interpreted
 from bayesmlp.inference.runs.budget import BUDGET, affords
 from bayesmlp.models import RowSpace
@@ -19,6 +19,9 @@ from bayesmlp.models.fitting.declared import Function
 from bayesmlp.models.fitting.graphs import OfEachRow
 from bayesmlp.models.fitting.inputs import InputColumns, NetworkInputs
 from bayesmlp.models.fitting.parts import NetworkPart, Parts
+from bayesmlp.models.infinite.choosing import KernelOptions
+from bayesmlp.models.infinite.sample import Sample
+from bayesmlp.models.infinite.search import Search
 from bayesmlp.models.reductions.row_space import NotReducibleError, check_reduced, coordinates
 from bayesmlp.models.sparse.prior import Sparse
 from bayesmlp.pickling import Rebuilt
@@ -138,6 +141,20 @@ class Blueprint(Rebuilt):
         blueprint = replace(self, recipe=recipe)
         blueprint.full = bound[-1]
         return blueprint
+
+    def kernel_search(self) -> Search:
+        """A quick Gaussian process of the targets, whatever the model is."""
+        rows = self.rows
+        weights, groups = (rows.extras.get(name) for name in (WEIGHTS, "groups"))
+        sample = Sample(self._columns, rows.y, weights=weights, groups=groups)
+        return KernelOptions.usual().best_search(sample, rows.y)
+
+    def on_rows(self, places: np.ndarray) -> "Blueprint":
+        """The same model of some of its rows. What depends on the targets is fitted again."""
+        recipe = replace(self.recipe, parts=self.recipe.parts.without_targets())
+        fold = Blueprint(self.file, recipe, self.rows[places]).fitted()
+        fold.reduce()
+        return fold
 
     def reduce(self) -> list[str]:
         """Go over to a wide table's row space, where that is exact. Returns a note on it."""

@@ -10,16 +10,13 @@ from bayesmlp.evaluation.censoring import split_limits
 from bayesmlp.families import Family, Regression
 from bayesmlp.features import TableEncoder
 from bayesmlp.features.robust import RobustScaler
-from bayesmlp.features.rows import CENSORED, WEIGHTS, Rows
+from bayesmlp.features.rows import CENSORED, Rows
 from bayesmlp.features.scaling import Scaler
 from bayesmlp.inference.runs.budget import CHAIN, affords, gradient_work
 from bayesmlp.models.defaults.options import checked_options
 from bayesmlp.models.defaults.random_slopes import choose_slopes
 from bayesmlp.models.fitting.density import Density
 from bayesmlp.models.fitting.parts import Parts
-from bayesmlp.models.infinite.choosing import KernelOptions
-from bayesmlp.models.infinite.sample import Sample
-from bayesmlp.models.infinite.search import Search
 from bayesmlp.models.parts.coefficients import Coefficients
 from bayesmlp.models.sparse.prior import MOST_ROWS as MOST_SPARSE_ROWS
 from bayesmlp.models.templates.catalogue import NORMAL_LIKELIHOODS, PRIORS, Prior, prior_named
@@ -244,13 +241,7 @@ def _with_target(blueprint: Blueprint, table: Checked, warps: bool, shares: bool
     family, rows = blueprint.family, blueprint.rows
     assert isinstance(family, Regression)
 
-    def new_search() -> Search:
-        weights, groups = (rows.extras.get(name) for name in (WEIGHTS, "groups"))
-        columns = blueprint.new_build().columns
-        sample = Sample(columns, rows.y, weights=weights, groups=groups)
-        return KernelOptions.usual().best_search(sample, rows.y)
-
-    family = choose_target(family, table, new_search if warps else None, shares)
+    family = choose_target(family, table, blueprint.kernel_search if warps else None, shares)
     rows = replace(rows, y=family.encode(table.y)[0])
     return replace(blueprint, recipe=replace(blueprint.recipe, family=family), rows=rows)
 

@@ -121,24 +121,22 @@ def close_fits(problem: Problem, density: LogDensity, steps: int) -> np.ndarray:
     From a loose fit, a chain takes a weak signal for noise, and shrinks the scale that would let it
     in. So the optimiser moves no scale, and fits the weights as if there were little noise.
     """
+    if problem.earlier:
+        return starts(problem, optimised=False)
     parameters = problem.parameters
     marks = {
         v.name: np.full(shape, parameters.transformed(v) or v.name in problem.noise_variables)
         for v, shape in parameters.shapes.items()
     }
     is_held = parameters.flatten(marks) > 0
-    is_level = parameters.flatten({k: v & (k in problem.close_fit) for k, v in marks.items()})
-    centre = parameters.flatten(parameters.initial | dict(problem.close_fit))
+    centre = parameters.flatten(parameters.initial | problem.close_fit())
 
     def gradient(q: np.ndarray) -> np.ndarray:
         return (density.rough or density)(q)[1:]
 
     def climb(q: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        q = _adam(gradient, np.where(is_held, centre, q), parameters.spread * ~is_held, steps)
-        return _adam(gradient, q, 15 * is_level, 150) if problem.close_fit else q
+        return _adam(gradient, np.where(is_held, centre, q), parameters.spread * ~is_held, steps)
 
-    if problem.earlier:
-        return starts(problem, optimised=False)
     return _each_chain(problem, "Finding starts", climb)
 
 

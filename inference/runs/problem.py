@@ -72,8 +72,8 @@ class Problem:
     slots: SlotFunction | None = None
     """What the sparse prior's step method needs, if the model has that prior."""
     hidden_layers: int = 1
-    close_fit: Mapping[str, np.ndarray] = field(default_factory=dict)
-    """By a value variable's name, a level of noise at which an optimiser fits the rows closely."""
+    close_fit: Callable[[], dict[str, np.ndarray]] = dict
+    """Gives, by a value variable's name, a level of noise that is somewhat below the true one."""
     noise_variables: list[str] = field(default_factory=list)
     """Value variables that shape the noise. An optimiser fits the mean before it moves them."""
     find_layer: Callable[[], ConjugateLayer | None] = lambda: None

@@ -103,7 +103,7 @@ def _hamiltonian(problem: Problem, proposal: Hamiltonian = PATHS) -> Result:
 def _preconditioned(problem: Problem) -> Result:
     """A deep network's chains improve for as long as they run, so they get most of the budget."""
     step = JointMetropolis(proposal=Preconditioned(), model=problem.model)
-    paths = int(np.clip(_affordable(problem, 16, 0) / 80, 150, 320))
+    paths = int(np.clip(_affordable(problem, 16, 0) / 80, 150, 380))
     plan = Plan("preconditioned", paths * 2 // 5, paths * 3 // 5, thin=1, first_round=0, cap=4)
     tune = plan.tune if problem.lengths.tune is None else problem.lengths.tune
     return run_step(problem, step, close_fits(problem, step.density, min(20 * tune, 5000)), plan)

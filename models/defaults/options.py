@@ -19,11 +19,16 @@ def lookup[T](table: Mapping[str, T], key: str, option: str) -> T:
 
 def layer_widths(hidden_layer_sizes: Sequence[int] | int) -> tuple[int, ...]:
     """The hidden layers' widths as a tuple, checked."""
+    if _is_auto(hidden_layer_sizes):
+        raise ValueError(
+            "hidden_layer_sizes='auto' is settled by a fit. Here, leave it out for the default "
+            "model, or give (16, 16, 16) for the deep network."
+        )
     sizes = np.atleast_1d(np.asarray(hidden_layer_sizes, dtype=object))
     if not all(isinstance(size, Integral) and int(size) > 0 for size in sizes):
         raise ValueError(
             f"hidden_layer_sizes={hidden_layer_sizes!r} must be a tuple of positive whole "
-            "numbers, such as (16,) or (16, 16); () gives a linear model."
+            "numbers, such as (16,) or (16, 16); () gives a linear model. Or give 'auto'."
         )
     return tuple(int(size) for size in sizes)
 

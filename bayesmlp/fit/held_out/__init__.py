@@ -1,0 +1,1 @@
+"""Folds of the training rows, and the choice of a model by them."""
