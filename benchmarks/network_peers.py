@@ -78,7 +78,11 @@ def realmlp(rows: Split) -> object:
 
 
 def bde(rows: Split) -> Forecast:
-    """Eight networks of 4 × 16 units. Any whose chain diverged is left out. Compiling counts."""
+    """Eight networks of 4 × 16 units. Compiling counts.
+
+    A network whose chain diverged, so that it fits the training rows worse than their mean does,
+    is left out.
+    """
     os.environ["XLA_FLAGS"] = "--xla_cpu_multi_thread_eigen=false intra_op_parallelism_threads=1"
     from bde import BdeClassifier, BdeRegressor
 
@@ -96,9 +100,11 @@ def bde(rows: Split) -> Forecast:
     model.fit(rows.X, rows.y)
     seconds = time.process_time() - began
     members = np.asarray(model.predict(rows.X_test, raw=True), dtype=float)
-    draws = np.concatenate([own for own in members if np.isfinite(own).all()] or members)
     if rows.classes:
-        return Forecast(seconds, special.softmax(draws, axis=-1).mean(axis=0))
+        return Forecast(seconds, special.softmax(members, axis=-1).mean(axis=(0, 1)))
+    fitted = np.asarray(model.predict(rows.X[:200], raw=True), dtype=float)[..., 0]
+    is_sound = np.mean((fitted - rows.y[:200]) ** 2, axis=(1, 2)) < 1
+    draws = np.concatenate(members[is_sound] if is_sound.any() else members)
     means, sds = draws[..., 0], np.logaddexp(0, draws[..., 1]) + 1e-6
     density = special.logsumexp(stats.norm.logpdf(rows.y_test, means, sds), axis=0, b=1 / len(sds))
     simulated = np.random.default_rng(0).normal(means, sds, (4, *means.shape))

@@ -98,8 +98,22 @@ def wide(arguments: argparse.Namespace) -> None:
     show("very wide / riboflavin", {"time": widest["s"] / usual["s"]})
 
 
+def calls(arguments: argparse.Namespace) -> None:
+    from benchmarks.calls import GROWTH, OUTCOMES, SMALL, run
+
+    run(arguments.outcomes or OUTCOMES, arguments.rows or [SMALL, GROWTH * SMALL], commands=True)
+
+
+def hard(arguments: argparse.Namespace) -> None:
+    from benchmarks.calls import run
+
+    run([], [], commands=False)
+
+
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (nutpie, waiting, ess, steps, growth, wide)}
+    parts = {
+        part.__name__: part for part in (nutpie, waiting, ess, steps, growth, wide, calls, hard)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", choices=parts, help="default: all")
     parser.add_argument("--slow-seeds", type=int, default=3, help="for the slow samplers")
@@ -107,6 +121,8 @@ if __name__ == "__main__":
         "--slow-draws", type=int, default=2000, help="the most, for the slow samplers"
     )
     parser.add_argument("--seeds", type=int, default=5, help="beside nutpie")
+    parser.add_argument("--outcomes", nargs="+", help="for calls, such as number survival")
+    parser.add_argument("--rows", type=int, nargs="+", help="for calls: the tables' sizes")
     chosen = parser.parse_args()
     for part in chosen.parts or parts:
         parts[part](chosen)

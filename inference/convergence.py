@@ -226,7 +226,7 @@ def diagnose(monitored: xr.Dataset) -> dict:
         found["max_rhat"] = float(rhat.max())
         predictions = monitored[["prediction"]] if "prediction" in monitored else monitored
         found["chain_error"] = _chain_error(as_columns(predictions).values)
-        if draws >= 50 and rhat.max() > 1.1:
+        if draws >= 40 and rhat.max() > 1.1:
             found["separate_modes"] = _apart(columns.values[..., rhat > 1.05])
     return found
 

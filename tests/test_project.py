@@ -47,6 +47,12 @@ def test_a_layer_imports_neither_another_nor_the_front_door(layer):
     }
 
 
+def test_evaluation_is_handed_plain_results_and_reads_no_private_member():
+    for path in (ROOT / "evaluation").rglob("*.py"):
+        holders = re.findall(r"(\w+)\._(?!_|replace|asdict)[a-z]", path.read_text("utf-8"))
+        assert set(holders) <= {"self", "part", "rival"}, path
+
+
 def test_no_import_in_the_front_door_runs_back_up():
     order = ["features", "tables", "families", "specification", "fit", "answers", "saving"]
     order += ["estimators", "studies", "cli"]

@@ -199,7 +199,7 @@ def _some_rows(training: Rows, places: np.ndarray) -> tuple[np.ndarray, np.ndarr
 
 def _working_weights(posterior: Posterior, rows: Rows) -> np.ndarray:
     """How much each row counts in a coefficient."""
-    draws = posterior.draws[:: max(1, len(posterior.draws) // 200)]
+    draws = posterior.spaced_draws(200)
     information = posterior.by_block(
         rows, lambda data, _: posterior.predictions.information(draws, data)
     )

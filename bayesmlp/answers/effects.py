@@ -18,18 +18,32 @@ from bayesmlp.answers.subgroups import MOST_LEVELS, as_list, row_weights, subgro
 from bayesmlp.evaluation.arguments import Table, Target
 from bayesmlp.features import TableWarning
 from bayesmlp.features.rows import Rows
-from bayesmlp.fit.posterior import Posterior, tail_probabilities
+from bayesmlp.fit.posterior import Posterior, Quantity, tail_probabilities
 from bayesmlp.fit.result import Fit
 from bayesmlp.labels import quote, quote_some
 from bayesmlp.specification.blueprint import Blueprint
 
 _DRAWS, MOST_SUBGROUPS, _KEPT_FITS = 2000, 60, 4
-_MANY_ROWS = 0.25  # as a share of those that an effect averages over
+_MANY_ROWS, _NEARLY_ALL = 0.25, 0.9  # as shares of those that an effect averages over
 _FREED = (
     "The model was fitted again with a weak prior on each effect, so that it is not shrunk, and "
     "with adjustment for what the other columns predict of that column."
 )
 _AS_FITTED = "This is the posterior of the model that you chose, whose prior may shrink an effect."
+
+
+class _Averages(NamedTuple):
+    """`means` is (draws, values, subgroups, ...), and `manner` says how they were taken.
+
+    A subgroup is `unsupported` if its rows were never seen near one of the values.
+    """
+
+    posterior: Posterior
+    means: np.ndarray
+    values: pd.Series
+    levels: list[tuple]
+    unsupported: np.ndarray
+    manner: str
 
 
 class Effects(NamedTuple):
@@ -61,9 +75,75 @@ class Effects(NamedTuple):
         fit, splits = self.fit, as_list(by)
         tail_probabilities(prob)
         chosen = scale_named(scale, fit.posterior.family, time)
+        spans = EventSpans.of(fit) if scale == "hazard_ratio" and time is None else None
+        quantity = spans.log_hazards if spans else chosen.quantity
+        found = self._averages(column, values, splits, X, sample_weight, quantity, compare)
+        posterior, means = found.posterior, found.means
+        linked = chosen.link(means)
+        changes = linked[:, 1:] - linked[:, :1]
+        if compare:
+            changes = changes[:, :, 1:] - changes[:, :, :1]
+        changing = spans is not None and spans.clearly_change(changes, posterior).any()
+        changes = spans.overall(changes) if spans else changes
+        summary = posterior.summary(changes, prob)
+        positive = posterior.supported((changes > 0).mean(axis=0))[..., None]
+        summary = np.concatenate([np.exp(summary) if chosen.ratio else summary, positive], axis=-1)
+        unsupported = found.unsupported
+        summary[:, unsupported[1:] | unsupported[0] if compare else unsupported] = np.nan
+        if unsupported.any():
+            names = [", ".join(map(shown, found.levels[i])) for i in np.flatnonzero(unsupported)]
+            warnings.warn(
+                f"{quote_some(names)} was never seen near one of these values of {quote(column)}, "
+                "so its effect is NaN. Give `values` within its own range.",
+                TableWarning,
+                stacklevel=3,
+            )
+        first, *later = map(shown, found.values)
+        contrasts = [f"{value} vs {first}" for value in later]
+        index = _index(column, contrasts, splits, found.levels, compare)
+        parts = ["mean", "lower", "upper", "prob_positive"]
+        table = labelled(summary.reshape(len(index), -1), index, chosen.outputs, parts)
+        between = f", {'over' if chosen.ratio else 'less'} that in the first subgroup" * compare
+        meaning = chosen.meaning + between + found.manner
+        if changing:
+            meaning += ". It changes with time"
+        if related := [] if fit.region.mixture(column) else determining_columns(fit, column):
+            meaning += f". {quote_some(related)} nearly determine{'s' * (len(related) == 1)} it"
+        return described(
+            table,
+            meaning,
+            basis=self.basis if self._frees([column]) else _AS_FITTED,
+            ratio=chosen.ratio,
+            determined_by=related,
+        )
+
+    def adjusted_means(
+        self, column: Hashable, values: Sequence, by: Hashable, prob: float
+    ) -> pd.DataFrame:
+        """The averages over the training rows whose differences are the column's effect."""
+        chosen, splits = self.fit.posterior.family.predicted(None), as_list(by)
+        found = self._averages(column, values, splits, None, None, chosen.quantity, False)
+        summary = found.posterior.summary(found.means, prob)
+        summary[:, found.unsupported] = np.nan
+        index = _index(column, list(map(shown, found.values)), splits, found.levels, False)
+        parts = ["mean", "lower", "upper"]
+        table = labelled(summary.reshape(len(index), -1), index, chosen.outputs, parts)
+        return described(table, chosen.meaning)
+
+    def _averages(
+        self,
+        column: Hashable,
+        values: Sequence | None,
+        splits: list[Hashable],
+        X: Table | None,
+        sample_weight: Target | None,
+        quantity: Quantity,
+        compare: bool,
+    ) -> _Averages:
+        fit = self.fit
         given, group, settings = _settings(fit, column, values)
         rows = fit.posterior.blueprint.rows if X is None else fit.rows(X)
-        weights, counting = row_weights(fit, X, rows, sample_weight)
+        weights, manner = row_weights(fit, X, rows, sample_weight)
         levels, subsets, marks = subgroups(fit, splits, X, rows, weights > 0)
         if compare and len(levels) < 2:
             raise ValueError("compare=True needs `by`, a column with two levels or more.")
@@ -80,43 +160,20 @@ class Effects(NamedTuple):
             )
         variants = [with_inputs(rows, group, setting) for setting in settings]
         variants, others_give_way = giving_way(fit, column, variants)
-        untested = _untested(fit, variants, weights)
+        is_untested = np.any([fit.region.untested(own.X) for own in variants], axis=0)
         along: Along = "trend" if values is None else "seasons"
         posterior, variants = self._replace(along=along).answering(
             column, marks, variants, None if X is None else rows, used
         )
-        count = draws_for(posterior, rows)
-        spans = EventSpans.of(fit) if scale == "hazard_ratio" and time is None else None
-        quantity = spans.log_hazards if spans else chosen.quantity
-        means = average_means(posterior, variants, subsets * weights, count, own_slopes, quantity)
-        linked = chosen.link(means)
-        changes = linked[:, 1:] - linked[:, :1]
-        if compare:
-            changes = changes[:, :, 1:] - changes[:, :, :1]
-        changing = spans is not None and spans.clearly_change(changes, posterior).any()
-        changes = spans.overall(changes) if spans else changes
-        summary = posterior.summary(changes, prob)
-        positive = posterior.supported((changes > 0).mean(axis=0))[..., None]
-        summary = np.concatenate([np.exp(summary) if chosen.ratio else summary, positive], axis=-1)
-        index = _index(column, given, splits, levels, compare)
-        parts = ["mean", "lower", "upper", "prob_positive"]
-        table = labelled(summary.reshape(len(index), -1), index, chosen.outputs, parts)
-        between = f", {'over' if chosen.ratio else 'less'} that in the first subgroup" * compare
-        meaning = chosen.meaning + between + counting + others_give_way
+        shares, count = subsets * weights, draws_for(posterior, rows)
+        means = average_means(posterior, variants, shares, count, own_slopes, quantity)
+
+        unsupported = (shares @ is_untested > _NEARLY_ALL * shares.sum(axis=1)) & bool(splits)
+        manner += others_give_way
         if self.sample and trend_inputs(fit.posterior.blueprint)[group].any():
-            meaning += ", along the trend" + " and the seasons" * (along == "seasons")
-        meaning += untested
-        if changing:
-            meaning += ". It changes with time"
-        if related := [] if others_give_way else determining_columns(fit, column):
-            meaning += f". {quote_some(related)} nearly determine{'s' * (len(related) == 1)} it"
-        return described(
-            table,
-            meaning,
-            basis=self.basis if self._frees([column]) else _AS_FITTED,
-            ratio=chosen.ratio,
-            determined_by=related,
-        )
+            manner += ", along the trend" + " and the seasons" * (along == "seasons")
+        manner += _untested(is_untested, weights)
+        return _Averages(posterior, means, given, levels, unsupported, manner)
 
     @property
     def basis(self) -> str:
@@ -155,7 +212,7 @@ class Effects(NamedTuple):
             run = kept[key].fit.convergence
             if self.fit.convergence.converged and not run.converged:
                 message = f"The run for the effect of {quote_some(columns)} says: {run.verdict}"
-                warnings.warn(message, ConvergenceWarning, stacklevel=5)
+                warnings.warn(message, ConvergenceWarning, stacklevel=6)
         return kept[key]
 
 
@@ -182,13 +239,12 @@ def _settings(
         message = (
             f"{quote_some(given[far])} lies far outside the training values of {quote(column)}"
         )
-        warnings.warn(f"{message}, so the effect rests on the prior.", TableWarning, stacklevel=4)
+        warnings.warn(f"{message}, so the effect rests on the prior.", TableWarning, stacklevel=5)
     return given, group, settings
 
 
-def _untested(fit: Fit, variants: list[Rows], weights: np.ndarray) -> str:
+def _untested(is_untested: np.ndarray, weights: np.ndarray) -> str:
     """A sentence, if a contrast takes many rows to a value that their level was never seen with."""
-    is_untested = np.any([fit.region.untested(rows.X) for rows in variants], axis=0)
     share = np.average(is_untested, weights=weights)
     if share < _MANY_ROWS:
         return ""
@@ -199,10 +255,12 @@ def _untested(fit: Fit, variants: list[Rows], weights: np.ndarray) -> str:
 
 
 def _index(
-    column: Hashable, given: pd.Series, splits: list[Hashable], levels: list[tuple], compare: bool
+    column: Hashable,
+    contrasts: list[str],
+    splits: list[Hashable],
+    levels: list[tuple],
+    compare: bool,
 ) -> pd.Index:
-    first, *later = map(shown, given)
-    contrasts = [f"{value} vs {first}" for value in later]
     if not splits:
         return pd.Index(contrasts, name=column)
     names: list = [name if name != column else None for name in splits]

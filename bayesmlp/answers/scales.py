@@ -5,7 +5,7 @@ from typing import NamedTuple, Self, cast
 import numpy as np
 from scipy import special
 
-from bayesmlp.families import Family
+from bayesmlp.families import Family, Survival
 from bayesmlp.families.predictions import Scale, SurvivalPredictions
 from bayesmlp.features.rows import WEIGHTS
 from bayesmlp.fit.posterior import Posterior
@@ -96,10 +96,18 @@ def _odds_ratio(family: Family, time: float | None) -> Scale:
     return chance._replace(meaning=f"odds ratio of {what}", link=special.logit, ratio=True)
 
 
+def _survival(family: Family, scale: str) -> Survival:
+    if not isinstance(family, Survival):
+        raise ValueError(f"{scale} is for survival. For a rate or a risk, use scale='ratio'.")
+    return family
+
+
 _SCALES = {
     "difference": _difference,
     "ratio": _ratio,
     "odds_ratio": _odds_ratio,
-    "hazard_ratio": lambda family, time: family.hazard_ratio(time),
-    "restricted_mean": lambda family, time: family.restricted_mean(time),
+    "hazard_ratio": lambda family, time: _survival(family, "A hazard ratio").hazard_ratio(time),
+    "restricted_mean": lambda family, time: _survival(
+        family, "The restricted mean"
+    ).restricted_mean(time),
 }

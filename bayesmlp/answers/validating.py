@@ -12,7 +12,7 @@ from bayesmlp.evaluation import metrics, outcome_metrics
 from bayesmlp.evaluation.arguments import Table, Target, check_order
 from bayesmlp.evaluation.censoring import covered, expected_errors, explained_share, split_limits
 from bayesmlp.evaluation.validation import Scorer, bootstrapped, calibration, risk_scores
-from bayesmlp.families import Regression
+from bayesmlp.families import Regression, Survival
 from bayesmlp.families.predictions import SurvivalPredictions
 from bayesmlp.features.rows import Rows
 from bayesmlp.fit.posterior import Posterior, tail_probabilities
@@ -36,7 +36,10 @@ def validate(
     event = family.event(positive)
     meaning = f"on {len(rows):,} rows" + (f", for the risk of {event}" if event else "")
     if time := family.risk_time(time):
-        scorer, meaning = _times(posterior, rows, y, time), f"{meaning} by {family.moment(time)}"
+        scorer, meaning = (
+            _times(posterior, rows, y, time),
+            f"{meaning} by {cast(Survival, family).moment(time)}",
+        )
     elif family.levels:
         scorer = _classes(posterior, rows, y, code)
     else:
@@ -80,7 +83,7 @@ def risks(
     if time := family.risk_time(time):
         observed, risk = _followed(posterior, rows, y, time)
         outcome, weights = outcome_metrics.outcomes_by(observed, time)
-        return outcome, risk, weights, f"{family.event()} by {family.moment(time)}"
+        return outcome, risk, weights, f"{family.event()} by {cast(Survival, family).moment(time)}"
     if code is None:
         raise ValueError("A decision curve is for two classes, a `positive` class, or survival.")
     outcome, risk = 1.0 * (family.encode(y)[0] == code), posterior.mean(rows)[:, code]

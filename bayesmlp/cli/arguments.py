@@ -255,6 +255,7 @@ def _report(parser: argparse.ArgumentParser) -> None:
     _add_saved_model(parser)
     parser.add_argument("-o", "--out", required=True, metavar="REPORT.html", help="the page")
     parser.add_argument("--test", metavar="TABLE", help="held-out rows, with their targets")
+    parser.add_argument("--about", metavar="COLUMN", help="lead with this column's effect")
     _add_prob(parser)
     _add_new_targets(parser)
 
@@ -449,7 +450,7 @@ def _add_sampling(parser: argparse.ArgumentParser) -> Options:
         metavar="NAME",
         help="metropolis is the paper's, and ? lists all (default: auto)",
     )
-    add("--chains", type=_at_least(1), metavar="N", help="default: 4")
+    add("--chains", type=_at_least(1), metavar="N", help="default: 4, or 8 for a deep network")
     add("--draws", type=_at_least(1), metavar="N", help="kept steps in each chain")
     add("--tune", type=_at_least(0), metavar="N", help="warm-up steps in each chain")
     add("--thin", type=_at_least(1), metavar="N", help="proposals in each step")

@@ -211,14 +211,15 @@ def evaluate(arguments: Namespace) -> None:
 def report(arguments: Namespace) -> None:
     _check_output(arguments, REPORT, arguments.model, arguments.test, arguments.model_file)
     model = bayesmlp.load(arguments.model, model_file=arguments.model_file)
+    about = arguments.about and named(model.encoder_.input_names_, arguments.about)
+    X = y = None
     if arguments.test:
         rows = read_new_rows(arguments.test, model, arguments, targets=True)
         say(rows.notes)
         with blaming(arguments.test):
             model.encoder_.transform(rows.X)
-        model.report(arguments.out, rows.X, rows.y, arguments.overwrite, arguments.prob)
-    else:
-        model.report(arguments.out, overwrite=arguments.overwrite, prob=arguments.prob)
+        X, y = rows.X, rows.y
+    model.report(arguments.out, X, y, arguments.overwrite, arguments.prob, about)
     say([model.convergence_, f"Wrote the report to {arguments.out}."])
 
 

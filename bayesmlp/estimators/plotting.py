@@ -237,9 +237,11 @@ class Plots:
         return self._check(draws, "posterior", ax)
 
     def _check(self, draws: xr.DataArray, source: str, ax: Axes | None) -> Panels:
+        from bayesmlp.estimators.reporting.rows import extra
+
         model, parts, (X, y) = self._model, self._parts, self._model.training_data()
         observed = parts.frame(y, model.target_names_).set_axis(model.target_names_, axis=1)
-        return parts.check(draws, observed, parts.extra(model, X), source, ax)
+        return parts.check(draws, observed, extra(parts, model, X), source, ax)
 
     def residuals(
         self,
@@ -304,7 +306,7 @@ class Plots:
         self, X: Table | None = None, y: Target | None = None, *, ax: Axes | None = None
     ) -> Panels:
         """Predicted against observed survival or incidence, in thirds of the rows by their risk."""
-        from bayesmlp.evaluation.report.gathering import predicted_rows
+        from bayesmlp.estimators.reporting.rows import predicted_rows
 
         rows = predicted_rows(self._model, self._parts, *self._rows(X, y, "survival"))
         return cast("SurvivalParts", self._parts).draw(rows, ax)

@@ -32,7 +32,7 @@ from bayesmlp.outputs import REPORT, FilePath, check_output, write_text
 if TYPE_CHECKING:
     from arviz_stats.utils import ELPDData
 
-    from bayesmlp.evaluation.report.findings import ReportParts, Trend
+    from bayesmlp.evaluation.report.findings import ReportParts
     from bayesmlp.evaluation.report.page import Report
 
 type RandomState = int | np.random.RandomState | np.random.Generator | None
@@ -56,7 +56,9 @@ class Questions:
 
     @property
     def _report_parts(self) -> "ReportParts":
-        return self._posterior.family.scoring.report_parts(self._posterior.family)
+        from bayesmlp.estimators.reporting.rows import report_parts  # a fit can spare Matplotlib
+
+        return report_parts(self._posterior.family)
 
     def _rows(self, X: Table) -> Rows:
         self._fitted.warn_if_unconverged()
@@ -297,13 +299,8 @@ class Questions:
         effects = self._effects._replace(together=together)
         return dependence.partial_dependence(effects, column, prob, smooth=True)
 
-    def _trends(self, columns: Sequence[Hashable], prob: float) -> "list[Trend]":
-        from bayesmlp.estimators.trends import trends  # a fit can spare Matplotlib
-
-        return trends(self._effects, columns, prob)
-
     def _rare_levels(self, column: Hashable) -> list:
-        from bayesmlp.estimators.trends import rare_levels
+        from bayesmlp.estimators.reporting.trends import rare_levels
 
         return rare_levels(self._fitted, column)
 
@@ -338,13 +335,15 @@ class Questions:
         y_test: Target | None = None,
         overwrite: bool = False,
         prob: float = 0.9,
+        about: Hashable = None,
     ) -> "Report":
         """Write the HTML report, if given a path. The result displays in Jupyter.
 
         Without `overwrite`, an existing file is replaced only if it is a report. `prob` is that
-        of every interval.
+        of every interval. With `about`, the report leads with that column: its effect against the
+        reference level and its adjusted means, also by visit where rows are repeated.
         """
-        from bayesmlp.evaluation.report.gathering import gather  # a fit can spare Matplotlib
+        from bayesmlp.estimators.reporting.gathering import gather  # a fit can spare Matplotlib
         from bayesmlp.evaluation.report.sections import fit_report
 
         tail_probabilities(prob)
@@ -355,7 +354,7 @@ class Questions:
             check_output(path, REPORT, overwrite)
         folds = None if self._posterior.at_mode else self._folds
         self._fitted.warned = True  # the page says it
-        report = fit_report(gather(self, parts, X_test, y_test, folds))
+        report = fit_report(gather(self, parts, X_test, y_test, folds, about))
         if path is not None:
             write_text(path, report.html)
         return report

@@ -31,7 +31,7 @@ def summary_html(estimator: BaseEstimator) -> str:
 
 
 def _score(estimator: BaseEstimator) -> str:
-    from bayesmlp.evaluation.report.gathering import predicted_rows  # a fit can spare Matplotlib
+    from bayesmlp.estimators.reporting.rows import predicted_rows  # a fit can spare Matplotlib
     from bayesmlp.evaluation.report.page import format_cell
 
     parts, fit = estimator._report_parts, estimator._fitted

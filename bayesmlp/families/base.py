@@ -12,10 +12,8 @@ from bayesmlp.evaluation.arguments import Target
 from bayesmlp.families.columns import Columns
 from bayesmlp.families.predictions import Predictions, Scale
 from bayesmlp.families.scoring import Scoring
-from bayesmlp.features.rows import Rows
+from bayesmlp.features.rows import Extras, Rows
 from bayesmlp.labels import from_json_labels, to_json_labels
-
-type Extras = dict[str, np.ndarray]
 
 FAMILIES: dict[str, type["Family"]] = {}
 """Every family by its `task`. Defining one lists it here."""
@@ -167,10 +165,6 @@ class Family(ABC):
             raise ValueError("`time` is for survival. Leave it out.")
         return None
 
-    def moment(self, time: float | None) -> str:
-        """That time in words."""
-        return f"{self.names[0]} = {self.risk_time(time):g}"
-
     def predicted(self, time: float | None) -> Scale:
         """The quantity whose averages a difference or a ratio compares."""
         target = "each target" if self.outputs else self.names[0]
@@ -180,15 +174,6 @@ class Family(ABC):
         """The one whose averages an odds ratio compares."""
         raise ValueError(
             "An odds ratio needs a probability: of a class, a success, or survival to a `time`."
-        )
-
-    def hazard_ratio(self, time: float | None) -> Scale:
-        raise ValueError("A hazard ratio is for survival. For a rate or a risk, use scale='ratio'.")
-
-    def restricted_mean(self, time: float | None) -> Scale:
-        raise ValueError(
-            "The restricted mean is for survival with one kind of event. It ends at the "
-            "estimator's `horizon`, and takes no `time`."
         )
 
     def meaning(self) -> str:

@@ -6,11 +6,11 @@ from typing import Self
 import numpy as np
 
 from bayesmlp.evaluation.arguments import Target
-from bayesmlp.families.base import Extras
 from bayesmlp.families.predictions import BinomialPredictions, CountPredictions, Scale
 from bayesmlp.families.regression import Regression
 from bayesmlp.families.scoring import BinomialScoring, CountScoring
 from bayesmlp.families.targets import numbers, target_names
+from bayesmlp.features.rows import Extras
 from bayesmlp.labels import quote, refuse
 
 

@@ -1,12 +1,12 @@
-"""How each kind of outcome is judged: its baselines, its scores and its parts of the report.
+"""How each kind of outcome is judged: its baselines and its scores.
 
-The baselines and the report are slow to import, and a fit needs neither.
+The baselines are slow to import, and a fit does not need them.
 """
 
 from __future__ import annotations
 
 from collections.abc import Collection
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -15,14 +15,12 @@ from bayesmlp import evaluation
 from bayesmlp.evaluation.arguments import Table, Target
 from bayesmlp.evaluation.censoring import expected_errors, split_limits
 from bayesmlp.evaluation.validation import risk_scores
+from bayesmlp.features.rows import Extras
 
 if TYPE_CHECKING:
     from sklearn.base import BaseEstimator
 
     from bayesmlp.evaluation.baselines.base import Baseline
-    from bayesmlp.evaluation.report.findings import ReportParts
-    from bayesmlp.families import Classification, Family, Survival
-    from bayesmlp.families.base import Extras
 
 type Scores = dict[str, float]
 
@@ -84,12 +82,6 @@ class Scoring:
         errors = ["relative_mse", *own] if own else ["mse", "rmse", "mae"]
         return [*errors, "log_density", "coverage"]
 
-    def report_parts(self, family: Family) -> ReportParts:
-        """What the report says and draws of a fit."""
-        from bayesmlp.evaluation.report.regression import RegressionParts
-
-        return RegressionParts()
-
 
 class CountScoring(Scoring):
     def baselines(self, candidates: Collection[BaseEstimator], seed: int) -> dict[str, Baseline]:
@@ -109,11 +101,6 @@ class CountScoring(Scoring):
     def shown(self, scores: Collection[str]) -> list[str]:
         return ["deviance", "rmse", "log_density", "coverage"]
 
-    def report_parts(self, family: Family) -> ReportParts:
-        from bayesmlp.evaluation.report.regression import CountParts
-
-        return CountParts()
-
 
 class BinomialScoring(CountScoring):
     def baselines(self, candidates: Collection[BaseEstimator], seed: int) -> dict[str, Baseline]:
@@ -131,11 +118,6 @@ class BinomialScoring(CountScoring):
         scores = risk_scores(outcome, np.tile(mean / trials, 2), np.r_[y, trials - y])
         return {"deviance": evaluation.outcome_metrics.binomial_deviance(y, trials, mean)} | scores
 
-    def report_parts(self, family: Family) -> ReportParts:
-        from bayesmlp.evaluation.report.regression import BinomialParts
-
-        return BinomialParts()
-
 
 class ClassScoring(Scoring):
     def baselines(self, candidates: Collection[BaseEstimator], seed: int) -> dict[str, Baseline]:
@@ -150,11 +132,6 @@ class ClassScoring(Scoring):
     def shown(self, scores: Collection[str]) -> list[str]:
         return ["log_loss", "accuracy", "f_measure", "auc"]
 
-    def report_parts(self, family: Family) -> ReportParts:
-        from bayesmlp.evaluation.report.classification import ClassificationParts
-
-        return ClassificationParts(cast("Classification", family).classes)
-
 
 class OrdinalScoring(ClassScoring):
     def baselines(self, candidates: Collection[BaseEstimator], seed: int) -> dict[str, Baseline]:
@@ -163,9 +140,9 @@ class OrdinalScoring(ClassScoring):
         return super().baselines(candidates, seed) | {"proportional odds": ProportionalOdds()}
 
     def scores(self, model: BaseEstimator, X: Table, y: Target, y_train: Target) -> Scores:
-        from bayesmlp.families import Ordinal
-
-        grades = Ordinal.learn(y_train).classes  # a model's columns may be in alphabetical order
+        # A model's columns may be in alphabetical order.
+        seen = pd.DataFrame(y_train).iloc[:, 0]
+        grades = seen.drop_duplicates().sort_values().to_numpy()
         proba = model.predict_proba(X)[:, pd.Index(model.classes_).get_indexer(pd.Index(grades))]
         rps = evaluation.outcome_metrics.ranked_probability_score(y, proba, grades)
         return {"rps": rps} | super().scores(model, X, y, y_train)
@@ -176,11 +153,6 @@ class OrdinalScoring(ClassScoring):
 
     def shown(self, scores: Collection[str]) -> list[str]:
         return ["rps", "log_loss", "accuracy"]
-
-    def report_parts(self, family: Family) -> ReportParts:
-        from bayesmlp.evaluation.report.classification import OrdinalParts
-
-        return OrdinalParts(cast("Classification", family).classes)
 
 
 class SurvivalScoring(Scoring):
@@ -203,10 +175,3 @@ class SurvivalScoring(Scoring):
 
     def shown(self, scores: Collection[str]) -> list[str]:
         return ["brier", "concordance"]
-
-    def report_parts(self, family: Family) -> ReportParts:
-        from bayesmlp.evaluation.report.survival import SurvivalParts
-
-        survival = cast("Survival", family)
-        cause = survival.statuses[1] if survival.statuses and survival.causes > 1 else None
-        return SurvivalParts(survival.horizon, lambda y: survival.scored(y, {})[:, :2], cause)

@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 
 from bayesmlp.evaluation.arguments import Target
-from bayesmlp.families.base import Extras, Family
+from bayesmlp.families.base import Family
 from bayesmlp.families.columns import SurvivalColumns
 from bayesmlp.families.predictions import Scale, SurvivalPredictions
 from bayesmlp.families.scoring import SurvivalScoring
 from bayesmlp.families.targets import MOST_CAUSES, event_marks, find_status, times_and_status
 from bayesmlp.features.codings import Category
-from bayesmlp.features.rows import Rows
+from bayesmlp.features.rows import Extras, Rows
 from bayesmlp.labels import from_json_labels, quote, quote_some, refuse, to_json_labels
 
 
@@ -88,6 +88,10 @@ class Survival(Family):
             raise ValueError(f"time={time!r} must be one number above 0, in the target's unit.")
         return self.horizon if time is None else time
 
+    def moment(self, time: float | None) -> str:
+        """The time by which a risk is scored, in words."""
+        return f"{self.names[0]} = {self.risk_time(time):g}"
+
     def predicted(self, time: float | None) -> Scale:
         end = self.moment(time)
         if time is None:
@@ -108,7 +112,10 @@ class Survival(Family):
 
     def restricted_mean(self, time: float | None) -> Scale:
         if self.causes > 1 or time is not None:
-            return super().restricted_mean(time)
+            raise ValueError(
+                "The restricted mean is for survival with one kind of event. It ends at the "
+                "estimator's `horizon`, and takes no `time`."
+            )
         meaning = f"difference in restricted mean survival up to {self.moment(time)}"
         return Scale(meaning, SurvivalPredictions.means, link=np.negative)
 

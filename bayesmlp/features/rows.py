@@ -11,6 +11,8 @@ WEIGHTS, FREED = "sample_weight", "freed"
 CENSORED = "censored"
 MISSING, UNSEEN = 1, 2
 
+type Extras = dict[str, np.ndarray]
+
 
 @dataclass(frozen=True)
 class Rows:

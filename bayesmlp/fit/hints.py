@@ -16,7 +16,7 @@ _NOISE_HINT = (
 
 def hints(posterior: Posterior) -> list[str]:
     family, rows = posterior.family, posterior.blueprint.rows
-    draws = posterior.draws[:: max(1, len(posterior.draws) // 200)]
+    draws = posterior.spaced_draws(200)
     some = rows[posterior.subsample]
     found = posterior.predictions.hints(draws, some, posterior.blueprint.data(some))
     if rows.y[0].size > 1 and posterior.noise.shared:

@@ -66,7 +66,7 @@ class LeftOutFit(NamedTuple):
                 posterior.draws, posterior.blueprint.data(rows), rows.y
             )
             return special.logsumexp(logs + self.log_weights[:, among], axis=0)
-        draws = posterior.draws[:: max(1, len(posterior.draws) // (most or len(posterior.draws)))]
+        draws = posterior.spaced_draws(most or len(posterior.draws))
 
         def mixed(data: Data, block: Rows) -> np.ndarray:
             return special.logsumexp(posterior.predictor.log_density(draws, data, block.y), axis=0)

@@ -77,6 +77,10 @@ class Posterior(Rebuilt):
     def draws(self) -> np.ndarray:
         return self.predictor.stack(self.variables)
 
+    def spaced_draws(self, least: int) -> np.ndarray:
+        """Evenly spaced draws: at least so many if there are, and fewer than twice as many."""
+        return self.draws[:: max(1, len(self.draws) // least)]
+
     @property
     def subsample(self) -> np.ndarray:
         """The training rows that per-row results use: all, or a fixed 1,000 of a tall table."""

@@ -63,10 +63,15 @@ class Recipe:
         return self.scaler.scale_ * (dates & ~self.encoder.indicators_ & evenly)
 
     @property
+    def choices(self) -> list[str]:
+        """The notes that change what the numbers mean: the transform, the limits and the roles."""
+        return [*self.family.notes, *self.encoder.roles_.notes]
+
+    @property
     def notes(self) -> list[str]:
         """The recipe in sentences."""
         inputs = [self.encoder.columns_[place] for place in self.encoder.owners_]
-        notes = [*self.encoder.notes_, *self.remarks, *self.family.notes]
+        notes = list(dict.fromkeys([*self.choices, *self.encoder.notes_, *self.remarks]))
         notes += self.scaler.notes(inputs)
         for reason in dict.fromkeys(self.reasons.values()):
             chosen = [name for name in self.reasons if self.reasons[name] == reason]

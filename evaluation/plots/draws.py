@@ -91,6 +91,19 @@ def plot_acf(
     return unwrapped(axes)
 
 
+def plot_agreement(means: xr.DataArray, *, xlabel: str, ax: Axes | None = None) -> Axes:
+    """How far each chain's prediction lies from that of all, given draws of (chain, draw, row)."""
+    (axis,), pooled = panels(ax, 1), means.mean(["chain", "draw"])
+    lower, upper = (means - pooled).quantile([0.05, 0.95], ["chain", "draw"])
+    bars = axis.vlines(pooled, lower, upper, color=GREY, alpha=0.35, linewidth=2)
+    for chain, own in enumerate(means.mean("draw") - pooled):
+        (dots,) = axis.plot(pooled, own, ".", color=colour(chain), markersize=3.5)
+    axis.set(xlabel=xlabel, ylabel="One chain less all chains")
+    entries = [(dots, "a chain's prediction"), (bars, "90% interval of the mean")]
+    legend(axis, entries, loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2)
+    return axis
+
+
 @contextmanager
 def _quietly() -> Iterator[None]:
     """Silence what a user cannot act on, such as the zero variance of a stuck chain."""

@@ -5,16 +5,14 @@ from collections.abc import Hashable
 import numpy as np
 import pandas as pd
 import xarray as xr
-from sklearn.base import BaseEstimator
 
-from bayesmlp.evaluation import arguments, metrics, plots
+from bayesmlp.evaluation import metrics, plots
 from bayesmlp.evaluation.outcome_metrics import ranked_probability_score
 from bayesmlp.evaluation.report.findings import (
     Findings,
     PredictedRows,
     ReportParts,
     decision_chart,
-    weighted_mean,
 )
 from bayesmlp.evaluation.report.page import Block, Chart, Table, on_axes
 from bayesmlp.evaluation.validation import calibration
@@ -29,23 +27,12 @@ class ClassificationParts(ReportParts):
     def __init__(self, classes: np.ndarray) -> None:
         self.classes = classes
 
-    def predict(
-        self, estimator: BaseEstimator, X: arguments.Table, y: pd.DataFrame
-    ) -> PredictedRows:
-        order = pd.Index(estimator.classes_).get_indexer(pd.Index(self.classes))  # of grades
-        return PredictedRows(y, np.asarray(estimator.predict_proba(X))[:, order])
-
     def summary(self, fit: Findings) -> pd.DataFrame:
         return self._shares(fit.training)
 
     def _shares(self, rows: PredictedRows) -> pd.DataFrame:
         summary = metrics.class_table(rows.y, rows.mean, self.classes)[["rows"]]
         return summary.assign(share=(summary["rows"] / len(rows.y)))
-
-    def left_out(
-        self, estimator: BaseEstimator, X: arguments.Table, rows: PredictedRows, weights: np.ndarray
-    ) -> PredictedRows:
-        return PredictedRows(rows.y, weighted_mean(estimator.sample_mean(X), weights))
 
     def residuals(self, rows: PredictedRows) -> pd.Series:
         y, last = rows.y.iloc[:, 0], self.classes[-1]

@@ -3,18 +3,17 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 from matplotlib.axes import Axes
-from sklearn.base import BaseEstimator
 
 from bayesmlp.evaluation import metrics, plots
-from bayesmlp.evaluation.arguments import Table, Target
+from bayesmlp.evaluation.arguments import Target
 from bayesmlp.evaluation.censoring import with_marks
-from bayesmlp.evaluation.plots.explanations import standing_out
+from bayesmlp.evaluation.plots.explanations import first_outputs, split_outputs, standing_out
 from bayesmlp.evaluation.report.page import (
     Block,
     Chart,
@@ -55,6 +54,21 @@ class Trend:
     @property
     def rounded(self) -> Callable[[Sequence[float], float, float], list[str]]:
         return supported_ratios if self.is_ratio else supported
+
+
+class Subject(NamedTuple):
+    """The column that a report is about: its `contrasts` and adjusted `means`, by its values.
+
+    Where rows are repeated, it has both again by (value, `visit`), or else an `omission`.
+    """
+
+    column: Hashable
+    contrasts: pd.DataFrame
+    means: pd.DataFrame
+    visit: Hashable = None
+    contrasts_by_visit: pd.DataFrame | None = None
+    means_by_visit: pd.DataFrame | None = None
+    omission: str = ""
 
 
 @dataclass(frozen=True)
@@ -111,7 +125,10 @@ class Findings:
     sampling: Any  # an estimator's `convergence_`
     monitored: xr.DataTree
     training: PredictedRows
+    choices: Sequence[str] = ()  # those of the notes that change what the numbers mean
+    subject: Subject | None = None
     observed: pd.DataFrame | None = None  # the training targets, with any limits as text
+    chain_means: xr.DataArray | None = None  # (chain, draw, row), if the chains disagree
     held_out: PredictedRows | None = None
     left_out: PredictedRows | None = None  # each training row, as predicted without it
     by_folds: bool = False  # whether that was by fitting again, or by weighting the draws
@@ -156,6 +173,8 @@ class ReportParts(ABC):
     prob = 0.9
     spread = "Predictive variance"
     classes: np.ndarray | None = None
+    role: tuple[str, float] | None = None
+    """Which value of a row is its `extra`, and what that is in a fit without it."""
 
     @property
     def percent(self) -> str:
@@ -170,16 +189,6 @@ class ReportParts(ABC):
         return pd.DataFrame(y).reset_index(drop=True)
 
     @abstractmethod
-    def predict(self, estimator: BaseEstimator, X: Table, y: pd.DataFrame) -> PredictedRows:
-        """What the estimator says of these rows."""
-
-    @abstractmethod
-    def left_out(
-        self, estimator: BaseEstimator, X: Table, rows: PredictedRows, weights: np.ndarray
-    ) -> PredictedRows:
-        """The same for the training rows, with each row's own `weights` (draws, n) on the draws."""
-
-    @abstractmethod
     def predicted(self, targets: list, output: Hashable = None) -> str:
         """What a prediction is of, in a few words."""
 
@@ -190,10 +199,6 @@ class ReportParts(ABC):
     @abstractmethod
     def uninformed(self, training: PredictedRows, rows: PredictedRows) -> PredictedRows:
         """The predictions of someone who ignores the inputs."""
-
-    def extra(self, estimator: BaseEstimator, X: Table) -> np.ndarray | None:
-        """Each row's exposure, trials or entry, if this kind of outcome has one."""
-        return None
 
     def residuals(self, rows: PredictedRows) -> pd.Series | None:
         """Observed less predicted, for the first target, if this kind of outcome has that."""
@@ -234,11 +239,6 @@ class ReportParts(ABC):
     def traced(self, monitored: xr.DataTree) -> xr.DataTree:
         """The monitored draws, on a scale on which their traces can be read."""
         return monitored
-
-
-def weighted_mean(draws: xr.DataArray, weights: np.ndarray) -> np.ndarray:
-    """The mean of (chain, draw, row, ...) under each row's weights, as (row, outputs)."""
-    return np.einsum("sr,sro->ro", weights, draws.to_numpy().reshape(*weights.shape, -1))
 
 
 def decision_chart(word: str, risks: Sequence[np.ndarray], event: str) -> Chart:
@@ -289,14 +289,33 @@ def judge(fit: Findings, scores: pd.DataFrame) -> Verdict:
         if len(rows.y) < 30:
             findings.append("So few rows give only a rough idea of these scores.")
     headline, effects = _found(fit) if fit.signals is None else _signalled(fit, fit.signals)
+    if fit.subject:
+        answer, lines = _answered(fit, fit.subject)
+        headline, effects = answer, [*lines, headline, *effects]
     if not (run.converged or run.approximate):
         headline = f"Provisional, since the chains have not converged. {headline}"
     found, trust = [*effects, *findings, *warnings], [run.verdict, *run.advice]
-    lines = [*(found + trust if run.converged else trust + found), *fit.hints]
+    lines = [*fit.choices, *(found + trust if run.converged else trust + found), *fit.hints]
     verdict = Verdict(run.verdict, lines, "caution", headline)
     if run.converged and not warnings:
         return replace(verdict, tone="good")
     return verdict if run.converged or run.approximate else replace(verdict, tone="bad")
+
+
+def _answered(fit: Findings, about: Subject) -> tuple[str, list[str]]:
+    """A headline on the report's own column, clear or not, and a line on each further contrast."""
+    meaning, lines = about.contrasts.attrs["meaning"].partition(". ")[0], []
+    for output, table in split_outputs(first_outputs(about.contrasts, MOST_OUTPUTS)).items():
+        for contrast, (mean, lower, upper) in table[["mean", "lower", "upper"]].iterrows():
+            size, low, high = supported([mean, lower, upper], lower, upper)
+            doubt = "" if lower > 0 or upper < 0 else ", so its direction is unclear"
+            what = meaning if output is None else f"{meaning}, for {output},"
+            lines.append(
+                f"{about.column}, {contrast}: the {what} is {size} "
+                f"({fit.parts.percent} interval {low} to {high}){doubt}."
+            )
+    lines[6:] = [f"The first table has {len(lines) - 6} more."] if lines[6:] else []
+    return " ".join(lines[:2]), lines[2:]
 
 
 def _found(fit: Findings) -> tuple[str, list[str]]:
@@ -308,6 +327,8 @@ def _found(fit: Findings) -> tuple[str, list[str]]:
     clear = [trend for trend in fit.trends if (trend.directions != "unclear").any()]
     bent, lines = [trend for trend in fit.trends if trend.departure], []
     for trend in clear:
+        if fit.subject and trend.column == fit.subject.column and not trend.is_ratio:
+            continue  # the headline has it
         how = "" if trend.curve is None else "on a straight trend, "
         for contrast, row in trend.contrasts[trend.directions != "unclear"].iterrows():
             size, low, high = trend.rounded(row.tolist(), row["lower"], row["upper"])

@@ -1,7 +1,6 @@
 """The report's parts for numeric targets."""
 
 from collections.abc import Hashable
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -9,9 +8,8 @@ import pandas as pd
 import xarray as xr
 from matplotlib.axes import Axes
 from scipy import stats
-from sklearn.base import BaseEstimator
 
-from bayesmlp.evaluation import arguments, plots
+from bayesmlp.evaluation import plots
 from bayesmlp.evaluation.censoring import expected_errors, split_limits
 from bayesmlp.evaluation.outcome_metrics import binomial_deviance, poisson_deviance
 from bayesmlp.evaluation.plots.explanations import split_outputs
@@ -20,7 +18,6 @@ from bayesmlp.evaluation.report.findings import (
     Findings,
     PredictedRows,
     ReportParts,
-    weighted_mean,
 )
 from bayesmlp.evaluation.report.page import Block, Chart, Table, supported
 
@@ -34,37 +31,11 @@ class RegressionParts(ReportParts):
     wider = "likelihood='student_t' or 'heteroscedastic'"
     funnel = ": a funnel asks for a heteroscedastic likelihood"
 
-    def predict(
-        self, estimator: BaseEstimator, X: arguments.Table, y: pd.DataFrame
-    ) -> PredictedRows:
-        interval = np.reshape(estimator.predict_interval(X, prob=self.prob), (*y.shape, 2))
-        values, sides = split_limits(y)
-        return PredictedRows(
-            pd.DataFrame(values).astype(float),
-            np.reshape(estimator.predict(X), y.shape),
-            None if np.isnan(interval).all() else interval,
-            np.asarray(estimator.log_predictive_density(X, y)),
-            sides=sides,
-        )
-
     def summary(self, fit: Findings) -> pd.DataFrame:
         summary = fit.training.y.astype(float).describe().T[["mean", "std", "min", "50%", "max"]]
         rounded = [supported([mean, sd], -sd, sd) for mean, sd in summary.to_numpy()[:, :2]]
         summary = summary.assign(mean=[own[0] for own in rounded], std=[own[1] for own in rounded])
         return summary.rename(columns={"std": "sd", "50%": "median"}).rename_axis("target")
-
-    def left_out(
-        self, estimator: BaseEstimator, X: arguments.Table, rows: PredictedRows, weights: np.ndarray
-    ) -> PredictedRows:
-        simulated = (
-            estimator._fitted.sampled_groups["posterior_predictive"]["y"]
-            .to_numpy()
-            .reshape(*weights.shape, -1)
-        )
-        spread = np.broadcast_to(weights[..., None], simulated.shape)
-        ends = np.quantile(simulated, self.tails, axis=0, weights=spread, method="inverted_cdf")
-        mean = weighted_mean(estimator.sample_mean(X), weights)
-        return replace(rows, mean=mean, interval=np.moveaxis(ends, 0, -1), log_density=None)
 
     def check(
         self,
@@ -182,15 +153,7 @@ class RegressionParts(ReportParts):
 
 class CountParts(RegressionParts):
     title, wider = "counts", "likelihood='negative_binomial'"
-    funnel, size = ", and more widely for larger counts", "exposure"
-
-    def predict(
-        self, estimator: BaseEstimator, X: arguments.Table, y: pd.DataFrame
-    ) -> PredictedRows:
-        return replace(super().predict(estimator, X, y), extra=self.extra(estimator, X))
-
-    def extra(self, estimator: BaseEstimator, X: arguments.Table) -> np.ndarray:
-        return estimator._extra(X, self.size, 1)
+    funnel, role = ", and more widely for larger counts", ("exposure", 1)
 
     def uninformed(self, training: PredictedRows, rows: PredictedRows) -> PredictedRows:
         """The overall rate, times each row's exposure or trials."""
@@ -219,7 +182,7 @@ class CountParts(RegressionParts):
 
 
 class BinomialParts(CountParts):
-    title, size = "binomial model", "trials"
+    title, role = "binomial model", ("trials", 1)
     wider = "`random_effects` for the rows' groups"
 
     def headline(self, training: PredictedRows, rows: PredictedRows) -> dict[str, float]:

@@ -10,7 +10,8 @@ import pandas as pd
 import xarray as xr
 
 from bayesmlp.evaluation import plots
-from bayesmlp.evaluation.plots.draws import scalar_chains
+from bayesmlp.evaluation.plots.canvas import literal
+from bayesmlp.evaluation.plots.draws import plot_agreement, scalar_chains
 from bayesmlp.evaluation.plots.explanations import (
     first_outputs,
     has_gains,
@@ -32,6 +33,7 @@ from bayesmlp.evaluation.report.page import (
     on_axes,
     render,
 )
+from bayesmlp.evaluation.report.subject import subject_blocks
 
 _MOST_IN_A_SIGNAL, _MOST_IN_TIME = 10, 6
 
@@ -50,6 +52,7 @@ def fit_report(fit: Findings) -> Report:
     if event := fit.parts.event(fit.targets):
         caption += f" The risk is that of {event}."
     sections = [
+        Section(f"About {fit.subject and fit.subject.column}", subject_blocks(fit)),
         Section("What was found", _effects(fit) + _interactions(fit) + _signals(fit)),
         Section("The groups", _groups(fit)),
         Section(
@@ -254,7 +257,7 @@ def _sampling(fit: Findings) -> list[Block]:
         "Largest R-hat (should be at most 1.01)": run.max_rhat,
         "Smallest bulk ESS (should be at least 400)": float(np.floor(run.min_ess)),
     }
-    blocks: list[Block] = [_figures(figures)]
+    blocks: list[Block] = [_figures(figures), *_agreement(fit)]
     sizes = fit.monitored["posterior"].sizes
     if sizes["draw"] < 4:
         return [*blocks, Text("The chains are too short to plot.")]
@@ -287,6 +290,21 @@ def _sampling(fit: Findings) -> list[Block]:
         if plot is not plots.plot_rank or sizes["chain"] > 1:
             blocks.append(Chart(title, caption, on_axes(plot, plotted), count, (4.6, 2.4)))
     return blocks
+
+
+def _agreement(fit: Findings) -> list[Block]:
+    if (means := fit.chain_means) is None:
+        return []
+    output = means["output"].item() if "output" in means.coords else None
+    targets = [output] if output in fit.targets else fit.targets
+    label = _capitalised(fit.parts.predicted(targets, output).removeprefix("the "))
+    caption = (
+        "Each chain is one member of the ensemble, and each bar is a row. Where the dots fill "
+        "their bar, its width comes from the differences between chains. With other chains, the "
+        f"predictions would move by about {fit.sampling.chain_error:.0%} of their posterior sd."
+    )
+    draw = on_axes(plot_agreement, means, xlabel=literal(label, 70))
+    return [Chart("How well the chains agree", caption, draw, size=(7.0, 3.4))]
 
 
 def _figures(figures: dict[str, Any]) -> Table:

@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 from matplotlib.axes import Axes
-from sklearn.base import BaseEstimator
 
 from bayesmlp.evaluation import arguments, outcome_metrics, plots
 from bayesmlp.evaluation.plots.outcomes import plot_risk_calibration, plot_simulated_survival
@@ -17,7 +16,6 @@ from bayesmlp.evaluation.report.findings import (
     PredictedRows,
     ReportParts,
     decision_chart,
-    weighted_mean,
 )
 from bayesmlp.evaluation.report.page import Block, Chart, on_axes
 from bayesmlp.evaluation.validation import calibration
@@ -27,6 +25,7 @@ class SurvivalParts(ReportParts):
     """`as_array` gives a user's target as times and events. A `cause` has rivals that compete."""
 
     title, spread = "survival", "Variance of the time lost"
+    role = "entry", 0
 
     def __init__(
         self, horizon: float, as_array: Callable[[arguments.Target], np.ndarray], cause: object
@@ -44,28 +43,6 @@ class SurvivalParts(ReportParts):
     @staticmethod
     def _with_entry(y: pd.DataFrame, entry: np.ndarray | None) -> pd.DataFrame:
         return pd.DataFrame(np.column_stack([y, np.asarray(entry)]), columns=[*y.columns, None])
-
-    def extra(self, estimator: BaseEstimator, X: arguments.Table) -> np.ndarray:
-        return estimator._extra(X, "entry", 0)
-
-    def predict(
-        self, estimator: BaseEstimator, X: arguments.Table, y: pd.DataFrame
-    ) -> PredictedRows:
-        ended = estimator.predict_incidence(X, self.times)["mean"].to_numpy().reshape(len(y), -1)
-        entry = self.extra(estimator, X)
-        return PredictedRows(y, estimator.predict(X)[:, None], alive=1 - ended, extra=entry)
-
-    def left_out(
-        self, estimator: BaseEstimator, X: arguments.Table, rows: PredictedRows, weights: np.ndarray
-    ) -> PredictedRows:
-        posterior = estimator._posterior
-        data = posterior.blueprint.data(X)
-        ended = [
-            np.sum(weights * posterior.predictions.incidence(posterior.draws, data, time)[:, 0], 0)
-            for time in self.times[:, None]
-        ]
-        mean = weighted_mean(estimator.sample_mean(X), weights)
-        return replace(rows, mean=mean, alive=1 - np.transpose(ended))
 
     def _cause(self, targets: list) -> str:
         return "the event" if self.cause is None else f"{targets[1]} = {self.cause}"

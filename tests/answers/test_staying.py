@@ -58,7 +58,10 @@ def test_other_answers_know_each_drugs_doses(drugs):
 
 
 def test_an_effect_says_when_it_leaves_a_drugs_doses(drugs):
-    for table in (drugs.effect("dose", [0.001, 1000], by="drug"), drugs.effect("drug")):
+    with pytest.warns(UserWarning, match="never seen near one of these values of 'dose'"):
+        by_drug = drugs.effect("dose", [0.001, 1], by="drug")
+    assert by_drug["mean"].notna().tolist() == [True, False, False, False]
+    for table in (by_drug, drugs.effect("drug")):
         assert "leaves the range that a level was seen over" in table.attrs["meaning"]
     within = drugs.effect("dose", [0.3, 3], X=pd.DataFrame({"dose": 1.0, "drug": ["a", "b"]}))
     assert "leaves the range" not in within.attrs["meaning"]

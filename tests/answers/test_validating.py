@@ -6,7 +6,7 @@ import pytest
 
 from bayesmlp import BayesianMLPClassifier, BayesianMLPSurvival, load
 from bayesmlp.cli import main
-from bayesmlp.evaluation.report.gathering import predicted_rows
+from bayesmlp.estimators.reporting.rows import predicted_rows
 from bayesmlp.families import Survival
 
 SHORT = {"prior": "normal", "chains": 2, "tune": 60, "draws": 60, "random_state": 0, "n_jobs": 1}

@@ -27,7 +27,7 @@ from bayesmlp.specification.request import Request
 type Sample = Callable[[Blueprint, Lengths], Posterior]
 
 _FOLDS, _LEAST_ROWS = 4, 40
-_USUAL_RUN, _SHORT_RUN, _LONG_RUN = Lengths(2, 100), Lengths(2, 60, tune=50), Lengths(4, 150)
+_USUAL_RUN, _SHORT_RUN, _LONG_RUN = Lengths(2, 100), Lengths(2, 55, tune=45), Lengths(draws=70)
 # The network's lead, in standard errors: below the first it has lost, and from the last it has won.
 # In between another fold is tried. After the last fold, the middle one decides.
 _HOPELESS, _CLEAR, _DECISIVE = -0.5, 1.0, 2.5

@@ -44,10 +44,14 @@ def trends(effects: Effects, columns: Sequence[Hashable], prob: float) -> list[T
     return found
 
 
-def rare_levels(fit: Fit, column: Hashable) -> list:
-    """The levels of a column that so few training rows have that they could identify someone."""
+def rare_levels(fit: Fit, column: Hashable, every_value: bool = False) -> list:
+    """The levels of a column that so few training rows have that they could identify someone.
+
+    A number has levels if it has only two values, or if `every_value` is to count as one.
+    """
     rows = fit.posterior.blueprint.rows
-    if not _has_levels(values := fit.values(column, rows)):
+    values = fit.values(column, rows)
+    if not (every_value or _has_levels(values)):
         return []
     weights = rows.extras.get(WEIGHTS, 1) if fit.recipe.weight_kind == "frequency" else 1
     counts = pd.Series(weights, values.index).groupby(values, observed=False).sum()

@@ -10,9 +10,13 @@ import pandas as pd
 import xarray as xr
 from sklearn.base import BaseEstimator
 
+from bayesmlp.estimators.reporting.about import subject
+from bayesmlp.estimators.reporting.rows import predicted, predicted_rows, reweighted
+from bayesmlp.estimators.reporting.trends import rare_levels, trends
 from bayesmlp.evaluation.arguments import Table, Target
 from bayesmlp.evaluation.plots.explanations import has_gains, split_outputs
 from bayesmlp.evaluation.report.findings import FEWEST_ROWS, Findings, PredictedRows, ReportParts
+from bayesmlp.features.rows import Rows
 
 type Folds = Callable[[], list[tuple[BaseEstimator, Table, np.ndarray, np.ndarray | None]]]
 """Gives estimators, each with training rows that it has not seen and with their positions.
@@ -36,6 +40,7 @@ def gather(
     X_test: Table | None = None,
     y_test: Target | None = None,
     folds: Folds | None = None,
+    about: Hashable = None,
 ) -> Findings:
     """Predictions are judged on `X_test` and `y_test` if they are given.
 
@@ -47,7 +52,7 @@ def gather(
     # the page, where every reader sees it.
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", UserWarning)
-        fit = _gather(estimator, parts, X_test, y_test, folds)
+        fit = _gather(estimator, parts, X_test, y_test, folds, about)
     messages = (str(w.message) for w in caught if issubclass(w.category, UserWarning))
     hints = dict.fromkeys(_UNSEEN_LEVELS.sub(" holds levels", message) for message in messages)
     return replace(fit, hints=[*fit.hints, *hints])
@@ -59,15 +64,18 @@ def _gather(
     X_test: Table | None,
     y_test: Target | None,
     folds: Folds | None,
+    about: Hashable,
 ) -> Findings:
+    fit, effects = estimator._fitted, estimator._effects
+    asked = None if about is None else subject(effects, about, parts.prob)
     X, y = estimator.training_data()
     held_out = None if X_test is None else predicted_rows(estimator, parts, X_test, y_test)
-    sampled = estimator._fitted.sampled_groups
+    sampled = fit.sampled_groups
     simulated = sampled["posterior_predictive"]["y"]
     if parts.classes is not None:
         few = simulated.isel(draw=slice(None, None, max(1, simulated.sizes["draw"] // 100)))
         simulated = few.copy(data=parts.classes[few.to_numpy().astype(int)])
-    omissions: list[str] = []
+    omissions = [asked.omission] if asked and asked.omission else []
 
     def optional[T](what: str, compute: Callable[[], T]) -> T | None:
         """A user's model file may not allow this part: a flat prior cannot be sampled."""
@@ -89,16 +97,18 @@ def _gather(
     found = optional("Left-out scores", folds) if held_out is None and folds else None
     targets = parts.frame(y, list(training.y)).set_axis(training.y.columns, axis=1)
     left_out = _left_out(parts, training, targets, found) if found else None
-    count, prob, trends = len(leading), parts.prob, None
+    count, prob, found_trends = len(leading), parts.prob, None
+    if about is not None and count:
+        leading = pd.Index([about, *leading.drop(about, errors="ignore")], tupleize_cols=False)
     leading = leading[: 8 if count <= 100 else 3]
     if signals is None and count:
-        trends = optional("Effects", lambda: estimator._trends(list(leading), prob))
-    paired = list(leading) if trends else []
+        found_trends = optional("Effects", lambda: trends(effects, list(leading), prob))
+    paired = list(leading) if found_trends else []
     pairs = optional("Interactions", lambda: estimator._clear_interactions(paired, prob))
     named = [*leading, *(() if signals is None else signals.attrs["columns"])]
-    rare = {column: own for column in named if (own := estimator._rare_levels(column))}
+    rare = {column: own for column in named if (own := rare_levels(fit, column))}
     omissions += [_rare_note(rare)] if rare else []
-    most = 0 if trends is not None else 4 if len(estimator.target_names_) == 1 else 2
+    most = 0 if found_trends is not None else 4 if len(estimator.target_names_) == 1 else 2
     dependence = optional(
         "Partial dependence",
         lambda: [
@@ -107,7 +117,7 @@ def _gather(
         ],
     )
     variances = pooled = None
-    if "groups" in estimator.model_:
+    if "groups" in fit.posterior.blueprint.rows.extras:
         variances = optional("Variance components", lambda: estimator.variance_components(prob))
     if estimator.encoder_.featureless:
         pooled = optional("The pooled mean", lambda: estimator.coefficients(prob))
@@ -120,12 +130,15 @@ def _gather(
         sampling=estimator.convergence_,
         monitored=estimator.monitored_,
         training=training,
+        choices=fit.recipe.choices,
+        subject=asked,
+        chain_means=_chain_means(estimator, X),
         observed=targets,
         left_out=left_out,
         by_folds=len(found or ()) > 1,
-        trends=trends or [],
+        trends=found_trends or [],
         interactions=pairs,
-        basis=some + estimator._effects.basis,
+        basis=some + effects.basis,
         signals=signals if signals is None else _unnamed(signals, rare),
         held_out=held_out,
         posterior_predictive=simulated,
@@ -140,8 +153,17 @@ def _gather(
         variances=variances,
         pooled=pooled,
         omissions=omissions,
-        hints=[_KNOWN_GROUPS] if left_out is not None and "groups" in estimator.model_ else [],
+        hints=[_KNOWN_GROUPS]
+        if left_out is not None and "groups" in fit.posterior.blueprint.rows.extras
+        else [],
     )
+
+
+def _chain_means(estimator: BaseEstimator, X: Rows) -> xr.DataArray | None:
+    """Draws of some training rows' predictions, of the last output, if the chains disagree."""
+    if not estimator.convergence_.separate_modes:
+        return None
+    return estimator.sample_mean(X[:: -(-len(X) // 120)]).isel(output=-1, missing_dims="ignore")
 
 
 def _left_out(
@@ -149,9 +171,9 @@ def _left_out(
 ) -> PredictedRows:
     with warnings.catch_warnings(action="ignore"):  # a fold's rows may well be unfamiliar to it
         found = [
-            parts.predict(fitted, X, y.iloc[places])
+            predicted(parts, fitted, X, y.iloc[places])
             if weights is None
-            else parts.left_out(fitted, X, training, weights)
+            else reweighted(parts, fitted, X, training, weights)
             for fitted, X, places, weights in folds
             if len(places)
         ]
@@ -181,24 +203,3 @@ def _unnamed(signals: pd.DataFrame, rare: dict[Hashable, list]) -> pd.DataFrame:
         for level in levels
     }
     return signals.rename(index=labels, level="column")
-
-
-def predicted_rows(
-    estimator: BaseEstimator, parts: ReportParts, X: Table, y: Target | None
-) -> PredictedRows:
-    """What was observed and what is predicted, once y is checked."""
-    names = list(estimator.target_names_)
-    if isinstance(y, pd.DataFrame) and set(names) <= set(y.columns):
-        y = y[names]
-    targets = parts.frame(y, names)
-    shape = (np.shape(X)[0] if hasattr(X, "shape") else len(X), len(names))
-    if targets.shape != shape:
-        raise ValueError(
-            f"y_test has shape {targets.shape}. It needs {shape[0]:,} rows, as X_test has, and a "
-            f"column for each target: {', '.join(map(str, names))}."
-        )
-    missing = np.flatnonzero(targets.isna().any(axis=1))
-    if len(missing):
-        raise ValueError(f"y_test is missing in row {missing[0] + 1}. Leave such rows out.")
-    targets.columns = pd.Index(names)
-    return parts.predict(estimator, X, targets)

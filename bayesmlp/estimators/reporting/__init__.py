@@ -1,0 +1,1 @@
+"""From a fitted estimator to the plain results that its report shows."""
