@@ -5,7 +5,6 @@ over the rounds of a run adds a quarter to a small table's fit, and its import a
 """
 
 import numpy as np
-import pandas as pd
 from scipy import special
 
 
@@ -42,8 +41,20 @@ def _halves(draws: np.ndarray) -> np.ndarray:
 
 
 def _normal_scores(draws: np.ndarray) -> np.ndarray:
-    ranks = pd.DataFrame(draws.reshape(-1, draws.shape[-1])).rank().to_numpy()
-    return special.ndtri((ranks - 3 / 8) / (len(ranks) + 1 / 4)).reshape(draws.shape)
+    """Of the ranks, of which ties share their mean."""
+    values = np.ascontiguousarray(draws.reshape(-1, draws.shape[-1]).T)
+    count, order = values.shape[1], np.argsort(values)
+    order += count * np.arange(len(values))[:, None]
+    ordered = values.ravel()[order]
+    is_new = np.ones(values.shape, bool)
+    is_new[:, 1:] = ordered[:, 1:] != ordered[:, :-1]
+    firsts = np.flatnonzero(is_new)
+    ties = np.diff(firsts, append=values.size)
+    # A mean rank is a multiple of ½, so there are few scores to compute.
+    by_half_rank = special.ndtri((np.arange(2 * count + 1) / 2 - 3 / 8) / (count + 1 / 4))
+    scores = np.empty(values.size)
+    scores[order.ravel()] = np.repeat(by_half_rank[2 * (firsts % count) + ties + 1], ties)
+    return np.where(np.isnan(values), np.nan, scores.reshape(values.shape)).T.reshape(draws.shape)
 
 
 def _variances(z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -247,7 +247,11 @@ class Predictor:
         return self.run(f"within {power}", graph, draws, data)
 
     def whole_quantiles(self, draws: np.ndarray, data: Data, tails: np.ndarray) -> np.ndarray:
-        """Exact predictive quantiles of a y that counts from 0, by bisection: (rows, tails)."""
+        """Predictive quantiles of a y that counts from 0, by bisection: (rows, tails).
+
+        Each draw gives its whole distribution function, so a few hundred of them suffice.
+        """
+        draws = draws[:: max(1, len(draws) // _DRAWS_A_MEAN)]
         mean, found = self.mean(draws, data).mean(axis=0), []
         value = self._model.rvs_to_values[self._model["y"]]
         for tail in tails:

@@ -49,14 +49,14 @@ class _Averages(NamedTuple):
 class Effects(NamedTuple):
     """`sample` fits a blueprint as the fit was sampled. Without it, no column is freed.
 
-    The columns that are listed in `together` are freed in one run, and if `paired` so are their
-    interactions. `along` concerns dates.
+    The columns that are listed in `together` are freed in one run. If some of their inputs are
+    `paired`, so are the interactions of those. `along` concerns dates.
     """
 
     fit: Fit
     sample: Callable[[Blueprint], Fit] | None
     together: Sequence[Hashable] = ()
-    paired: bool = False
+    paired: tuple[int, ...] = ()
     along: Along = "everything"
 
     def __call__(

@@ -35,6 +35,7 @@ from bayesmlp.specification.contract import WEIGHTING, bind
 
 # In a taller table the scales have seen too few of the rows to flatter them.
 FLATTERED_UP_TO_ROWS = 3000
+_ROWS_A_SCALE, _OTHER_SCALES = 40, 10  # so many rows for each make that flattery negligible too
 _LEAST_DRAWS = 400
 _MOST_HELD = 6  # variables, such as cutpoints, that the closed form may hold as they were fitted
 _DOUBTFUL_SHARE = 0.05  # of the rows, whose Pareto k may exceed 0.7
@@ -125,7 +126,8 @@ def _by_weights(fit: Fit) -> LeftOutFit | None:
     posterior, run, rows = fit.posterior, fit.convergence, fit.posterior.blueprint.rows
     counted = fit.recipe.weight_kind == "frequency" and WEIGHTS in rows.extras
     observations = rows.extras[WEIGHTS].sum() if counted else len(rows)
-    flattered = fit.recipe.parts.of_targets and observations <= FLATTERED_UP_TO_ROWS
+    enough = min(FLATTERED_UP_TO_ROWS, _ROWS_A_SCALE * (rows.X.shape[1] + _OTHER_SCALES))
+    flattered = fit.recipe.parts.of_targets and observations <= enough
     rough = run.approximate or run.max_rhat > 1.1 or len(posterior.draws) < 100
     if flattered or rough or (fit.recipe.weight_kind and not counted):
         return None

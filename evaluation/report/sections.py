@@ -285,10 +285,11 @@ def _sampling(fit: Findings) -> list[Block]:
             "The sooner it falls into the grey band, the more each draw is worth.",
         ),
     ]
-    count, plotted = len(scalar_chains(fit.monitored, 4)), fit.parts.traced(fit.monitored)
+    most = 2 if run.converged else 4
+    count, plotted = len(scalar_chains(fit.monitored, most)), fit.parts.traced(fit.monitored)
     for title, plot, caption in charts:
         if plot is not plots.plot_rank or sizes["chain"] > 1:
-            blocks.append(Chart(title, caption, on_axes(plot, plotted), count, (4.6, 2.4)))
+            blocks.append(Chart(title, caption, on_axes(plot, plotted, most=most), count, (4.6, 2.4)))
     return blocks
 
 

@@ -68,7 +68,7 @@ class Proposal(ABC):
     compiled: ClassVar[bool] = True
     """Whether Numba compiles it. That gains nothing where a call spends many evaluations."""
     uses_gradient: ClassVar[bool]
-    rough_gradient: ClassVar[bool] = False
+    rough_gradient: bool = False
     """Whether a gradient in single precision will do."""
     keeps_tuning: ClassVar[bool] = False
     """Whether the step size goes on adapting after warm-up, by ever smaller changes.

@@ -43,6 +43,7 @@ class Hamiltonian(GradientProposal):
     path_length : the mean length of a path, in units of the scales; each is jittered by half.
     max_steps : the most leapfrog steps in one path.
     scales : each element's rough posterior sd, if that is known, from which tuning starts.
+    rough_gradient : whether a path takes its gradients in single precision. Its test stays exact.
     """
 
     step_size: float | None = None
@@ -50,6 +51,7 @@ class Hamiltonian(GradientProposal):
     path_length: float = 2.0
     max_steps: int = 256
     scales: np.ndarray | None = field(default=None, repr=False, compare=False)
+    rough_gradient: bool = False
 
     kernel = staticmethod(_path)
     compiled = False

@@ -30,6 +30,7 @@ SHORT_PATHS = Hamiltonian(target_accept=0.82, path_length=1.8, max_steps=100)
 _FINE_PATHS = Hamiltonian(target_accept=0.95, path_length=1.8, max_steps=100)
 _LARGE_ROWS = 200
 _WALK_ROWS = 500
+_MANY_WEIGHTS = 500  # whose products take long enough to repay a second compilation
 _MOST_NUMBERS = 5e8
 
 
@@ -78,6 +79,7 @@ def _hamiltonian(problem: Problem, proposal: Hamiltonian = PATHS) -> Result:
         rows = 0 if layer.moving is None else problem.rows
         problem, climb = replace(problem, rows=rows, extra_work=layer.work(rows)), False
     else:
+        proposal = replace(proposal, rough_gradient=problem.parameters.size > _MANY_WEIGHTS)
         step = JointMetropolis(proposal=proposal, model=problem.model)
         # Warm-up finds a small table's posterior, unless flexible noise could pass for a good fit.
         climb = problem.rows > 1000 or (_large(problem) and bool(problem.noise_variables))
@@ -121,7 +123,9 @@ def _short_paths(problem: Problem, step: JointMetropolis, observations: int) -> 
     means, sds = parameters.guess
     means = np.where(np.isnan(means), parameters.flatten(parameters.initial), means)
     sds = np.where(np.isnan(sds), (1 + observations / 4 / sizes) ** -0.5, sds)
-    step.proposal = proposal = replace(SHORT_PATHS, scales=_of(step, problem, sds))
+    step.proposal = proposal = replace(
+        SHORT_PATHS, scales=_of(step, problem, sds), rough_gradient=step.proposal.rough_gradient
+    )
     points = [means + sds * rng.standard_normal(len(sds)) for rng in problem.generators(0)]
     plan = Plan("hamiltonian", tune=60, draws=280, thin=1, first_round=0, cap=25)
     # A slow run has some direction far wider than its scale, as where classes separate.

@@ -89,11 +89,11 @@ def free(
     columns: Sequence[Hashable],
     subgroups: np.ndarray,
     sample: Callable[[Blueprint], Fit],
-    paired: bool,
+    paired: Sequence[int],
 ) -> Freed:
     """`subgroups` marks the training rows of each, and `sample` fits a blueprint.
 
-    Columns that are `paired` also get the products of their lines.
+    If some inputs are `paired`, they alone are freed, with the products of their lines.
     """
     blueprint, encoder = fit.posterior.blueprint, fit.encoder
     rows, recipe = blueprint.rows, blueprint.recipe
@@ -101,6 +101,8 @@ def free(
     assert function is not None
     given, seen = function.given, in_network(blueprint)
     asked = seen & np.isin(encoder.owners_, [encoder.place(column) for column in columns])
+    if paired:
+        asked &= np.isin(np.arange(len(asked)), paired)
     others = seen & ~asked
     places = np.flatnonzero(asked & (np.ptp(rows.X, axis=0) > 0))
     dates, curves = asked & trend_inputs(blueprint), not function.linear
@@ -118,7 +120,7 @@ def free(
     # pass for the column itself, so r counts only as far as it does predict.
     skill = np.sum(rest.training * left, axis=0) / (np.sum(rest.training**2, axis=0) + 1e-12)
     owners = encoder.owners_[places]
-    first, second = np.nonzero(paired & (owners[:, None] < owners))
+    first, second = np.nonzero(bool(paired) & (owners[:, None] < owners))
 
     def raw(observed: Rows | None, changed: Rows, marks: np.ndarray) -> np.ndarray:
         X, q = changed.X[:, places], straight(changed)

@@ -38,7 +38,10 @@ def interactions(
         name: fit.setting(name, fit.encoder.setting(name, pd.Series(own)))
         for name, own in values.items()
     }
-    effects, every = effects._replace(together=columns, paired=True), np.ones((1, len(training)))
+    # Of a category's many levels, only the two that are compared need terms.
+    moved = np.concatenate([places[low != high] for places, (low, high) in settings.values()])
+    effects = effects._replace(together=columns, paired=tuple(moved.tolist()))
+    every = np.ones((1, len(training)))
     pairs, found = list(combinations(columns, 2)), []
     for first, second in pairs:
         places = np.r_[settings[first][0], settings[second][0]]

@@ -12,6 +12,7 @@ from pytensor.scalar import ScalarOp
 from scipy.special import cython_special
 
 from bayesmlp.inference.backend.machine.assembly import Code
+from bayesmlp.inference.backend.machine.series import LOG_ROOTS, PIVOT, erfcinv_series, erfcx_series
 
 type Operand = str | float
 DEAR = 20  # the cost of a function such as exp, in additions
@@ -197,6 +198,37 @@ class Arithmetic:
         small = self.compare("olt", self.call("fabs", x), 0.02)
         return self.switch(small, series, self.activation_tanh(x))
 
+    def _chebyshev(self, t: str, coefficients: Sequence[float]) -> str:
+        """By Clenshaw's recurrence."""
+        twice, last, before = self.mul(t, 2.0), self.named(0.0), self.named(0.0)
+        for coefficient in reversed(coefficients[1:]):
+            last, before = self.add(self.mul(twice, last), self.sub(coefficient, before)), last
+        return self.add(self.mul(t, last), self.sub(coefficients[0], before))
+
+    def _erfcx_of_size(self, x: Operand) -> str:
+        size = self.call("fabs", x)
+        t = self.sub(1.0, self.div(2 * PIVOT, self.add(size, PIVOT)))
+        return self.div(self._chebyshev(t, erfcx_series()), self.add(self.mul(size, 2.0), 1.0))
+
+    def erfcx(self, x: Operand) -> str:
+        own = self._erfcx_of_size(x)
+        mirrored = self.sub(self.mul(self.exp(self.mul(x, x)), 2.0), own)
+        return self.switch(self.compare("olt", x, 0.0), mirrored, own)
+
+    def erfc(self, x: Operand) -> str:
+        own = self.mul(self._erfcx_of_size(x), self.exp(self.mul(x, x, -1.0)))
+        return self.switch(self.compare("olt", x, 0.0), self.sub(2.0, own), own)
+
+    def erfcinv(self, y: Operand) -> str:
+        """Within 10⁻¹², which suits a quantile but leaves a tiny result no digits."""
+        is_upper = self.compare("ogt", y, 1.0)
+        tail = self.switch(is_upper, self.sub(2.0, y), y)
+        root = self.call("sqrt", self.sub(math.log(2), self.log(tail)))
+        low, high = LOG_ROOTS
+        t = self.mul(self.sub(self.log(root), (low + high) / 2), 2 / (high - low))
+        size = self.mul(root, self._chebyshev(self.at_most(t, 1.0), erfcinv_series()))
+        return self.switch(is_upper, self.mul(size, -1.0), size)
+
     @_in_doubles
     def special(self, *operands: Operand, name: str) -> str:
         """A function of `scipy.special`, one lane at a time."""
@@ -211,7 +243,8 @@ def operation(
 ) -> tuple[Callable[..., str], int] | None:
     """The method for a scalar `op` that gives `dtypes[-1]`, and its cost; or None.
 
-    A `shipped` model is known to lose nothing by two quicker forms, of tanh and of a sum.
+    A `shipped` model is known to lose nothing by some quicker forms: of tanh, of the error
+    functions and of a sum.
     """
     name = type(op).__name__
     cheap: dict[str, Callable[..., str]] = {
@@ -241,6 +274,8 @@ def operation(
         "Log1mexp": m.log1mexp,
         **{key: partial(m.call, key.lower()) for key in ("Sin", "Cos")},
     }
+    if shipped:
+        dear |= {"Erfc": m.erfc, "Erfcx": m.erfcx, "Erfcinv": m.erfcinv}
     if name == "Cast" and dtypes[0] == "float64" and dtypes[-1] in ("float16", "float32"):
         return None  # it rounds, and all of our numbers are doubles
     if name in cheap or name in dear:

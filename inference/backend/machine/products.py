@@ -69,6 +69,7 @@ def _vectors(length: int, lanes: int) -> Iterator[tuple[int, int]]:
     """Starts and widths that cover a length. Without AVX-512, only powers of two are fast."""
     start = 0
     while start < length:
-        width = min(lanes, 2 ** int(math.log2(length - start)))
+        rest = length - start
+        width = min(lanes, rest if "+avx512f" in host_features() else 2 ** int(math.log2(rest)))
         yield start, width
         start += width
