@@ -180,7 +180,7 @@ class Convergence:
             f"{self.sampler}: {self.chains} chains of {self.draws:,} draws, "
             f"thinned by {self.thin:,}",
             f"R-hat {self.max_rhat:.3f} (needs at most {MAX_RHAT})",
-            f"ESS {self.min_ess:,.0f} (needs at least {MIN_ESS})",
+            f"ESS {np.floor(self.min_ess):,.0f} (needs at least {MIN_ESS})",
         ]
         figures += [f"acceptance {self.acceptance:.2f}"] if np.isfinite(self.acceptance) else []
         figures += [f"{self.divergences:,} divergent"] if self.divergences else []

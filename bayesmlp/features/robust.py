@@ -41,7 +41,7 @@ class RobustScaler(Scaler):
             if lowest + shift > 0 and len(np.unique(x)) > 2:
                 self.warps_[column] = Warp(0.0, shift, lowest, 1.5 * float(abs(x).max()))
                 x = self.warps_[column](x)
-            own = Scaler("standard").fit(clipped_to_bulk(x[:, None]))
+            own = Scaler("standard").fit(clipped_to_bulk(x[:, None], reach=1))
             self.center_[column], self.scale_[column] = own.center_[0], own.scale_[0]
         self.clip_ = _CLIP
         self.note_ = (

@@ -14,7 +14,8 @@ from bayesmlp.families import Regression
 from bayesmlp.features.rows import WEIGHTS
 from bayesmlp.features.warps import Logit, Warp
 from bayesmlp.labels import quote
-from bayesmlp.models.infinite.search import Search, bulk
+from bayesmlp.models.infinite.search import Search
+from bayesmlp.models.views.inputs import clipped_to_bulk
 from bayesmlp.specification.request import Checked
 
 _SKEWED = 0.3
@@ -133,7 +134,7 @@ def choose_target(
     if not options[1:]:
         return options[0]
     search, encoded = new_search(), [option.encode(y) for option in options]
-    tame = np.any([(z == bulk(z)).ravel() for z, _ in encoded], axis=0)[search.few]
+    tame = np.any([(z == clipped_to_bulk(z)).ravel() for z, _ in encoded], axis=0)[search.few]
     rows, densities, misses = search.few[tame], [], []
     # The errors are those of what can be seen. Or else a long tail beyond a limit, which raises
     # the means of the measured rows, would count against the transform that is right about it.
@@ -158,7 +159,7 @@ def _candidates(family: Regression, table: Checked, shares: bool) -> list[Warp |
     values, sides = family.read(table.y).ravel(), family.sides(table.y).ravel()
     found: list[Warp | Logit] = []
     tail_is_hidden = 1 in split_limits(family.cells(table.y))[1]
-    if tail_is_hidden or scipy.stats.skew(bulk(values)) > _SKEWED:
+    if tail_is_hidden or scipy.stats.skew(clipped_to_bulk(values)) > _SKEWED:
         below, above = (_UNSEEN_RANGE if side in sides else 1 for side in (-1, 1))
         for warp in Warp.candidates(values):
             found.append(warp._replace(low=warp.low / below, high=warp.high * above))
@@ -185,7 +186,7 @@ def _left_out(search: Search, z: np.ndarray, sides: np.ndarray) -> tuple[np.ndar
 
 def _standardised(family: Regression, y: Target) -> Regression:
     """One wild value would otherwise squeeze all the others into a point."""
-    z = bulk(family.encode(y)[0])
+    z = clipped_to_bulk(family.encode(y)[0])
     sd = np.where(np.ptp(z, axis=0) > 0, z.std(axis=0), 1)
     return replace(
         family, center=family.center + family.scale * z.mean(axis=0), scale=family.scale * sd

@@ -98,7 +98,7 @@ def plot_agreement(means: xr.DataArray, *, xlabel: str, ax: Axes | None = None) 
     bars = axis.vlines(pooled, lower, upper, color=GREY, alpha=0.35, linewidth=2)
     for chain, own in enumerate(means.mean("draw") - pooled):
         (dots,) = axis.plot(pooled, own, ".", color=colour(chain), markersize=3.5)
-    axis.set(xlabel=xlabel, ylabel="One chain less all chains")
+    axis.set(xlabel=xlabel, ylabel="A chain's departure from it")
     entries = [(dots, "a chain's prediction"), (bars, "90% interval of the mean")]
     legend(axis, entries, loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2)
     return axis

@@ -263,8 +263,8 @@ def first_outputs(frame: pd.DataFrame, most: int) -> pd.DataFrame:
     return frame if frame.columns.nlevels == 1 else frame[list(split_outputs(frame))[:most]]
 
 
-def plot_means(means: pd.DataFrame, *, ylabel: str, ax: Axes | None = None) -> Axes:
-    """`mean`, `lower` and `upper` by a column's values, or a line for each by (value, visit)."""
+def plot_means(means: pd.DataFrame, *, ylabel: str, joined: bool, ax: Axes | None = None) -> Axes:
+    """`mean`, `lower` and `upper` by a column's values, or by (value, visit), perhaps `joined`."""
     axis, by_visit = panel(ax), means.index.nlevels > 1
     across = means.index.unique(level=-1)
     lines = list(means.groupby(level=0, sort=False)) if by_visit else [(None, means)]
@@ -273,7 +273,7 @@ def plot_means(means: pd.DataFrame, *, ylabel: str, ax: Axes | None = None) -> A
         shift = 0.3 * (number - (len(lines) - 1) / 2) / len(lines)
         x = across.get_indexer(own.index.get_level_values(-1)) + shift
         axis.vlines(x, own["lower"], own["upper"], color=colour(number))
-        (line,) = axis.plot(x, own["mean"], "o-" if by_visit else "o", color=colour(number))
+        (line,) = axis.plot(x, own["mean"], "o-" if joined else "o", color=colour(number))
         entries.append((line, literal(value)))
     label_categories(axis, across)
     axis.set(xlabel=name_of(across, ""), ylabel=literal(ylabel, 50))

@@ -60,12 +60,14 @@ class Subject(NamedTuple):
     """The column that a report is about: its `contrasts` and adjusted `means`, by its values.
 
     Where rows are repeated, it has both again by (value, `visit`), or else an `omission`.
+    The visits are `is_in_order` if it is known which came first.
     """
 
     column: Hashable
     contrasts: pd.DataFrame
     means: pd.DataFrame
     visit: Hashable = None
+    is_in_order: bool = False
     contrasts_by_visit: pd.DataFrame | None = None
     means_by_visit: pd.DataFrame | None = None
     omission: str = ""
@@ -151,6 +153,9 @@ class Findings:
     @property
     def targets(self) -> list[Hashable]:
         return list(self.training.y.columns)
+
+    def is_about(self, column: Hashable) -> bool:
+        return self.subject is not None and self.subject.column == column
 
     @property
     def judged(self) -> tuple[str, PredictedRows]:
@@ -289,13 +294,19 @@ def judge(fit: Findings, scores: pd.DataFrame) -> Verdict:
         if len(rows.y) < 30:
             findings.append("So few rows give only a rough idea of these scores.")
     headline, effects = _found(fit) if fit.signals is None else _signalled(fit, fit.signals)
+    answers: list[str] = []
     if fit.subject:
-        answer, lines = _answered(fit, fit.subject)
-        headline, effects = answer, [*lines, headline, *effects]
+        effects = [headline, *effects]
+        headline, answers = _answered(fit, fit.subject)
     if not (run.converged or run.approximate):
         headline = f"Provisional, since the chains have not converged. {headline}"
     found, trust = [*effects, *findings, *warnings], [run.verdict, *run.advice]
-    lines = [*fit.choices, *(found + trust if run.converged else trust + found), *fit.hints]
+    lines = [
+        *fit.choices,
+        *answers,
+        *(found + trust if run.converged else trust + found),
+        *fit.hints,
+    ]
     verdict = Verdict(run.verdict, lines, "caution", headline)
     if run.converged and not warnings:
         return replace(verdict, tone="good")
@@ -303,19 +314,42 @@ def judge(fit: Findings, scores: pd.DataFrame) -> Verdict:
 
 
 def _answered(fit: Findings, about: Subject) -> tuple[str, list[str]]:
-    """A headline on the report's own column, clear or not, and a line on each further contrast."""
-    meaning, lines = about.contrasts.attrs["meaning"].partition(". ")[0], []
-    for output, table in split_outputs(first_outputs(about.contrasts, MOST_OUTPUTS)).items():
-        for contrast, (mean, lower, upper) in table[["mean", "lower", "upper"]].iterrows():
-            size, low, high = supported([mean, lower, upper], lower, upper)
-            doubt = "" if lower > 0 or upper < 0 else ", so its direction is unclear"
+    """A headline on the report's own column, clear or not, and the further sentences on it."""
+    meaning = about.contrasts.attrs["meaning"].partition(". ")[0]
+
+    def sentences(contrasts: pd.DataFrame, where: str) -> list[str]:
+        found = []
+        for output, table in split_outputs(first_outputs(contrasts, MOST_OUTPUTS)).items():
             what = meaning if output is None else f"{meaning}, for {output},"
-            lines.append(
-                f"{about.column}, {contrast}: the {what} is {size} "
-                f"({fit.parts.percent} interval {low} to {high}){doubt}."
-            )
-    lines[6:] = [f"The first table has {len(lines) - 6} more."] if lines[6:] else []
-    return " ".join(lines[:2]), lines[2:]
+            for contrast, ends in table[["mean", "lower", "upper"]].dropna().iterrows():
+                size, low, high = supported(ends.tolist(), ends["lower"], ends["upper"])
+                is_clear = ends["lower"] > 0 or ends["upper"] < 0
+                found.append(
+                    f"{about.column}, {contrast}{where}: the {what} is {size} ({fit.parts.percent} "
+                    f"interval {low} to {high}){'' if is_clear else ', so its direction is unclear'}."
+                )
+        return found[:4] + [f"The first section has {len(found) - 4} more."] * (len(found) > 4)
+
+    by_visit = about.contrasts_by_visit
+    lines = sentences(about.contrasts, "" if by_visit is None else f", over every {about.visit}")
+    if by_visit is not None and about.is_in_order and len(by_visit):
+        last = by_visit.index[-1][1]
+        lines += sentences(by_visit.xs(last, level=1), f", at {about.visit} {last}")
+    for trend in fit.trends:
+        if fit.is_about(trend.column) and trend.is_ratio:
+            lines += _trend_lines(fit, trend, np.arange(len(trend.contrasts)) < 4)
+    return next(iter(lines), f"The fit gives no interval for {about.column}."), lines[1:]
+
+
+def _trend_lines(fit: Findings, trend: Trend, shown: np.ndarray) -> list[str]:
+    how, lines = "" if trend.curve is None else "on a straight trend, ", []
+    for contrast, row in trend.contrasts[shown].iterrows():
+        size, low, high = trend.rounded(row.tolist(), row["lower"], row["upper"])
+        lines.append(
+            f"{trend.column}, {contrast}: {how}the {trend.measure} is {size} "
+            f"({fit.parts.percent} interval {low} to {high})."
+        )
+    return lines
 
 
 def _found(fit: Findings) -> tuple[str, list[str]]:
@@ -327,15 +361,8 @@ def _found(fit: Findings) -> tuple[str, list[str]]:
     clear = [trend for trend in fit.trends if (trend.directions != "unclear").any()]
     bent, lines = [trend for trend in fit.trends if trend.departure], []
     for trend in clear:
-        if fit.subject and trend.column == fit.subject.column and not trend.is_ratio:
-            continue  # the headline has it
-        how = "" if trend.curve is None else "on a straight trend, "
-        for contrast, row in trend.contrasts[trend.directions != "unclear"].iterrows():
-            size, low, high = trend.rounded(row.tolist(), row["lower"], row["upper"])
-            lines.append(
-                f"{trend.column}, {contrast}: {how}the {trend.measure} is {size} "
-                f"({fit.parts.percent} interval {low} to {high})."
-            )
+        if not fit.is_about(trend.column):  # which has been answered
+            lines += _trend_lines(fit, trend, trend.directions != "unclear")
     lines[4:] = [f"The table below has {len(lines) - 4} more."] if lines[4:] else []
     lines += [
         f"The curve of {trend.column} clearly departs from its straight trend: it lies "

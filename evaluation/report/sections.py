@@ -78,11 +78,17 @@ def _effects(fit: Findings) -> list[Block]:
     words = zip(*(measure.split(" ") for measure in measures), strict=False)
     shared = " ".join(alike[0] for alike in takewhile(lambda own: len(set(own)) == 1, words))
     what = shared if len(measures) == 1 else f"{shared} (as listed)"
+    listed = [trend for trend in fit.trends if trend.is_ratio or not fit.is_about(trend.column)]
     table = pd.concat(
         trend.contrasts.assign(
             direction=trend.directions, of=trend.measure.removeprefix(shared)
-        ).set_axis([f"{trend.column}: {contrast}" for contrast in trend.contrasts.index])
-        for trend in fit.trends
+        ).set_axis(
+            [
+                f"{trend.column}: {contrast}{', trend' * bool(trend.departure)}"
+                for contrast in trend.contrasts.index
+            ]
+        )
+        for trend in listed or fit.trends
     )
     frame = table[["mean", "lower", "upper"]]
     frame.attrs["ratio"] = first.is_ratio
@@ -289,7 +295,9 @@ def _sampling(fit: Findings) -> list[Block]:
     count, plotted = len(scalar_chains(fit.monitored, most)), fit.parts.traced(fit.monitored)
     for title, plot, caption in charts:
         if plot is not plots.plot_rank or sizes["chain"] > 1:
-            blocks.append(Chart(title, caption, on_axes(plot, plotted, most=most), count, (4.6, 2.4)))
+            blocks.append(
+                Chart(title, caption, on_axes(plot, plotted, most=most), count, (4.6, 2.4))
+            )
     return blocks
 
 
@@ -298,7 +306,7 @@ def _agreement(fit: Findings) -> list[Block]:
         return []
     output = means["output"].item() if "output" in means.coords else None
     targets = [output] if output in fit.targets else fit.targets
-    label = _capitalised(fit.parts.predicted(targets, output).removeprefix("the "))
+    label = f"Prediction of {fit.parts.predicted(targets, output)}"
     caption = (
         "Each chain is one member of the ensemble, and each bar is a row. Where the dots fill "
         "their bar, its width comes from the differences between chains. With other chains, the "

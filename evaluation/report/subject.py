@@ -14,6 +14,7 @@ def subject_blocks(fit: Findings) -> list[Block]:
     if (about := fit.subject) is None:
         return []
     effect = f"The {about.contrasts.attrs['meaning']}. {about.contrasts.attrs['basis']}"
+    effect += " The reference is the first level, which a pandas Categorical can set."
     effect += " It is a cause only if the study's design makes it so."
     means = (
         f"Adjusted means: {about.means.attrs['meaning']}, with every training row set to each "
@@ -41,9 +42,8 @@ def _tables(frame: pd.DataFrame, name: str, caption: str, prob: float) -> list[B
         if own.index.nlevels > 1:
             labels = [f"{value}, at {own.index.names[1]} {visit}" for value, visit in own.index]
             table = table.set_axis(pd.Index(labels, name=own.index.names[0]))
-        blocks.append(
-            Table(table, caption + f" This is for {output}." * (output is not None), prob)
-        )
+        named = "" if output is None else f" This is for {output}."
+        blocks.append(Table(table, named.strip() if blocks else caption + named, prob))
     return blocks
 
 
@@ -53,7 +53,9 @@ def _charts(about: Subject, means: pd.DataFrame, percent: str) -> list[Block]:
     for output, own in split_outputs(first_outputs(means, MOST_OUTPUTS)).items():
         label = what if output is None else f"{what}: {output}"
         if np.isfinite(own["mean"]).any():
-            draw = on_axes(plot_means, own, ylabel=label[0].upper() + label[1:])
+            draw = on_axes(
+                plot_means, own, ylabel=label[0].upper() + label[1:], joined=about.is_in_order
+            )
             caption = f"Each bar is a {percent} interval."
             blocks.append(Chart("Adjusted means", caption, draw, size=(6.5, 3.4)))
     return blocks

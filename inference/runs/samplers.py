@@ -109,7 +109,7 @@ def _preconditioned(problem: Problem) -> Result:
     # More rows pin the weights more tightly, so a chain takes longer to find a good fit.
     wanted = np.clip(8 * np.sqrt(problem.rows), 120, 200)
     paths = int(np.clip(_affordable(problem, 10, 0) / 90, 80, wanted))
-    plan = Plan("preconditioned", paths * 2 // 5, paths * 3 // 5, thin=1, first_round=0, cap=2)
+    plan = Plan("preconditioned", paths * 2 // 5, paths * 3 // 5, thin=1, first_round=0, cap=0.6)
     tune = plan.tune if problem.lengths.tune is None else problem.lengths.tune
     return run_step(problem, step, close_fits(problem, step.density, min(20 * tune, 5000)), plan)
 

@@ -9,6 +9,9 @@ import numpy as np
 ACTIVATION_GAINS = {"relu": 2**0.5, "smooth_relu": 2**0.5, "sigmoid": 1.0, "tanh": 1.0}
 """The factor that keeps a signal's variance from one layer to the next."""
 
+VAGUE_NOISE = 0.5, 1e-4
+"""α₀ and β₀ of a weak prior on σ², the second as a share of the variance of y."""
+
 
 def lookup[T](table: Mapping[str, T], key: str, option: str) -> T:
     """Return `table[key]`, or say which values the option takes."""

@@ -9,14 +9,19 @@ import numpy as np
 import scipy
 
 from bayesmlp.models.defaults.limit import class_log_likelihood, kernel
-from bayesmlp.models.defaults.options import check_arrays, checked_options, layer_widths
+from bayesmlp.models.defaults.options import (
+    VAGUE_NOISE,
+    check_arrays,
+    checked_options,
+    layer_widths,
+)
 from bayesmlp.models.fitting.building import current
 from bayesmlp.models.fitting.marginal import Marginal
 
 # The search costs the cube of its rows, so it sees a fixed sample of a taller table.
 _REGRESSION_ROWS, _CLASSIFICATION_ROWS = 400, 200
 _LINEAR_GAIN = 0.3
-_VAGUE_ALPHA, _VAGUE_BETA = 0.5, 1e-4
+_VAGUE_ALPHA, _VAGUE_BETA = VAGUE_NOISE
 _CLEAR, _DECISIVE = 2.0, 5.0  # in log marginal likelihood
 
 

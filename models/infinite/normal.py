@@ -11,7 +11,8 @@ from bayesmlp.models.fitting.propagation import LEAST_NOISE, MOST_OUTPUTS
 from bayesmlp.models.infinite.noise.factors import LeftOutErrors
 from bayesmlp.models.infinite.noise.spread import Spread, tails
 from bayesmlp.models.infinite.scales import ScalePosterior, Targets
-from bayesmlp.models.infinite.search import Found, Search, Working, bulk
+from bayesmlp.models.infinite.search import Found, Search, Working
+from bayesmlp.models.views.inputs import clipped_to_bulk
 
 _GAP_SHARES = 0.5 ** np.arange(6)
 _OUTLYING = 4.5  # in sds: a row beyond it gets the variance that brings it back to there
@@ -26,13 +27,17 @@ class NormalSearch:
     """
 
     def __init__(self, search: Search, y: np.ndarray) -> None:
-        self.search, self.sample, self.offset = search, search.sample, bulk(y).mean(axis=0)
-        self.unit = float(np.sqrt(bulk(y).var(axis=0).mean())) or 1.0
+        self.search, self.sample, self.offset = (
+            search,
+            search.sample,
+            clipped_to_bulk(y).mean(axis=0),
+        )
+        self.unit = float(np.sqrt(clipped_to_bulk(y).var(axis=0).mean())) or 1.0
         self.y = (y - self.offset) / self.unit
         rows, self.logs = self.sample.rows, search.quick(self.y).logs
         self.factors, self.own = np.ones(len(rows)), np.ones(self.y[rows].shape)
-        self._round(bulk(self.y)[rows], steps=0 if len(rows) == len(search.few) else 8)
-        has_changed = np.log(self.factors).std() > 0.15 or np.any(bulk(self.y) != self.y)
+        self._round(clipped_to_bulk(self.y)[rows], steps=0 if len(rows) == len(search.few) else 8)
+        has_changed = np.log(self.factors).std() > 0.15 or np.any(clipped_to_bulk(self.y) != self.y)
         self._round(self.y[rows], steps=5 if has_changed else 0)
         # The sampler will see the last factors, so σ and the errors must go with those.
         counts = self.sample.counts[: len(rows)]

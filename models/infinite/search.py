@@ -14,6 +14,7 @@ from bayesmlp.models.infinite.noise.spread import Spread
 from bayesmlp.models.infinite.sample import Sample
 from bayesmlp.models.infinite.scales import INTERCEPT_VARIANCE, ScalePosterior, Scales, Targets
 from bayesmlp.models.kernels.kernel import Kernel, KernelFamily, Pairs
+from bayesmlp.models.views.inputs import clipped_to_bulk
 
 _QUICK_ROWS = 250
 
@@ -68,12 +69,6 @@ class Found(NamedTuple):
         return self.working.white
 
 
-def bulk(y: np.ndarray) -> np.ndarray:
-    """y, with its wild values moved to the edge of the others."""
-    low, high = np.quantile(y, [0.05, 0.95], axis=0, method="nearest")
-    return np.where(high > low, np.clip(y, 3 * low - 2 * high, 3 * high - 2 * low), y)
-
-
 class Search:
     """The scales are first fitted to a `few` rows, from where the whole sample needs few steps."""
 
@@ -105,7 +100,7 @@ class Search:
 
     def _quick_posterior(self, y: np.ndarray) -> ScalePosterior:
         counts = self.sample.counts[: len(self.few)]
-        outputs = bulk(y).reshape(len(y), -1).T
+        outputs = clipped_to_bulk(y).reshape(len(y), -1).T
         targets = [Targets.of(each[self.few], counts) for each in outputs[:MOST_OUTPUTS]]
         return ScalePosterior(self.few_pairs, targets)
 

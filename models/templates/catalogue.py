@@ -5,6 +5,8 @@ Saved models rely on what each name means, so a changed prior or likelihood need
 
 from typing import NamedTuple
 
+from bayesmlp.models.defaults.options import VAGUE_NOISE
+
 
 class Prior(NamedTuple):
     """`module` has the function NAME_network, and NAME_line if it has one without hidden layers."""
@@ -16,7 +18,7 @@ class Prior(NamedTuple):
     """Whether it finds its own scales, as the defaults do. No τ₀ is then searched for, and
     two classes share one output."""
     class_scale: float = 1.0
-    noise_prior: tuple[float, float] = (0.5, 1e-4)
+    noise_prior: tuple[float, float] = VAGUE_NOISE
     """In place of that search: τ₀ for classes, and the prior of σ² on a standardised target."""
     finite: bool = True
     """Whether it has layers and an activation. Otherwise it has fixed features."""

@@ -127,7 +127,9 @@ class Inputs(NamedTuple):
         offsets, some = np.zeros(X.shape[1]), X[:: max(1, len(X) // 5000)]
         for place in np.flatnonzero(measured[:given] & (days == 0)):
             offsets[place] = log_offset(some[:, place] - lowest[place])
-        bulk = clipped_to_bulk(np.hstack([_warped(some, lowest, offsets), some[:, offsets > 0]]))
+        bulk = clipped_to_bulk(
+            np.hstack([_warped(some, lowest, offsets), some[:, offsets > 0]]), reach=1
+        )
         spreads = bulk.std(axis=0)
         spreads[: X.shape[1]][~measured] = (highest - lowest)[~measured]
         spreads[given : X.shape[1]] = np.where(is_wave, np.sqrt(0.5), 1)  # that of a whole wave
@@ -243,10 +245,14 @@ def _warped(X: np.ndarray, lowest: np.ndarray, offsets: np.ndarray) -> np.ndarra
     return X
 
 
-def clipped_to_bulk(X: np.ndarray) -> np.ndarray:
-    """For a mean and an sd: a lone wild cell would squeeze all the others into one point."""
-    low, high = np.quantile(X, [0.05, 0.95], axis=0)
-    return np.where(high > low, np.clip(X, 2 * low - high, 2 * high - low), X)
+def clipped_to_bulk(X: np.ndarray, reach: float = 2) -> np.ndarray:
+    """For a mean and an sd: a lone wild cell would squeeze all the others into one point.
+
+    A value may lie beyond the middle nine tenths of its column by `reach` times their span.
+    """
+    low, high = np.quantile(X, [0.05, 0.95], axis=0, method="nearest")
+    margin = reach * (high - low)
+    return np.where(high > low, np.clip(X, low - margin, high + margin), X)
 
 
 def log_offset(x: np.ndarray) -> float:

@@ -18,7 +18,7 @@ from bayesmlp.models import regression_model
 from bayesmlp.models.reductions.output_layer import output_layer
 from benchmarks import calibration
 
-THIN = {"metropolis": 40, "langevin": 10, "hamiltonian": 2, "nuts": 1}
+THIN = {"metropolis": 40, "langevin": 10, "hamiltonian": 2, "preconditioned": 1, "nuts": 1}
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(8, 2))
 Y = X @ [1.0, -0.5] + 0.3 + 0.5 * RNG.normal(size=8)
@@ -153,7 +153,7 @@ def z_against_nuts(summaries):
     )
 
 
-@pytest.mark.parametrize("sampler", ["metropolis", "langevin", "hamiltonian"])
+@pytest.mark.parametrize("sampler", ["metropolis", "langevin", "hamiltonian", "preconditioned"])
 def test_sampler_agrees_with_nuts_on_a_network(sampler):
     assert z_against_nuts(network_summaries(sampler)) < 4
 

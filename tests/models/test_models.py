@@ -1,7 +1,7 @@
 import numpy as np
 import pymc as pm
 import pytest
-from scipy import special, stats
+from scipy import linalg, special, stats
 
 from bayesmlp.inference.parameters import Parameters, interpreted
 from bayesmlp.models import (
@@ -232,6 +232,33 @@ def test_the_adaptive_prior_is_a_line_plus_curves_plus_the_network():
         *(stats.halfnorm.logpdf(w[name]) for name in scales),
         stats.invgamma.logpdf(w["sigma2"], 3, scale=0.5),
         stats.norm.logpdf(X[:, 0], f, np.sqrt(w["sigma2"])),
+    ]
+    assert logp == pytest.approx(sum(term.sum() for term in terms))
+
+
+def test_the_deep_prior_is_a_line_plus_scaled_layers_on_partly_whitened_columns():
+    rng = np.random.default_rng(2)
+    X = rng.normal(size=(60, 1)) + 0.1 * rng.normal(size=(60, 3))
+    y, options = X[:, 0], {"hidden_layer_sizes": (5, 2), "prior": "deep", "noise_prior": (3, 0.5)}
+    w, logp = softplus_point(regression_model(X, y, **options))
+    share, covariance = special.expit(w["whitening_interval__"]), np.cov(X.T)
+    covariance = covariance / np.trace(covariance) * 3 + 1e-4 * np.eye(3)
+    h = X @ linalg.fractional_matrix_power(covariance, -share / 2) * w["relevance"]
+    for layer in "12":
+        z = 1.25 * w[f"scale{layer}"] * h @ w[f"W{layer}"] / np.sqrt(h.shape[1]) + w[f"b{layer}"]
+        h = np.sqrt(2) * ACTIVATIONS["smooth_relu"](z) - 0.5
+    f = X @ (w["line_raw"] * w["line_scale"] * w["relevance"] / np.sqrt(3))
+    f += 1.25 * w["network_scale"] * h @ w["W3"] / np.sqrt(2) + 3 * w["b3"]
+    g = stats.zscore(X) @ w["noise_slopes"] + w["noise_trend"] * f / np.hypot(1, f / 3)
+    scales = ("line_scale", "network_scale", "relevance", "scale1", "scale2")
+    terms = [
+        *(stats.norm.logpdf(w[name]) for name in w if name[0] in "Wb" or name == "line_raw"),
+        *(stats.halfnorm.logpdf(w[name]) for name in scales),
+        stats.invgamma.logpdf(w["sigma2"], 3, scale=0.5),
+        stats.gamma.logpdf(w["nu_excess"], 3, scale=2),
+        stats.norm.logpdf(w["noise_slopes"], 0, 0.15 / np.sqrt(3)),
+        stats.norm.logpdf(w["noise_trend"], 0, 0.15),
+        stats.t.logpdf(y, 4 + w["nu_excess"], f, np.sqrt(w["sigma2"]) * np.exp(g)),
     ]
     assert logp == pytest.approx(sum(term.sum() for term in terms))
 

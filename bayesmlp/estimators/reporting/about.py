@@ -33,18 +33,27 @@ def subject(effects: Effects, column: Hashable, prob: float) -> Subject:
         )
     except ValueError as error:  # the design may not tell that interaction from another column
         return found._replace(omission=f"{column} by {visit}: {error}")
-    rare = rare_levels(fit, visit, every_value=True)
+    rare, order = rare_levels(fit, visit, every_value=True), _order(fit, visit)
     contrasts, means = (own.drop(index=rare, level=1, errors="ignore") for own in by_visit)
-    return found._replace(visit=visit, contrasts_by_visit=contrasts, means_by_visit=means)
+    if order:
+        contrasts, means = (own.reindex(order, level=1) for own in (contrasts, means))
+    return found._replace(
+        visit=visit,
+        is_in_order=order is not None,
+        contrasts_by_visit=contrasts,
+        means_by_visit=means,
+    )
 
 
 def compared_values(fit: Fit, column: Hashable) -> list:
-    """Those that `effect` compares, less any level that could identify someone."""
+    """Its levels or its few values, less any that could identify someone; or else its quartiles."""
     fit.encoder.check_has_features()
     fit.encoder.place(column)
-    rare = rare_levels(fit, column)
     seen = fit.values(column, fit.posterior.blueprint.rows)
-    values = [value for value in usual_values(seen) if value not in rare]
+    values, rare = usual_values(seen), rare_levels(fit, column)
+    if seen.dtype.kind == "f" and seen.nunique() <= MOST_LEVELS:  # as arms coded 1 to 4 are
+        values, rare = sorted(seen.dropna().unique()), rare_levels(fit, column, every_value=True)
+    values = [value for value in values if value not in rare]
     if len(values) < 2:
         raise ValueError(
             f"A report shows no level with fewer than {FEWEST_ROWS} rows, which leaves nothing of "
@@ -53,14 +62,33 @@ def compared_values(fit: Fit, column: Hashable) -> list:
     return values
 
 
+def _finest_groups(fit: Fit) -> np.ndarray:
+    """Patients, and not their sites."""
+    rows = fit.posterior.blueprint.rows
+    groupings = rows.extras["groups"].reshape(len(rows), -1).T
+    return max(groupings, key=lambda own: len(np.unique(own)))
+
+
+def _order(fit: Fit, visit: Hashable) -> list | None:
+    """Words in the order in which every group's rows have them, or None if there is no such order.
+
+    Numbers and dates are in order already, and give an empty list.
+    """
+    visits = fit.values(visit, fit.posterior.blueprint.rows)
+    if not isinstance(visits.dtype, pd.CategoricalDtype):
+        return []
+    groups, words = _finest_groups(fit), visits.astype(object)
+    places = words.groupby(groups).cumcount().groupby(words).mean().sort_values()
+    steps = words.map(places).groupby(groups).diff().dropna()
+    return places.index.tolist() if np.mean(steps < 0) <= _REPEATED else None
+
+
 def _visit(fit: Fit, about: Hashable) -> Hashable | None:
     """The column that tells a group's rows apart, with the fewest values, if rows are repeated."""
     rows = fit.posterior.blueprint.rows
     if "groups" not in rows.extras:
         return None
-    groupings = rows.extras["groups"].reshape(len(rows), -1).T
-    groups = max(groupings, key=lambda own: len(np.unique(own)))  # patients, and not their sites
-    counts = {}
+    groups, counts = _finest_groups(fit), {}
     for column in fit.encoder.columns_:
         values = fit.values(column, rows)
         repeats = pd.DataFrame({"group": groups, "value": values}).duplicated().mean()

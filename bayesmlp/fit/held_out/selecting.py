@@ -1,5 +1,6 @@
 """`hidden_layer_sizes="auto"`: the default model or the deep network, by held-out training rows."""
 
+import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from copy import deepcopy
@@ -30,7 +31,8 @@ _FOLDS, _LEAST_ROWS = 4, 40
 _USUAL_RUN, _SHORT_RUN, _LONG_RUN = Lengths(2, 100), Lengths(2, 55, tune=45), Lengths(draws=70)
 # The network's lead, in standard errors: below the first it has lost, and from the last it has won.
 # In between another fold is tried. After the last fold, the middle one decides.
-_HOPELESS, _CLEAR, _DECISIVE = -0.5, 1.0, 2.5
+_HOPELESS, _CLEAR, _DECISIVE = -0.5, 1.5, 2.5
+_DECISIVE_ROWS = 30  # with fewer, a standard error is too rough to stop on
 _MARGIN = 0.01  # of a row's log density, or of the RMSE: a smaller gain is not worth a network
 _PROMISE = 0.1  # the log density that a longer run must promise to gain
 _OF_ONE_MODEL = ("prior", "prior_scale", "fan_in", "activation")
@@ -57,7 +59,8 @@ def select(request: Request, lengths: Lengths, sample: Sample, progress: Progres
     if obstacle := _obstacle(usual):
         return Selection(_remarked(usual, f"The deep network was not tried, since {obstacle}."))
     layers = {"hidden_layer_sizes": PRIORS["deep"].layers}
-    deep = draw_up(request._replace(options=options | layers, encoder=unfitted))
+    with warnings.catch_warnings(action="ignore"):  # the same table has warned once
+        deep = draw_up(request._replace(options=options | layers, encoder=unfitted))
     if deep.recipe.options["prior"] != "deep":
         return Selection(_remarked(usual, "The deep network was not tried on so large a table."))
 
@@ -72,7 +75,7 @@ def select(request: Request, lengths: Lengths, sample: Sample, progress: Progres
     of_usual = [scores(usual, 0, _USUAL_RUN)]
     held_out = _joined(of_usual, [scores(deep, 0, _SHORT_RUN)])
     lead = _lead(held_out, usual.rows)
-    wins = lead >= _DECISIVE
+    wins = _is_decisive(held_out, lead)
     if not wins and _is_promising(held_out, lead):
         of_deep: list[pd.DataFrame] = []
         for fold in range(len(splits)):
@@ -80,16 +83,21 @@ def select(request: Request, lengths: Lengths, sample: Sample, progress: Progres
             of_deep.append(scores(deep, fold, _LONG_RUN))
             held_out = _joined(of_usual, of_deep)
             lead = _lead(held_out, usual.rows)
-            if not _HOPELESS <= lead < _DECISIVE:
+            if lead < _HOPELESS or _is_decisive(held_out, lead):
                 break
         wins = lead >= _CLEAR
     means = held_out.apply(np.average, weights=_weights(usual.rows)[held_out.index])
-    winner = _remarked(deep if wins else usual, _comparison(means, len(held_out), manner, wins))
+    remark = _comparison(means, len(held_out), manner, wins, pooled=usual.rows.y[0].size > 1)
+    winner = _remarked(deep if wins else usual, remark)
     return Selection(winner, means["deep" if wins else "usual"].get("covered", np.nan))
 
 
 def _joined(of_usual: list[pd.DataFrame], of_deep: list[pd.DataFrame]) -> pd.DataFrame:
     return pd.concat({"usual": pd.concat(of_usual), "deep": pd.concat(of_deep)}, axis=1)
+
+
+def _is_decisive(held_out: pd.DataFrame, lead: float) -> bool:
+    return lead >= _DECISIVE and len(held_out) >= _DECISIVE_ROWS
 
 
 def _is_promising(held_out: pd.DataFrame, lead: float) -> bool:
@@ -100,7 +108,7 @@ def _is_promising(held_out: pd.DataFrame, lead: float) -> bool:
     means = held_out.mean()
     room = means["deep", "log density"] - means["deep", "one chain"]
     gain = means["deep", "log density"] - means["usual", "log density"]
-    return bool(lead >= _CLEAR or gain + 3 * room >= _PROMISE)
+    return bool(lead >= 1 or gain + 3 * room >= _PROMISE)
 
 
 def _check_open(request: Request) -> None:
@@ -135,7 +143,8 @@ def _splits(blueprint: Blueprint) -> tuple[Splits, str]:
 
     rows, encoder = blueprint.rows, blueprint.recipe.encoder
     groups = _groups(rows)
-    together = ", in whole groups" * (groups is not None)
+    together = ", in whole groups" if groups is not None else ", of known groups"
+    together *= "groups" in rows.extras
     if Date.kind in encoder.kinds_:
         times = pd.Series(rows.X[:, encoder.groups_[encoder.kinds_.index(Date.kind)][0]])
         times = times if groups is None else times.groupby(groups).transform("median")
@@ -196,12 +205,14 @@ def _lead(held_out: pd.DataFrame, rows: Rows) -> float:
     return float(np.nan_to_num((means / errors).mean(skipna=False), nan=-np.inf))
 
 
-def _comparison(means: pd.Series, count: int, manner: str, wins: bool) -> str:
+def _comparison(means: pd.Series, count: int, manner: str, wins: bool, pooled: bool) -> str:
+    rmse = "a standardised RMSE" if pooled else "an RMSE"
+
     def scores(model: str) -> str:
         own = means[model]
         squares = own.get("squared error")
-        error = "" if squares is None else f" and an RMSE of {np.sqrt(squares):.3g}"
-        return f"a log density of {own['log density']:.3f}{error}"
+        error = "" if squares is None else f" and {rmse} of {np.sqrt(squares):.3g}"
+        return f"a log density of {own['log density']:.3g}{error}"
 
     outcome = "The network clearly wins" if wins else "The network is not clearly better"
     return (

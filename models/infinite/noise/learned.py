@@ -20,6 +20,7 @@ import pytensor.tensor as pt
 import xarray as xr
 from pytensor.tensor import TensorVariable as Tensor
 
+from bayesmlp.models.defaults.options import VAGUE_NOISE
 from bayesmlp.models.fitting.beforehand import Draft
 from bayesmlp.models.fitting.building import (
     Build,
@@ -35,7 +36,7 @@ from bayesmlp.models.infinite.finding import find
 from bayesmlp.models.infinite.noise.factors import LeftOutErrors, NoiseFactors
 from bayesmlp.models.parts.freed import LeftOut
 
-_WEAK_ALPHA, _WEAK_BETA = 0.5, 1e-4  # the second as a share of the variance of y
+_WEAK_ALPHA, _WEAK_BETA = VAGUE_NOISE
 _DOUBT_IN_DESIGNS = 2.0  # what the scatter of σ in simulated designs asked for
 
 

@@ -9,11 +9,13 @@ import pymc as pm
 import pytensor
 import pytensor.tensor as pt
 import pytest
-from scipy import special
+from scipy import linalg, special
 
 from bayesmlp.inference.backend.compiled import Program
+from bayesmlp.inference.backend.kronecker import Kronecker, blocks_of
 from bayesmlp.inference.backend.machine import assembly
 from bayesmlp.inference.backend.machine.cholesky import InverseRoot
+from bayesmlp.inference.backend.standing import Standing
 from bayesmlp.inference.density import LogDensity
 from bayesmlp.inference.parameters import Parameters, interpreted
 from bayesmlp.models import classification_model, regression_model
@@ -200,3 +202,57 @@ def test_a_model_of_another_kind_and_a_parameter_out_of_range(quick_backend):
     density = pickle.loads(cloudpickle.dumps(density_of(model)))
     assert_matches_pymc(model, density)
     assert not np.isfinite(density(np.array([-1.0, 0, 0]))[0])
+
+
+@pytest.mark.parametrize(
+    ("name", "x", "tolerance"),
+    [
+        ("erfc", np.r_[np.linspace(-30, 26, 999), np.inf, -np.inf, np.nan], {"rtol": 1e-12}),
+        ("erfcx", np.r_[np.linspace(-26, 60, 999), 1e9, np.inf, -np.inf, np.nan], {"rtol": 1e-12}),
+        ("erfcinv", np.r_[np.geomspace(1e-300, 1, 99), np.linspace(-1, 3, 401)], {"atol": 1e-12}),
+    ],
+)
+def test_the_error_functions_of_a_shipped_model_are_scipys(name, x, tolerance):
+    given = pt.dvector()
+    bound = Program([getattr(pt, name)(given)], {given: x.shape}, Standing(shipped=True)).bind()
+    assert "routine" not in bound.machine.text
+    np.testing.assert_allclose(bound(x[None])[0], getattr(special, name)(x), **tolerance)
+
+
+@pytest.mark.parametrize("rows", [37, 1100])
+def test_a_rough_gradient_is_close_and_the_value_beside_it_is_exact(rows):
+    X, groups = normals((rows, 3)), np.arange(rows) % 7
+    model = regression_model(X, X[:, 0], prior="deep", hidden_layer_sizes=(19, 5), groups=groups)
+    parameters = Parameters(model)
+    exact, rough = (
+        LogDensity(model, parameters.shapes, gradient=True, rough=own) for own in (False, True)
+    )
+    q = parameters.scattered(np.random.default_rng(0))
+    expected, found = exact(q), rough(q)
+    assert not rough.falls_back
+    assert found[0] == pytest.approx(expected[0], rel=1e-13)
+    assert 1e-10 < np.abs(found - expected).max() / np.abs(expected[1:]).max() < 1e-5
+
+
+def test_a_path_with_a_kronecker_mass_is_that_of_the_full_matrix_and_can_be_retraced():
+    X = normals((30, 3))
+    model = regression_model(X, X[:, 0], hidden_layer_sizes=(4, 2), activation="tanh")
+    parameters = Parameters(model)
+    density = LogDensity(model, parameters.shapes, gradient=True, rough=True)
+    size, blocks = parameters.size, blocks_of(density.shapes)
+    assert [(own.rows, own.columns) for own in blocks] == [(4, 4), (5, 2), (3, 1)]
+    factors = [np.cov(normals((n, 9), n)).reshape(n, n) for own in blocks for n in own[1:]]
+    values = np.concatenate([np.full(size, 1e-4), *map(np.ravel, factors)])
+    pairs = zip(factors[::2], factors[1::2], strict=True)
+    full = 1e-4 * linalg.block_diag(*(np.kron(*pair) for pair in pairs), 1)
+    start, velocity = parameters.scattered(np.random.default_rng(0)), 0.01 * normals(size)
+    np.testing.assert_allclose(Kronecker(size, blocks, values).times(start), full @ start)
+
+    q, v = start, velocity
+    for _ in range(20):
+        q = q + v
+        v = v + full @ density(q)[1:]
+    end, last, there = density.leapfrog(start, velocity, values, 20, blocks)
+    np.testing.assert_allclose([end, last], [q, v], atol=1e-8)
+    back = density.leapfrog(end, full @ there[1:] - last, values, 20, blocks)[0]
+    np.testing.assert_allclose(back, start, atol=1e-8)

@@ -11,6 +11,8 @@ from sklearn.gaussian_process import kernels
 import bayesmlp
 import bayesmlp.models as bm
 from bayesmlp import BayesianMLPRegressor
+from bayesmlp.models.functions import infinite
+from bayesmlp.models.kernels.either import usual_kernel
 from bayesmlp.models.kernels.kernel import KernelFamily, Pairs
 from bayesmlp.models.views.inputs import Inputs
 
@@ -186,3 +188,9 @@ def test_a_period_and_an_own_term_forecast_and_are_saved(write, tmp_path):
 def test_a_mistaken_kernel_is_refused(write, kernel, message):
     with pytest.raises(ValueError, match=message):
         fitted(write, kernel)
+
+
+def test_the_template_spells_out_the_usual_kernel(monkeypatch):
+    monkeypatch.setattr(infinite.bm, "gaussian_process", lambda inputs, kernel, outputs: kernel)
+    spelled = infinite.infinite_network(None, (), 1.0, given_scale=False)
+    assert repr(spelled.candidates()) == repr(usual_kernel().candidates())
