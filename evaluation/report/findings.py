@@ -324,9 +324,10 @@ def _answered(fit: Findings, about: Subject) -> tuple[str, list[str]]:
             for contrast, ends in table[["mean", "lower", "upper"]].dropna().iterrows():
                 size, low, high = supported(ends.tolist(), ends["lower"], ends["upper"])
                 is_clear = ends["lower"] > 0 or ends["upper"] < 0
+                doubt = "" if is_clear else ", so its direction is unclear"
                 found.append(
                     f"{about.column}, {contrast}{where}: the {what} is {size} ({fit.parts.percent} "
-                    f"interval {low} to {high}){'' if is_clear else ', so its direction is unclear'}."
+                    f"interval {low} to {high}){doubt}."
                 )
         return found[:4] + [f"The first section has {len(found) - 4} more."] * (len(found) > 4)
 

@@ -60,7 +60,7 @@ def test_chains_in_different_modes_warn_once_with_their_movement_and_coverage(ch
 
 
 def test_the_chosen_network_is_an_ordinary_fit(chosen, tmp_path):
-    (model, _), (X, y) = chosen, ridge(40, seed=1)
+    model, X = chosen[0], ridge(40, seed=1)[0]
     model.save(tmp_path / "model.nc")
     again = load(tmp_path / "model.nc")
     np.testing.assert_array_equal(again.predict(X), model.predict(X))

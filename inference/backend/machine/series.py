@@ -4,7 +4,7 @@ import math
 from functools import cache
 
 import numpy as np
-from numpy.polynomial import chebyshev
+from numpy.polynomial import Chebyshev
 from scipy import special
 
 PIVOT = 3.75
@@ -20,7 +20,7 @@ def erfcx_series() -> list[float]:
         x = PIVOT * (1 + t) / (1 - t)
         return (1 + 2 * x) * special.erfcx(x)
 
-    return chebyshev.chebinterpolate(scaled, 22).tolist()
+    return Chebyshev.interpolate(scaled, 22).coef.tolist()
 
 
 @cache
@@ -31,4 +31,4 @@ def erfcinv_series() -> list[float]:
         root = np.exp(np.interp(t, [-1, 1], LOG_ROOTS))
         return -special.ndtri_exp(-(root**2)) / math.sqrt(2) / root
 
-    return chebyshev.chebinterpolate(scaled, 28).tolist()
+    return Chebyshev.interpolate(scaled, 28).coef.tolist()
