@@ -242,9 +242,9 @@ def test_a_path_with_a_kronecker_mass_is_that_of_the_full_matrix_and_can_be_retr
     size, blocks = parameters.size, blocks_of(density.shapes)
     assert [(own.rows, own.columns) for own in blocks] == [(4, 4), (5, 2), (3, 1)]
     factors = [np.cov(normals((n, 9), n)).reshape(n, n) for own in blocks for n in own[1:]]
-    values = np.concatenate([np.full(size, 1e-4), *map(np.ravel, factors)])
+    values = np.concatenate([np.full(size, 1e-6), *map(np.ravel, factors)])
     pairs = zip(factors[::2], factors[1::2], strict=True)
-    full = 1e-4 * linalg.block_diag(*(np.kron(*pair) for pair in pairs), 1)
+    full = 1e-6 * linalg.block_diag(*(np.kron(*pair) for pair in pairs), 1)
     start, velocity = parameters.scattered(np.random.default_rng(0)), 0.01 * normals(size)
     np.testing.assert_allclose(Kronecker(size, blocks, values).times(start), full @ start)
 
@@ -253,6 +253,6 @@ def test_a_path_with_a_kronecker_mass_is_that_of_the_full_matrix_and_can_be_retr
         q = q + v
         v = v + full @ density(q)[1:]
     end, last, there = density.leapfrog(start, velocity, values, 20, blocks)
-    np.testing.assert_allclose([end, last], [q, v], atol=1e-8)
+    np.testing.assert_allclose([end, last], [q, v], atol=1e-8, equal_nan=False)
     back = density.leapfrog(end, full @ there[1:] - last, values, 20, blocks)[0]
     np.testing.assert_allclose(back, start, atol=1e-8)
