@@ -81,7 +81,7 @@ class Convergence:
     separate_modes: bool = False
     interrupted: bool = False
     chain_error: float = np.nan
-    held_out_coverage: float = np.nan
+    held_out_coverage: float | None = None
 
     @property
     def converged(self) -> bool:
@@ -164,7 +164,7 @@ class Convergence:
 
     @property
     def _coverage(self) -> str:
-        if not np.isfinite(self.held_out_coverage):
+        if self.held_out_coverage is None:
             return "Check their coverage on held-out rows, as validate and report do."
         return f"On held-out rows, the 90% intervals covered {self.held_out_coverage:.0%}."
 

@@ -43,7 +43,7 @@ def fit_table(
     if selecting.is_asked(request):
         blueprint, coverage = selecting.select(request, lengths, trial, progress)
     else:
-        blueprint, coverage = draw_up(request), np.nan
+        blueprint, coverage = draw_up(request), None
     check_model(blueprint)
     notes = [*blueprint.recipe.notes, *blueprint.reduce()]
     fit = fit_blueprint(blueprint, request.sampler, lengths, seed, n_jobs, progress)

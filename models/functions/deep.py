@@ -16,22 +16,18 @@ def deep_network(inputs: Tensor, outputs: tuple, sizes: tuple, tau: float) -> Te
     sds = half_normal("line_scale") * relevance / np.sqrt(columns)
     slopes = pm.Normal("line_raw", 0, tau, shape=(columns, *outputs))
     f = pm.math.dot(inputs, (slopes.T * sds).T)
-    # At 1, the small differences between correlated columns count as much as their common level.
-    whitening = pm.Uniform("whitening", 0, 1)
+    whitening = pm.Uniform("whitening", 0, 1)  # at 1, every principal axis counts equally
     axes, log_sds = bm.principal_axes(inputs)
+    gains = pm.math.exp(-whitening * log_sds)[:, None]
     h = pm.math.dot(inputs, axes)
     for layer, size in enumerate(sizes, start=1):
-        width = bm.width(h)
-        scale = 1.25 * half_normal(f"scale{layer}")
-        W = pm.Normal(f"W{layer}", 0, tau, shape=(width, size))
+        scale = 1.25 * half_normal(f"scale{layer}") / np.sqrt(bm.width(h))
+        W = pm.Normal(f"W{layer}", 0, tau, shape=(bm.width(h), size))
         b = pm.Normal(f"b{layer}", 0, tau, shape=size)
-        if layer == 1:
-            gains = pm.math.exp(-whitening * log_sds)
-            W = gains[:, None] * pm.math.dot(axes.T, relevance[:, None] * W)
-        h = relu(pm.math.dot(h, scale * W / np.sqrt(width)) + b) - 0.5  # roughly centred
-    width = bm.width(h)
-    scale = 1.25 * half_normal("network_scale")
-    W = pm.Normal(f"W{len(sizes) + 1}", 0, tau, shape=(width, *outputs))
+        W = gains * pm.math.dot(axes.T, relevance[:, None] * W) if layer == 1 else W
+        h = relu(pm.math.dot(h, scale * W) + b) - 0.5  # roughly centred
+    scale = 1.25 * half_normal("network_scale") / np.sqrt(bm.width(h))
+    W = pm.Normal(f"W{len(sizes) + 1}", 0, tau, shape=(bm.width(h), *outputs))
     b = pm.Normal(f"b{len(sizes) + 1}", 0, tau, shape=outputs)
-    f = f + pm.math.dot(h, scale * W / np.sqrt(width)) + 3 * b
+    f = f + pm.math.dot(h, scale * W) + 3 * b
     return bm.with_effect_terms(f, inputs)  # effect() adds weak terms here for its column

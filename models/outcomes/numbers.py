@@ -45,8 +45,7 @@ def flexible_likelihood(f: Tensor, targets: Tensor, alpha: float, beta: float) -
     nu = 4 + pm.Gamma("nu_excess", 3, 0.5)
     factor = bm.uneven_factor(f, 0.15, if_few=True)  # its k `noise_slopes` ~ Normal(0, 0.15 / √k)
     trend = pm.Normal("noise_trend", 0, 0.15) * f / pm.math.sqrt(1 + (f / 3) ** 2)
-    scale = pm.math.sqrt(sigma2) * factor * pm.math.exp(trend)
-    scale = bm.with_rounding(scale, targets, 0.1)  # on a coarse target, at least so many steps
+    scale = bm.with_rounding(pm.math.sqrt(sigma2) * factor * pm.math.exp(trend), targets, 0.1)
     pm.StudentT("y", nu=nu, mu=f, sigma=scale, observed=targets, shape=f.shape)
 
 

@@ -26,7 +26,10 @@ _OUTCOMES = {
 _INPUTS = (
     'X arrives encoded and scaled, and bm.column(inputs, "name") gives a column in its own units.'
 )
-_FAN_IN = r" / np\.sqrt\(width\)| / √width|(?<=return )np\.sqrt\(2\) \* |  # √2 keeps.*"
+_FAN_IN = (
+    r" / np\.sqrt\((?:width|bm\.width\(h\))\)| / √width"
+    r"|(?<=return )np\.sqrt\(2\) \* |  # √2 keeps.*"
+)
 
 
 def template(choice: ModelChoice) -> str:

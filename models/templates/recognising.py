@@ -23,7 +23,7 @@ def written_options(text: str) -> dict[str, Any]:
         elif f"{prior}_network" in defined and options.get("prior") != "horseshoe":
             options["prior"] = prior
             if needs.finite:
-                options["fan_in"] = "np.sqrt(width)" in text
+                options["fan_in"] = "np.sqrt(width)" in text or "np.sqrt(bm.width(h))" in text
     for name in [*LIKELIHOODS, *_OTHER_NAMES]:
         if f"{name}_likelihood" in defined:
             options["likelihood"] = _OTHER_NAMES.get(name, name)

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from bayesmlp import BayesianMLPClassifier, BayesianMLPRegressor, BayesianMLPSurvival
+from bayesmlp.estimators.reporting.trends import trends
 from bayesmlp.evaluation.plots.explanations import standing_out
 from bayesmlp.evaluation.report.page import Chart
 
@@ -36,7 +37,7 @@ def test_table_curve_and_coefficient_state_one_effect_in_the_fields_measure(meas
         "rate ratio": (BayesianMLPRegressor(likelihood="poisson"), rng.poisson(np.exp(f))),
         "hazard ratio": (BayesianMLPSurvival(), np.c_[rng.exponential(np.exp(-f)), f < 9]),
     }[measure]
-    period, arm, day = model.set_params(**LINEAR).fit(X, y)._trends(list(X), 0.9)
+    period, arm, day = trends(model.set_params(**LINEAR).fit(X, y)._effects, list(X), 0.9)
     table, link = model.coefficients(), np.asarray if measure == "difference" else np.log
     assert period.measure.startswith(measure)
     assert list(period.contrasts.index) == ["3 vs 2"]
@@ -53,7 +54,7 @@ def test_a_bend_is_located_and_does_not_pass_for_a_treatments_effect():
     X = pd.DataFrame({"bent": rng.integers(-20, 21, 200), "straight": rng.normal(size=200)})
     X["treated"] = 1 * (rng.random(200) < 0.1 + 0.8 * (X["bent"] / 20) ** 2)
     y = 5 * (X["bent"] / 20) ** 2 + X["straight"] + 0.5 * rng.normal(size=200)
-    bent, straight, treated = BayesianMLPRegressor(**RUN).fit(X, y)._trends(list(X), 0.99)
+    bent, straight, treated = trends(BayesianMLPRegressor(**RUN).fit(X, y)._effects, list(X), 0.99)
     assert bent.departure.startswith("above it from -20 to")
     assert "below it from -" in bent.departure
     assert (straight.departure, *straight.directions) == ("", "higher")

@@ -12,6 +12,7 @@ import pytest
 from bayesmlp.evaluation.datasets import DATASETS, load_dataset, split_rows
 
 SHAPES = {
+    "airfoil": (1503, 5),
     "riboflavin": (71, 4088),
     "lung_cancer": (32, 56),
     "eye": (120, 200),

@@ -240,7 +240,7 @@ def test_the_deep_prior_is_a_line_plus_scaled_layers_on_partly_whitened_columns(
     rng = np.random.default_rng(2)
     X = rng.normal(size=(60, 1)) + 0.1 * rng.normal(size=(60, 3))
     y, options = X[:, 0], {"hidden_layer_sizes": (5, 2), "prior": "deep", "noise_prior": (3, 0.5)}
-    w, logp = softplus_point(regression_model(X, y, **options))
+    w, logp = softplus_point(regression_model(X, y, likelihood="flexible", **options))
     share, covariance = special.expit(w["whitening_interval__"]), np.cov(X.T)
     covariance = covariance / np.trace(covariance) * 3 + 1e-4 * np.eye(3)
     h = X @ linalg.fractional_matrix_power(covariance, -share / 2) * w["relevance"]

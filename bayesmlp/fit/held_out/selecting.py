@@ -38,11 +38,11 @@ _PROMISE = 0.1  # the log density that a longer run must promise to gain
 _OF_ONE_MODEL = ("prior", "prior_scale", "fan_in", "activation")
 
 
-class Selection(NamedTuple):
-    """The winner, with all the training rows, and how often its 90% intervals held a held-out y."""
+class Winner(NamedTuple):
+    """A model of all the training rows, and how often its 90% intervals held a held-out y."""
 
     blueprint: Blueprint
-    coverage: float = np.nan
+    coverage: float | None = None
 
 
 def is_asked(request: Request) -> bool:
@@ -50,19 +50,19 @@ def is_asked(request: Request) -> bool:
     return isinstance(sizes, str) and sizes == "auto"
 
 
-def select(request: Request, lengths: Lengths, sample: Sample, progress: Progress) -> Selection:
+def select(request: Request, lengths: Lengths, sample: Sample, progress: Progress) -> Winner:
     """The default model, unless the network clearly predicts better. A remark gives both scores."""
     _check_open(request)
     options = {name: own for name, own in request.options.items() if name != "hidden_layer_sizes"}
     unfitted = deepcopy(request.encoder)
     usual = draw_up(request._replace(options=options))
     if obstacle := _obstacle(usual):
-        return Selection(_remarked(usual, f"The deep network was not tried, since {obstacle}."))
+        return Winner(_remarked(usual, f"The deep network was not tried, since {obstacle}."))
     layers = {"hidden_layer_sizes": PRIORS["deep"].layers}
     with warnings.catch_warnings(action="ignore"):  # the same table has warned once
         deep = draw_up(request._replace(options=options | layers, encoder=unfitted))
     if deep.recipe.options["prior"] != "deep":
-        return Selection(_remarked(usual, "The deep network was not tried on so large a table."))
+        return Winner(_remarked(usual, "The deep network was not tried on so large a table."))
 
     def scores(blueprint: Blueprint, fold: int, run: Lengths) -> pd.DataFrame:
         train, test = splits[fold]
@@ -89,7 +89,7 @@ def select(request: Request, lengths: Lengths, sample: Sample, progress: Progres
     means = held_out.apply(np.average, weights=_weights(usual.rows)[held_out.index])
     remark = _comparison(means, len(held_out), manner, wins, pooled=usual.rows.y[0].size > 1)
     winner = _remarked(deep if wins else usual, remark)
-    return Selection(winner, means["deep" if wins else "usual"].get("covered", np.nan))
+    return Winner(winner, means["deep" if wins else "usual"].get("covered"))
 
 
 def _joined(of_usual: list[pd.DataFrame], of_deep: list[pd.DataFrame]) -> pd.DataFrame:

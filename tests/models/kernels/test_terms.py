@@ -130,6 +130,8 @@ def test_a_terms_random_features_have_its_covariance(name):
 
 
 FILE = """
+import pickle
+
 import numpy as np
 import pymc as pm
 import bayesmlp.models as bm
@@ -193,4 +195,4 @@ def test_a_mistaken_kernel_is_refused(write, kernel, message):
 def test_the_template_spells_out_the_usual_kernel(monkeypatch):
     monkeypatch.setattr(infinite.bm, "gaussian_process", lambda inputs, kernel, outputs: kernel)
     spelled = infinite.infinite_network(None, (), 1.0, given_scale=False)
-    assert repr(spelled.candidates()) == repr(usual_kernel().candidates())
+    assert pickle.dumps(spelled.candidates()) == pickle.dumps(usual_kernel().candidates())
