@@ -155,7 +155,7 @@ def jobs_for(tables: list[str], models: list[str]) -> list[tuple[str, int, str]]
         for name in tables
         for number in range(repeats.get(name, 1))
         for label in models
-        if name != PUBLISHED or label == "network"
+        if name != PUBLISHED or label in ("network", "auto")
     ]
 
 

@@ -450,7 +450,7 @@ def _add_sampling(parser: argparse.ArgumentParser) -> Options:
         metavar="NAME",
         help="metropolis is the paper's, and ? lists all (default: auto)",
     )
-    add("--chains", type=_at_least(1), metavar="N", help="default: 4, or 8 for a deep network")
+    add("--chains", type=_at_least(1), metavar="N", help="default: 4")
     add("--draws", type=_at_least(1), metavar="N", help="kept steps in each chain")
     add("--tune", type=_at_least(0), metavar="N", help="warm-up steps in each chain")
     add("--thin", type=_at_least(1), metavar="N", help="proposals in each step")

@@ -67,7 +67,7 @@ ARGUMENTS = """
     sampler : "auto" (the default), "metropolis", "langevin", "hamiltonian", "preconditioned",
         "nuts", "advi", "map", or a callable that returns a PyMC step method.
     model_file : the path of your own model file, reread at every fit.
-    chains : how many. None gives 4, or 8 for a deep network.
+    chains : how many.
     draws, tune, thin : `draws` and `tune` count kept steps of `thin` proposals. None lets the run
         choose and extend itself; a number is obeyed.
     n_jobs : how many chains run at once. None uses the cores, or one inside a parallel job.
@@ -113,7 +113,7 @@ class BayesianMLP(Laboratory, BaseEstimator):
         scaling: str = "auto",
         sampler: str | Callable | None = None,
         model_file: FilePath | None = None,
-        chains: int | None = None,
+        chains: int = 4,
         draws: int | None = None,
         tune: int | None = None,
         thin: int | None = None,

@@ -55,7 +55,7 @@ class BayesianMLPRegressor(RegressorMixin, BayesianMLP):
         scaling: str = "auto",
         sampler: str | Callable | None = None,
         model_file: FilePath | None = None,
-        chains: int | None = None,
+        chains: int = 4,
         draws: int | None = None,
         tune: int | None = None,
         thin: int | None = None,

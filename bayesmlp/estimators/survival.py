@@ -47,7 +47,7 @@ class BayesianMLPSurvival(BayesianMLP):
         scaling: str = "auto",
         sampler: str | Callable | None = None,
         model_file: FilePath | None = None,
-        chains: int | None = None,
+        chains: int = 4,
         draws: int | None = None,
         tune: int | None = None,
         thin: int | None = None,

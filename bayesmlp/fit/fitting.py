@@ -41,7 +41,7 @@ def fit_table(
         return fit_blueprint(blueprint, "auto", lengths, seed, n_jobs, Progress(False)).posterior
 
     if selecting.is_asked(request):
-        blueprint, coverage = selecting.select(request, lengths, trial, progress)
+        blueprint, lengths, coverage = selecting.select(request, lengths, trial, progress)
     else:
         blueprint, coverage = draw_up(request), None
     check_model(blueprint)

@@ -51,7 +51,7 @@ class Preconditioned(Proposal):
 
     target_accept: float = 0.8
     path_length: float = 6.0
-    max_steps: int = 135
+    max_steps: int = 120
 
     kernel = staticmethod(_path)
     compiled = False

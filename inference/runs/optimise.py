@@ -68,7 +68,7 @@ class _Objective:
 
 
 def _each_chain(problem: Problem, label: str, run: Run) -> np.ndarray:
-    problem.progress.phase(label, problem.chains)
+    problem.progress.phase(label, problem.lengths.chains)
     results = []
     for rng in problem.generators(purpose=0):
         results.append(run(problem.parameters.scattered(rng), rng))

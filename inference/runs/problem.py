@@ -28,7 +28,7 @@ STEP_WORK = 5e-5 * SECOND  # what Python adds to each kept step, which on a tiny
 class Lengths:
     """How long to run. None lets the sampler choose; a number is obeyed."""
 
-    chains: int | None = None
+    chains: int = 4
     draws: int | None = None
     tune: int | None = None
     thin: int | None = None
@@ -36,7 +36,7 @@ class Lengths:
     def __post_init__(self) -> None:
         for name, least in {"chains": 1, "draws": 1, "tune": 0, "thin": 1}.items():
             value = getattr(self, name)
-            if value is None:
+            if value is None and name != "chains":
                 continue
             if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < least:
                 raise ValueError(f"{name}={value!r} must be a whole number, at least {least}.")
@@ -84,10 +84,6 @@ class Problem:
     remarks: list[str] = field(default_factory=list)
     """What the sampler has to tell the user."""
 
-    @property
-    def chains(self) -> int:
-        return self.lengths.chains or 4
-
     @cached_property
     def parameters(self) -> Parameters:
         return Parameters(self.model, self.initvals, self.guesses)
@@ -104,12 +100,12 @@ class Problem:
     @property
     def most_draws(self) -> int:
         """How many draws a chain keeps unasked: 320 MB for all chains, if that allows 10 each."""
-        return int(np.clip(4e7 / (self.chains * self.parameters.size), 10, 10_000))
+        return int(np.clip(4e7 / (self.lengths.chains * self.parameters.size), 10, 10_000))
 
     def generators(self, purpose: int) -> list[np.random.Generator]:
         """Independent random streams, one for each chain."""
         since = [self.earlier.q.shape[1], self.earlier.convergence.thin] if self.earlier else []
-        return np.random.default_rng([self.seed, purpose, *since]).spawn(self.chains)
+        return np.random.default_rng([self.seed, purpose, *since]).spawn(self.lengths.chains)
 
     def monitored(self, q: np.ndarray) -> xr.Dataset:
         """The monitored quantities at unconstrained draws of shape (chain, draw, size)."""

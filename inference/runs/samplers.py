@@ -103,13 +103,12 @@ def _hamiltonian(problem: Problem, proposal: Hamiltonian = PATHS) -> Result:
 
 
 def _preconditioned(problem: Problem) -> Result:
-    """A deep network's chains find different modes, so many short ones beat a few long ones."""
-    problem.lengths = replace(problem.lengths, chains=problem.lengths.chains or 8)
+    """A deep network's chains improve for as long as they run, so they get most of the budget."""
     step = JointMetropolis(proposal=Preconditioned(), model=problem.model)
     # More rows pin the weights more tightly, so a chain takes longer to find a good fit.
-    wanted = np.clip(8 * np.sqrt(problem.rows), 120, 200)
-    paths = int(np.clip(_affordable(problem, 10, 0) / 90, 80, wanted))
-    plan = Plan("preconditioned", paths * 2 // 5, paths * 3 // 5, thin=1, first_round=0, cap=0.6)
+    wanted = np.clip(14 * np.sqrt(problem.rows), 240, 360)
+    paths = int(np.clip(_affordable(problem, 20, 0) / 80, 150, wanted))
+    plan = Plan("preconditioned", paths * 2 // 5, paths * 3 // 5, thin=1, first_round=0, cap=1.2)
     tune = plan.tune if problem.lengths.tune is None else problem.lengths.tune
     return run_step(problem, step, close_fits(problem, step.density, min(20 * tune, 5000)), plan)
 
@@ -249,7 +248,7 @@ def sample(problem: Problem, sampler: str | Callable[[], Any]) -> tuple[Result, 
     """Run a sampler. Also returns the reason for it, which matters under "auto"."""
     check_sampler(sampler)
     lengths = problem.lengths
-    if (numbers := problem.chains * (lengths.draws or 1) * problem.parameters.size) > _MOST_NUMBERS:
+    if (numbers := lengths.chains * (lengths.draws or 1) * problem.parameters.size) > _MOST_NUMBERS:
         raise ValueError(
             f"So many draws would take {8e-9 * numbers:.0f} GB. Lower draws, and raise thin."
         )

@@ -28,7 +28,9 @@ from bayesmlp.specification.request import Request
 type Sample = Callable[[Blueprint, Lengths], Posterior]
 
 _FOLDS, _LEAST_ROWS = 4, 40
-_USUAL_RUN, _SHORT_RUN, _LONG_RUN = Lengths(2, 100), Lengths(2, 55, tune=45), Lengths(draws=70)
+_USUAL_RUN, _SHORT_RUN, _LONG_RUN = Lengths(2, 100), Lengths(2, 55, tune=45), Lengths(4, 120)
+# The trials have cost several fits, so a network that wins is worth a more thorough run too.
+_THOROUGH_RUN, _THOROUGH_UP_TO_CELLS = Lengths(8, 330, tune=220), 30_000
 # The network's lead, in standard errors: below the first it has lost, and from the last it has won.
 # In between another fold is tried. After the last fold, the middle one decides.
 _HOPELESS, _CLEAR, _DECISIVE = -0.5, 1.5, 2.5
@@ -42,6 +44,7 @@ class Winner(NamedTuple):
     """A model of all the training rows, and how often its 90% intervals held a held-out y."""
 
     blueprint: Blueprint
+    lengths: Lengths
     coverage: float | None = None
 
 
@@ -57,12 +60,16 @@ def select(request: Request, lengths: Lengths, sample: Sample, progress: Progres
     unfitted = deepcopy(request.encoder)
     usual = draw_up(request._replace(options=options))
     if obstacle := _obstacle(usual):
-        return Winner(_remarked(usual, f"The deep network was not tried, since {obstacle}."))
+        return Winner(
+            _remarked(usual, f"The deep network was not tried, since {obstacle}."), lengths
+        )
     layers = {"hidden_layer_sizes": PRIORS["deep"].layers}
     with warnings.catch_warnings(action="ignore"):  # the same table has warned once
         deep = draw_up(request._replace(options=options | layers, encoder=unfitted))
     if deep.recipe.options["prior"] != "deep":
-        return Winner(_remarked(usual, "The deep network was not tried on so large a table."))
+        return Winner(
+            _remarked(usual, "The deep network was not tried on so large a table."), lengths
+        )
 
     def scores(blueprint: Blueprint, fold: int, run: Lengths) -> pd.DataFrame:
         train, test = splits[fold]
@@ -89,7 +96,9 @@ def select(request: Request, lengths: Lengths, sample: Sample, progress: Progres
     means = held_out.apply(np.average, weights=_weights(usual.rows)[held_out.index])
     remark = _comparison(means, len(held_out), manner, wins, pooled=usual.rows.y[0].size > 1)
     winner = _remarked(deep if wins else usual, remark)
-    return Winner(winner, means["deep" if wins else "usual"].get("covered"))
+    if wins and lengths == Lengths() and deep.rows.X.size <= _THOROUGH_UP_TO_CELLS:
+        lengths = _THOROUGH_RUN
+    return Winner(winner, lengths, means["deep" if wins else "usual"].get("covered"))
 
 
 def _joined(of_usual: list[pd.DataFrame], of_deep: list[pd.DataFrame]) -> pd.DataFrame:
@@ -108,7 +117,7 @@ def _is_promising(held_out: pd.DataFrame, lead: float) -> bool:
     means = held_out.mean()
     room = means["deep", "log density"] - means["deep", "one chain"]
     gain = means["deep", "log density"] - means["usual", "log density"]
-    return bool(lead >= 1 or gain + 3 * room >= _PROMISE)
+    return bool(lead >= 1 or gain + 5 * room >= _PROMISE)
 
 
 def _check_open(request: Request) -> None:
