@@ -47,7 +47,7 @@ from bayesmlp.models.released.priors import class_outputs, usual_activation, wit
 from bayesmlp.models.sparse.process import sparse_process, variance_left
 from bayesmlp.models.templates.catalogue import NORMAL_LIKELIHOODS
 from bayesmlp.models.templates.plain import plain_model
-from bayesmlp.models.views.axes import principal_axes
+from bayesmlp.models.views.axes import principal_components
 
 regression_model = plain_model("regression")
 classification_model = plain_model("classification")
@@ -98,7 +98,7 @@ __all__ = [
     "ordinal_model",
     "own_coefficients",
     "piecewise_exponential",
-    "principal_axes",
+    "principal_components",
     "regression_model",
     "sparse_process",
     "squared_distances",

@@ -13,6 +13,7 @@ from scipy import linalg
 from bayesmlp import BayesianMLPClassifier, BayesianMLPRegressor, load
 from bayesmlp.features import robust, warps
 from bayesmlp.models.parts import curves
+from bayesmlp.models.views import axes
 from bayesmlp.models.views import inputs as views
 
 SAVED = Path(__file__).parent / "saved"
@@ -60,6 +61,7 @@ def another_day(monkeypatch):
     def change():
         monkeypatch.setattr(linalg, "svd", svd)
         monkeypatch.setattr(robust, "_CLIP", 2.0)
+        monkeypatch.setattr(axes, "_BENT_FROM", 0.5)
         monkeypatch.setattr(views, "_SKEWED", 9.0)
         monkeypatch.setattr(warps, "_POWERS", (0.25,))
         monkeypatch.setattr(curves.curve_shapes, "__defaults__", (7, 2, 10))
@@ -68,7 +70,14 @@ def another_day(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "name", ["far-log-target-2", "far-classes-2", "edited-regression-2", "edited-survival-2"]
+    "name",
+    [
+        "far-log-target-2",
+        "far-classes-2",
+        "edited-regression-2",
+        "edited-survival-2",
+        "deep-layers-5",
+    ],
 )
 def test_other_constants_and_signs_leave_a_saved_model_as_it_was(name, another_day, tmp_path):
     model = opened(name)

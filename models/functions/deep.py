@@ -17,9 +17,8 @@ def deep_network(inputs: Tensor, outputs: tuple, sizes: tuple, tau: float) -> Te
     slopes = pm.Normal("line_raw", 0, tau, shape=(columns, *outputs))
     f = pm.math.dot(inputs, (slopes.T * sds).T)
     whitening = pm.Uniform("whitening", 0, 1)  # at 1, every principal axis counts equally
-    axes, log_sds = bm.principal_axes(inputs)
+    h, axes, log_sds = bm.principal_components(inputs)
     gains = pm.math.exp(-whitening * log_sds)[:, None]
-    h = pm.math.dot(inputs, axes)
     for layer, size in enumerate(sizes, start=1):
         scale = 1.25 * half_normal(f"scale{layer}") / np.sqrt(bm.width(h))
         W = pm.Normal(f"W{layer}", 0, tau, shape=(bm.width(h), size))

@@ -100,6 +100,15 @@ def test_the_deep_network_does_not_go_on_fitting_the_noise_of_many_columns():
     assert 0.83 < np.mean((lower < y[120:]) & (y[120:] < upper)) < 0.95
 
 
+def test_a_row_that_breaks_the_columns_relation_is_not_thrown_far_out():
+    rng = np.random.default_rng(0)
+    size = rng.normal(size=(200, 1))
+    X = size + 0.02 * rng.normal(size=(200, 3))
+    y = np.abs(size[:, 0]) + 20 * np.abs(X[:, 0] - X[:, 1]) + 0.05 * rng.normal(size=200)
+    model = BayesianMLPRegressor((16, 16, 16), draws=60, **SETTINGS).fit(X, y)
+    assert model.predict([[1.0, -1.0, 0.0]]).item() < 3 * y.max()
+
+
 @pytest.mark.parametrize("dated", [False, True])
 def test_held_out_rows_are_whole_groups_and_come_later(dated, monkeypatch):
     (X, y), trained, on_rows = ridge(80), [], Blueprint.on_rows

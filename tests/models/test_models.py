@@ -239,11 +239,15 @@ def test_the_adaptive_prior_is_a_line_plus_curves_plus_the_network():
 def test_the_deep_prior_is_a_line_plus_scaled_layers_on_partly_whitened_columns():
     rng = np.random.default_rng(2)
     X = rng.normal(size=(60, 1)) + 0.1 * rng.normal(size=(60, 3))
+    X[0, 1] += 2  # far out along a narrow axis
     y, options = X[:, 0], {"hidden_layer_sizes": (5, 2), "prior": "deep", "noise_prior": (3, 0.5)}
     w, logp = softplus_point(regression_model(X, y, likelihood="flexible", **options))
-    share, covariance = special.expit(w["whitening_interval__"]), np.cov(X.T)
-    covariance = covariance / np.trace(covariance) * 3 + 1e-4 * np.eye(3)
-    h = X @ linalg.fractional_matrix_power(covariance, -share / 2) * w["relevance"]
+    share, covariance = special.expit(w["whitening_interval__"]), np.cov(X.T, ddof=0)
+    unit = np.trace(covariance) / 3
+    variances, axes = linalg.eigh(covariance + 1e-4 * unit * np.eye(3))
+    z = (X - X.mean(axis=0)) @ axes / np.sqrt(variances)
+    z = np.where(abs(z) > 3, np.sign(z) * (3 + np.arcsinh(abs(z) - 3)), z)
+    h = z * np.sqrt(variances) * (variances / unit) ** (-share / 2) @ axes.T * w["relevance"]
     for layer in "12":
         z = 1.25 * w[f"scale{layer}"] * h @ w[f"W{layer}"] / np.sqrt(h.shape[1]) + w[f"b{layer}"]
         h = np.sqrt(2) * ACTIVATIONS["smooth_relu"](z) - 0.5
