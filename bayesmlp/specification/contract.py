@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pymc as pm
+import pytensor.tensor as pt
 from pytensor.graph import Variable
 from pytensor.graph.replace import graph_replace
 from pytensor.graph.traversal import ancestors
@@ -142,6 +143,8 @@ def shapes_of(model: pm.Model) -> dict[str, tuple[int, ...]]:
     variables = [*model.free_RVs, *model.deterministics]
     shapes = {variable.name: variable.type.shape for variable in variables}
     if unknown := [variable for variable in variables if None in shapes[variable.name]]:
-        found = seeded([variable.shape for variable in unknown], 0)()
+        sized = [rv for rv in model.free_RVs if rv not in unknown]  # a flat prior has no draws
+        ones = {rv: pt.ones(rv.type.shape, rv.dtype) for rv in sized}
+        found = seeded(graph_replace([v.shape for v in unknown], ones, strict=False), 0)()
         shapes |= {v.name: tuple(map(int, shape)) for v, shape in zip(unknown, found, strict=True)}
     return shapes

@@ -2,27 +2,23 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
 import numpy as np
 from pytensor.graph.traversal import ancestors
 from pytensor.scalar import Cast
 from pytensor.tensor.random.basic import NormalRV
 
-from bayesmlp.features.rows import WEIGHTS, Rows
+from bayesmlp.features.rows import WEIGHTS
 from bayesmlp.inference.parameters import Parameters
 from bayesmlp.limits import check_weights
-from bayesmlp.models.fitting.parts import NetworkPart
+from bayesmlp.models.fitting.parts import NetworkPart, Parts
 from bayesmlp.specification.blueprint import Blueprint
 from bayesmlp.specification.contract import BoundModel, shapes_of
 from bayesmlp.specification.graph.units import MOST_SDS, centres_y_on_f, prior_means
 from bayesmlp.specification.model_file import ModelFile
 
 _ROWS = 5
-_FREE_BY_ROW = "the free variable {} has a value for each row, so new rows get none"
-_BY_ROW = (
-    "the Deterministic {} has a value for each row, which would be stored for every draw. Use the "
-    "plain expression; sample_mean gives draws of f(x)"
-)
 
 
 def check_model(blueprint: Blueprint) -> None:
@@ -30,7 +26,6 @@ def check_model(blueprint: Blueprint) -> None:
     check_weights(blueprint.full.size)
     if blueprint.file.unedited:
         return
-    _check_no_rows(blueprint)
     _check_extras_are_read(blueprint)
     _check_feature_weights(blueprint)
     with blueprint.file.blamed():
@@ -43,9 +38,9 @@ def check_model(blueprint: Blueprint) -> None:
         _check_survival(blueprint, draw)
 
 
-def check_as_written(file: ModelFile, bound: BoundModel) -> None:
+def check_as_written(blueprint: Blueprint, bound: BoundModel) -> None:
     """What can be told from a first run of the file, before anything is fitted."""
-    model = bound.model
+    file, model = blueprint.file, bound.model
     observed = model.rvs_to_values[model["y"]]
     while observed.owner and isinstance(getattr(observed.owner.op, "scalar_op", None), Cast):
         observed = observed.owner.inputs[0]
@@ -54,23 +49,24 @@ def check_as_written(file: ModelFile, bound: BoundModel) -> None:
             "y must observe the targets as given, or its predictions would be on another scale. "
             "For the log of y, use pm.LogNormal"
         )
-    stand_in = bound.build.stand_in
-    for term in model.deterministics if stand_in and "stand_in" in model else ():
-        if None in term.type.shape and model["stand_in"] in ancestors([term]):
-            raise file.error(_BY_ROW.format(term.name))
+    if not file.unedited:
+        _check_no_rows(blueprint, bound)
 
 
-def _check_no_rows(blueprint: Blueprint) -> None:
+def _check_no_rows(blueprint: Blueprint, bound: BoundModel) -> None:
     """No variable's shape may follow the number of rows."""
-    file, bound, rows = blueprint.file, blueprint.full, blueprint.rows
+    file, rows = blueprint.file, blueprint.rows
     more = rows[np.arange(len(rows) + 1) % len(rows)]
-    with_one_more = file.build(more, blueprint.recipe.options, blueprint.new_build(more))
-    for name, shape in shapes_of(with_one_more).items():
+    build = replace(blueprint.new_build(more), parts=Parts(bound.build.parts), searches=False)
+    for name, shape in shapes_of(file.build(more, blueprint.recipe.options, build)).items():
         if bound.shapes.get(name, shape) == shape:
             continue
         if bound.model[name] in bound.model.deterministics:
-            raise file.error(_BY_ROW.format(name))
-        raise file.error(_FREE_BY_ROW.format(name))
+            raise file.error(
+                f"the Deterministic {name} has a value for each row, which would be stored for "
+                "every draw. Use the plain expression; sample_mean gives draws of f(x)"
+            )
+        raise file.error(f"the free variable {name} has a value for each row, so new rows get none")
 
 
 def _check_extras_are_read(blueprint: Blueprint) -> None:
@@ -94,7 +90,7 @@ def _check_feature_weights(blueprint: Blueprint) -> None:
 
 
 @contextmanager
-def predicting(file: ModelFile, bound: BoundModel, rows: Rows) -> Iterator[None]:
+def predicting(file: ModelFile) -> Iterator[None]:
     """Name the cause if a first prediction of other rows fails."""
     try:
         with np.errstate(all="ignore"):
@@ -105,9 +101,6 @@ def predicting(file: ModelFile, bound: BoundModel, rows: Rows) -> Iterator[None]
             "nothing can be predicted. Give a CustomDist its `dist` or `random`"
         ) from error
     except (ValueError, AssertionError, IndexError) as error:
-        for rv in bound.model.free_RVs:
-            if len(rows) in rv.type.shape:
-                raise file.error(_FREE_BY_ROW.format(rv.name)) from error
         raise file.error(
             "the model cannot predict another number of rows. y needs one row for each row of "
             "the inputs' pm.Data, and the shape of the targets; use that pm.Data everywhere, not "
@@ -119,7 +112,7 @@ def _check_predicts(blueprint: Blueprint, draw: np.ndarray) -> None:
     """It must predict new rows, each on its own."""
     file, bound, rows = blueprint.file, blueprint.full, blueprint.rows
     more = rows[np.arange(_ROWS + 1) % min(_ROWS, len(rows))]
-    with predicting(file, bound, rows):
+    with predicting(file):
         together = bound.predictor.mean(draw, bound.data(more))
         alone = bound.predictor.mean(draw, bound.data(rows[:1]))
     if not np.isfinite(together).any():

@@ -25,7 +25,7 @@ def probe(blueprint: Blueprint) -> Needs:
     build = replace(blueprint.new_build(), searches=False)
     with file.blamed():
         bound = bind(file, rows, blueprint.recipe.options, family, build)
-        check_as_written(file, bound)
+        check_as_written(blueprint, bound)
         declared = build.declared
         standardizes = file.standardize_y and not declared.reads_own_units
         if standardizes and not file.unedited:
@@ -38,5 +38,5 @@ def probe(blueprint: Blueprint) -> Needs:
 def _is_free_of_units(file: ModelFile, bound: BoundModel, rows: Rows) -> bool:
     if bound.predictor.mean_graph is None:
         return False
-    with predicting(file, bound, rows):
+    with predicting(file):
         return suits_a_standardised_y(bound, rows)
