@@ -2,13 +2,14 @@
 
 from collections.abc import Hashable
 from dataclasses import replace
-from itertools import product
+from itertools import compress, product
 
 import numpy as np
 import pandas as pd
 
 from bayesmlp.answers.effects import Effects, usual_values
 from bayesmlp.answers.explaining import average_means, labelled, with_inputs
+from bayesmlp.answers.laboratory.mixtures import exceeds_the_sum, giving_way
 from bayesmlp.evaluation.censoring import split_limits
 from bayesmlp.fit.posterior import Posterior
 from bayesmlp.fit.result import Fit
@@ -47,6 +48,10 @@ def partial_dependence(
     rows = table[np.random.default_rng(0).permutation(len(table))[:count]]
     points = [np.concatenate(point) for point in product(*settings)]
     variants = [with_inputs(rows, np.concatenate(groups), point) for point in points]
+    is_possible = np.array([not exceeds_the_sum(fit, columns, own) for own in variants])
+    variants = list(compress(variants, is_possible))
+    for name in columns:
+        variants = giving_way(fit, name, variants, held=columns)[0]
     marks, subsets = (
         np.ones((1, len(posterior.blueprint.rows)), bool),
         np.ones((1, len(rows)), bool),
@@ -54,7 +59,8 @@ def partial_dependence(
     effects = effects._replace(together=effects.together or columns)
     posterior, variants = effects.answering(columns[0], marks, variants, rows, subsets)
     draws = average_means(posterior, variants, subsets, _DRAWS)[:, :, 0]
-    summary = posterior.summary(draws, prob)
+    summary = np.full((len(points), *draws.shape[2:], 3), np.nan)
+    summary[is_possible] = posterior.summary(draws, prob)
     index = pd.MultiIndex.from_product([values for values, _ in grids], names=columns)
     index = index if columns[1:] else pd.Index(grids[0][0], name=columns[0])
     frame = labelled(summary, index, posterior.family.outputs, ["mean", "lower", "upper"])

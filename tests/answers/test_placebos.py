@@ -138,3 +138,15 @@ def test_a_split_plot_keeps_its_treatment(tmp_path):
     np.testing.assert_allclose(found["mean"], [5.3, -6.9], atol=2)
     np.testing.assert_allclose((found["upper"] - found["lower"]) / 2, 12.8, rtol=0.2)
     assert model.variance_components().index.tolist() == ["Block", "Variety", "noise"]
+
+
+def test_partial_dependence_stays_within_a_mixture():
+    shares = [(a / 5, b / 5, (5 - a - b) / 5) for a in range(6) for b in range(6 - a)]
+    X = pd.DataFrame(shares, columns=["oil", "wax", "resin"])
+    y = X @ [170, 160, 140] + np.random.default_rng(0).normal(0, 0.5, len(X))
+    model = BayesianMLPRegressor(**RUN).fit(X, y)
+    assert model.partial_dependence("resin")["mean"].iloc[-1] == pytest.approx(140, abs=1.5)
+    pair = model.partial_dependence(["oil", "wax"])["mean"]
+    oil, wax = (pair.index.get_level_values(name) for name in ("oil", "wax"))
+    truth = np.where(oil + wax < 1.001, 140 + 30 * oil + 20 * wax, np.nan)
+    np.testing.assert_allclose(pair, truth, atol=2)
