@@ -52,7 +52,7 @@ class LeftOutLayer:
     def _posterior(self, rows: np.ndarray) -> ScalePosterior:
         """Of the scales, given some of the sample's rows."""
         sample, sigmas = self._search.sample, self._working.sigmas
-        repeats = None if sigmas is None else np.sum(sample.counts[rows] - 1)
+        repeats = None if sigmas is None else sample.repeats(rows)
         variances = self._variances[rows] / (1 if sigmas is None else sigmas**2)
         columns = zip(self._targets[rows].T, variances.T, strict=True)
         pairs = sample.pairs(sample.rows[rows], self._search.family)

@@ -40,15 +40,13 @@ class NormalSearch:
         has_changed = np.log(self.factors).std() > 0.15 or np.any(clipped_to_bulk(self.y) != self.y)
         self._round(self.y[rows], steps=5 if has_changed else 0)
         # The sampler will see the last factors, so σ and the errors must go with those.
-        counts = self.sample.counts[: len(rows)]
-        outputs = [Targets.of(each, counts, self.factors) for each in self.y[rows].T]
+        outputs = [self.sample.targets(each, self.factors) for each in self.y[rows].T]
         self._take(self._with_best_sigmas(outputs, np.sqrt(self.noises)))
         self.model += self.gaps
 
     def _round(self, targets: np.ndarray, steps: int) -> None:
         sample, view = self.sample, self.search.pairs.view
-        counts = sample.counts[: len(targets)]
-        self.outputs = [Targets.of(each, counts, self.factors) for each in targets.T]
+        self.outputs = [sample.targets(each, self.factors) for each in targets.T]
         self.posterior = ScalePosterior(self.search.pairs, self.outputs[:MOST_OUTPUTS])
         scales = self.posterior.mode(self.logs, steps) if steps else self.posterior.at(self.logs)
         self.logs, self.kernel = scales.logs, self.search.family.at(scales.logs)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from bayesmlp.models.fitting.inputs import InputColumns
+from bayesmlp.models.infinite.scales import Targets
 from bayesmlp.models.kernels.kernel import KernelFamily, Pairs
 from bayesmlp.models.views.inputs import Inputs
 
@@ -63,6 +64,21 @@ class Sample:
         self.copies = times.sum() - self.counts.sum()
         affordable = np.sqrt(_MOST_PAIRS / max(1, self.inputs.measured.sum()))
         self.rows = self.order[: int(min(_MOST_ROWS, affordable))]
+
+    def repeats(self, places: np.ndarray | slice) -> float:
+        """How many further rows equal those at these places of the `order`, and so tell of σ.
+
+        A sample keeps a row's copies, but may have lost every replicate that differs from its row.
+        The copies alone would then drive σ to zero.
+        """
+        cells = self.cells[self.order[places]]
+        has_replicates = len(np.unique(cells)) < len(cells)
+        return float(np.sum(self.counts[places] - 1)) if has_replicates else 0.0
+
+    def targets(self, y: np.ndarray, factors: np.ndarray | float = 1) -> Targets:
+        """One output of the first rows. Each stands for equal ones, of variance σ² × `factors`."""
+        first = slice(len(y))
+        return Targets(y, factors / self.counts[first], self.repeats(first))
 
     def pairs(self, rows: np.ndarray, family: KernelFamily) -> Pairs:
         """The covariance of these rows, with that of each random intercept and slope."""

@@ -28,11 +28,6 @@ class Targets(NamedTuple):
     variances: np.ndarray
     repeats: float | None = None
 
-    @classmethod
-    def of(cls, y: np.ndarray, counts: np.ndarray, factors: np.ndarray | float = 1) -> "Targets":
-        """Each row stands for `counts` equal ones, whose variance is σ² × `factors`."""
-        return cls(y, factors / counts, np.sum(counts - 1))
-
     def marginal(self, K: np.ndarray, sigma: float) -> Marginal:
         return Marginal(K, self.y, sigma**2 * self.variances + LEAST_NOISE)
 

@@ -12,7 +12,7 @@ from bayesmlp.models.fitting.propagation import MOST_OUTPUTS
 from bayesmlp.models.infinite.noise.factors import LeftOutErrors, NoiseFactors
 from bayesmlp.models.infinite.noise.spread import Spread
 from bayesmlp.models.infinite.sample import Sample
-from bayesmlp.models.infinite.scales import INTERCEPT_VARIANCE, ScalePosterior, Scales, Targets
+from bayesmlp.models.infinite.scales import INTERCEPT_VARIANCE, ScalePosterior, Scales
 from bayesmlp.models.kernels.kernel import Kernel, KernelFamily, Pairs
 from bayesmlp.models.views.inputs import clipped_to_bulk
 
@@ -99,9 +99,8 @@ class Search:
         return self._quick_posterior(y).log_evidence(self.quick(y).logs)
 
     def _quick_posterior(self, y: np.ndarray) -> ScalePosterior:
-        counts = self.sample.counts[: len(self.few)]
         outputs = clipped_to_bulk(y).reshape(len(y), -1).T
-        targets = [Targets.of(each[self.few], counts) for each in outputs[:MOST_OUTPUTS]]
+        targets = [self.sample.targets(each[self.few]) for each in outputs[:MOST_OUTPUTS]]
         return ScalePosterior(self.few_pairs, targets)
 
     def unseen(self, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -136,7 +135,7 @@ class Search:
         weights, left_out = np.empty((2, len(rows), y.shape[1]))
         for sigma in np.unique(sigmas):
             own = y[rows][:, sigmas == sigma]
-            found = Targets.of(own, self.sample.counts[: len(rows)]).marginal(K, sigma)
+            found = self.sample.targets(own).marginal(K, sigma)
             weights[:, sigmas == sigma] = found.weights
             left_out[:, sigmas == sigma] = own - found.weights / np.diag(found.precision)[:, None]
         return weights, left_out

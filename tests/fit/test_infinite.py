@@ -75,6 +75,15 @@ def test_copies_of_rows_do_not_drive_the_noise_to_zero():
     assert model.idata_.posterior["sigma"].mean() > 0.7
 
 
+def test_nor_do_copies_in_a_sample_that_has_lost_the_replicates(dataset):
+    """The first 250 rows of this split hold copies alone."""
+    X, y = (part.to_numpy() for part in dataset("concrete"))
+    train, test = split_rows("concrete", len(y), 0)
+    model = fit(X[train], y[train])
+    assert inside(model.predict_interval(X[test]), y[test]).mean() > 0.75
+    assert model.log_predictive_density(X[test], y[test]).mean() > -2.8
+
+
 def test_a_straight_trend_goes_on_straight_and_the_far_row_is_known_for_one():
     model, far = fit(X, MEAN + 0.3 * NOISE), pd.DataFrame({"a": [10], "b": 0, "site": "calm"})
     ((lower, upper),) = model.predict_interval(far, noise=False)

@@ -60,7 +60,7 @@ def test_the_kernel_is_its_formula():
 @pytest.mark.parametrize(
     "response",
     [
-        Targets.of(Y, 1.0 + np.arange(60) % 2, np.linspace(0.5, 2, 60)),
+        Targets(Y, np.linspace(0.5, 2, 60) / (1 + np.arange(60) % 2), repeats=30),
         Targets(Y, np.linspace(0.1, 1, 60)),
     ],
 )
@@ -158,6 +158,6 @@ def test_three_classes_have_a_softmax_of_rotated_weights(template):
 
 def test_the_marginal_likelihood_exists_at_the_largest_scales_and_the_least_noise():
     """A search tries those where y has no noise, as a treatment of whole patients has none."""
-    posterior = ScalePosterior(Pairs(FAMILY, X), [Targets.of(Y, np.ones(60))])
+    posterior = ScalePosterior(Pairs(FAMILY, X), [Targets(Y, np.ones(60), repeats=0)])
     signs = np.array([-1, -1, -1, -1, 1, 1, 1, 1, 1, 1, -1])
     assert np.isfinite(posterior.at(posterior.centres + 6 * signs * posterior.sds).log_density)
