@@ -14,7 +14,7 @@ import xarray as xr
 from bayesmlp.inference import diagnostics
 
 MAX_RHAT, MIN_ESS, MAX_DIVERGING = 1.01, 400, 0.02
-_FEWEST_DRAWS = 8
+_CLOSE_RHAT, _FEWEST_DRAWS = 1.05, 8
 
 
 def acf_lag(draws: xr.DataArray | xr.Dataset, threshold: float = 0.2) -> int:
@@ -90,6 +90,11 @@ class Convergence:
         return bool(sound and self.max_rhat <= MAX_RHAT and self.min_ess >= MIN_ESS)
 
     @property
+    def chains_disagree(self) -> bool:
+        """Whether R-hat is over 1.05, be that from different modes or from slow mixing."""
+        return bool(self.max_rhat > _CLOSE_RHAT)
+
+    @property
     def _diverging(self) -> bool:
         return self.divergences > MAX_DIVERGING * self.chains * self.draws * self.thin
 
@@ -143,14 +148,16 @@ class Convergence:
             ]
         remedy = "Call sample_more(), or run the command bayesmlp continue, to go on from here."
         remedy += self._faster
-        if self.max_rhat <= 1.05 and self.min_ess >= 100:
+        if self.max_rhat <= _CLOSE_RHAT and self.min_ess >= 100:
             return [
                 "Not converged, but close: the chains nearly agree.",
                 f"Means are usable; the intervals' ends are rough. {remedy}",
             ]
         return [
             "Not converged: the chains are too short for how slowly they mix.",
-            f"Check the predictions on held-out rows before relying on them. {remedy}",
+            f"The predictions average the chains. {self._movement}",
+            f"The intervals are not exact. {self._coverage}",
+            remedy,
         ]
 
     @property
@@ -227,7 +234,7 @@ def diagnose(monitored: xr.Dataset) -> dict:
         predictions = monitored[["prediction"]] if "prediction" in monitored else monitored
         found["chain_error"] = _chain_error(as_columns(predictions).values)
         if draws >= 40 and rhat.max() > 1.1:
-            found["separate_modes"] = _apart(columns.values[..., rhat > 1.05])
+            found["separate_modes"] = _apart(columns.values[..., rhat > _CLOSE_RHAT])
     return found
 
 

@@ -37,6 +37,7 @@ def table(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     "page",
     [
+        "start",
         "api",
         "evaluation",
         "input",

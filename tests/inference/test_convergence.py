@@ -47,6 +47,7 @@ def test_chains_in_different_modes_are_told_from_slow_ones():
     drifting = judged(noise() + np.linspace(0, 5, 1000)[:, None])
     assert not drifting.converged
     assert "too short" in drifting.verdict
+    assert f"move by about {drifting.chain_error:.0%}" in str(drifting)
 
 
 def test_many_divergences_block_convergence_and_a_few_are_only_reported():

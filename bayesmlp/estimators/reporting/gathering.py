@@ -161,7 +161,7 @@ def _gather(
 
 def _chain_means(estimator: BaseEstimator, X: Rows) -> xr.DataArray | None:
     """Draws of some training rows' predictions, of the last output, if the chains disagree."""
-    if not estimator.convergence_.separate_modes:
+    if not estimator.convergence_.chains_disagree:
         return None
     return estimator.sample_mean(X[:: -(-len(X) // 120)]).isel(output=-1, missing_dims="ignore")
 
