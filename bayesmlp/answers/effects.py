@@ -50,7 +50,8 @@ class Effects(NamedTuple):
     """`sample` fits a blueprint as the fit was sampled. Without it, no column is freed.
 
     The columns that are listed in `together` are freed in one run. If some of their inputs are
-    `paired`, so are the interactions of those. `along` concerns dates.
+    `paired`, so are the interactions of those. `along` concerns dates. An effect over all rows
+    comes from the same run as that by the subgroups of `freed_by`.
     """
 
     fit: Fit
@@ -58,6 +59,7 @@ class Effects(NamedTuple):
     together: Sequence[Hashable] = ()
     paired: tuple[int, ...] = ()
     along: Along = "everything"
+    freed_by: Sequence[Hashable] = ()
 
     def __call__(
         self,
@@ -118,11 +120,11 @@ class Effects(NamedTuple):
         )
 
     def adjusted_means(
-        self, column: Hashable, values: Sequence, by: Hashable, prob: float
+        self, column: Hashable, values: Sequence, by: Hashable, X: Table | None, prob: float
     ) -> pd.DataFrame:
-        """The averages over the training rows whose differences are the column's effect."""
+        """The averages over the rows whose differences are the column's effect."""
         chosen, splits = self.fit.posterior.family.predicted(None), as_list(by)
-        found = self._averages(column, values, splits, None, None, chosen.quantity, False)
+        found = self._averages(column, values, splits, X, None, chosen.quantity, False)
         summary = found.posterior.summary(found.means, prob)
         summary[:, found.unsupported] = np.nan
         index = _index(column, list(map(shown, found.values)), splits, found.levels, False)
@@ -150,7 +152,9 @@ class Effects(NamedTuple):
         # Each group's own slope is the question only where the groups themselves are asked about.
         own_slopes = any(name in fit.encoder.roles_.groupings for name in splits)
         used = subsets
-        if own_slopes or len(levels) > MOST_SUBGROUPS or not marks.any():
+        if self.freed_by and not splits:
+            _, used, marks = subgroups(fit, list(self.freed_by), X, rows, weights > 0)
+        if own_slopes or len(used) > MOST_SUBGROUPS or not marks.any():
             _, used, marks = subgroups(fit, [], X, rows)
         if aliases := subgroup_aliases(fit, column, splits, marks):
             raise ValueError(

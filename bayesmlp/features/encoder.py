@@ -166,8 +166,8 @@ class TableEncoder:
         """A feature's position in `columns_`."""
         if column in self.roles_.columns:
             raise ValueError(
-                f"{quote(column)} is an exposure, a grouping or the like, and not a feature. It "
-                "can stand in effect's `by`."
+                f"{quote(column)} is an exposure, a grouping or the like, and not a feature. Name "
+                f"one of {quote_some(self.columns_)}. Only effect's `by` takes such a column."
             )
         if column not in self.columns_:
             raise ValueError(

@@ -60,7 +60,8 @@ class Subject(NamedTuple):
     """The column that a report is about: its `contrasts` and adjusted `means`, by its values.
 
     Where rows are repeated, it has both again by (value, `visit`), or else an `omission`.
-    The visits are `is_in_order` if it is known which came first.
+    The visits are `is_in_order` if it is known which came first. The averages also run over so
+    many visits that a group `missed`.
     """
 
     column: Hashable
@@ -70,6 +71,7 @@ class Subject(NamedTuple):
     is_in_order: bool = False
     contrasts_by_visit: pd.DataFrame | None = None
     means_by_visit: pd.DataFrame | None = None
+    missed: int = 0
     omission: str = ""
 
 

@@ -66,7 +66,8 @@ def fit_report(fit: Findings) -> Report:
         Section("Sampling", _sampling(fit)),
         Section("Left out of this report", [Items(fit.omissions)] if fit.omissions else []),
     ]
-    return render(f"{fit.kind}: {fit.parts.title} of {names}", judge(fit, scores), sections)
+    about = f", about {fit.subject.column}" if fit.subject else ""
+    return render(f"{fit.kind}: {fit.parts.title} of {names}{about}", judge(fit, scores), sections)
 
 
 def _effects(fit: Findings) -> list[Block]:

@@ -20,13 +20,20 @@ def subject_blocks(fit: Findings) -> list[Block]:
         f"Adjusted means: {about.means.attrs['meaning']}, with every training row set to each "
         f"value of {about.column} in turn. Their intervals can overlap where a difference is clear."
     )
+    if fit.variances is not None:
+        means += " They are the means of these groups, and other groups would have other means."
+    if about.missed:
+        means += (
+            f" The {about.missed:,} visits that were missed are predicted, and count in every "
+            "effect and mean here. That assumes that they are missing at random."
+        )
     blocks = [
         *_tables(about.contrasts, "difference", effect, fit.parts.prob),
         *_tables(about.means, "adjusted mean", means, fit.parts.prob),
     ]
     if about.contrasts_by_visit is None or about.means_by_visit is None:
         return blocks + _charts(about, about.means, fit.parts.percent)
-    within = f"within the rows of each {about.visit}."
+    within = f"at each {about.visit}."
     return [
         *blocks,
         *_charts(about, about.means_by_visit, fit.parts.percent),

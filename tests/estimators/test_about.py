@@ -5,6 +5,7 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
+from statsmodels.formula.api import mixedlm
 
 from bayesmlp import BayesianMLPRegressor
 from bayesmlp.cli import main
@@ -35,6 +36,23 @@ def test_it_has_the_effect_and_the_means_overall_and_by_visit_in_their_order(tri
     np.testing.assert_allclose(about.means_by_visit["mean"], [10, 10, 10, 10, 12, 14], atol=0.4)
 
 
+def test_dropout_makes_no_trend_in_the_adjusted_means():
+    rng = np.random.default_rng(0)
+    patient, visit = np.divmod(np.arange(400), 4)
+    X = pd.DataFrame({"arm": np.array(["control", "drug"])[patient % 2], "visit": visit})
+    y = pd.Series(50 + 8 * rng.normal(size=100)[patient] + 3 * rng.normal(size=400))
+    stayed = (y > 53).groupby(patient).shift(fill_value=False).groupby(patient).cumsum() == 0
+    model = BayesianMLPRegressor(random_effects="patient", **SETTINGS)
+    model.fit(X.assign(patient=patient)[stayed], y[stayed])
+    about = subject(model._effects, "arm", 0.9)
+    assert about.missed == (~stayed).sum()
+    assert y[stayed & (visit == 3)].mean() < y.mean() - 4
+    by_visit = about.means_by_visit["mean"].groupby("visit").mean()
+    mixed = mixedlm("y ~ 0 + C(visit)", X.assign(y=y)[stayed], groups=patient[stayed]).fit()
+    np.testing.assert_allclose(by_visit, mixed.fe_params, atol=0.6)
+    np.testing.assert_allclose(about.contrasts["mean"], about.contrasts_by_visit["mean"].mean())
+
+
 def test_the_page_leads_with_a_column_whose_effect_is_unclear(trial, tmp_path):
     trial.save(tmp_path / "trial.nc")
     arguments = ["report", str(tmp_path / "trial.nc"), "-o", str(tmp_path / "page.html")]
@@ -60,3 +78,5 @@ def test_the_choices_that_change_the_meaning_come_first():
 def test_an_unknown_column_is_refused(trial):
     with pytest.raises(ValueError, match="'treatment'"):
         trial.report(about="treatment")
+    with pytest.raises(ValueError, match="'y' is the target"):
+        trial.report(about="y")

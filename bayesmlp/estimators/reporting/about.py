@@ -2,52 +2,56 @@
 
 from collections.abc import Hashable
 
-import numpy as np
-import pandas as pd
-
 from bayesmlp.answers.effects import Effects, usual_values
 from bayesmlp.answers.subgroups import MOST_LEVELS
 from bayesmlp.estimators.reporting.trends import rare_levels
+from bayesmlp.estimators.reporting.visits import visit_column, visit_order, with_missed_visits
 from bayesmlp.evaluation.report.findings import FEWEST_ROWS, Subject
+from bayesmlp.features.rows import Rows
 from bayesmlp.fit.result import Fit
 from bayesmlp.labels import quote
-
-_REPEATED = 0.1  # the share of rows that may have the same visit as another row of their group
 
 
 def subject(effects: Effects, column: Hashable, prob: float) -> Subject:
     """Its effect against the reference level and its adjusted means, overall and by visit."""
     fit = effects.fit
     values = compared_values(fit, column)
-    found = Subject(
-        column,
-        effects(column, values, prob=prob),
-        effects.adjusted_means(column, values, None, prob),
-    )
-    if (visit := _visit(fit, column)) is None:
-        return found
+
+    def overall(effects: Effects, rows: Rows | None) -> Subject:
+        contrasts = effects(column, values, X=rows, prob=prob)
+        return Subject(column, contrasts, effects.adjusted_means(column, values, None, rows, prob))
+
+    if (visit := visit_column(fit, column)) is None:
+        return overall(effects, None)
+    rare, order = rare_levels(fit, visit, every_value=True), visit_order(fit, visit)
+    planned = with_missed_visits(fit, visit, rare)
+    missed = 0 if planned is None else len(planned) - len(fit.posterior.blueprint.rows)
+    rows = planned if missed else None
     try:
         by_visit = (
-            effects(column, values, visit, prob=prob),
-            effects.adjusted_means(column, values, visit, prob),
+            effects(column, values, visit, rows, prob),
+            effects.adjusted_means(column, values, visit, rows, prob),
         )
     except ValueError as error:  # the design may not tell that interaction from another column
-        return found._replace(omission=f"{column} by {visit}: {error}")
-    rare, order = rare_levels(fit, visit, every_value=True), _order(fit, visit)
+        found = overall(effects, rows)
+        return found._replace(missed=missed, omission=f"{column} by {visit}: {error}")
     contrasts, means = (own.drop(index=rare, level=1, errors="ignore") for own in by_visit)
     if order:
         contrasts, means = (own.reindex(order, level=1) for own in (contrasts, means))
-    return found._replace(
+    return overall(effects._replace(freed_by=[visit]), rows)._replace(
         visit=visit,
         is_in_order=order is not None,
         contrasts_by_visit=contrasts,
         means_by_visit=means,
+        missed=missed,
     )
 
 
 def compared_values(fit: Fit, column: Hashable) -> list:
     """Its levels or its few values, less any that could identify someone; or else its quartiles."""
     fit.encoder.check_has_features()
+    if column in fit.posterior.family.names:
+        raise ValueError(f"{quote(column)} is the target. Name a column that may explain it.")
     fit.encoder.place(column)
     seen = fit.values(column, fit.posterior.blueprint.rows)
     values, rare = usual_values(seen), rare_levels(fit, column)
@@ -60,39 +64,3 @@ def compared_values(fit: Fit, column: Hashable) -> list:
             f"{quote(column)} to compare. Ask for its effect instead."
         )
     return values
-
-
-def _finest_groups(fit: Fit) -> np.ndarray:
-    """Patients, and not their sites."""
-    rows = fit.posterior.blueprint.rows
-    groupings = rows.extras["groups"].reshape(len(rows), -1).T
-    return max(groupings, key=lambda own: len(np.unique(own)))
-
-
-def _order(fit: Fit, visit: Hashable) -> list | None:
-    """Words in the order in which every group's rows have them, or None if there is no such order.
-
-    Numbers and dates are in order already, and give an empty list.
-    """
-    visits = fit.values(visit, fit.posterior.blueprint.rows)
-    if not isinstance(visits.dtype, pd.CategoricalDtype):
-        return []
-    groups, words = _finest_groups(fit), visits.astype(object)
-    places = words.groupby(groups).cumcount().groupby(words).mean().sort_values()
-    steps = words.map(places).groupby(groups).diff().dropna()
-    return places.index.tolist() if np.mean(steps < 0) <= _REPEATED else None
-
-
-def _visit(fit: Fit, about: Hashable) -> Hashable | None:
-    """The column that tells a group's rows apart, with the fewest values, if rows are repeated."""
-    rows = fit.posterior.blueprint.rows
-    if "groups" not in rows.extras:
-        return None
-    groups, counts = _finest_groups(fit), {}
-    for column in fit.encoder.columns_:
-        values = fit.values(column, rows)
-        repeats = pd.DataFrame({"group": groups, "value": values}).duplicated().mean()
-        is_planned = values.nunique() <= max(MOST_LEVELS, 2 * np.bincount(groups.astype(int)).max())
-        if column != about and repeats <= _REPEATED and (is_planned or values.dtype.kind == "M"):
-            counts[column] = values.nunique()
-    return min(counts, key=counts.__getitem__, default=None)

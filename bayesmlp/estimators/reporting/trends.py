@@ -104,6 +104,8 @@ def _compared(
     labels = [f"{shown(point)} vs {shown(points[0])}" for point in points[1:]]
     table = pd.DataFrame(fit.posterior.summary(changes[..., output], prob), labels, _PARTS)
     measure = predictions.measure((predictions.linear_scale[1] or [None])[output])
+    if ratio and (groupings := fit.encoder.roles_.groupings):  # and not the population's ratio
+        measure = f"{'group' if len(groupings) > 1 else next(iter(groupings))}-specific {measure}"
     trend = Trend(values.name, measure, ratio, np.exp(table) if ratio else table)
     if slopes.in_time is not None:
         in_time = contrasts[:, used] @ slopes.in_time[:, used]

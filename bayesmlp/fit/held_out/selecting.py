@@ -94,7 +94,7 @@ def select(request: Request, lengths: Lengths, sample: Sample, progress: Progres
                 break
         wins = lead >= _CLEAR
     means = held_out.apply(np.average, weights=_weights(usual.rows)[held_out.index])
-    remark = _comparison(means, len(held_out), manner, wins, pooled=usual.rows.y[0].size > 1)
+    remark = _comparison(means, len(held_out), manner, lead, wins, pooled=usual.rows.y[0].size > 1)
     winner = _remarked(deep if wins else usual, remark)
     if wins and lengths == Lengths() and deep.rows.X.size <= _THOROUGH_UP_TO_CELLS:
         lengths = _THOROUGH_RUN
@@ -214,7 +214,9 @@ def _lead(held_out: pd.DataFrame, rows: Rows) -> float:
     return float(np.nan_to_num((means / errors).mean(skipna=False), nan=-np.inf))
 
 
-def _comparison(means: pd.Series, count: int, manner: str, wins: bool, pooled: bool) -> str:
+def _comparison(
+    means: pd.Series, count: int, manner: str, lead: float, wins: bool, pooled: bool
+) -> str:
     rmse = "a standardised RMSE" if pooled else "an RMSE"
 
     def scores(model: str) -> str:
@@ -224,10 +226,16 @@ def _comparison(means: pd.Series, count: int, manner: str, wins: bool, pooled: b
         return f"a log density of {own['log density']:.3g}{error}"
 
     outcome = "The network clearly wins" if wins else "The network is not clearly better"
+    if 0 < lead < np.inf:
+        outcome += f" (its lead is {lead:.1f} standard errors)"
+    share = means["deep" if wins else "usual"].get("covered")
+    coverage = (
+        "" if share is None else f" On the held-out ones, its 90% intervals covered {share:.0%}."
+    )
     return (
         f"On {count:,} held-out training rows{manner}, the default model has {scores('usual')}, "
         f"and a trial run of the deep network {scores('deep')}. {outcome}, so this fit is of the "
-        f"{'network' if wins else 'default model'}, on all the rows."
+        f"{'network' if wins else 'default model'}, on all the rows.{coverage}"
     )
 
 
