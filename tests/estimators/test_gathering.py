@@ -37,7 +37,8 @@ def test_a_regressors_report_scores_the_held_out_rows_and_passes_warnings_on(reg
     assert report.html.count("holds levels not seen in training, in 1 row") == 1
     assert "&#39;east&#39;" not in report.html
     assert f"On 12 held-out rows the RMSE of yield is {rmse:.3g} (90% interval" in report.html
-    assert len(pictures(report)) == 10
+    assert len(pictures(report)) == 11
+    assert "How well the chains agree" in pictures(report)
     assert "<b>" not in report.html
     assert "Provisional, since the chains have not converged" in report.html  # 60 draws cannot
     assert re.search(r">sigma</th><td>[\d.]+</td>", report.html)
