@@ -180,6 +180,30 @@ def summarise(fits: pd.DataFrame) -> None:
             )
 
 
+def compare(auto: pd.DataFrame, default: pd.DataFrame) -> None:
+    auto, default = (fits.xs("bayesmlp", level="model") for fits in (auto, default))
+    errors = auto["error"].groupby("table").mean() / default["error"].groupby("table").mean()
+    changed = ~np.isclose(auto["error"], default["error"])
+    print(
+        f"auto / default: error {geometric_mean(errors, 0):.3f}, worst {errors.max():.3f}; "
+        f"median time {(auto['seconds'] / default['seconds']).median():.1f}; "
+        f"another model in {changed.sum()} of {len(changed)} fits"
+    )
+
+
+def run(tables: list[str], folds: list[int], options: dict, n_jobs: int) -> pd.DataFrame:
+    jobs = [
+        (name, fold, label, options if label == "bayesmlp" else {})
+        for name in tables
+        for fold in folds
+        for label in ["bayesmlp", *PEERS, *([] if name.endswith("?") else CONFORMAL)]
+    ]
+    keyed = [(fingerprint(job), job) for job in jobs]
+    done = run_jobs(score, keyed, n_jobs=n_jobs, checkpoint=Path("out/tables"))
+    index = pd.MultiIndex.from_tuples([job[:3] for job in jobs], names=["table", "fold", "model"])
+    return pd.DataFrame(done, index)
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--folds", type=int, nargs="+", default=[0, 1, 2])
@@ -189,13 +213,7 @@ if __name__ == "__main__":
     parser.add_argument("--jobs", type=int, default=-1)
     chosen = parser.parse_args()
     options = {"prior": chosen.prior, "hidden_layer_sizes": "auto" if chosen.auto else None}
-    jobs = [
-        (name, fold, label, options if label == "bayesmlp" else {})
-        for name in chosen.tables
-        for fold in chosen.folds
-        for label in ["bayesmlp", *PEERS, *([] if name.endswith("?") else CONFORMAL)]
-    ]
-    keyed = [(fingerprint(job), job) for job in jobs]
-    done = run_jobs(score, keyed, n_jobs=chosen.jobs, checkpoint=Path("out/tables"))
-    index = pd.MultiIndex.from_tuples([job[:3] for job in jobs], names=["table", "fold", "model"])
-    summarise(pd.DataFrame(done, index))
+    fits = run(chosen.tables, chosen.folds, options, chosen.jobs)
+    summarise(fits)
+    if chosen.auto:
+        compare(fits, run(chosen.tables, chosen.folds, dict.fromkeys(options), chosen.jobs))

@@ -49,6 +49,15 @@ def test_an_older_format_can_be_saved_again(name, tmp_path):
     assert "R-hat" in model.report().html
 
 
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_departures_that_were_tuned_untransformed_are_warmed_up_again():
+    model = opened("infinite-ordinal-4")
+    assert not model._fit.tuning
+    before = model.convergence_.draws
+    assert model.sample_more().convergence_.draws > before
+    assert model.convergence_.acceptance > 0.6
+
+
 @pytest.fixture
 def another_day(monkeypatch):
     """A function that changes each constant of a transform, and some signs of an SVD."""

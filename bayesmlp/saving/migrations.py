@@ -23,7 +23,7 @@ from bayesmlp.models.fitting.packing import Arrays
 from bayesmlp.models.fitting.parts import Parts
 from bayesmlp.models.infinite.noise.learned import LearnedNoise
 from bayesmlp.models.parts.curves import CurveShapes
-from bayesmlp.models.parts.departures import NoDepartures
+from bayesmlp.models.parts.departures import Departures, NoDepartures
 from bayesmlp.models.released.priors import NamedSlopes
 from bayesmlp.models.sparse.prior import Sparse
 from bayesmlp.models.templates.catalogue import prior_named, usual_likelihood
@@ -115,6 +115,12 @@ def with_marks_of_its_day(recipe: Recipe, version: int) -> Recipe:
         return recipe
     marks = {part.name: part for part in (NoDepartures(), NamedSlopes())}
     return replace(recipe, parts=Parts(recipe.parts | marks))
+
+
+def with_usable_tuning(fit: Fit, version: int) -> Fit:
+    """Up to format 4, departures were sampled untransformed, so further draws need a warm-up."""
+    stale = version < 5 and Departures.variable in fit.posterior.variables
+    return replace(fit, tuning=xr.Dataset()) if stale else fit
 
 
 def for_templates(

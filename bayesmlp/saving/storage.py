@@ -90,7 +90,7 @@ def read(path: FilePath, model_file: FilePath | None) -> tuple[Fit, dict[str, An
     parameters = with_tuples(state["parameters"])
     for name, value in parameters.pop("labelled", {}).items():
         parameters[name] = from_json_labels(value)[0]
-    return fit, parameters
+    return migrations.with_usable_tuning(fit, version), parameters
 
 
 def _labelled(parameters: dict[str, Any]) -> dict[str, Any]:

@@ -10,6 +10,8 @@ from functools import partial
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+from pymc.logprob.transforms import Transform
+from pytensor.graph import Variable
 from pytensor.tensor import TensorVariable as Tensor
 
 from bayesmlp.models.fitting.building import derived, required
@@ -33,6 +35,25 @@ class Departures(FollowedInputs):
     widening = 2.0
 
 
+class _Arcsinh(Transform):
+    """A chain crosses a Cauchy's tails slowly, so it moves u, where a slope is k sinh(u / k).
+
+    With k of 2 or less, the likelihood would rise so steeply along u that paths diverge.
+    """
+
+    name = "arcsinh"
+    k = 3.5
+
+    def forward(self, value: Tensor, *inputs: Variable) -> Tensor:
+        return self.k * pt.arcsinh(value / self.k)
+
+    def backward(self, value: Tensor, *inputs: Variable) -> Tensor:
+        return self.k * (pt.exp(value / self.k) - pt.exp(-value / self.k)) / 2
+
+    def log_jac_det(self, value: Tensor, *inputs: Variable) -> Tensor:
+        return pt.log((pt.exp(value / self.k) + pt.exp(-value / self.k)) / 2)
+
+
 def departure(f: Tensor, scale: float, shape: tuple[int, ...] = ()) -> Tensor:
     """A line in the inputs of f, which is 0 for the average row.
 
@@ -43,7 +64,9 @@ def departure(f: Tensor, scale: float, shape: tuple[int, ...] = ()) -> Tensor:
     part = derived(Departures, partial(Departures.usual, function, build))
     if not part.count:
         return pt.zeros(shape)
-    slopes = pm.Cauchy(part.variable, 0, 1, shape=(part.count, *shape))
+    slopes = pm.Cauchy(
+        part.variable, 0, 1, shape=(part.count, *shape), default_transform=_Arcsinh()
+    )
     return pt.dot(part.standardised(function.inputs), scale * slopes)
 
 

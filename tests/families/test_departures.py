@@ -4,17 +4,31 @@ import warnings
 
 import numpy as np
 import pandas as pd
+import pymc as pm
+import pytensor.tensor as pt
 import pytest
 import statsmodels.api as sm
+from scipy import integrate
 from scipy.special import expit
 
 from bayesmlp import BayesianMLPClassifier, BayesianMLPRegressor, load
 from bayesmlp.features.weights import effective_weights
+from bayesmlp.models.parts.departures import _Arcsinh
 
 RUN = {"n_jobs": 1, "random_state": 0}
 SHORT = RUN | {"chains": 2, "draws": 150, "tune": 150}
 X = pd.DataFrame({"age": np.random.default_rng(0).normal(size=400), "treated": np.arange(400) % 2})
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+
+
+@pytest.mark.parametrize("jacobian", [True, False])
+def test_a_transformed_departure_keeps_its_cauchy_prior(jacobian):
+    with pm.Model() as model:
+        pm.Cauchy("slope", 0, 1, default_transform=_Arcsinh())
+    density = model.compile_logp(jacobian=jacobian, mode="FAST_COMPILE")
+    end = float(_Arcsinh().forward(pt.constant(40.0)).eval(mode="FAST_COMPILE"))
+    mass, _ = integrate.quad(lambda u: np.exp(density({"slope_arcsinh__": u})), 0, end)
+    assert (mass == pytest.approx(np.arctan(40) / np.pi, rel=1e-5)) == jacobian
 
 
 def test_a_treatment_that_adds_zeros_lowers_the_mean(tmp_path):
