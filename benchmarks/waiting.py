@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 from sklearn.datasets import load_diabetes, make_friedman1
 
-from bayesmlp import BayesianMLPRegressor, models
+from bayesmlp import BayesianMLPRegressor, load
 
 
 def seconds(call: Callable[[], object], repeats: int = 1) -> float:
@@ -60,8 +60,8 @@ def processes() -> dict:
             "fit, empty cache": command(f"fit a.csv {fit} --draws 10") / unit,
         }
         found["fit, later"] = command(f"fit b.csv {fit} --draws 10", 2) / unit
-        template = Path(models.__file__).with_name("regression.py").read_text(encoding="utf-8")
-        edited = template.replace("pm.Normal(name, 0, tau,", "pm.Normal(name, 0, 0.9 * tau,")
+        template = load(Path(folder, "m.nc")).template()
+        edited = template.replace("noise.alpha,", "noise.alpha + 1,")
         assert edited != template
         Path(folder, "edited.py").write_text(edited, encoding="utf-8")
         own = command(f"fit b.csv {fit} --draws 10 --model-file edited.py", 2) / unit
