@@ -184,7 +184,7 @@ def of_outcome(name: str, rows: int, commands: bool) -> pd.DataFrame:
 def every_call(outcomes: list[str], sizes: list[int], commands: bool) -> None:
     seconds = {}
     for rows in sizes:
-        unit = fit_cost(outcome("number", rows)).seconds
+        unit = min(fit_cost(outcome("number", rows)).seconds for _ in range(3))
         found = pd.concat({name: of_outcome(name, rows, commands) for name in outcomes}, axis=1)
         seconds[rows] = own = found.xs("seconds", axis=1, level=1)
         print(f"\n{rows:,} rows: plain fits, of {unit:.2f} CPU seconds each")
