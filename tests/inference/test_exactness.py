@@ -175,7 +175,7 @@ def test_ranks_of_the_truth_are_uniform_unless_the_prior_is_wrong():
 @pytest.mark.slow
 @pytest.mark.parametrize("prior", ["infinite", "adaptive"])
 def test_ranks_are_uniform_under_the_default_priors_unless_the_truth_is_not_theirs(prior):
-    assert calibration.p_value(calibration.prior_ranks(prior, 40)) > 0.01
+    assert calibration.p_value(calibration.prior_ranks(prior, 200)) > 0.01
     assert calibration.p_value(calibration.prior_ranks(prior, 25, inflated=5)) < 0.001
 
 
